@@ -1,0 +1,1 @@
+"""Keepgate: what every role shares."""

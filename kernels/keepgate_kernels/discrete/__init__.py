@@ -1,0 +1,1 @@
+"""The discrete trainer: integer moves, committed only on a strict gain."""

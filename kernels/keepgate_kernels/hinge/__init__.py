@@ -1,0 +1,1 @@
+"""The float hinge trainer, whose export is an ordinary integer model."""
