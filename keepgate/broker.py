@@ -1,0 +1,113 @@
+"""Celery, for the service and the workers alike, on Redis or on a SQLite file.
+
+The database is the queue of record. A message says only "look for work", so one that is lost, repeated or
+forged does no harm: the claim decides.
+"""
+
+import logging
+import queue
+import threading
+from pathlib import Path
+from typing import Any
+
+WAKE_TASK = "keepgate.wake"
+# More wake-ups than pods tell nobody anything new, and the sweeper repeats itself while no worker listens.
+MOST_WAITING = 32
+SQLITE_POLL_SECONDS = 0.1
+SOCKET_TIMEOUT_SECONDS = 5
+
+log = logging.getLogger(__name__)
+
+
+def queue_name(device: str) -> str:
+    return f"keepgate.{device}"
+
+
+def embedded_url(home: Path) -> str:
+    """The broker has a file of its own, so that its polling never holds the database's writer lock."""
+    from sqlalchemy import URL
+
+    return f"sqla+{URL.create('sqlite', database=str(home.resolve() / 'broker.sqlite'))}"
+
+
+def _is_embedded(url: str) -> bool:
+    return url.startswith("sqla+")
+
+
+def celery_app(url: str) -> Any:
+    from celery import Celery
+
+    options: dict[str, Any] = {}
+    if _is_embedded(url):
+        from kombu.transport.sqlalchemy import Transport
+
+        # This transport hands its options to `create_engine`, so the interval cannot be one of them.
+        Transport.polling_interval = SQLITE_POLL_SECONDS
+    else:
+        options = {
+            "socket_timeout": SOCKET_TIMEOUT_SECONDS,
+            "socket_connect_timeout": SOCKET_TIMEOUT_SECONDS,
+            "socket_keepalive": True,
+        }
+    app = Celery("keepgate", broker=url, set_as_current=False, fixups=[])
+    app.conf.update(
+        broker_transport_options=options,
+        broker_connection_retry_on_startup=True,
+        broker_connection_max_retries=None,
+        accept_content=["json"],
+        task_serializer="json",
+        task_ignore_result=True,
+        task_publish_retry=False,
+        # Together these keep a busy worker from taking a wake-up that an idle one could use.
+        task_acks_late=True,
+        worker_prefetch_multiplier=1,
+        # CUDA does not survive a fork, and this pool makes none.
+        worker_pool="solo",
+        worker_concurrency=1,
+        # A stop comes in the heartbeat's reply; nobody gets to command a worker through the broker.
+        worker_enable_remote_control=False,
+        worker_cancel_long_running_tasks_on_connection_loss=False,
+        worker_hijack_root_logger=False,
+    )
+    return app
+
+
+def publish(app: Any, device: str) -> None:
+    """Send one wake-up now. Raises if the broker cannot take it."""
+    name = queue_name(device)
+    with app.connection_for_write() as connection:
+        channel = connection.ensure_connection(max_retries=0).default_channel
+        if _is_embedded(app.conf.broker_url):
+            # kombu only hides the rows that it has delivered.
+            channel.session.query(channel.message_cls).filter_by(visible=False).delete()
+            channel.session.commit()
+        if channel.queue_declare(name).message_count < MOST_WAITING:
+            app.send_task(WAKE_TASK, queue=name, connection=connection)
+
+
+class Waker:
+    """Publishes from a thread of its own, so that a slow or dead broker delays no request."""
+
+    def __init__(self, url: str) -> None:
+        self._devices: queue.Queue[str | None] = queue.Queue()
+        self._thread = threading.Thread(target=self._publish, args=(url,), name="waker", daemon=True)
+        self._thread.start()
+
+    def wake(self, device: str) -> None:
+        """Call this after the commit. A wake-up that is lost is made good by the sweeper's next."""
+        if self._devices.qsize() < MOST_WAITING:
+            self._devices.put(device)
+
+    def close(self) -> None:
+        self._devices.put(None)
+        self._thread.join(1)
+
+    def _publish(self, url: str) -> None:
+        app = celery_app(url)
+        # Celery loads these on first use, which would otherwise fall on the first release.
+        _ = app.amqp, app.backend, app.connection_for_write().transport
+        while (device := self._devices.get()) is not None:
+            try:
+                publish(app, device)
+            except Exception as error:
+                log.warning("the broker took no wake-up, so workers will find the work later: %s", error)
