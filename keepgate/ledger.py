@@ -1,0 +1,97 @@
+"""The ledger's format: one line of JSON for each entry, each naming the hash of the one before.
+
+A line is `{"hash":"…",` followed by the rest of an object. The hash is the SHA-256 of that object's exact
+bytes without the `hash` member, so checking it never depends on how some library writes JSON.
+"""
+
+import json
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+from typing import Any
+
+from keepgate.canonical import sha256_hex
+from keepgate.errors import KeepgateError
+
+FORMAT = 1
+GENESIS = "0" * 64
+_OPENING = '{"hash":"%s",'
+_OPENING_LENGTH = len(_OPENING % GENESIS)
+
+
+class Kind(StrEnum):
+    KEY_SET = "key_set"
+    MEMBER_ADDED = "member_added"
+    MEMBER_REVOKED = "member_revoked"
+    TOKEN_REPLACED = "token_replaced"
+    DATASET_ADDED = "dataset_added"
+    STAGED = "staged"
+    WITHDRAWN = "withdrawn"
+    TAGGED = "tagged"
+    REVIEWER_INVITED = "reviewer_invited"
+    REVIEWED = "reviewed"
+    RELEASED = "released"
+    RELEASE_VOIDED = "release_voided"
+    HOLD_PLACED = "hold_placed"
+    HOLD_LIFTED = "hold_lifted"
+    CLAIMED = "claimed"
+    ATTEMPT_ENDED = "attempt_ended"
+    STOPPED = "stopped"
+    RUN_FAILED = "run_failed"
+    RETRIED = "retried"
+    RECORD = "record"
+    SLICE_OPENED = "slice_opened"
+    CONFIRMED = "confirmed"
+    VERDICT = "verdict"
+    CORRECTION = "correction"
+
+
+class EntryError(KeepgateError):
+    """A line is not an intact ledger entry."""
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    hash: str
+    format: int
+    seq: int
+    prev: str
+    at: str
+    kind: Kind
+    actor: str
+    sheet: str | None
+    data: dict[str, Any]
+
+
+def write_entry(
+    seq: int, prev: str, at: datetime, kind: Kind, actor: str, sheet: str | None, data: dict[str, Any]
+) -> tuple[str, str]:
+    """The entry's hash and its line, which is ASCII and has no line break."""
+    fields = {
+        "format": FORMAT,
+        "seq": seq,
+        "prev": prev,
+        "at": at.isoformat(timespec="microseconds"),
+        "kind": kind,
+        "actor": actor,
+        "sheet": sheet,
+        "data": data,
+    }
+    body = json.dumps(fields, separators=(",", ":"), allow_nan=False)
+    digest = sha256_hex(body.encode())
+    return digest, _OPENING % digest + body[1:]
+
+
+def read_entry(line: bytes) -> Entry:
+    """Check a line, less its line break, against its own hash. The caller checks `seq` and `prev`."""
+    body = b"{" + line[_OPENING_LENGTH:]
+    digest = sha256_hex(body)
+    if not line.startswith((_OPENING % digest).encode()):
+        raise EntryError("it does not match its hash, so it was changed after it was written")
+    try:
+        fields = json.loads(body)
+        if fields["format"] != FORMAT:
+            raise EntryError(f"it has format {fields['format']}; upgrade Keepgate to read it")
+        return Entry(hash=digest, **{**fields, "kind": Kind(fields["kind"])})
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise EntryError(f"it is not a ledger entry ({error})") from error

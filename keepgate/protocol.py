@@ -1,0 +1,156 @@
+"""What a worker and the service say to each other. Every request can be repeated without harm."""
+
+from datetime import datetime
+from decimal import Decimal
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, StrictInt
+
+from keepgate.signing import Digest, KeyLink, SignedRelease
+
+MAX_RUNS_IN_CLAIM = 128
+MAX_REPORT_BYTES = 32 * 2**20
+
+Device = Literal["cuda", "host"]
+Id = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
+"""Chosen at random by the worker (`uuid4().hex`), so that a repeated request is recognised."""
+Count = Annotated[StrictInt, Field(ge=0, le=2**31 - 1)]
+Label = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]+$")]
+Labels = Annotated[dict[Label, Label], Field(max_length=64)]
+FileName = Annotated[str, Field(max_length=128, pattern=r"^\w[\w. +=,@-]*$")]
+Hits = Annotated[bytes, Field(max_length=2**18)]
+"""One bit for each panel row, as `numpy.packbits` gives them."""
+DecimalText = Annotated[
+    str, Field(max_length=80, pattern=r"^(-?([0-9]+(\.[0-9]+)?([eE][+-]?[0-9]{1,3})?|Infinity)|NaN)$")
+]
+Metric = Annotated[StrictInt, Field(ge=-(2**63), lt=2**63)] | DecimalText
+"""JSON has no NaN and its readers round decimals, so all but integers travel as text."""
+Metrics = Annotated[dict[Label, Metric], Field(max_length=256)]
+
+
+class Message(BaseModel):
+    model_config = ConfigDict(extra="forbid", ser_json_bytes="base64", val_json_bytes="base64")
+
+
+class TrainerOffer(Message):
+    name: Label
+    code_digest: Digest
+    most_runs: int = Field(ge=1, le=MAX_RUNS_IN_CLAIM)
+
+
+class Join(Message):
+    id: Id
+    name: Label
+    card: Label
+    usd_per_hour: Decimal = Field(ge=0, le=10_000, decimal_places=6)
+    devices: list[Device] = Field(min_length=1, max_length=2)
+    trainers: list[TrainerOffer] = Field(min_length=1, max_length=64)
+    replaces: Id | None = None
+    """The pod that this worker was before a crash, whose place it takes."""
+
+
+class Joined(Message):
+    lease_seconds: float
+    """Without a heartbeat for this long, the pod's place and its claims lapse."""
+
+
+class Heartbeat(Message):
+    claims: list[Id] = Field([], max_length=16)
+    steps: dict[int, Count] = Field({}, max_length=16 * MAX_RUNS_IN_CLAIM)
+    """Progress by run, for those who watch."""
+
+
+class Directions(Message):
+    """The answer to a heartbeat or a report."""
+
+    stop: list[int] = []
+    """Runs to end now with the outcome `stopped`: the owner said so, or a stop rule holds."""
+    lost: list[int] = []
+    """Runs that are no longer this claim's. Nothing sent for them was kept; drop them."""
+
+
+class ClaimRequest(Message):
+    id: Id
+    pod: Id
+
+
+class Checkpoint(Message):
+    step: Count
+    metrics: Metrics
+    hits: Hits | None = None
+    cell_counts: Annotated[list[Count], Field(min_length=256, max_length=256)] | None = None
+
+
+class Snapshot(Message):
+    step: Count
+    digest: Digest
+
+
+class ClaimedRun(Message):
+    id: int
+    arm: str
+    seed: int
+    attempt: int
+    checkpoints: list[Checkpoint] = []
+    """Those already on record, from earlier attempts."""
+    snapshot: Snapshot | None = None
+    model: Digest | None = None
+    """The final model, in a claim to confirm."""
+
+
+class Claim(Message):
+    id: Id
+    kind: Literal["train", "confirm"]
+    sheet: str
+    """Canonical JSON, whose SHA-256 is the release's `digest`."""
+    manifest: str
+    """The dataset's canonical JSON, whose SHA-256 the sheet pins."""
+    release: SignedRelease
+    keys: list[KeyLink]
+    used_at: datetime
+    """When the release was first claimed, which must be before it expired."""
+    runs: list[ClaimedRun]
+
+
+class Ending(Message):
+    outcome: Literal["finished", "stopped", "fault", "error", "gave_back"]
+    """
+    finished: it reached the last step. stopped: by a stop rule or the owner; the service works out which.
+    fault: the trainer cannot go on and another attempt would not help (a loss that is not finite).
+    error: this attempt failed, and another may follow. gave_back: a clean shutdown, which costs no attempt.
+    """
+    reason: str = Field("", max_length=2000, pattern=r"^[^\x00]*$")
+    model: Digest | None = None
+    log: Digest | None = None
+    outputs: dict[FileName, Digest] = Field({}, max_length=256)
+    seconds: float = Field(0, ge=0, le=10**9)
+    """This run's share of the time that the pod spent on the claim."""
+
+
+class RunReport(Message):
+    run: Count
+    checkpoints: list[Checkpoint] = Field([], max_length=1024)
+    snapshot: Snapshot | None = None
+    end: Ending | None = None
+
+
+class Report(Message):
+    runs: list[RunReport] = Field(max_length=MAX_RUNS_IN_CLAIM)
+    files: list[bytes] = Field([], max_length=1024)
+    """Small files that the report names by SHA-256, to save an upload each."""
+    device: Labels = {}
+    versions: Labels = {}
+    audited: Labels = {}
+
+
+class FreshScore(Message):
+    run: Count
+    metrics: Metrics
+    hits: Hits | None = None
+
+
+class Confirmation(Message):
+    """The scores of every run in a claim to confirm, or why there are none."""
+
+    scores: list[FreshScore] = Field([], max_length=4096)
+    error: str | None = Field(None, max_length=2000, pattern=r"^[^\x00]*$")

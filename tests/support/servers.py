@@ -1,0 +1,153 @@
+"""Real PostgreSQL and Redis processes, each on a free loopback port with a folder of its own."""
+
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+import uuid
+from pathlib import Path
+
+import pytest
+
+from keepgate.local import free_port
+
+
+def missing(what):
+    """Skip for want of a program, unless this is a run in which nothing may be skipped."""
+    if os.environ.get("KEEPGATE_TEST_REQUIRE") == "1":
+        pytest.fail(f"{what} is not installed, and KEEPGATE_TEST_REQUIRE=1")
+    pytest.skip(f"{what} is not installed")
+
+
+class Server:
+    """Use as a context manager. After `kill()`, `start()` brings it back on the same port and files."""
+
+    user = None
+    stop_signal = signal.SIGTERM
+
+    def __init__(self):
+        self.port = free_port()
+        # Not under pytest's folder, which another user may not enter.
+        self.folder = Path(tempfile.mkdtemp(prefix="keepgate-test-"))
+        self.process = None
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.process.send_signal(self.stop_signal)
+        self.process.wait()
+        shutil.rmtree(self.folder)
+
+    def start(self):
+        log = self.folder / "log"
+        with log.open("ab") as output:
+            self.process = subprocess.Popen(
+                self.command(), cwd=self.folder, user=self.user, stdout=output, stderr=output
+            )
+        deadline = time.monotonic() + 60
+        while not self.answers():
+            if self.process.poll() is not None or time.monotonic() > deadline:
+                self.kill()
+                raise RuntimeError(f"{type(self).__name__} did not start:\n{log.read_text()}")
+            time.sleep(0.02)
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+
+class Redis(Server):
+    """Keeps nothing on disk, so a restart empties it."""
+
+    def __init__(self):
+        if not shutil.which("redis-server"):
+            missing("redis-server")
+        super().__init__()
+        self.url = f"redis://127.0.0.1:{self.port}/0"
+
+    def command(self):
+        return ["redis-server", "--port", str(self.port), "--bind", "127.0.0.1", "--save", ""]
+
+    def client(self):
+        import redis
+
+        return redis.Redis.from_url(self.url, retry=None)
+
+    def answers(self):
+        import redis
+
+        try:
+            with self.client() as client:
+                return client.ping()
+        except redis.ConnectionError:
+            return False
+
+
+class Postgres(Server):
+    stop_signal = signal.SIGQUIT
+
+    def __init__(self, durable=False):
+        folders = [*map(str, Path("/usr/lib/postgresql").glob("*/bin")), os.environ["PATH"]]
+        initdb = shutil.which("initdb", path=os.pathsep.join(folders))
+        if not initdb:
+            missing("PostgreSQL")
+        super().__init__()
+        self.program = Path(initdb).with_name("postgres")
+        self.durable = durable
+        if os.geteuid() == 0:
+            # PostgreSQL refuses to run as root.
+            self.user = "nobody"
+            shutil.chown(self.folder, self.user)
+        options = ["--username=keepgate", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync"]
+        subprocess.run(
+            [initdb, *options, "data"], cwd=self.folder, user=self.user, check=True, capture_output=True
+        )
+
+    def command(self):
+        options = ["-h", "127.0.0.1", "-p", str(self.port), "-k", ""]
+        return [self.program, "-D", "data", *options, *([] if self.durable else ["-F"])]
+
+    def url(self, database):
+        return f"postgresql://keepgate@127.0.0.1:{self.port}/{database}"
+
+    def answers(self):
+        import psycopg
+
+        try:
+            self.execute("SELECT 1")
+        except psycopg.OperationalError:
+            return False
+        return True
+
+    def execute(self, statement):
+        import psycopg
+
+        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+            connection.execute(statement)
+
+    def new_database(self, template="template1"):
+        """The name of a new database, empty unless it copies another."""
+        name = f"test_{uuid.uuid4().hex}"
+        self.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
+        return name
+
+    def drop_database(self, name):
+        self.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+    def kill(self):
+        """As a crash would: no process of the server gets to write anything more."""
+        import psutil
+
+        family = []
+        if self.process.poll() is None:
+            self.process.send_signal(signal.SIGSTOP)
+            family = psutil.Process(self.process.pid).children()
+        for child in family:
+            child.kill()
+        super().kill()
+        while any(child.is_running() and child.status() != psutil.STATUS_ZOMBIE for child in family):
+            time.sleep(0.01)
