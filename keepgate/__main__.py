@@ -1,0 +1,3 @@
+from keepgate.cli import main
+
+main(prog_name="keepgate")

@@ -1,0 +1,109 @@
+"""What every command shares: `--json`, errors as messages, the client, and asking for the passphrase."""
+
+import json
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import click
+
+from keepgate.cli.terminal import safe_lines
+from keepgate.errors import KeepgateError
+
+if TYPE_CHECKING:
+    from keepgate.client import Client
+
+INTERRUPTED = 130
+INPUT_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+OUTPUT_FILE = click.Path(dir_okay=False, path_type=Path)
+
+reason_option = click.option("--reason", help="Why; it goes on record.")
+limit_option = click.option(
+    "--limit", type=click.IntRange(min=1), help="The most to list.  [default: 100, or all with --json]"
+)
+passphrase_option = click.option(
+    "--passphrase-stdin", "piped", is_flag=True, help="Read the passphrase from standard input."
+)
+
+
+def _json_option() -> click.Option:
+    def remember(ctx: click.Context, _: click.Parameter, value: bool) -> None:
+        ctx.meta["json"] = value or ctx.meta.get("json")
+
+    return click.Option(
+        ["--json"], is_flag=True, expose_value=False, callback=remember, help="Print the result as JSON."
+    )
+
+
+class Command(click.Command):
+    """`extra` is the part of the distribution that the command needs beyond the client."""
+
+    def __init__(self, *args: Any, extra: str | None = None, **settings: Any) -> None:
+        super().__init__(*args, **settings)
+        self.extra = extra
+        self.params.append(_json_option())
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeepgateError as error:
+            problems = [problem.model_dump() for problem in getattr(error, "problems", ())]
+            fail(str(error), **getattr(error, "problem", {"errors": problems} if problems else {}))
+        except ModuleNotFoundError as error:
+            if not self.extra:
+                raise
+            fail(f"this command needs {error.name}; install it with: pip install 'keepgate[{self.extra}]'")
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        except (KeyboardInterrupt, click.Abort):
+            click.echo("\nInterrupted.", err=True)
+            ctx.exit(INTERRUPTED)
+
+
+class Group(click.Group):
+    command_class = Command
+
+    def __init__(self, *args: Any, **settings: Any) -> None:
+        super().__init__(*args, **settings)
+        self.params.append(_json_option())
+
+
+def wants_json() -> bool:
+    return bool(click.get_current_context().meta.get("json"))
+
+
+def answer(result: Any, show: Callable[[], object]) -> None:
+    """Print a command's result: as JSON if that was asked for, else by calling `show`."""
+    if wants_json():
+        click.echo(json.dumps(result))
+    else:
+        show()
+
+
+def fail(message: str, /, **details: Any) -> NoReturn:
+    click.echo(f"{click.style('Error:', fg='red', bold=True)} {safe_lines(message)}", err=True)
+    if wants_json():
+        click.echo(json.dumps(details | {"error": message}))
+    raise click.exceptions.Exit(1)
+
+
+def connect() -> "Client":
+    from keepgate.client import Client
+
+    return click.get_current_context().with_resource(Client())
+
+
+def read_secret(label: str, piped: bool, *, new: bool = False) -> str:
+    """From the next line of standard input if `piped`, else typed unseen (twice if it is `new`)."""
+    if piped:
+        if secret := sys.stdin.readline().rstrip("\r\n"):
+            return secret
+        raise KeepgateError(f"standard input has no line with the {label.lower()}")
+    if not sys.stdin.isatty():
+        raise KeepgateError(
+            f"there is no terminal to ask for the {label.lower()}; pipe it in with --passphrase-stdin"
+        )
+    return str(click.prompt(label, hide_input=True, confirmation_prompt=new, err=True))

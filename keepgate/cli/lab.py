@@ -1,0 +1,110 @@
+"""Setting a lab up and running its processes."""
+
+import contextlib
+from typing import Any
+
+import click
+
+from keepgate.cli.base import Command, answer, passphrase_option, read_secret
+from keepgate.cli.terminal import fields, heading, note, say
+
+
+@click.command(cls=Command, extra="service")
+@passphrase_option
+def init(piped: bool) -> None:
+    """Create a lab in KEEPGATE_HOME, with you as its owner."""
+    from keepgate_service import bootstrap
+    from keepgate_service.settings import load_settings
+
+    settings = load_settings()
+    if not piped:
+        note("Choose the passphrase that will release runs. It is stored nowhere.")
+    owner = bootstrap.init(settings, read_secret("Passphrase", piped, new=True))
+
+    def show() -> None:
+        say(f"Created a lab in {owner['home']}. The token and the recovery code are shown only now.")
+        say()
+        fields(
+            {
+                "Owner's token": owner["token"],
+                "Recovery code": f"{owner['recovery_code']}  (replaces a lost passphrase; keep it elsewhere)",
+                "Owner's key": f"{owner['owner_key']}  (public; workers and `verify` check against it)",
+            }
+        )
+        heading("Next")
+        say(f"  export KEEPGATE_TOKEN={owner['token']}")
+        say("  keepgate serve --worker &")
+        say("  keepgate member add lab-a --role lab")
+
+    answer(owner, show)
+
+
+@click.command(cls=Command, extra="service")
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option("--port", type=click.IntRange(0, 65535), default=8765, show_default=True, help="0 picks one.")
+@click.option("--worker", "with_worker", is_flag=True, help="Also run a worker on this machine.")
+def serve(host: str, port: int, with_worker: bool) -> None:
+    """Run the service and its dashboard."""
+    import os
+
+    from keepgate import local
+    from keepgate.connection import URL_FILE
+    from keepgate_service import bootstrap, server
+    from keepgate_service.settings import load_settings
+
+    settings = load_settings()
+    with contextlib.ExitStack() as cleanup:
+
+        def on_ready(url: str) -> None:
+            (settings.home / URL_FILE).write_text(url)
+            cleanup.callback((settings.home / URL_FILE).unlink, missing_ok=True)
+            if with_worker:
+                member = bootstrap.local_worker(settings)
+                passed = {key: value for key, value in os.environ.items() if key in WORKER_VARIABLES}
+                cleanup.enter_context(
+                    local.start_worker(settings.home, url, member["token"], member["owner_key"], passed)
+                )
+            answer({"url": url}, lambda: say(f"Keepgate is serving on {url}"))
+
+        server.serve(settings, host, port, on_ready)
+
+
+WORKER_VARIABLES = {
+    f"KEEPGATE_{name}" for name in ("BROKER_URL", "DEVICES", "POD_NAME", "CARD", "USD_PER_HOUR", "COMMANDS")
+}
+
+
+@click.command(cls=Command, extra="worker")
+@click.option("--owner-key", help="The owner's public key.  [env: KEEPGATE_OWNER_KEY]")
+@click.option(
+    "--device",
+    "devices",
+    type=click.Choice(["cuda", "host"]),
+    multiple=True,
+    help="Take sheets for this device; repeatable.  [default: host, and cuda if there is a GPU]",
+)
+@click.option("--name", "pod_name", help="The pod's name.  [default: the host name]")
+@click.option("--card", help="The card to register.  [default: the device's name]")
+@click.option("--usd-per-hour", "--price", metavar="USD", help="What this pod costs.  [default: 0]")
+@click.option(
+    "--exit-when-idle",
+    type=float,
+    is_flag=False,
+    flag_value=60,
+    metavar="[SECONDS]",
+    help="Exit after this long with nothing to do (60 if no number is given).",
+)
+@click.option(
+    "--command",
+    "commands",
+    multiple=True,
+    metavar="'NAME=PROGRAM ARG...'",
+    help="Register a trainer of your own; repeatable.",
+)
+def worker(**options: Any) -> None:
+    """Train released runs, with a worker's token."""
+    from keepgate_workers.main import run_worker
+    from keepgate_workers.settings import load_settings
+
+    run_worker(load_settings(**options))
+    answer({"stopped": True}, lambda: None)

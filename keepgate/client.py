@@ -1,0 +1,231 @@
+"""The Python client. Each method is one route of the API, and returns that route's JSON."""
+
+import json
+import time
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from keepgate.connection import Connection, Json, ServiceError, Unreachable, given
+from keepgate.errors import KeepgateError
+from keepgate.upload import multipart
+
+__all__ = ["Client", "ServiceError", "Unreachable"]
+
+ENDED = ("decided", "withdrawn", "not_fit")
+# How long `wait` puts up with a service that is restarting.
+OUTAGE_SECONDS = 60
+
+
+def route(*segments: str | int) -> str:
+    """A path under /v1 in which no name can reach another route."""
+    for segment in map(str, segments):
+        if "/" in segment or not segment.strip("."):
+            raise KeepgateError(f"{segment!r} is not a name; give the name that the service knows it by")
+    return "/v1/" + "/".join(quote(str(segment), safe="", errors="replace") for segment in segments)
+
+
+class Client(Connection):
+    """`url` and `token` default to KEEPGATE_URL and KEEPGATE_TOKEN."""
+
+    def _get(self, *segments: str | int, **params: Any) -> Json:
+        return dict(self.request("GET", route(*segments), params=given(params)))
+
+    def _post(self, *segments: str | int, **body: Any) -> Json:
+        # Escaped to ASCII, so that an argument that is not Unicode gets the service's refusal, not a crash.
+        content, headers = json.dumps(given(body)), {"Content-Type": "application/json"}
+        return dict(self.request("POST", route(*segments), content=content, headers=headers))
+
+    # Members and keys
+
+    def me(self) -> Json:
+        return self._get("me")
+
+    def members(self) -> Iterator[Json]:
+        return self.pages(route("members"))
+
+    def add_member(self, name: str, role: str, passphrase: str | None = None) -> Json:
+        """A worker or an owner needs the passphrase."""
+        return self._post("members", name=name, role=role, passphrase=passphrase)
+
+    def replace_token(self, name: str, passphrase: str | None = None) -> Json:
+        return self._post("members", name, "token", passphrase=passphrase)
+
+    def revoke_member(self, name: str) -> Json:
+        return dict(self.request("DELETE", route("members", name)))
+
+    def change_passphrase(self, passphrase: str, new_passphrase: str) -> Json:
+        return self._post("keys", "change", passphrase=passphrase, new_passphrase=new_passphrase)
+
+    def recover_passphrase(self, recovery_code: str, new_passphrase: str) -> Json:
+        return self._post("keys", "recover", recovery_code=recovery_code, new_passphrase=new_passphrase)
+
+    # Datasets
+
+    def add_dataset(
+        self,
+        name: str,
+        *files: str | Path,
+        masks: Iterable[str | Path] = (),
+        by: str | None = None,
+        vocabulary: int | None = None,
+        rows: int | None = None,
+        progress: Callable[[str, int, int], None] = lambda stage, done, total: None,
+    ) -> Json:
+        """`progress` is told the stage, and how much of it is done out of how much (0 if unknown)."""
+        parts = [("files", Path(path)) for path in files] + [("masks", Path(path)) for path in masks]
+        headers, body = multipart(parts, lambda sent, total: progress("uploading", sent, total))
+        with self.stream(
+            "POST",
+            route("datasets"),
+            params=given({"name": name, "by": by, "vocabulary": vocabulary, "rows": rows}),
+            headers=headers | {"Accept": "application/x-ndjson"},
+            content=body,
+            timeout=3600,
+        ) as response:
+            for event in map(json.loads, response.iter_lines()):
+                if "dataset" in event:
+                    return dict(event["dataset"])
+                if "problem" in event:
+                    raise ServiceError(event["problem"]["status"], event["problem"])
+                progress(event["stage"], event["done"], event["total"])
+        raise Unreachable(f"the service broke off while building {name}; see its log, and add it again")
+
+    def dataset(self, name: str) -> Json:
+        return self._get("datasets", name)
+
+    def datasets(self) -> Iterator[Json]:
+        return self.pages(route("datasets"))
+
+    # Sheets
+
+    def stage(self, sheet: str | Path, reason: str | None = None) -> Json:
+        """Stage a sheet's text, or the file at a `Path`. With a reason, amend the sheet of that name."""
+        if isinstance(sheet, str):
+            return self._post("sheets", text=sheet, reason=reason)
+        try:
+            text = sheet.read_text(encoding="utf-8-sig")
+        except UnicodeDecodeError:
+            raise KeepgateError(f"{sheet} is not UTF-8 text; save it as UTF-8") from None
+        return self._post("sheets", text=text, filename=sheet.name, reason=reason)
+
+    def sheet(self, name: str) -> Json:
+        return self._get("sheets", name)
+
+    def sheets(self, **filters: Any) -> Iterator[Json]:
+        """Filters: state, lab, verdict, dataset, tag, setting, q, order."""
+        return self.pages(route("sheets"), **filters)
+
+    def diff(self, name: str, old: int | None = None, new: int | None = None) -> Json:
+        return self._get("sheets", name, "diff", old=old, new=new)
+
+    def report(self, name: str) -> str:
+        """A decided sheet as one page of Markdown."""
+        return self.download(route("sheets", name, "report")).decode()
+
+    def withdraw(self, name: str, reason: str | None = None) -> Json:
+        return self._post("sheets", name, "withdraw", reason=reason)
+
+    def invite(self, name: str, reviewer: str | None = None) -> Json:
+        return self._post("sheets", name, "invites", name=reviewer)
+
+    def review(
+        self,
+        name: str,
+        verdict: str,
+        *,
+        measures: str,
+        computable: str,
+        reachable: str,
+        timely: str,
+        digest: str | None = None,
+    ) -> Json:
+        """With the `digest` that was read, the review is refused if the sheet has been amended since."""
+        answers = {"measures": measures, "computable": computable, "reachable": reachable, "timely": timely}
+        return self._post("sheets", name, "reviews", verdict=verdict, digest=digest, **answers)
+
+    def wait(
+        self, name: str, timeout: float | None = None, seen: Callable[[Json], None] = lambda sheet: None
+    ) -> Json:
+        """The sheet, once it is decided, withdrawn or found not fit. `seen` is shown it after each look."""
+        started = answered = time.monotonic()
+        state = None
+        while True:
+            try:
+                sheet = self.sheet(name)
+                seen(sheet)
+                state, answered = sheet["state"], time.monotonic()
+                if state in ENDED:
+                    return sheet
+            except (Unreachable, ServiceError) as error:
+                refused = isinstance(error, ServiceError) and error.status < 500
+                if refused or not state or time.monotonic() - answered > OUTAGE_SECONDS:
+                    raise
+            waited = time.monotonic() - started
+            if timeout is not None and waited >= timeout:
+                raise KeepgateError(f"{name} is still {state} after {timeout:g} s")
+            time.sleep(min(2, 0.1 + waited / 50))
+
+    # The owner's
+
+    def inbox(self) -> Json:
+        return self._get("inbox")
+
+    def release(self, name: str, phrase: str, passphrase: str) -> Json:
+        return self._post("sheets", name, "release", phrase=phrase, passphrase=passphrase)
+
+    def revoke(self, name: str, reason: str | None = None) -> Json:
+        return self._post("sheets", name, "revoke", reason=reason)
+
+    def stop(self, name: str, reason: str | None = None) -> Json:
+        return self._post("sheets", name, "stop", reason=reason)
+
+    def stop_run(self, run: int, reason: str | None = None) -> Json:
+        return self._post("runs", run, "stop", reason=reason)
+
+    def retry(self, name: str, passphrase: str) -> Json:
+        return self._post("sheets", name, "retry", passphrase=passphrase)
+
+    def retry_run(self, run: int, passphrase: str) -> Json:
+        return self._post("runs", run, "retry", passphrase=passphrase)
+
+    def tag(self, name: str, *tags: str) -> Json:
+        return self._post("sheets", name, "tags", tags=tags)
+
+    def holds(self) -> Iterator[Json]:
+        return self.pages(route("holds"))
+
+    def hold(self, name: str, tag: str = "all", reason: str | None = None) -> Json:
+        return self._post("holds", name=name, tag=tag, reason=reason)
+
+    def lift_hold(self, name: str, passphrase: str) -> Json:
+        return self._post("holds", name, "lift", passphrase=passphrase)
+
+    # Runs, pods and the ledger
+
+    def runs(self, sheet: str | None = None, **filters: Any) -> Iterator[Json]:
+        """Further filters: lab, verdict, dataset, status, setting, q, order."""
+        return self.pages(route("runs"), sheet=sheet, **filters)
+
+    def run(self, run: int) -> Json:
+        return self._get("runs", run)
+
+    def pods(self) -> Json:
+        return self._get("pods")
+
+    def costs(self) -> Iterator[Json]:
+        return self.pages(route("costs"))
+
+    def ledger(self, **filters: Any) -> Iterator[Json]:
+        """Filters: sheet, kind, order."""
+        return self.pages(route("ledger"), **filters)
+
+    def ledger_head(self) -> Json:
+        return self._get("ledger", "head")
+
+    def export_ledger(self, target: str | Path, progress: Callable[[int], None] = lambda size: None) -> None:
+        self.save(route("ledger", "export"), Path(target), progress=progress)
+
+    def correct(self, entry: int, text: str) -> Json:
+        return self._post("ledger", "corrections", entry=entry, text=text)
