@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field
 
 MAX_VOCABULARY = 8192
+EDGE_KINDS = 5
 MAX_BATCHES = 2**31 - 1
 
 Margin = Annotated[int, Field(ge=0, le=64)]
@@ -14,6 +15,10 @@ Batches = Annotated[int, Field(ge=0, le=MAX_BATCHES)]
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
+    def filled(self, **defaults: int) -> Self:
+        """A copy with these values wherever none was given."""
+        return self.model_copy(update={key: defaults[key] for key in defaults if getattr(self, key) is None})
+
 
 class EarlierArm(Settings):
     """Each seed starts from the model that this arm of an earlier sheet exported on the same seed."""
@@ -22,19 +27,48 @@ class EarlierArm(Settings):
     arm: str
 
 
-class TrainerConfig(Settings):
-    """The shape of the model, its writer and its start."""
-
+class Shape(Settings):
     blocks: int = Field(4, ge=2, le=4, description="Roots in a token's code.")
     context: int = Field(192, ge=1, le=243, description="The most tokens in a row.")
     kept_cells: int = Field(8, ge=1, le=256, description="Cells that the writer admits.")
-    start: Literal["distinct", "sixteen"] | EarlierArm = Field("distinct", description="The codes at step 0.")
-    batch_rows: int = Field(64, ge=1, le=65536, description="Training rows in a batch.")
-    batches: Batches | None = Field(None, description="The last step; 0 only evaluates.")
 
     @property
     def stages(self) -> int:
-        return stages(self.context)
+        """How many powers of three are at most the context."""
+        return sum(3**level <= self.context for level in range(6))
+
+
+class ModelConfig(Shape):
+    """All that an exported model needs, besides its tables, to be scored."""
+
+    read: Literal["route", "last", "flock", "relation"] = Field("route", description="How a row is read.")
+    flock_kept: int = Field(8, ge=1, le=8, description="Nodes kept on each level (flock, relation).")
+    sweeps: int = Field(1, ge=1, le=5, description="Scoring sweeps (relation).")
+    objective: Literal["A", "R", "occupancy"] = Field("A", description="The loss of a row.")
+    token_margin: Margin | None = Field(None, description="The margin in T; 8 a block by default.")
+    address_margin: Margin = Field(8, description="The margin in A.")
+    crowd: int | None = Field(None, ge=0, le=8192, description="Tokens that a cell holds free (occupancy).")
+
+    @property
+    def read_tables(self) -> dict[str, tuple[int, int]]:
+        """The name and shape of each table that the read learns, in the order of their coordinates."""
+        by_block = (self.blocks, self.stages)
+        if self.read == "route":
+            return {"frames": by_block}
+        if self.read == "flock":
+            return {"gates": by_block}
+        if self.read == "relation":
+            return {"gates": by_block, "edge_gates": (self.stages, EDGE_KINDS)}
+        return {}
+
+    def with_writer_defaults(self, vocabulary: int) -> Self:
+        return self.filled(token_margin=8 * self.blocks, crowd=-(-3 * vocabulary // 512))
+
+
+class TrainerConfig(Shape):
+    start: Literal["distinct", "sixteen"] | EarlierArm = Field("distinct", description="The codes at step 0.")
+    batch_rows: int = Field(64, ge=1, le=65536, description="Training rows in a batch.")
+    batches: Batches | None = Field(None, description="The last step; 0 only evaluates.")
 
     def resolve(self, vocabulary: int, training_rows: int) -> Self:
         """Fill in the defaults that depend on the dataset; raise ValueError if the two do not fit."""
@@ -46,8 +80,3 @@ class TrainerConfig(Settings):
                 f"give only {16**self.blocks}; use more blocks or a smaller vocabulary"
             )
         return self
-
-
-def stages(context: int) -> int:
-    """How many powers of three are at most `context`."""
-    return sum(3**level <= context for level in range(6))

@@ -1,15 +1,11 @@
 """A discrete sheet's `config`. Importing this needs neither NumPy nor CuPy."""
 
+import math
 from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from keepgate_kernels.settings import Margin, Settings, TrainerConfig
-
-EDGE_KINDS = 5
-
-Read = Literal["route", "last", "flock", "relation"]
-Objective = Literal["A", "R", "occupancy"]
+from keepgate_kernels.settings import ModelConfig, Settings, TrainerConfig
 
 
 class Guard(Settings):
@@ -20,14 +16,7 @@ class Guard(Settings):
     slack: int = Field(24, ge=0, le=65536, description="How far the count may fall below the start's.")
 
 
-class DiscreteConfig(TrainerConfig):
-    read: Read = Field("route", description="How a row becomes a query.")
-    flock_kept: int = Field(8, ge=1, le=8, description="Nodes kept on each level (flock, relation).")
-    sweeps: int = Field(1, ge=1, le=5, description="Scoring sweeps (relation).")
-    objective: Objective = Field("A", description="The loss of a row.")
-    token_margin: Margin | None = Field(None, description="The margin in T; 8 a block by default.")
-    address_margin: Margin = Field(8, description="The margin in A.")
-    crowd: int | None = Field(None, ge=0, le=8192, description="Tokens that a cell holds free (occupancy).")
+class DiscreteConfig(TrainerConfig, ModelConfig):
     schedule: Literal["canonical", "interleaved"] = Field("canonical", description="The order of families.")
     frozen: tuple[Literal["vectors", "read"], ...] = Field((), description="Families that do not learn.")
     coordinates: int = Field(1, ge=1, le=64, description="Coordinates scored on one batch (BVG-K).")
@@ -58,9 +47,7 @@ class DiscreteConfig(TrainerConfig):
     @property
     def read_coordinates(self) -> int:
         """How many frames or gates learn."""
-        if "read" in self.frozen or self.read == "last":
-            return 0
-        return self.stages * (self.blocks + (EDGE_KINDS if self.read == "relation" else 0))
+        return 0 if "read" in self.frozen else sum(map(math.prod, self.read_tables.values()))
 
     def vector_coordinates(self, vocabulary: int) -> int:
         return 0 if "vectors" in self.frozen else vocabulary * self.blocks
@@ -73,11 +60,5 @@ class DiscreteConfig(TrainerConfig):
                 "training rows; lower guard.rows"
             )
         families = (self.vector_coordinates(vocabulary), self.read_coordinates)
-        defaults = {
-            "batches": sum(-(-size // self.coordinates) for size in families),
-            "token_margin": 8 * self.blocks,
-            "crowd": -(-3 * vocabulary // 512),
-        }
-        return self.model_copy(
-            update={key: value for key, value in defaults.items() if getattr(self, key) is None}
-        )
+        one_pass = sum(-(-size // self.coordinates) for size in families)
+        return self.with_writer_defaults(vocabulary).filled(batches=one_pass)

@@ -1,0 +1,91 @@
+"""The discrete trainer's `Job`: all of its runs share each launch."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import safetensors.numpy
+
+from keepgate_kernels.device import Device, Halt, never
+from keepgate_kernels.discrete.config import DiscreteConfig
+from keepgate_kernels.discrete.launch import PROGRESS, State, first_state, train, training_rows
+from keepgate_kernels.discrete.schedule import plan
+from keepgate_kernels.errors import ModelError
+from keepgate_kernels.evaluation import Score, evaluate
+from keepgate_kernels.job import Run
+from keepgate_kernels.model import load_model
+from keepgate_kernels.rows import Corpus
+from keepgate_kernels.source import Array
+from keepgate_kernels.starts import start_model
+from keepgate_kernels.trainers import TRAINERS
+
+# Bounds the memory of a launch's plans, however large the dose.
+LAUNCH_BATCHES = 2**17
+
+
+class DiscreteJob:
+    def __init__(self, device: Device, training: Corpus, runs: Sequence[Run]) -> None:
+        self._device = device
+        self._training = training
+        self._states = [_state_of(run, training) for run in runs]
+        self.steps = [state.step for state in self._states]
+        self.faults: dict[int, str] = {}
+
+    def advance(self, until: Mapping[int, int], halt: Halt = never) -> None:
+        while not halt():
+            behind = [run for run, step in until.items() if self.steps[run] < step and run not in self.faults]
+            if not behind:
+                return
+            states = [self._states[run] for run in behind]
+            shared_plan = cache(self._plan)
+            plans = [shared_plan(self._states[run].config, self.steps[run], until[run]) for run in behind]
+            train(self._device, self._training, states, plans, halt)
+            for run, state in zip(behind, states, strict=True):
+                self.steps[run] = state.step
+                if state.progress["corrupt"][0]:
+                    self.faults[run] = "a committed move did not read back from the device"
+
+    def score(self, run: int, panel: Corpus) -> Score:
+        score = evaluate(self._device, load_model(self.export(run)), panel)
+        progress = self._states[run].progress[0]
+        counters = {name: int(progress[name]) for name in TRAINERS["discrete"].training_metrics}
+        return replace(score, metrics=score.metrics | counters)
+
+    def export(self, run: int) -> bytes:
+        return self._states[run].model.export()
+
+    def snapshot(self, run: int) -> bytes:
+        state = self._states[run]
+        tensors = {name: state.progress[name].copy() for name in PROGRESS.names or ()}
+        tensors["model"] = np.frombuffer(state.model.export(), np.uint8)
+        if state.config.guard:
+            tensors["passed"] = np.frombuffer(state.passed.export(), np.uint8)
+        return safetensors.numpy.save(tensors)
+
+    def _plan(self, config: DiscreteConfig, first: int, until: int) -> Array:
+        if until > (config.batches or 0):
+            raise ValueError(f"step {until} is past the run's last, {config.batches}")
+        rows = training_rows(config, self._training)
+        return plan(config, self._training.vocabulary, rows, first, min(until, first + LAUNCH_BATCHES))
+
+
+def _state_of(run: Run, training: Corpus) -> State:
+    config = run.config.resolve(training.vocabulary, len(training))
+    state = first_state(config, start_model(config, training.vocabulary, run.seed, run.start))
+    if run.snapshot is None:
+        return state
+    try:
+        tensors = safetensors.numpy.load(run.snapshot)
+        for name in PROGRESS.names or ():
+            state.progress[name] = tensors[name]
+        model = load_model(tensors["model"].tobytes())
+        passed = load_model(tensors["passed"].tobytes()) if config.guard else model
+    except (safetensors.SafetensorError, KeyError, ValueError) as error:
+        raise ModelError(f"not a snapshot of a discrete run: {error}") from error
+    if any(
+        (kept.config, kept.vocabulary) != (state.model.config, training.vocabulary)
+        for kept in (model, passed)
+    ):
+        raise ModelError("the snapshot is of a run with other settings")
+    return replace(state, model=model, passed=passed)

@@ -1,0 +1,149 @@
+// Scores one coordinate's moves on a tile. Few (row, move) pairs can differ from the unchanged model,
+// so those are listed first, and the threads then work through a dense list.
+#pragma once
+#include "loss.cuh"
+#include "moves.cuh"
+#include "tile.cuh"
+
+// A row under the unchanged model.
+struct Standing {
+  i32 loss;
+  u16 query;
+  u16 reach;
+  bool eligible;
+};
+
+struct Scoring {
+  Tile tile;
+  Standing standings[TILE_ROWS];
+  i32 loss;  // over the eligible rows
+  i32 eligible;
+
+  Edit edits[MOVES];
+  bool is_reread[TILE_ROWS][MAX_BLOCKS];
+  u8 rereads[TILE_ROWS * MAX_BLOCKS];
+  i32 reread_count;  // zero between coordinates
+  u8 moved_roots[TILE_ROWS][MOVES][MAX_BLOCKS];
+
+  u16 pairs[TILE_ROWS * MOVES];
+  u16 pair_queries[TILE_ROWS * MOVES];
+  i32 pair_count;
+  i32 changes[MOVES];
+  u32 void_moves;
+};
+
+// Reads a tile and scores it as the model stands.
+template <class IndexOf>
+INLINE void stand(Scoring& scoring, const Resident& resident, const Rows& rows, int count, IndexOf index_of,
+                  i32* scratch) {
+  sync_block();
+  ONE_THREAD scoring.loss = scoring.eligible = scoring.reread_count = 0;
+  read_tile(scoring.tile, resident, rows, count, index_of, scratch);
+  FOR_EACH(r, count) {
+    int query = join_roots(resident.model, scoring.tile.roots[r]);
+    RowLoss row = row_loss(resident, Edit{}, query, scoring.tile.targets[r]);
+    scoring.standings[r] = {row.loss, u16(query), u16(row.reach), row.has_rival};
+    if (!row.has_rival) continue;
+    atomic_add(scoring.loss, row.loss);
+    atomic_add(scoring.eligible, 1);
+  }
+  sync_block();
+}
+
+INLINE void list_rereads(Scoring& scoring, const Model& model, const Coordinate& coordinate, int count) {
+  FOR_EACH(task, count * MAX_BLOCKS) {
+    int r = task >> 2;
+    int block = task & 3;
+    bool affected = block < model.blocks && scoring.standings[r].eligible;
+    if (affected && coordinate.token == NONE) {
+      affected = reads_slot(model, block, coordinate.slot);
+    } else if (affected) {
+      int source = scoring.tile.sources[r][block];
+      affected = reads_vector(model, scoring.tile.rows[r], block, source, coordinate.token, coordinate.block);
+    }
+    scoring.is_reread[r][block] = affected;
+    if (affected) scoring.rereads[atomic_add(scoring.reread_count, 1)] = task;
+  }
+}
+
+INLINE void reread(Scoring& scoring, const Resident& resident, const Coordinate& coordinate, i32* scratch) {
+  int move_bits = coordinate.is_gate ? 2 : 4;
+  FOR_EACH(job, scoring.reread_count << move_bits) {
+    int move = job & ((1 << move_bits) - 1);
+    if (!needs_scoring(resident.geometry, coordinate, move)) continue;
+    int task = scoring.rereads[job >> move_bits];
+    int r = task >> 2;
+    int block = task & 3;
+    const Row& row = scoring.tile.rows[r];
+    Reading reading = read_block(resident.geometry, resident.model, scoring.edits[move], row, block, scratch);
+    scoring.moved_roots[r][move][block] = reading.root;
+  }
+}
+
+INLINE int moved_query(const Scoring& scoring, const Model& model, int r, int move) {
+  u8 roots[MAX_BLOCKS];
+  UNROLL
+  for (int block = 0; block < MAX_BLOCKS; ++block) {
+    roots[block] = scoring.is_reread[r][block] ? scoring.moved_roots[r][move][block] : scoring.tile.roots[r][block];
+  }
+  return join_roots(model, roots);
+}
+
+INLINE void list_pairs(Scoring& scoring, const Resident& resident, const Coordinate& coordinate, int count,
+                       bool any_reread) {
+  FOR_EACH(pair, count * MOVES) {
+    int r = pair >> 4;
+    int move = pair & 15;
+    const Standing& standing = scoring.standings[r];
+    if (!standing.eligible || !needs_scoring(resident.geometry, coordinate, move)) continue;
+    int query = any_reread ? moved_query(scoring, resident.model, r, move) : standing.query;
+    if (query == standing.query) {
+      if (coordinate.token == NONE) continue;
+      if (!can_change_loss(resident, scoring.edits[move], query, scoring.tile.targets[r], standing.reach)) continue;
+    }
+    int place = atomic_add(scoring.pair_count, 1);
+    scoring.pairs[place] = pair;
+    scoring.pair_queries[place] = query;
+  }
+}
+
+INLINE void score_pairs(Scoring& scoring, const Resident& resident) {
+  FOR_EACH(place, scoring.pair_count) {
+    int r = scoring.pairs[place] >> 4;
+    int move = scoring.pairs[place] & 15;
+    RowLoss row = row_loss(resident, scoring.edits[move], scoring.pair_queries[place], scoring.tile.targets[r]);
+    int change = row.loss - scoring.standings[r].loss;
+    if (change) atomic_add(scoring.changes[move], change);
+    if (!row.has_rival) atomic_or(scoring.void_moves, 1u << move);
+  }
+}
+
+// Adds the standing tile's losses under each move to the tally. Sets `halting` if `halt` is raised.
+INLINE void score_moves(Scoring& scoring, const Resident& resident, int number, int count, Tally& tally,
+                        i32* scratch, const i64& halt, bool& halting) {
+  Coordinate coordinate = coordinate_at(resident.model, number);
+  FOR_EACH(move, MOVES) scoring.edits[move] = edit_for(resident.geometry, resident.model, coordinate, move);
+  list_rereads(scoring, resident.model, coordinate, count);
+  sync_block();
+
+  bool any_reread = scoring.reread_count > 0;
+  reread(scoring, resident, coordinate, scratch);
+  FOR_EACH(move, MOVES) scoring.changes[move] = 0;
+  ONE_THREAD scoring.pair_count = scoring.void_moves = 0;
+  sync_block();
+
+  list_pairs(scoring, resident, coordinate, count, any_reread);
+  ONE_THREAD scoring.reread_count = 0;
+  sync_block();
+
+  score_pairs(scoring, resident);
+  ONE_THREAD halting = global_load(halt);
+  sync_block();
+
+  FOR_EACH(move, coordinate.moves()) {
+    int scored = scored_as(resident.geometry, coordinate, move);
+    i64 penalty = (scoring.void_moves >> scored) & 1 ? VOID_LOSS : 0;
+    global_add(tally.losses[move], scoring.loss + scoring.changes[scored] + penalty);
+  }
+  ONE_THREAD global_add(tally.eligible, scoring.eligible);
+}

@@ -1,0 +1,51 @@
+"""How a run's work is shared among the blocks that it can have. No choice here changes a result."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from keepgate_kernels.discrete.config import DiscreteConfig
+from keepgate_kernels.discrete.kernel import TRAIN
+from keepgate_kernels.source import Array
+
+TILE_ROWS = TRAIN.constant("TILE_ROWS")
+MAX_SLOTS = TRAIN.constant("MAX_SLOTS")
+# About one batch in thirty commits, so a longer look ahead is nearly always thrown away.
+MAX_WINDOW = 128
+# Counting a tile for the guard takes about half as long as scoring one.
+AUDIT_TILES = 2
+
+
+@dataclass(frozen=True)
+class Formation:
+    """The fields of run.cuh's `Team` that share out the work."""
+
+    size: int
+    window: int
+    groups: int
+    parts: int
+    auditors: int
+    slot_bits: int
+
+    def members(self, team: int) -> Array:
+        members = np.empty(self.size, TRAIN.struct("Member"))
+        members["team"] = team
+        members["rank"] = ranks = np.arange(self.size)
+        members["ahead"], share = np.divmod(ranks, self.groups * self.parts)
+        members["group"], members["part"] = np.divmod(share, self.parts)
+        return members
+
+
+def formation(config: DiscreteConfig, blocks: int) -> Formation:
+    """Blocks go first to work that is surely needed, rows and then coordinates, and the rest look ahead."""
+    audit_tiles = -(-config.guard.rows // TILE_ROWS) if config.guard else 0
+    apart = min(-(-audit_tiles // AUDIT_TILES), blocks // 4)
+    scorers = blocks - apart
+    parts = min(-(-config.batch_rows // TILE_ROWS), scorers)
+    groups = min(config.coordinates, scorers // parts)
+    slot_bits = (config.coordinates - 1).bit_length()
+    window = min(scorers // (parts * groups), MAX_WINDOW, MAX_SLOTS >> slot_bits)
+    size = window * groups * parts + apart
+    # With too few blocks to spare for the guard, the scorers help.
+    auditors = apart if apart * AUDIT_TILES >= audit_tiles else min(size, audit_tiles)
+    return Formation(size, window, groups, parts, auditors, slot_bits)

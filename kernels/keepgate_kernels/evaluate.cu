@@ -1,0 +1,94 @@
+// Scores a panel, a tile to a block. The hinges come from the code that training uses; the ranking
+// looks only into the admitted cells that could still place a token in the first eight.
+#include "loss.cuh"
+#include "ranking.cuh"
+#include "tile.cuh"
+
+struct RowScore {
+  u32 loss;
+  u16 query;
+  u16 candidates;
+  u8 token_hinge;
+  u8 address_hinge;
+  u8 rank_hinge;
+  u8 admitted;
+  u8 top1;
+  u8 top8;
+  u8 rivalless;
+};
+
+struct RowDetail {
+  i16 ranking[BEST];  // padded with NONE
+  u16 cell_count;
+  u8 cells[CELLS];
+};
+
+struct EvaluateArguments {
+  const Geometry* geometry;
+  const Model* model;
+  Rows rows;
+  i32* scratch;
+  RowScore* scores;
+  RowDetail* details;  // optional
+};
+
+struct EvaluateShared {
+  Resident resident;
+  Roster roster;
+  Tile tile;
+};
+
+INLINE RowScore score_row(const EvaluateShared& shared, int query, int target, RowDetail* detail) {
+  const Resident& resident = shared.resident;
+  Occupancy occupancy(resident.index, Edit{});
+  Best best;
+  int candidates = 0;
+  int cells = 0;
+  walk_cells(resident.geometry, occupancy, cell_of(query), resident.model.kept_cells, [&](int cell, int steps) {
+    if (detail) detail->cells[cells++] = cell;
+    candidates += occupancy.tokens_in(cell);
+    if (steps <= best.worst() >> TOKEN_BITS) {
+      offer_tokens(resident, shared.roster, query, cell, steps, [&](int key) { best.offer(key); });
+    }
+    return true;
+  });
+
+  RowScore score = {};
+  UNROLL
+  for (int place = 0; place < BEST; ++place) {
+    int token = best.keys[place] == NO_KEY ? NONE : token_of(best.keys[place]);
+    if (detail) detail->ranking[place] = token;
+    if (place == 0) score.top1 = token == target;
+    score.top8 |= token == target;
+  }
+  if (detail) detail->cell_count = cells;
+
+  RowLoss loss = row_loss(resident, Edit{}, query, target);
+  score.loss = loss.loss;
+  score.query = query;
+  score.candidates = candidates;
+  score.token_hinge = loss.token_hinge;
+  score.address_hinge = loss.address_hinge;
+  score.rank_hinge = rank_hinge(resident, occupancy, query, cell_of(resident.model.codes[target]));
+  score.admitted = score.rank_hinge == 0;
+  score.rivalless = !loss.has_rival;
+  return score;
+}
+
+INLINE void evaluate_block(const EvaluateArguments& arguments, EvaluateShared& shared, int block, int blocks) {
+  const Rows& rows = arguments.rows;
+  i32* scratch = block_scratch(arguments.scratch, block);
+  load_resident(shared.resident, *arguments.geometry, *arguments.model);
+  build_roster(shared.roster, shared.resident);
+  for (u32 first = block * TILE_ROWS; first < rows.count; first += blocks * TILE_ROWS) {
+    int count = least<u32>(TILE_ROWS, rows.count - first);
+    read_tile(shared.tile, shared.resident, rows, count, [&](int r) { return first + r; }, scratch);
+    FOR_EACH(r, count) {
+      int query = join_roots(shared.resident.model, shared.tile.roots[r]);
+      RowDetail* detail = arguments.details ? arguments.details + first + r : nullptr;
+      arguments.scores[first + r] = score_row(shared, query, shared.tile.targets[r], detail);
+    }
+  }
+}
+
+KERNEL(evaluate, EvaluateArguments, EvaluateShared)

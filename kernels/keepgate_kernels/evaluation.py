@@ -1,0 +1,68 @@
+"""Scores a model on a panel."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from keepgate_kernels.device import Device
+from keepgate_kernels.errors import ModelError
+from keepgate_kernels.model import Model, read_scratch
+from keepgate_kernels.rows import Corpus
+from keepgate_kernels.source import Array, Source
+from keepgate_kernels.trainers import PACKAGE, PANEL_METRICS
+
+EVALUATE = Source(PACKAGE / "evaluate.cu")
+TILE_ROWS = EVALUATE.constant("TILE_ROWS")
+
+
+@dataclass(frozen=True)
+class Score:
+    metrics: dict[str, int]
+    hits: Array
+    """For each panel row, whether the prediction was its target."""
+    cell_counts: list[int]
+    """The tokens in each of the 256 cells."""
+
+
+def evaluate(device: Device, model: Model, panel: Corpus) -> Score:
+    packed = model.pack()
+    rows, _ = _score_rows(device, model, packed, panel, detailed=False)
+    codes = np.sort(packed["codes"][0, : model.vocabulary], kind="stable")
+    cell_counts = np.bincount(codes >> 8, minlength=256)
+    whole = {
+        "rows": len(rows),
+        "cells": np.count_nonzero(cell_counts),
+        "codes": 1 + np.count_nonzero(np.diff(codes)),
+    }
+    metrics = {
+        name: int(whole[name] if name in whole else rows[name].sum(dtype=np.int64)) for name in PANEL_METRICS
+    }
+    return Score(metrics, rows["top1"].astype(bool), cell_counts.tolist())
+
+
+def explain(device: Device, model: Model, panel: Corpus) -> tuple[Array, Array]:
+    """The `RowScore` and `RowDetail` structs of evaluate.cu, for each row."""
+    return _score_rows(device, model, model.pack(), panel, detailed=True)
+
+
+def _score_rows(
+    device: Device, model: Model, packed: Array, panel: Corpus, detailed: bool
+) -> tuple[Array, Array]:
+    if panel.vocabulary != model.vocabulary:
+        raise ModelError(f"the model has {model.vocabulary} tokens, but the panel has {panel.vocabulary}")
+    score, detail = EVALUATE.struct("RowScore"), EVALUATE.struct("RowDetail")
+    scores = device.zeros(len(panel) * score.itemsize)
+    details = device.zeros(len(panel) * detail.itemsize) if detailed else None
+    blocks = min(device.parallel_blocks(EVALUATE), -(-len(panel) // TILE_ROWS))
+    device.launch(
+        EVALUATE,
+        blocks,
+        model=device.upload(packed),
+        rows=panel.on(device, with_repeats=model.config.read == "relation"),
+        scratch=read_scratch(device, [model.config], blocks),
+        scores=scores,
+        details=details or 0,
+    )
+    return device.download(scores, score), device.download(details, detail) if details else np.empty(
+        0, detail
+    )

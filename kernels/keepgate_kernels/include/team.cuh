@@ -1,0 +1,30 @@
+// A team is the blocks that work on one run. They must all be resident at once (a cooperative launch).
+#pragma once
+#include "portable.cuh"
+
+constexpr i64 HALT_VOTE = 1ll << 48;
+
+// Meetings alternate between two counters: a block can be one meeting ahead of another, never two.
+struct Barrier {
+  i64* arrivals;  // two, zero at launch
+  int size;
+  i64 meetings = 0;
+
+  // Waits for the team, after which each block sees what the others wrote. `halting` is in shared
+  // memory: it goes in as this block's wish to halt, and comes out as whether any block wished it.
+  INLINE void meet(bool& halting) {
+    sync_block();
+    if (size == 1) return;
+    i64& counter = arrivals[meetings & 1];
+    i64 expected = (meetings++ >> 1) * size + size;
+    ONE_THREAD {
+      global_fence();
+      global_add(counter, halting ? HALT_VOTE + 1 : 1);
+      i64 seen;
+      while (((seen = global_load(counter)) & (HALT_VOTE - 1)) < expected) spin_pause();
+      global_fence();
+      halting = seen >= HALT_VOTE;
+    }
+    sync_block();
+  }
+};

@@ -1,0 +1,34 @@
+// A tile is the rows that a block works on at once. Its reads are spread a thread to a row and block.
+#pragma once
+#include "cells.cuh"
+#include "read.cuh"
+
+constexpr int TILE_ROWS = 64;
+
+struct Tile {
+  Row rows[TILE_ROWS];
+  u16 targets[TILE_ROWS];
+  i16 sources[TILE_ROWS][MAX_BLOCKS];
+  u8 roots[TILE_ROWS][MAX_BLOCKS];
+};
+
+// Reads rows index_of(0) to index_of(count - 1). It waits for the block before and after.
+template <class IndexOf>
+INLINE void read_tile(Tile& tile, const Resident& resident, const Rows& rows, int count, IndexOf index_of,
+                      i32* scratch) {
+  sync_block();
+  FOR_EACH(task, count * MAX_BLOCKS) {
+    int r = task >> 2;
+    int block = task & 3;
+    if (block >= resident.model.blocks) continue;
+    Row row = row_at(rows, resident.model, index_of(r));
+    if (block == 0) {
+      tile.rows[r] = row;
+      tile.targets[r] = row.target();
+    }
+    Reading reading = read_block(resident.geometry, resident.model, Edit{}, row, block, scratch);
+    tile.roots[r][block] = reading.root;
+    tile.sources[r][block] = reading.source;
+  }
+  sync_block();
+}

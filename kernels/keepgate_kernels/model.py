@@ -1,0 +1,116 @@
+"""An integer model, as tables, as a safetensors file, and as the struct that the kernels read."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from keepgate_kernels.device import Buffer, Device
+from keepgate_kernels.errors import ModelError
+from keepgate_kernels.settings import MAX_VOCABULARY, ModelConfig, Shape
+from keepgate_kernels.source import LAYOUT, Array
+
+FORMAT = 1
+SCRATCH_BYTES = 4 * 2 * LAYOUT.constant("MAX_NODES")
+LEGAL = {"codes": range(16), "frames": range(64), "gates": range(-1, 2), "edge_gates": range(-1, 2)}
+
+
+@dataclass(frozen=True)
+class Model:
+    config: ModelConfig
+    tables: dict[str, Array]
+    """`codes`, a root for each token and block, and those of `config.read_tables`; all int8."""
+
+    def __post_init__(self) -> None:
+        codes = self.tables.get("codes", np.empty(0))
+        shapes = {"codes": (*codes.shape[:1], self.config.blocks), **self.config.read_tables}
+        if {name: table.shape for name, table in self.tables.items()} != shapes:
+            raise ModelError(f"a {self.config.read} model with these settings has the tables {shapes}")
+        if not 2 <= self.vocabulary <= MAX_VOCABULARY:
+            raise ModelError(f"a model has 2 to {MAX_VOCABULARY} tokens, not {self.vocabulary}")
+        for name, table in self.tables.items():
+            if (
+                table.dtype != np.int8
+                or int(table.min()) not in LEGAL[name]
+                or int(table.max()) not in LEGAL[name]
+            ):
+                raise ModelError(
+                    f"the model's {name} must be int8 from {LEGAL[name][0]} to {LEGAL[name][-1]}"
+                )
+
+    @classmethod
+    def of_codes(cls, settings: Shape, codes: Array) -> Self:
+        """With every frame or gate at 0. Settings of a model that a trainer's config lacks take defaults."""
+        config = ModelConfig(**settings.model_dump(include=set(ModelConfig.model_fields)))
+        zeros = {name: np.zeros(shape, np.int8) for name, shape in config.read_tables.items()}
+        return cls(config.with_writer_defaults(len(codes)), {"codes": codes.astype(np.int8), **zeros})
+
+    @property
+    def vocabulary(self) -> int:
+        return len(self.tables["codes"])
+
+    def export(self) -> bytes:
+        """Equal models give equal bytes. The settings are a tensor of JSON, which keeps its order."""
+        settings = json.dumps({"format": FORMAT, **self.config.model_dump()}, sort_keys=True).encode()
+        return safetensors.numpy.save({"settings": np.frombuffer(settings, np.uint8), **self.tables})
+
+    def pack(self) -> Array:
+        """The `Model` struct of layout.cuh."""
+        config = self.config
+        numbered = {
+            name: LAYOUT.constant(f"{name}_{getattr(config, name)}".upper()) for name in ("read", "objective")
+        }
+        packed = LAYOUT.pack(
+            "Model", vocabulary=self.vocabulary, stages=config.stages, **(dict(config) | numbered)
+        )
+        values = [value for name in config.read_tables for value in self.tables[name].flat]
+        packed["read_values"][0, : len(values)] = values
+        packed["codes"][0, : self.vocabulary] = self.tables["codes"] @ (1 << block_shifts(config.blocks))
+        return packed
+
+    def unpacked(self, packed: np.void) -> Self:
+        """This model with the tables of a `Model` struct."""
+        codes = unpack_codes(packed["codes"][: self.vocabulary], self.config.blocks)
+        return replace(self, tables={"codes": codes, **self._read_tables(packed["read_values"])})
+
+    def with_read_values(self, values: Array) -> Self:
+        """This model with other frames or gates, given in the order of their coordinates."""
+        return replace(self, tables=self.tables | self._read_tables(values))
+
+    def _read_tables(self, values: Array) -> dict[str, Array]:
+        tables = {}
+        for name, (rows, columns) in self.config.read_tables.items():
+            tables[name] = values[: rows * columns].reshape(rows, columns).astype(np.int8)
+            values = values[rows * columns :]
+        return tables
+
+
+def load_model(file: bytes) -> Model:
+    try:
+        tables = safetensors.numpy.load(file)
+        settings = dict(json.loads(tables.pop("settings").tobytes()))
+        if (version := settings.pop("format")) != FORMAT:
+            raise ValueError(f"it has format {version}, and this version reads format {FORMAT}")
+        config = ModelConfig(**settings).with_writer_defaults(len(tables["codes"]))
+    except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
+        raise ModelError(f"not a Keepgate model file: {error}") from error
+    return Model(config, tables)
+
+
+def block_shifts(blocks: int) -> Array:
+    """Where each block's root is in a packed code."""
+    return np.array([12, *(4, 0)[: blocks - 2], 8])
+
+
+def unpack_codes(codes: Array, blocks: int) -> Array:
+    return np.asarray((codes[:, None] >> block_shifts(blocks)) & 15, np.int8)
+
+
+def read_scratch(device: Device, configs: Iterable[ModelConfig], blocks: int) -> Buffer:
+    """The working memory that this many blocks need to read for these models."""
+    needed = any(config.read == "relation" and config.sweeps > 1 for config in configs)
+    return device.zeros(needed * blocks * device.threads * SCRATCH_BYTES)

@@ -1,0 +1,68 @@
+"""The model at step 0. No library's random stream is used, so a seed means the same everywhere."""
+
+import numpy as np
+
+from keepgate_kernels.errors import ModelError
+from keepgate_kernels.model import Model, load_model, unpack_codes
+from keepgate_kernels.settings import TrainerConfig
+from keepgate_kernels.source import Array
+
+CELLS = 256
+
+
+def start_model(config: TrainerConfig, vocabulary: int, seed: int, earlier: bytes | None = None) -> Model:
+    if config.start == "distinct":
+        return Model.of_codes(config, distinct(vocabulary, config.blocks, seed))
+    if config.start == "sixteen":
+        return Model.of_codes(config, sixteen(vocabulary, config.blocks, seed))
+    if earlier is None:
+        raise ModelError("the config starts from an earlier arm, but that arm's model was not given")
+    return _continued(config, vocabulary, load_model(earlier))
+
+
+def sixteen(vocabulary: int, blocks: int, seed: int) -> Array:
+    z = np.arange(vocabulary * blocks, dtype=np.uint32) ^ np.uint32((seed ^ 0x9E3779B9) & 0xFFFFFFFF)
+    z ^= z << 13
+    z ^= z >> 17
+    z ^= z << 5
+    return (z & 15).reshape(vocabulary, blocks)
+
+
+def distinct(vocabulary: int, blocks: int, seed: int) -> Array:
+    """Deals shuffled tokens round the shuffled cells. Each cell hands out the shuffled inner codes from its
+    own offset and at its own odd stride, so it repeats none."""
+    inners = 16 ** (blocks - 2)
+    turn, seat = np.divmod(_shuffle(vocabulary, seed, stream=0), CELLS)
+    offset, stride = (draws(CELLS, seed, stream)[seat] % inners for stream in (1, 2))
+    inner = _shuffle(inners, seed, stream=3)[(offset.astype(int) + turn * (stride.astype(int) | 1)) % inners]
+    return unpack_codes(_shuffle(CELLS, seed, stream=4)[seat] << 8 | inner << 4 * (4 - blocks), blocks)
+
+
+def draws(count: int, seed: int, stream: int) -> Array:
+    """SplitMix64 outputs, all different, from a state set by the seed and the stream."""
+    state = _mix(_mix(np.array([seed], np.uint64)) + np.uint64(stream))
+    return _mix(state + np.arange(1, count + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15))
+
+
+def _mix(z: Array) -> Array:
+    z = (z ^ z >> 30) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ z >> 27) * np.uint64(0x94D049BB133111EB)
+    return z ^ z >> 31
+
+
+def _shuffle(count: int, seed: int, stream: int) -> Array:
+    return np.argsort(draws(count, seed, stream))
+
+
+def _continued(config: TrainerConfig, vocabulary: int, earlier: Model) -> Model:
+    """Takes the codes, and the frames or gates of the stages that both reads have. The rest start at 0."""
+    if earlier.tables["codes"].shape != (vocabulary, config.blocks):
+        raise ModelError(
+            f"the start model has {earlier.vocabulary} tokens of {earlier.config.blocks} blocks, "
+            f"but this run has {vocabulary} of {config.blocks}"
+        )
+    model = Model.of_codes(config, earlier.tables["codes"])
+    for name in model.tables.keys() & earlier.tables.keys():
+        both = tuple(map(slice, map(min, model.tables[name].shape, earlier.tables[name].shape)))
+        model.tables[name][both] = earlier.tables[name][both]
+    return model
