@@ -36,7 +36,7 @@ def results_from(
     confirmed: Iterable[Mapping[str, Any]] = (),
     fresh_baselines_text: str | None = None,
 ) -> Results:
-    """`records` are each run's latest `record` or `run_failed`; `confirmed` are a `confirmed` entry's scores."""
+    """From the data of each run's latest `record` or `run_failed` entry, and of the `confirmed` entry."""
     fresh = {score["run"]: scores_from(score) for score in confirmed}
     runs = [
         RunResult(
