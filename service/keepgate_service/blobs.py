@@ -1,0 +1,70 @@
+"""Files named by their SHA-256. Once a call returns, the file survives a crash and never changes."""
+
+import hashlib
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from keepgate.canonical import sha256_hex
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+class BlobStore:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.scratch = folder / "scratch"
+        self.scratch.mkdir(parents=True, exist_ok=True)
+
+    def path(self, digest: str) -> Path:
+        return self.folder / digest
+
+    def has(self, digest: str) -> bool:
+        return self.path(digest).exists()
+
+    def read(self, digest: str) -> bytes:
+        return self.path(digest).read_bytes()
+
+    @contextmanager
+    def incoming(self) -> Iterator[Path]:
+        """A scratch file to fill and `adopt`. It is removed if that never happens."""
+        descriptor, name = tempfile.mkstemp(dir=self.scratch)
+        os.close(descriptor)
+        try:
+            yield Path(name)
+        finally:
+            Path(name).unlink(missing_ok=True)
+
+    def put(self, content: bytes) -> str:
+        return self.put_all([content])[0]
+
+    def put_all(self, contents: list[bytes]) -> list[str]:
+        digests = [sha256_hex(content) for content in contents]
+        for digest, content in zip(digests, contents, strict=True):
+            if not self.has(digest):
+                with self.incoming() as path:
+                    path.write_bytes(content)
+                    self._move_in(path, digest)
+        _sync(self.folder)
+        return digests
+
+    def adopt(self, path: Path) -> str:
+        """Move in a file that was made under `scratch`."""
+        with path.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+        self._move_in(path, digest)
+        _sync(self.folder)
+        return digest
+
+    def _move_in(self, path: Path, digest: str) -> None:
+        path.chmod(0o400)
+        _sync(path)
+        path.replace(self.path(digest))

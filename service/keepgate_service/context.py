@@ -1,0 +1,92 @@
+"""One process's handle on the lab, and the transactions in which all of the logic runs."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from functools import cached_property
+
+from sqlalchemy import Connection
+from sqlalchemy.exc import OperationalError
+from sqlalchemy.orm import Session
+
+from keepgate.broker import Waker, embedded_url
+from keepgate_service.blobs import BlobStore
+from keepgate_service.database import begin, open_engine
+from keepgate_service.notify import Notifier
+from keepgate_service.settings import Settings
+
+
+class Db(Session):
+    """A transaction. Logic never commits; `Service.write` does."""
+
+    def __init__(self, service: "Service", connection: Connection) -> None:
+        super().__init__(connection, expire_on_commit=False)
+        self.service = service
+        self.now = service.clock()
+        self.committed: list[Callable[[], None]] = []
+
+    def after_commit(self, action: Callable[[], None]) -> None:
+        self.committed.append(action)
+
+    def wake(self, device: str) -> None:
+        self.after_commit(lambda: self.service.waker.wake(device))
+
+    def notify(self, title: str, body: str) -> None:
+        self.after_commit(lambda: self.service.notifier.send(title, body))
+
+
+class Service:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.engine = open_engine(settings)
+        self.blobs = BlobStore(settings.home / "blobs")
+        # Workers name files by digest, so a sealed slice must not be where those names are looked up.
+        self.sealed = BlobStore(settings.home / "sealed")
+        self.notifier = Notifier(settings.notify.split())
+        self.steady_since = self.clock()
+        """Since when this process has been able to take heartbeats without a break."""
+        # Threads queue here in turn, rather than poll SQLite or use up the pool's connections.
+        self._writer = threading.Lock()
+
+    def clock(self) -> datetime:
+        return datetime.now(UTC)
+
+    @cached_property
+    def waker(self) -> Waker:
+        return Waker(self.settings.broker_url or embedded_url(self.settings.home))
+
+    def close(self) -> None:
+        if "waker" in vars(self):
+            self.waker.close()
+        self.notifier.close()
+        self.engine.dispose()
+
+    @contextmanager
+    def connect(self) -> Iterator[Connection]:
+        """A connection outside any transaction, which is all that a single query needs."""
+        try:
+            with self.engine.connect() as connection:
+                yield connection
+        except OperationalError:
+            self.steady_since = self.clock()
+            raise
+
+    @contextmanager
+    def read(self) -> Iterator[Db]:
+        with self.connect() as connection:
+            begin(connection, write=False)
+            with Db(self, connection) as db:
+                yield db
+
+    @contextmanager
+    def write(self) -> Iterator[Db]:
+        with self._writer, self.connect() as connection:
+            begin(connection, write=True)
+            with Db(self, connection) as db:
+                yield db
+                db.flush()
+                connection.commit()
+        for action in db.committed:
+            action()

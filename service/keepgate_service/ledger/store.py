@@ -1,0 +1,53 @@
+"""The one way into the ledger, and the ways to read it."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import BaseModel
+from sqlalchemy import select
+
+from keepgate.ledger import GENESIS, Kind, write_entry
+from keepgate_service.context import Db, Service
+from keepgate_service.models import LedgerEntry
+
+SERVICE = "keepgate"
+"""The actor of what no member did: a lapse, an expiry, a verdict."""
+EXPORT_BATCH = 500
+
+
+class Head(BaseModel):
+    seq: int
+    hash: str
+
+
+def head(db: Db) -> Head:
+    if "head" not in db.info:
+        last = db.execute(select(LedgerEntry.seq, LedgerEntry.hash).order_by(LedgerEntry.seq.desc()).limit(1))
+        seq, digest = last.first() or (0, GENESIS)
+        db.info["head"] = Head(seq=seq, hash=digest)
+    known: Head = db.info["head"]
+    return known
+
+
+def append(db: Db, kind: Kind, actor: str, sheet: str | None, data: dict[str, Any]) -> LedgerEntry:
+    last = head(db)
+    digest, line = write_entry(last.seq + 1, last.hash, db.now, kind, actor, sheet, data)
+    entry = LedgerEntry(seq=last.seq + 1, hash=digest, prev=last.hash, kind=kind, sheet=sheet, line=line)
+    db.add(entry)
+    db.info["head"] = Head(seq=entry.seq, hash=digest)
+    return entry
+
+
+def data_of(line: str) -> dict[str, Any]:
+    data: dict[str, Any] = json.loads(line)["data"]
+    return data
+
+
+def export(service: Service, last: int) -> Iterator[str]:
+    """Entries 1 to `last` as JSON Lines. They never change, so no snapshot is held while a client reads."""
+    for start in range(1, last + 1, EXPORT_BATCH):
+        batch = LedgerEntry.seq.between(start, min(last, start + EXPORT_BATCH - 1))
+        with service.read() as db:
+            lines = db.scalars(select(LedgerEntry.line).where(batch).order_by(LedgerEntry.seq)).all()
+        yield "".join(f"{line}\n" for line in lines)

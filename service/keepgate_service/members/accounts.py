@@ -1,0 +1,65 @@
+"""Who is calling: tokens and roles."""
+
+import secrets
+from dataclasses import dataclass
+from typing import Literal
+
+from sqlalchemy import bindparam, select
+
+from keepgate.canonical import sha256_hex
+from keepgate_service.context import Db, Service
+from keepgate_service.errors import Conflict, Forbidden, Unauthorized
+from keepgate_service.ledger.store import SERVICE
+from keepgate_service.models import Member
+
+Role = Literal["owner", "lab", "worker", "viewer", "reviewer"]
+READERS: tuple[Role, ...] = ("owner", "lab", "viewer")
+
+_BY_TOKEN = select(Member.name, Member.role, Member.added_by, Member.sheet).where(
+    Member.token_hash == bindparam("hash"), Member.revoked_at.is_(None)
+)
+
+
+@dataclass(frozen=True)
+class Caller:
+    name: str
+    role: Role
+    added_by: str
+    sheet: str | None
+
+    def require(self, *roles: Role, sheet: str | None = None) -> None:
+        """Refuse other roles. Where `sheet` is given, the reviewer invited to it is let in too."""
+        if self.role in roles or (sheet is not None and sheet == self.sheet):
+            return
+        if self.sheet:
+            raise Forbidden(f"this invitation is good only for reading and reviewing {self.sheet}")
+        raise Forbidden(f"this needs the role {' or '.join(roles)}, and {self.name} has the role {self.role}")
+
+
+def authenticate(service: Service, token: str | None) -> Caller:
+    if not token:
+        raise Unauthorized(
+            "send a member's token as `Authorization: Bearer TOKEN`; clients read KEEPGATE_TOKEN"
+        )
+    with service.connect() as connection:
+        row = connection.execute(_BY_TOKEN, {"hash": sha256_hex(token.encode())}).first()
+    if row is None:
+        raise Unauthorized("this token is unknown or was revoked; ask the owner for a new one")
+    return Caller(*row)
+
+
+def issue_token(member: Member) -> str:
+    token = f"kg_{secrets.token_urlsafe(32)}"
+    member.token_hash = sha256_hex(token.encode())
+    return token
+
+
+def enrol(db: Db, name: str, role: Role, added_by: str, sheet: str | None = None) -> str:
+    """Make a member and return its token, which is never shown again."""
+    if name == SERVICE or db.scalar(select(Member.id).where(Member.name == name)):
+        raise Conflict(
+            f"the name {name} is taken, and the ledger keeps it for good; choose another", "name_taken"
+        )
+    member = Member(name=name, role=role, added_by=added_by, added_at=db.now, sheet=sheet)
+    db.add(member)
+    return issue_token(member)

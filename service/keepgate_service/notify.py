@@ -1,0 +1,45 @@
+"""Notifications through Apprise. Each endpoint has a thread of its own, so a dead one delays nothing."""
+
+import logging
+import queue
+import threading
+from contextlib import suppress
+
+BACKLOG = 256
+
+log = logging.getLogger(__name__)
+
+Outbox = queue.Queue[tuple[str, str] | None]
+
+
+class Notifier:
+    def __init__(self, urls: list[str]) -> None:
+        self._outboxes = [Outbox(BACKLOG) for _ in urls]
+        for place, (url, outbox) in enumerate(zip(urls, self._outboxes, strict=True), 1):
+            threading.Thread(target=_deliver, args=(place, url, outbox), name="notify", daemon=True).start()
+
+    def send(self, title: str, body: str) -> None:
+        self._post((title, body))
+
+    def close(self) -> None:
+        self._post(None)
+
+    def _post(self, message: tuple[str, str] | None) -> None:
+        for outbox in self._outboxes:
+            # What a dead endpoint misses is still in the inbox.
+            with suppress(queue.Full):
+                outbox.put_nowait(message)
+
+
+def _deliver(place: int, url: str, outbox: Outbox) -> None:
+    import apprise
+
+    # These URLs hold secrets, so the log names them by their place in the list.
+    endpoint = apprise.Apprise()
+    if not endpoint.add(url):
+        log.error("URL %d of KEEPGATE_NOTIFY is not one that Apprise knows", place)
+        return
+    while message := outbox.get():
+        title, body = message
+        if not endpoint.notify(title=title, body=body, body_format=apprise.NotifyFormat.TEXT):
+            log.warning("URL %d of KEEPGATE_NOTIFY did not take a notification", place)

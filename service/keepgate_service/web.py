@@ -1,0 +1,63 @@
+"""What routes ask for in their signatures: the service, the caller, a page."""
+
+from collections.abc import Awaitable, Callable
+from typing import Annotated, Any, Literal
+
+from fastapi import Depends, Path, Query, Request, Response
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from pydantic import BaseModel
+
+from keepgate_service.context import Service
+from keepgate_service.fields import MAX_ID, NAME_PATTERN, Phrase
+from keepgate_service.members.accounts import READERS, Caller, Role, authenticate
+from keepgate_service.paging import MAX_LIMIT, Paging
+
+bearer = HTTPBearer(auto_error=False)
+
+
+# A dependency that does not block is a coroutine, which saves it a trip to the thread pool.
+async def _service(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+async def _paging(
+    limit: Annotated[int, Query(ge=1, le=MAX_LIMIT)] = 100,
+    cursor: Phrase | None = None,
+    order: Literal["newest", "oldest"] | None = None,
+) -> Paging:
+    return Paging(limit=limit, cursor=cursor, order=order)
+
+
+def _caller(
+    request: Request, token: Annotated[HTTPAuthorizationCredentials | None, Depends(bearer)]
+) -> Caller:
+    return authenticate(request.app.state.service, token and token.credentials)
+
+
+Anyone = Annotated[Caller, Depends(_caller)]
+
+
+def _with_role(*roles: Role) -> Callable[[Caller], Awaitable[Caller]]:
+    async def check(caller: Anyone) -> Caller:
+        caller.require(*roles)
+        return caller
+
+    return check
+
+
+Running = Annotated[Service, Depends(_service)]
+Paged = Annotated[Paging, Depends(_paging)]
+Reader = Annotated[Caller, Depends(_with_role(*READERS))]
+Owner = Annotated[Caller, Depends(_with_role("owner"))]
+Lab = Annotated[Caller, Depends(_with_role("lab"))]
+Worker = Annotated[Caller, Depends(_with_role("worker"))]
+NameInPath = Annotated[str, Path(max_length=64, pattern=NAME_PATTERN)]
+NumberInPath = Annotated[int, Path(ge=0, le=MAX_ID)]
+
+BYTES: dict[int | str, dict[str, Any]] = {200: {"content": {"application/octet-stream": {}}}}
+
+
+def answer(model: BaseModel) -> Response:
+    """Skips FastAPI's second validation of a model and its trip to the thread pool, for the busy routes."""
+    return Response(model.model_dump_json(), media_type="application/json")
