@@ -1,6 +1,7 @@
 """Scores a model on a panel."""
 
 from dataclasses import dataclass
+from typing import SupportsInt
 
 import numpy as np
 
@@ -29,7 +30,7 @@ def evaluate(device: Device, model: Model, panel: Corpus) -> Score:
     rows, _ = _score_rows(device, model, packed, panel, detailed=False)
     codes = np.sort(packed["codes"][0, : model.vocabulary], kind="stable")
     cell_counts = np.bincount(codes >> 8, minlength=256)
-    whole = {
+    whole: dict[str, SupportsInt] = {
         "rows": len(rows),
         "cells": np.count_nonzero(cell_counts),
         "codes": 1 + np.count_nonzero(np.diff(codes)),

@@ -47,7 +47,8 @@ def draws(count: int, seed: int, stream: int) -> Array:
 def _mix(z: Array) -> Array:
     z = (z ^ z >> 30) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ z >> 27) * np.uint64(0x94D049BB133111EB)
-    return z ^ z >> 31
+    z ^= z >> 31
+    return z
 
 
 def _shuffle(count: int, seed: int, stream: int) -> Array:
