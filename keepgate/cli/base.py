@@ -1,20 +1,22 @@
 """What every command shares: `--json`, errors as messages, the client, and asking for the passphrase."""
 
+import itertools
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
-from keepgate.cli.terminal import safe_lines
+from keepgate.cli.terminal import Columns, Json, note, safe_lines, tabulate
 from keepgate.errors import KeepgateError
 
 if TYPE_CHECKING:
     from keepgate.client import Client
 
 INTERRUPTED = 130
+DEFAULT_LIMIT = 100
 INPUT_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 OUTPUT_FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -107,3 +109,15 @@ def read_secret(label: str, piped: bool, *, new: bool = False) -> str:
             f"there is no terminal to ask for the {label.lower()}; pipe it in with --passphrase-stdin"
         )
     return str(click.prompt(label, hide_input=True, confirmation_prompt=new, err=True))
+
+
+def listing(items: Iterable[Json], limit: int | None, columns: Columns, empty: str) -> None:
+    """Print a list that the service gives a page at a time."""
+    if wants_json():
+        click.echo(json.dumps({"items": list(itertools.islice(items, limit))}))
+        return
+    limit = limit or DEFAULT_LIMIT
+    shown = list(itertools.islice(items, limit + 1))
+    tabulate(shown[:limit], columns, empty)
+    if len(shown) > limit:
+        note(f"These are the first {limit}; --limit shows more.")

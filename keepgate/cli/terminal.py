@@ -3,10 +3,16 @@
 import contextlib
 import re
 import sys
+import time
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import click
+
+Json = dict[str, Any]
+# Each column's title, and the key or function that gives its value from an item.
+Columns = Mapping[str, str | Callable[[Json], object]]
 
 # Control characters, line separators, marks that reorder what is shown, and halves of a surrogate pair.
 UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -45,9 +51,10 @@ def note(text: str) -> None:
     click.echo(safe(text), err=True)
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[object]], empty: str = "") -> None:
+def tabulate(items: Iterable[Json], columns: Columns, empty: str = "") -> None:
     """Columns that are blank in every row are left out."""
-    body = [[_cell(value) for value in row] for row in rows]
+    header = list(columns)
+    body = [[_cell(get(item) if callable(get) else item[get]) for get in columns.values()] for item in items]
     if not body:
         if empty:
             say(empty)
@@ -91,9 +98,9 @@ def duration(seconds: float) -> str:
     return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
 
 
-def when(time: str | None) -> str | None:
+def when(moment: str | None) -> str | None:
     """An ISO 8601 time from the service, to the minute."""
-    return time and f"{time[:10]} {time[11:16]} UTC"
+    return moment and f"{moment[:10]} {moment[11:16]} UTC"
 
 
 @contextlib.contextmanager
@@ -108,8 +115,6 @@ def progress() -> Iterator[Callable[[str, int, int], None]]:
 
 @contextlib.contextmanager
 def _log() -> Iterator[Callable[[str, int, int], None]]:
-    import time
-
     last = ("", 0, 0.0)
 
     def update(stage: str, done: int, total: int) -> None:
@@ -146,3 +151,8 @@ def _bar() -> Iterator[Callable[[str, int, int], None]]:
             display.update(tasks[stage], completed=done, total=total or None)
 
         yield update
+
+
+def aside() -> contextlib.AbstractContextManager[object]:
+    """Send what is printed to standard error, where prompts go and where it cannot spoil a JSON result."""
+    return contextlib.redirect_stdout(sys.stderr)

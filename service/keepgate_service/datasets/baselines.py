@@ -6,10 +6,8 @@ from typing import Any
 import numpy as np
 
 from .documents import Indices, Split
-from .recipe import FORMAT, START
+from .recipe import BASELINES, FORMAT, START
 
-# A table's place here is how many earlier tokens it looks at.
-BASELINES = ("unigram", "successor", "trigram")
 LIST_LENGTH = 8
 CHUNK_TOKENS = 2**22
 SIEVE_SIZE = 16_777_213

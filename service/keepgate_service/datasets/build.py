@@ -26,8 +26,8 @@ REPORT_BYTES = 2**20
 class Built:
     manifest: dict[str, Any]
     duplicates: int
-    sealed_documents: list[list[int]]
-    """The fingerprints of each sealed slice's documents."""
+    held_out: list[list[int]]
+    """The fingerprints of the documents of the panel, the practice slice and each sealed slice."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ def build_dataset(
         "practice": slices[0] if slices else None,
         "sealed": slices[1:],
     }
-    return Built(manifest, splits.duplicates, [held.fingerprints.tolist() for held in splits.held[2:]])
+    return Built(manifest, splits.duplicates, [held.fingerprints.tolist() for held in splits.held])
 
 
 def _from_text(files: Sequence[Path], recipe: Recipe, progress: Progress) -> Splits:

@@ -1,0 +1,194 @@
+"""A throwaway lab, start to finish."""
+
+import contextlib
+import json
+import os
+import re
+import signal
+import sys
+import sysconfig
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from keepgate.cli import datasets, views
+from keepgate.cli.base import Command, answer, wants_json
+from keepgate.cli.ledger import verify_file
+from keepgate.cli.owner import refusal_to_type, show_for_release, type_release
+from keepgate.cli.runs import follow
+from keepgate.cli.terminal import Json, aside, heading, note, progress, say
+from keepgate.errors import KeepgateError
+
+if TYPE_CHECKING:
+    from keepgate.client import Client
+    from keepgate.local import Child
+
+SHEET = "k16.yaml"
+DATASET = "text"
+PASSPHRASE = "throwaway"
+REVIEW = {
+    "measures": "Next-token hits and cell occupancy on held-out paragraphs, against count tables.",
+    "computable": "Yes: the built-in trainer reports every metric that the bars name.",
+    "reachable": "Yes: each bar is below the panel's row count, and a model with no hits misses it.",
+    "timely": "Yes: it takes seconds, and nothing else waits.",
+}
+
+
+@dataclass(frozen=True)
+class DemoLab:
+    home: Path
+    owner_key: str
+    owner: "Client"
+    lab: "Client"
+    reviewer: "Client"
+    worker: "Child"
+
+
+@click.command(cls=Command, extra="service")
+@click.option(
+    "--device",
+    type=click.Choice(["cuda", "host"]),
+    help="Where to train.  [default: cuda if there is a GPU, else host]",
+)
+def demo(device: str | None) -> None:
+    """Run a throwaway lab from dataset to verified verdict."""
+    # The settings of a real lab must not reach this one: they could name its database.
+    for variable in [name for name in os.environ if name.startswith("KEEPGATE_")]:
+        del os.environ[variable]
+    # Leave through the `with` blocks, which stop the child processes and delete the lab.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda caught, _: sys.exit(128 + caught))
+    with aside() if wants_json() else contextlib.nullcontext():
+        device = _usable_device(device)
+        with _throwaway_lab(device) as lab:
+            _add_dataset(lab)
+            name = _register(lab, device)
+            _release(lab, name)
+            result = _decide(lab, name) | {"verified": _verify(lab)}
+    answer(result, lambda: say("The lab is deleted. `keepgate init` creates one of your own."))
+
+
+def _usable_device(wanted: str | None) -> str:
+    """Fail now, with the remedy, rather than leave a released sheet waiting for a worker that cannot start."""
+    from keepgate_kernels.device import DeviceError, has_gpu, open_device
+
+    device = wanted or ("cuda" if has_gpu() else "host")
+    try:
+        open_device(device)
+    except DeviceError as error:
+        raise KeepgateError(str(error)) from None
+    if device == "host":
+        say("This is a rehearsal: the GPU's kernel source, built for the CPU, gives the same bits.")
+    return device
+
+
+@contextlib.contextmanager
+def _throwaway_lab(device: str) -> Iterator[DemoLab]:
+    from keepgate import local
+    from keepgate.client import Client
+    from keepgate_service import bootstrap
+    from keepgate_service.settings import load_settings
+
+    heading("1. A throwaway lab: a service, a broker and a worker")
+    with contextlib.ExitStack() as stack:
+        home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="keepgate-demo-")))
+        with progress() as update:
+            update("starting", 0, 0)
+            created = bootstrap.init(load_settings(home=home), PASSPHRASE)
+            port = local.free_port()
+            stack.enter_context(local.start_service(home, port, log=home / "service.log"))
+        url = f"http://127.0.0.1:{port}"
+        owner = stack.enter_context(Client(url, created["token"]))
+        pod = owner.add_member("pod-1", "worker", PASSPHRASE)
+        settings = {"KEEPGATE_DEVICES": json.dumps([device]), "KEEPGATE_POD_NAME": "pod-1"}
+        worker = stack.enter_context(
+            local.start_worker(home, url, pod["token"], created["owner_key"], settings, home / "worker.log")
+        )
+        lab, reviewer = (
+            stack.enter_context(Client(url, owner.add_member(name, "lab")["token"]))
+            for name in ("lab-a", "reviewer")
+        )
+        say(f"Serving on {url}, with the members owner, lab-a, reviewer and pod-1.")
+        yield DemoLab(home, created["owner_key"], owner, lab, reviewer, worker)
+
+
+def _add_dataset(lab: DemoLab) -> None:
+    heading("2. lab-a adds a dataset: the sources of Python's standard library, by paragraph")
+    sources = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
+    with progress() as update:
+        added = lab.lab.add_dataset(DATASET, *sources, by="paragraph", progress=update)
+    datasets.describe(added)
+
+
+def _register(lab: DemoLab, device: str) -> str:
+    from keepgate.client import ServiceError
+
+    heading("3. lab-a stages a sheet, and a scripted reviewer finds it FIT")
+    text = (resources.files("keepgate_sheets") / SHEET).read_text(encoding="utf-8")
+    staged = lab.lab.stage(re.sub(r"(?m)^device:.*$", "", text) + f"\ndevice: {device}\n")
+    name: str = staged["name"]
+    views.state(staged)
+    views.state(lab.reviewer.review(name, "FIT", **REVIEW))
+
+    heading("4. Nothing runs on a FIT alone")
+    with progress() as update:
+        update("waiting for the worker to join", 0, 0)
+        while not lab.owner.pods()["items"]:
+            lab.worker.check_alive()
+            time.sleep(0.1)
+    try:
+        lab.lab.release(name, staged["phrase"], PASSPHRASE)
+    except ServiceError as refusal:
+        say(f"lab-a tries to release its own sheet, and is refused: {refusal}")
+    time.sleep(1)
+    runs = list(lab.owner.runs(name))
+    say(f"The worker is up and the sheet is {lab.owner.sheet(name)['state']}. Runs started: {len(runs)}.")
+    return name
+
+
+def _release(lab: DemoLab, name: str) -> None:
+    from keepgate.client import ServiceError
+
+    heading("5. The owner reads the sheet and types the release")
+    sheet = lab.owner.sheet(name)
+    if refusal := refusal_to_type():
+        views.registration(sheet)
+        say()
+        say(f"This throwaway lab's owner is scripted, since {refusal}. It types: {sheet['phrase']}")
+        views.state(lab.owner.release(name, sheet["phrase"], PASSPHRASE))
+        return
+    show_for_release(sheet)
+    note(f"This throwaway lab's passphrase is: {PASSPHRASE}")
+    while True:
+        try:
+            views.state(lab.owner.release(name, *type_release()))
+            return
+        except ServiceError as error:
+            note(f"Refused: {error}")
+
+
+def _decide(lab: DemoLab, name: str) -> Json:
+    heading("6. The worker checks the signature and trains; the service gives the verdict")
+    judgement = follow(lab.owner, name, check=lab.worker.check_alive)["judgement"]
+    views.judgement(judgement)
+    return {
+        "verdict": judgement["verdict"],
+        "arms": judgement["arms"],
+        "rehearsal": judgement["rehearsal"],
+        "records": sum(1 for _ in lab.owner.ledger(sheet=name, kind="record")),
+    }
+
+
+def _verify(lab: DemoLab) -> bool:
+    heading("7. The ledger is exported and verified without the service")
+    export = lab.home / "ledger.jsonl"
+    lab.owner.export_ledger(export)
+    result = verify_file(export, lab.owner_key)
+    say(f"{result['entries']} entries: the chain is whole, the release is signed and the verdict recomputes.")
+    return bool(result["verified"])

@@ -1,0 +1,97 @@
+"""The ledger: reading it, exporting it, and verifying an export."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+from keepgate.cli.base import INPUT_FILE, OUTPUT_FILE, Command, Group, answer, connect, limit_option, listing
+from keepgate.cli.terminal import Columns, Json, fields, progress, say, when
+
+REPORT_LINES = 1000
+
+
+@click.group(cls=Group)
+def ledger() -> None:
+    """Read, export and correct the ledger."""
+
+
+@ledger.command()
+@click.argument("file", type=OUTPUT_FILE)
+def export(file: Path) -> None:
+    """Write the whole ledger to FILE as JSON Lines."""
+    with progress() as update:
+        update("exporting", 0, 0)
+        connect().export_ledger(file)
+    size = file.stat().st_size
+    answer({"file": str(file), "bytes": size}, lambda: say(f"Wrote {file}. Next: keepgate verify {file}"))
+
+
+@ledger.command()
+def head() -> None:
+    """Print the latest entry's hash. Keep it elsewhere, for `verify --head`."""
+    found = connect().ledger_head()
+    answer(found, lambda: say(found["hash"]))
+
+
+@ledger.command("list")
+@click.option("--sheet")
+@click.option("--kind")
+@limit_option
+def list_entries(limit: int | None, **filters: Any) -> None:
+    """List entries."""
+    columns: Columns = {
+        "entry": "seq",
+        "at": lambda entry: when(entry["at"]),
+        "kind": "kind",
+        "by": "actor",
+        "sheet": "sheet",
+        "hash": lambda entry: entry["hash"][:8],
+    }
+    listing(connect().ledger(**filters), limit, columns, "No entries.")
+
+
+@ledger.command()
+@click.argument("entry", type=int)
+@click.argument("text")
+def correct(entry: int, text: str) -> None:
+    """Append a correction to an earlier entry, which stays as it is."""
+    added = connect().correct(entry, text)
+    answer(added, lambda: say(f"Entry {added['seq']} corrects entry {entry}."))
+
+
+def verify_file(file: Path, owner_key: str | None, saved_head: str | None = None) -> Json:
+    from keepgate.verify.ledger import verify_ledger
+
+    size = file.stat().st_size
+    with progress() as update, file.open("rb") as source:
+
+        def lines() -> Iterator[bytes]:
+            done = 0
+            for number, line in enumerate(source, 1):
+                done += len(line)
+                if number % REPORT_LINES == 0:
+                    update("verifying", done, size)
+                yield line
+
+        return verify_ledger(lines(), owner_key, saved_head).model_dump(mode="json") | {"verified": True}
+
+
+@click.command(cls=Command)
+@click.argument("file", type=INPUT_FILE)
+@click.option("--owner-key", help="The owner's public key, as you know it from elsewhere.")
+@click.option("--head", "saved_head", help="An entry's hash saved earlier, to catch a cut tail.")
+def verify(file: Path, owner_key: str | None, saved_head: str | None) -> None:
+    """Check an export's chain, signatures and verdicts. Needs no service."""
+    result = verify_file(file, owner_key, saved_head)
+
+    def show() -> None:
+        say(f"{file} verifies: the chain is whole, each release is signed and each verdict recomputes.")
+        fields(
+            {key.replace("_", " ").capitalize(): value for key, value in result.items() if key != "verified"}
+        )
+        if not owner_key:
+            say("The owner's key was taken from the file itself; --owner-key checks whose ledger it is.")
+
+    answer(result, show)

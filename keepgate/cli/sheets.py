@@ -1,0 +1,200 @@
+"""Writing, staging and reviewing sheets."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from keepgate.cli import views
+from keepgate.cli.base import (
+    INPUT_FILE,
+    OUTPUT_FILE,
+    Command,
+    Group,
+    answer,
+    connect,
+    limit_option,
+    listing,
+    reason_option,
+)
+from keepgate.cli.members import show_token
+from keepgate.cli.terminal import Columns, page, say, tabulate, when
+from keepgate.errors import KeepgateError
+
+
+@click.group(cls=Group)
+def sheet() -> None:
+    """Write, check, stage and read sheets."""
+
+
+@sheet.command()
+@click.argument("file", required=False, type=OUTPUT_FILE)
+@click.option("--name", help="The sheet's name.  [default: from FILE]")
+@click.option("--dataset", default="text", show_default=True)
+@click.option("--device", type=click.Choice(["cuda", "host"]), default="cuda", show_default=True)
+def new(file: Path | None, name: str | None, dataset: str, device: str) -> None:
+    """Write a commented sheet to FILE, or to standard output."""
+    import re
+
+    from keepgate.fitness.report import check_sheet
+    from keepgate.sheet.template import new_sheet
+
+    slug = re.sub(r"[^a-z0-9]+", "-", file.stem.lower()).strip("-") if file else ""
+    text = new_sheet(name or slug or "my-first-sheet", dataset, device)
+    draft, _ = check_sheet(text, "the new sheet")
+    result = {"name": draft.name, "file": file and str(file), "text": text}
+    if not file:
+        answer(result, lambda: page(text))
+        return
+    if file.exists():
+        raise KeepgateError(f"{file} exists already; choose another file")
+    file.write_text(text, encoding="utf-8")
+    answer(result, lambda: say(f"Wrote {file}. Edit it, and then: keepgate sheet stage {file}"))
+
+
+@sheet.command()
+@click.argument("file", type=INPUT_FILE)
+def check(file: Path) -> None:
+    """Check a sheet. Needs no service."""
+    from keepgate.fitness.report import check_sheet
+
+    draft, fitness = check_sheet(file.read_bytes(), str(file))
+
+    def show() -> None:
+        say(f"{file}: {draft.name} is a valid sheet.")
+        for warning in fitness.warnings:
+            say(f"Warning: {warning}")
+
+    result = {"name": draft.name, "warnings": fitness.warnings, "fitness": fitness.model_dump(mode="json")}
+    answer(result, show)
+
+
+@sheet.command()
+@click.argument("file", type=INPUT_FILE)
+@click.argument("results", type=INPUT_FILE)
+def judge(file: Path, results: Path) -> None:
+    """Give the verdict that these results would get. Needs no service."""
+    from keepgate.rules.results_file import judge_files
+
+    judgement = judge_files(file.read_bytes(), results.read_bytes(), str(file), str(results))
+    result = judgement.model_dump(mode="json")
+    answer(result, lambda: views.judgement(result))
+
+
+@sheet.command()
+def schema() -> None:
+    """Print the JSON Schema of a sheet, for editors."""
+    from keepgate.sheet.schema import json_schema
+
+    click.echo(json.dumps(json_schema(), indent=2))
+
+
+@sheet.command()
+@click.argument("file", type=INPUT_FILE)
+@click.option("--reason", help="Amend the sheet of this name, for this reason.")
+def stage(file: Path, reason: str | None) -> None:
+    """Register a sheet for review."""
+    staged = connect().stage(file, reason)
+
+    def show() -> None:
+        views.state(staged)
+        views.fitness(staged["fitness"])
+        views.next_step(staged)
+
+    answer(staged, show)
+
+
+@sheet.command()
+@click.argument("name")
+def show(name: str) -> None:
+    """Show a sheet with its reviews, holds and verdict."""
+    found = connect().sheet(name)
+
+    def whole() -> None:
+        views.registration(found)
+        if found["judgement"]:
+            views.judgement(found["judgement"], final=found["state"] == "decided")
+        views.next_step(found)
+
+    answer(found, whole)
+
+
+@sheet.command("list")
+@click.option("--state")
+@views.history_filters
+@click.option("--tag")
+@limit_option
+def list_sheets(limit: int | None, **filters: Any) -> None:
+    """List sheets, newest first."""
+    columns: Columns = {
+        "sheet": "name",
+        "digest": lambda each: each["digest"][:8],
+        "state": "state",
+        "verdict": "verdict",
+        "device": views.device,
+        "lab": "lab",
+        "dataset": "dataset",
+        "changed": lambda each: when(each["changed_at"]),
+    }
+    listing(connect().sheets(**filters), limit, columns, "No sheets.")
+
+
+@sheet.command()
+@click.argument("name")
+@click.argument("old", type=int, required=False)
+@click.argument("new", type=int, required=False)
+def diff(name: str, old: int | None, new: int | None) -> None:
+    """Show what changed between two revisions; by default, in the latest."""
+    found = connect().diff(name, old, new)
+
+    def show() -> None:
+        say(f"{name}, revision {found['old']} to {found['new']}")
+        tabulate(found["changes"], {"key": "key", "before": "before", "after": "after"}, "Nothing changed.")
+
+    answer(found, show)
+
+
+@sheet.command()
+@click.argument("name")
+@click.option("--reviewer", "--name", help="What to call the reviewer in the ledger.")
+def invite(name: str, reviewer: str | None) -> None:
+    """Make a token that can read this sheet and review it once."""
+    client = connect()
+    show_token(client.invite(name, reviewer), client.url, then=f"keepgate sheet show {name}")
+
+
+@sheet.command()
+@click.argument("name")
+@reason_option
+def withdraw(name: str, reason: str | None) -> None:
+    """Withdraw a sheet that has not run."""
+    withdrawn = connect().withdraw(name, reason)
+    answer(withdrawn, lambda: views.state(withdrawn))
+
+
+@sheet.command()
+@click.argument("name")
+def report(name: str) -> None:
+    """Print a decided sheet as one page of Markdown."""
+    text = connect().report(name)
+    answer({"name": name, "markdown": text}, lambda: page(text))
+
+
+@click.command(cls=Command)
+@click.argument("name")
+@click.option("--verdict", required=True, type=click.Choice(["FIT", "NOT_FIT"]))
+@click.option("--measures", required=True, help="What does it measure?")
+@click.option("--computable", required=True, help="Can it be computed now?")
+@click.option("--reachable", required=True, help="Can the instrument reach the bar?")
+@click.option("--timely", required=True, help="Should it run now?")
+@click.option("--digest", help="The digest that you read; the review is refused if the sheet has changed.")
+def review(name: str, verdict: str, **answers: Any) -> None:
+    """Give a TEST FITNESS review of someone else's sheet."""
+    reviewed = connect().review(name, verdict, **answers)
+
+    def show() -> None:
+        views.state(reviewed)
+        views.next_step(reviewed)
+
+    answer(reviewed, show)

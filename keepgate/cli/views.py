@@ -1,0 +1,129 @@
+"""How sheets and verdicts look in a terminal."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from keepgate.cli.terminal import Columns, Json, fields, heading, page, say, tabulate, when
+
+QUESTIONS = ("measures", "computable", "reachable", "timely")
+HOLD_COLUMNS: Columns = {
+    "hold": "name",
+    "on": "tag",
+    "placed by": "placed_by",
+    "placed": lambda hold: when(hold["placed_at"]),
+    "reason": "reason",
+}
+
+
+def history_filters(command: Callable[..., Any]) -> Callable[..., Any]:
+    """The options by which both sheets and runs can be found."""
+    for option in (
+        click.option("--search", "q", metavar="TEXT", help="Part of the sheet's name or question."),
+        click.option("--setting", metavar="KEY=VALUE", help="A value in the config."),
+        click.option("--dataset"),
+        click.option("--verdict"),
+        click.option("--lab"),
+    ):
+        command = option(command)
+    return command
+
+
+def device(item: Json) -> str:
+    return "host (rehearsal)" if item["rehearsal"] else item.get("device", "cuda")
+
+
+def state(sheet: Json) -> None:
+    say(f"{sheet['name']} (revision {sheet['revision']}, digest {sheet['digest'][:8]}) is {sheet['state']}.")
+
+
+def next_step(sheet: Json) -> None:
+    name = sheet["name"]
+    steps = {
+        "staged": f"another lab runs `keepgate review {name}`; `keepgate sheet invite {name}` makes a "
+        "reviewer's token.",
+        "not_fit": "its lab may amend it with `keepgate sheet stage FILE --reason TEXT`.",
+        "fit": f"the owner runs `keepgate release {name}`. Nothing runs until then.",
+        "released": f"`keepgate watch {name}` follows it.",
+    }
+    if sheet["state"] in steps:
+        say(f"Next: {steps[sheet['state']]}")
+
+
+def fitness(report: Json) -> None:
+    tabulate(report["bars"], {"bar": "bar", "arms": "arms", "rule": "rule", "on this panel": "needs"})
+    for finding in report["findings"]:
+        say(f"Warning: {finding['message']}")
+
+
+def registration(sheet: Json) -> None:
+    """Everything that a reviewer, or an owner about to release, should have read."""
+    from keepgate.fitness.report import FitnessReport
+    from keepgate.markdown import sheet_page
+    from keepgate.sheet.model import load_sheet
+
+    page(sheet_page(load_sheet(json.dumps(sheet["sheet"])), FitnessReport.model_validate(sheet["fitness"])))
+    if len(sheet["revisions"]) > 1:
+        heading("Revisions")
+        columns: Columns = {"revision": "number", "digest": lambda each: each["digest"][:8], "by": "author"}
+        tabulate(sheet["revisions"], {**columns, "reason": "reason"})
+    for review in sheet["reviews"]:
+        invited = f", invited by {review['invited_by']}" if review["invited_by"] else ""
+        heading(
+            f"Review of revision {review['revision']}: {review['verdict']} by {review['reviewer']}{invited}"
+        )
+        fields({f"  {question}": review[question] for question in QUESTIONS})
+    if sheet["holds"]:
+        heading("Active holds")
+        tabulate(sheet["holds"], {"for this sheet": _hold_effect, **HOLD_COLUMNS})
+    release = sheet["release"]
+    say()
+    fields(
+        {
+            "State": sheet["state"],
+            "Lab": sheet["lab"],
+            "Tags": sheet["tags"],
+            "Released": release and f"{when(release['at'])} by {release['by']}",
+            "Expires": when(release["expires"]) if release and not release["used_at"] else None,
+            "Waiting": sheet["waiting"],
+            "Runs": [f"{count} {status}" for status, count in sheet["runs"].items() if count],
+        }
+    )
+
+
+def _hold_effect(hold: Json) -> str:
+    return "waived" if hold["waived"] else "HOLDS IT" if hold["applies"] else "does not apply"
+
+
+def judgement(result: Json, *, final: bool = True) -> None:
+    if result["rules"]:
+        say()
+        tabulate(
+            result["rules"],
+            {
+                "arm": "arm",
+                "seed": "seed",
+                "rule": lambda rule: f"{rule['section']}.{rule['name']}",
+                "value": lambda rule: _number(rule["value"]),
+                "needs": _threshold,
+                "result": lambda rule: {True: "holds", False: "fails", None: "unknown"}[rule["holds"]],
+            },
+        )
+    if not final:
+        return
+    say()
+    arms = [{"arm": name, **arm} for name, arm in result["arms"].items()]
+    tabulate(arms, {"arm": "arm", "verdict": "verdict", "outcome": "outcome", "why": "reason"})
+    heading(f"Verdict: {result['verdict']}{' (rehearsal)' if result['rehearsal'] else ''}")
+    say(result["reason"])
+
+
+def _threshold(rule: Json) -> str:
+    known = rule["comparison"] and rule["threshold"] is not None
+    return f"{rule['comparison']} {_number(rule['threshold'])}" if known else rule["rule"]
+
+
+def _number(value: object) -> object:
+    return f"{value:.6g}" if isinstance(value, float) else value

@@ -1,0 +1,119 @@
+import contextlib
+import re
+import shutil
+import tempfile
+from collections.abc import AsyncIterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import anyio
+from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import StreamingResponse
+from python_multipart.multipart import parse_options_header
+from sqlalchemy import select
+from sqlalchemy.exc import OperationalError
+
+from keepgate.errors import KeepgateError
+from keepgate_service.errors import Invalid
+from keepgate_service.fields import Name
+from keepgate_service.models import Dataset
+from keepgate_service.paging import Page, page
+from keepgate_service.problems import explain
+from keepgate_service.web import Lab, NameInPath, Paged, Reader, Running
+
+from .adding import build, register
+from .catalog import find_dataset, require_unused_name
+from .recipe import BODY, Recipe
+from .schemas import AddedDataset, DatasetView, describe
+
+router = APIRouter(prefix="/v1/datasets", tags=["datasets"])
+
+LINES = "application/x-ndjson"
+FILES = {"type": "array", "items": {"type": "string", "format": "binary"}}
+FORM = {"type": "object", "properties": {"files": FILES, "masks": FILES}, "required": ["files"]}
+# The body is described by hand because it goes straight to disk: FastAPI would hold small files in memory.
+UPLOAD: dict[str, Any] = {
+    "requestBody": {"required": True, "content": {"multipart/form-data": {"schema": FORM}}}
+}
+
+
+class NewDataset(Recipe):
+    name: Name
+
+
+async def _cleanup() -> AsyncIterator[contextlib.AsyncExitStack]:
+    """Unwound once the answer is sent, or the client has gone."""
+    async with contextlib.AsyncExitStack() as stack:
+        yield stack
+
+
+def _boundary(request: Request) -> str:
+    kind, options = parse_options_header(request.headers.get("content-type"))
+    boundary = options.get(b"boundary", b"")
+    if kind != b"multipart/form-data" or not re.fullmatch(rb"[ -~]{1,70}", boundary):
+        raise Invalid("send the files as multipart/form-data, in fields called `files`")
+    return boundary.decode()
+
+
+@router.post(
+    "",
+    status_code=201,
+    response_model=AddedDataset,
+    responses={
+        200: {"description": "Lines of progress, then `dataset` or `problem`", "content": {LINES: {}}}
+    },
+    openapi_extra=UPLOAD,
+)
+async def add_dataset(
+    service: Running,
+    caller: Lab,
+    new: Annotated[NewDataset, Query()],
+    request: Request,
+    cleanup: Annotated[contextlib.AsyncExitStack, Depends(_cleanup)],
+) -> AddedDataset | Response:
+    """Answers when the dataset is built. With `Accept: application/x-ndjson` it streams progress meanwhile."""
+
+    def check_name() -> None:
+        with service.read() as db:
+            require_unused_name(db, new.name)
+
+    await run_in_threadpool(check_name)
+    boundary = _boundary(request)
+    folder = Path(tempfile.mkdtemp(dir=service.blobs.scratch))
+    cleanup.push_async_callback(run_in_threadpool, shutil.rmtree, folder, ignore_errors=True)
+    async with await anyio.open_file(folder / BODY, "wb") as body:
+        async for chunk in request.stream():
+            await body.write(chunk)
+    progress = build(folder, boundary, Recipe(**new.model_dump(exclude={"name"})))
+    cleanup.push_async_callback(progress.aclose)
+
+    async def added() -> AddedDataset:
+        return await run_in_threadpool(register, service, caller.name, new.name, folder)
+
+    async def lines() -> AsyncIterator[bytes]:
+        try:
+            async for line in progress:
+                yield line
+            yield b'{"dataset": %b}\n' % (await added()).model_dump_json().encode()
+        except (KeepgateError, OperationalError, OSError) as error:
+            yield b'{"problem": %b}\n' % explain(error).body
+
+    if LINES in request.headers.get("accept", ""):
+        return StreamingResponse(lines(), media_type=LINES)
+    async for _ in progress:
+        pass
+    return await added()
+
+
+@router.get("")
+def list_datasets(service: Running, _: Reader, paging: Paged) -> Page[DatasetView]:
+    with service.read() as db:
+        rows, cursor = page(db, select(Dataset), Dataset.id, paging)
+        return Page(items=[describe(db, row) for row in rows], next_cursor=cursor)
+
+
+@router.get("/{name}")
+def get_dataset(service: Running, _: Reader, name: NameInPath) -> DatasetView:
+    with service.read() as db:
+        return describe(db, find_dataset(db, name))
