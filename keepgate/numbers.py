@@ -1,0 +1,41 @@
+"""Numbers as people type them, read exactly."""
+
+import re
+from decimal import Decimal
+from fractions import Fraction
+
+from keepgate.errors import KeepgateError
+
+MAX_DIGITS = 30
+UNSIGNED = r"(?:\d+(?:_\d+)*(?:\.(?:\d+(?:_\d+)*)?)?|\.\d+(?:_\d+)*)(?:[eE][+-]?\d+)?"
+_NUMBER = re.compile(rf"[+-]?{UNSIGNED}")
+
+Exact = int | Fraction
+
+
+class NumberTooLong(KeepgateError):
+    pass
+
+
+def read_number(text: str, digits: int = MAX_DIGITS) -> int | Decimal | None:
+    """`14_287`, `7e3` and `010` are whole numbers; None if the text is no number at all."""
+    if not _NUMBER.fullmatch(text):
+        return None
+    # Lengths come first, since `1e999999999` is short to write and endless to expand.
+    if len(text) <= 4 * digits and len(text.lower().partition("e")[2]) <= 5:
+        number = Decimal(text)
+        top, bottom = number.as_integer_ratio()
+        if abs(top) < bottom * 10**digits and 10**digits % bottom == 0:
+            return top if bottom == 1 else number
+    raise NumberTooLong(f"a number may have at most {digits} digits on either side of the point")
+
+
+def shown(number: Exact) -> int | float:
+    """A number for display and for JSON. Nothing is ever decided on it."""
+    if number.denominator == 1 and abs(number) < 2**63:
+        return int(number)
+    return float(max(-(10**300), min(10**300, number)))
+
+
+def spelled(number: int | float) -> str:
+    return f"{number:,}" if isinstance(number, int) else f"{number:,.8g}"

@@ -1,0 +1,1 @@
+"""The rule language, and the verdict that a sheet's rules give its results."""

@@ -1,0 +1,147 @@
+"""`sheet judge`: the verdict that a file of numbers would get."""
+
+import json
+import re
+from collections import Counter
+from typing import Annotated, Any, NoReturn
+
+from pydantic import BeforeValidator, StrictBool, StrictInt, ValidationError
+
+from keepgate.errors import KeepgateError
+from keepgate.rules.explain import Judgement, judge
+from keepgate.rules.reads import BASELINES
+from keepgate.rules.results import Results, RunResult, Scores, metric_value, pack_hits
+from keepgate.sheet.arms import Setup
+from keepgate.sheet.model import Draw, Frozen, Sheet
+from keepgate.sheet.parse import Draft, parse_sheet
+from keepgate.sheet.pin import resolved, sealed
+from keepgate.sheet.problems import brief, nearest, printable
+
+Numbers = dict[str, Any]
+_USUAL_VOCABULARY = 4096
+
+
+class _Run(Frozen):
+    arm: str
+    seed: StrictInt
+    model: str | None = None
+    checkpoints: dict[Annotated[int, BeforeValidator(metric_value)], Numbers] = {}  # noqa: RUF012
+    halted: StrictBool = False
+    fault: str | None = None
+    fresh: Numbers | None = None
+
+
+class _File(Frozen):
+    runs: list[_Run]
+    baselines: dict[str, Numbers] = {}  # noqa: RUF012
+    fresh_baselines: dict[str, Numbers] = {}  # noqa: RUF012
+
+
+def judge_files(
+    sheet_text: str | bytes,
+    results_text: str | bytes,
+    sheet_file: str = "sheet",
+    results_file: str = "results",
+) -> Judgement:
+    draft = parse_sheet(sheet_text, sheet_file)
+    try:
+        results = _results(draft, _read(results_text))
+    except KeepgateError as error:
+        raise KeepgateError(printable(f"{results_file}: {error}")) from None
+    return judge(_with_last_steps(draft, results), results)
+
+
+def _refuse(message: str) -> NoReturn:
+    raise KeepgateError(message)
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(found := dict(pairs)) < len(pairs):
+        repeated = Counter(key for key, _ in pairs).most_common(1)[0][0]
+        _refuse(f"the key `{brief(repeated)}` is given twice in one object; keep one")
+    return found
+
+
+def _read(text: str | bytes) -> _File:
+    try:
+        data = text.encode() if isinstance(text, str) else text
+        return _File.model_validate(json.loads(data, parse_float=metric_value, object_pairs_hook=_unique))
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"])) or "the file"
+        _refuse(f'{where}: {first["msg"]}; results look like {{"baselines": {{…}}, "runs": […]}}')
+    except (ValueError, RecursionError) as error:
+        _refuse(f"this is not valid JSON in UTF-8: {error}")
+
+
+def _results(draft: Draft, file: _File) -> Results:
+    rows: dict[bool, int] = {}
+
+    def scores(numbers: Numbers, where: str, fresh: bool = False) -> Scores:
+        hits = numbers.get("hits")
+        if hits is not None:
+            if not isinstance(hits, str) or not re.fullmatch("[01]*", hits):
+                _refuse(f"{where}: `hits` must be text with a 0 or 1 for each row")
+            if rows.setdefault(fresh, len(hits)) != len(hits):
+                _refuse(f"{where}: `hits` has {len(hits):,} rows here and {rows[fresh]:,} elsewhere")
+        metrics = {}
+        for name, value in numbers.items():
+            try:
+                if name != "hits" and value is not None:
+                    metrics[name] = metric_value(value)
+            except KeepgateError as error:
+                _refuse(f"{where}, {brief(name)}: {error}")
+        return Scores(metrics, None if hits is None else pack_hits(hits))
+
+    for name in (*file.baselines, *file.fresh_baselines):
+        if name not in BASELINES:
+            _refuse(f"there is no baseline `{brief(name)}`; {nearest(name, BASELINES)}")
+    seeds = _seeds(draft, file)
+    runs = {}
+    for run in file.runs:
+        who = f"{brief(run.arm)} on seed {run.seed}"
+        if run.arm not in draft.arms:
+            _refuse(f"the sheet has no arm `{brief(run.arm)}`; {nearest(run.arm, draft.arms)}")
+        if (run.arm, run.seed) in runs:
+            _refuse(f"{who} is listed twice; keep one")
+        checkpoints = {step: scores(found, f"{who}, step {step}") for step, found in run.checkpoints.items()}
+        fresh = None if run.fresh is None else scores(run.fresh, f"{who}, fresh", fresh=True)
+        runs[run.arm, run.seed] = RunResult(
+            run.arm, run.seed, checkpoints, run.model, run.halted, run.fault, fresh
+        )
+    return Results(
+        seeds,
+        list(runs.values()),
+        {name: scores(found, name) for name, found in file.baselines.items()},
+        {name: scores(found, f"{name}, fresh", fresh=True) for name, found in file.fresh_baselines.items()},
+    )
+
+
+def _seeds(draft: Draft, file: _File) -> list[int]:
+    found = {run.seed for run in file.runs}
+    if not isinstance(draft.seeds, Draw):
+        if extra := found.difference(draft.seeds):
+            _refuse(f"the sheet has no seed {min(extra)}; remove its runs, or add it to the sheet")
+        return list(draft.seeds)
+    if len(found) > draft.seeds.draw:
+        _refuse(f"the runs have {len(found)} seeds, but the sheet draws {draft.seeds.draw}")
+    # A drawn seed that no run reports is still owed, under any number that is free.
+    unreported = sorted(set(range(draft.seeds.draw)) - found)
+    return [*found, *unreported][: draft.seeds.draw]
+
+
+def _with_last_steps(draft: Draft, results: Results) -> Sheet:
+    """With no dataset, arms that leave `batches` to its default end where the furthest of them does."""
+    setups = {arm.name: Setup(arm.trainer, arm.config) for arm in map(draft.arm, draft.arms)}
+    open_ended = {name for name, setup in setups.items() if setup.config["batches"] is None}
+    if open_ended:
+        vocabulary = min(_USUAL_VOCABULARY, *(16 ** setup.config["blocks"] for setup in setups.values()))
+        usual = {name: setup.config["batches"] for name, setup in resolved(draft, vocabulary, 2**62).items()}
+        furthest: dict[int, int] = {}
+        for run in results.runs:
+            for step in run.checkpoints.keys() - {0, *draft.checkpoints} if run.arm in open_ended else ():
+                furthest[usual[run.arm]] = max(step, furthest.get(usual[run.arm], 0))
+        for name in open_ended:
+            last_step = furthest.get(usual[name], usual[name])
+            setups[name] = Setup(setups[name].trainer, {**setups[name].config, "batches": last_step})
+    return sealed(draft, setups, "")

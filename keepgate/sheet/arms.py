@@ -1,0 +1,110 @@
+"""Each arm's trainer and whole config, from the shared settings and its own."""
+
+import json
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel
+
+from keepgate.canonical import canonical_json
+from keepgate.sheet.document import Command
+from keepgate.sheet.limits import MAX_SETTINGS_SIZE
+from keepgate.sheet.problems import nearest
+from keepgate.sheet.source import Item, Source
+from keepgate.sheet.typed import typed, untyped, validated
+from keepgate_kernels.settings import MAX_BATCHES
+from keepgate_kernels.trainers import TRAINERS
+
+COMMAND_FORM = "{command: NAME, digest: SHA256, metrics: [NAME, …]}"
+
+
+class Setup(NamedTuple):
+    trainer: str
+    config: dict[str, Any]
+
+
+def known_trainer(source: Source, item: Item) -> str | None:
+    name = item.value if isinstance(item.value, str) else ""
+    if name in TRAINERS:
+        return name
+    suggestion = f"{nearest(name, TRAINERS)} (a sheet's own command is written {COMMAND_FORM})"
+    source.complain(item, "this is not a built-in trainer", suggestion)
+    return None
+
+
+def read_arms(source: Source, trainer: str | Command) -> dict[str, Setup]:
+    """The arms whose trainer is known. One whose settings were refused has an empty config."""
+    shared, arms = source.at("config"), source.at("arms").entries
+    if shared.size * len(arms) > MAX_SETTINGS_SIZE:
+        source.complain(shared, "this is too large to give to so many arms", "use fewer settings or arms")
+        return {}
+    for arm in arms.values():
+        if not (arm.blank or isinstance(arm.value, dict)):
+            source.complain(arm, "expected a mapping of settings", "write {} for an arm with no overrides")
+    if isinstance(trainer, Command):
+        configs = {name: _command_config(source, _merged(shared, arm)) for name, arm in arms.items()}
+        return {name: Setup(trainer.command, config) for name, config in configs.items()}
+
+    chosen = {
+        name: known_trainer(source, own) if (own := arm.child("trainer")) else trainer
+        for name, arm in arms.items()
+    }
+    taken = {key for name in set(chosen.values()) if name for key in TRAINERS[name].config.model_fields}
+    setups = {}
+    for name, arm_trainer in chosen.items():
+        if arm_trainer:
+            schema = TRAINERS[arm_trainer].config
+            # In a sheet with two trainers, a shared setting goes to the arms whose trainer has it.
+            others = taken - schema.model_fields.keys()
+            mine = {key: item for key, item in shared.entries.items() if key not in others}
+            own_settings = {key: item for key, item in arms[name].entries.items() if key != "trainer"}
+            item = _merged(Item(mine, 0, ()), Item(own_settings, arms[name].line, arms[name].path))
+            config, _ = validated(source, item, schema, typed(source, item, schema))
+            setups[name] = Setup(arm_trainer, plain(config) if config else {})
+    return setups
+
+
+def plain(config: BaseModel) -> dict[str, Any]:
+    """A config as it is stored: lists for tuples, and one spelling for each decimal."""
+    settings: dict[str, Any] = json.loads(canonical_json(config.model_dump()))
+    return settings
+
+
+def factored(trainer: str, setups: Mapping[str, Setup]) -> dict[str, Any]:
+    """A sheet's `config` and `arms`, in a form that does not depend on where each setting was written."""
+    first, *others = (setup.config for setup in setups.values())
+    # Compared as text, because Python takes true for 1.
+    texts = {key: canonical_json(value) for key, value in first.items()}
+    shared = {
+        key: first[key]
+        for key in sorted(first)
+        if all(key in other and canonical_json(other[key]) == texts[key] for other in others)
+    }
+    arms = {}
+    for name, setup in sorted(setups.items()):
+        own = {key: value for key, value in sorted(setup.config.items()) if key not in shared}
+        arms[name] = own if setup.trainer == trainer else {"trainer": setup.trainer, **own}
+    return {"config": shared, "arms": arms}
+
+
+def _merged(shared: Item, own: Item) -> Item:
+    entries = dict(shared.entries)
+    for key, item in own.entries.items():
+        both_map = key in entries and entries[key].entries and isinstance(item.value, dict)
+        entries[key] = _merged(entries[key], item) if both_map else item
+    return Item(entries, own.line, own.path)
+
+
+def _command_config(source: Source, item: Item) -> dict[str, Any]:
+    config: dict[str, Any] = untyped(source, item)
+    if "trainer" in config:
+        source.complain(item.entries["trainer"], "every arm runs the sheet's command", "rename this setting")
+    batches = config.get("batches")
+    if type(batches) is not int or not 0 <= batches <= MAX_BATCHES:
+        source.complain(
+            item.child("batches") or source.at("config", "batches"),
+            "a command's sheet must give its last step as a whole number",
+            "add `batches: N` to `config`",
+        )
+        return {}
+    return config

@@ -1,0 +1,106 @@
+"""The keys of a sheet as a lab writes it. The descriptions are what an editor shows."""
+
+import re
+from decimal import Decimal
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field
+
+from keepgate.rules.syntax import NAME
+from keepgate.sheet.limits import MAX_CHECKPOINTS, MAX_NAME, MAX_RUNS, MAX_SEED, MAX_TEXT
+from keepgate.sheet.model import Frozen, Verdict
+from keepgate.sheet.problems import brief
+
+ARM_NAME = r"\w[\w.-]*"
+
+
+def _matching(pattern: str, what: str, suggestion: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"`{brief(text).replace('; ', ' ')}` is not {what}; {suggestion}")
+        return text
+
+    return AfterValidator(check)
+
+
+Short = Annotated[str, Field(min_length=1, max_length=MAX_NAME)]
+Text = Annotated[str, Field(min_length=1, max_length=MAX_TEXT)]
+Slug = Annotated[
+    Short, _matching(r"[A-Za-z0-9][A-Za-z0-9_.-]*", "a slug", "use a to z, digits, `-`, `_` and `.`")
+]
+MetricName = Annotated[Short, _matching(NAME, "a name that a rule can read", "use letters, digits and `_`")]
+Digest = Annotated[
+    str,
+    _matching("(sha256:)?[0-9a-fA-F]{64}", "a SHA-256 digest", "copy the 64 hex digits that the worker logs"),
+    AfterValidator(lambda digest: digest.removeprefix("sha256:").lower()),
+]
+Amount = Annotated[Decimal, Field(ge=0, le=10**9)]
+Rules = dict[str, str]
+
+
+class Command(Frozen):
+    command: Slug = Field(description="The name under which a worker's operator registered it.")
+    digest: Digest = Field(description="The command's digest; no other build will run this sheet.")
+    metrics: tuple[MetricName, ...] = Field(min_length=1, max_length=256, description="What it reports.")
+
+
+class SeedDraw(Frozen):
+    draw: int = Field(ge=1, le=MAX_RUNS, description="How many seeds to draw at release.")
+
+
+class LimitedBar(Frozen):
+    rule: str
+    arms: tuple[str, ...] | None = Field(None, min_length=1, description="The arms that it applies to.")
+
+
+class LabelledOutcome(Frozen):
+    label: Short
+    when: str
+
+
+class Estimate(Frozen):
+    gpu_minutes: Amount
+    usd: Amount
+
+
+class Consequences(Frozen):
+    keep: Text = Field(description="What follows from a KEEP.")
+    negative: Text = Field(description="What follows from a negative.")
+
+
+class Prerequisite(Frozen):
+    sheet: Slug
+    verdict: Verdict
+
+
+class Document(Frozen):
+    """A Keepgate sheet: what will run, and what would count as success."""
+
+    format: Literal[1] = Field(description="The version of the sheet format.")
+    name: Slug = Field(description="The sheet's name.")
+    question: Text = Field(description="What the run is for.")
+    trainer: Command | str = Field(description="A built-in trainer, or a command that workers registered.")
+    dataset: Short = Field(description="A dataset's name.")
+    device: Literal["cuda", "host"] = Field("cuda", description="`host` makes the sheet a rehearsal.")
+    config: dict[str, Any] = Field({}, description="Settings that the arms share.")
+    arms: dict[str, Any] = Field(min_length=1, description="Each arm's overrides of `config`.")
+    seeds: Annotated[tuple[Annotated[int, Field(ge=0, le=MAX_SEED)], ...], Field(min_length=1)] | SeedDraw = (
+        Field(description="A list of seeds, or {draw: N} to have them drawn at release.")
+    )
+    controls: tuple[str, ...] = Field(min_length=1, description="Baselines or arms to compare with.")
+    checkpoints: tuple[Annotated[int, Field(ge=0)], ...] = Field(
+        (), max_length=MAX_CHECKPOINTS, description="Steps to score besides 0 and the last."
+    )
+    noise: str = Field(description="A rule that gives the noise band.")
+    let: Rules = Field({}, description="Named values for other rules.")
+    checks: Rules = Field({}, description="Rules that hold if the instrument works.")
+    power: Rules = Field({}, description="Rules that hold if the test could decide.")
+    stops: Rules = Field({}, description="Rules that end a run at a checkpoint.")
+    bars: dict[str, str | LimitedBar] = Field(min_length=1, description="Rules that must hold on every seed.")
+    fresh: Rules = Field({}, description="Rules that must hold on a sealed slice.")
+    outcomes: tuple[LabelledOutcome, ...] = Field((), description="Labels; the first that holds is recorded.")
+    cost: Estimate = Field(description="An estimate, never a reason to cancel a run.")
+    decides: Consequences = Field(description="What follows from each result.")
+    tags: tuple[Slug, ...] = Field((), max_length=64, description="What the owner's holds apply to.")
+    parent: Slug | None = Field(None, description="The sheet that this one follows from.")
+    after: Prerequisite | None = Field(None, description="A verdict that must be on record before release.")

@@ -1,0 +1,184 @@
+"""A sheet's file as a tree of untyped text with line numbers. The schema, not YAML, says what a scalar is."""
+
+import json
+import re
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
+
+import yaml
+
+from keepgate.sheet.limits import MAX_NESTING, MAX_PROBLEMS, MAX_SHEET_BYTES
+from keepgate.sheet.problems import Problem, SheetError, brief
+
+Path = tuple[str | int, ...]
+
+QUOTE_IT = "put quotes round text that has `: `, ` #` or, inside {…} or […], a comma"
+# JSON writers escape an emoji as two surrogates, which YAML does not allow.
+_ESCAPE = re.compile(r"\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}", re.IGNORECASE)
+
+
+@dataclass(slots=True)
+class Item:
+    value: "str | list[Item] | dict[str, Item]"
+    line: int
+    path: Path
+    quoted: bool = False
+
+    @property
+    def blank(self) -> bool:
+        return not self.quoted and self.value in ("", "~", "null", "Null", "NULL")
+
+    def child(self, key: str | int) -> "Item | None":
+        if isinstance(self.value, dict):
+            return self.value.get(str(key))
+        if isinstance(self.value, list) and isinstance(key, int) and key < len(self.value):
+            return self.value[key]
+        return None
+
+    def at(self, *path: str | int) -> "Item":
+        """The item at a path below this one; if the file lacks it, a blank on the nearest line."""
+        item = self
+        for key in path:
+            item = item.child(key) or Item("", item.line, (*item.path, key))
+        return item
+
+    @property
+    def text(self) -> str:
+        """A scalar with one spelling of each letter and one space between words."""
+        return (
+            " ".join(unicodedata.normalize("NFC", self.value).split()) if isinstance(self.value, str) else ""
+        )
+
+    @property
+    def elements(self) -> "list[Item]":
+        return self.value if isinstance(self.value, list) else []
+
+    @property
+    def entries(self) -> "dict[str, Item]":
+        return self.value if isinstance(self.value, dict) else {}
+
+    @property
+    def size(self) -> int:
+        if isinstance(self.value, str):
+            return 16 + len(self.value)
+        if isinstance(self.value, list):
+            return 16 + sum(item.size for item in self.value)
+        return 16 + sum(len(key) + item.size for key, item in self.value.items())
+
+
+@dataclass
+class Source:
+    file: str
+    root: Item = field(default_factory=lambda: Item({}, 1, ()))
+    problems: dict[Problem, None] = field(default_factory=dict)
+
+    def at(self, *path: str | int) -> Item:
+        return self.root.at(*path)
+
+    def complain(self, item: Item, message: str, suggestion: str) -> None:
+        key = "".join(f"[{part}]" if isinstance(part, int) else f".{brief(part)}" for part in item.path)
+        problem = Problem(file=self.file, line=item.line, key=key[1:], message=message, suggestion=suggestion)
+        self.problems[problem] = None
+        if len(self.problems) >= MAX_PROBLEMS:
+            self.raise_problems()
+
+    def give_up(self, line: int, message: str, suggestion: str) -> NoReturn:
+        self.complain(Item("", line, ()), message, suggestion)
+        raise SheetError(self.problems)
+
+    def raise_problems(self) -> None:
+        if self.problems:
+            raise SheetError(self.problems)
+
+
+def read_source(data: str | bytes, file: str) -> Source:
+    source = Source(file)
+    if isinstance(data, str):
+        data = data[: MAX_SHEET_BYTES + 1].encode(errors="surrogatepass")
+    if len(data) > MAX_SHEET_BYTES:
+        source.give_up(1, f"the sheet is larger than {MAX_SHEET_BYTES // 1024} KiB", "split it into several")
+    try:
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        source.give_up(data.count(b"\n", 0, error.start) + 1, "this is not UTF-8 text", "save it as UTF-8")
+    if text.lstrip().startswith("{"):
+        text = _ESCAPE.sub(
+            lambda found: found[0] if len(found[0]) == 2 else json.loads(f'"{found[0]}"'), text
+        )
+    try:
+        documents = list(_documents(source, yaml.parse(text, yaml.CBaseLoader)))
+    except yaml.MarkedYAMLError as error:
+        _give_up_on(source, text, error)
+    except yaml.reader.ReaderError as error:
+        line = text.encode().count(b"\n", 0, error.position) + 1
+        source.give_up(line, "there is a control character here", "remove it")
+    if len(documents) > 1:
+        source.give_up(documents[1].line, "a second document starts here", "keep one sheet in a file")
+    if not documents or not documents[0].entries:
+        source.give_up(1, "a sheet is a mapping of keys to values", "`keepgate sheet new` writes one to edit")
+    source.root = documents[0]
+    return source
+
+
+def _give_up_on(source: Source, text: str, error: yaml.MarkedYAMLError) -> NoReturn:
+    number = error.problem_mark.line if error.problem_mark else 0
+    line = "".join(text.splitlines()[number : number + 1])
+    began = f" {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
+    suggestion = "indent with spaces, not tabs" if "\t" in line else f"check the indentation, and {QUOTE_IT}"
+    source.give_up(number + 1, f"this is not valid YAML: {error.problem}{began}", suggestion)
+
+
+def _documents(source: Source, events: Iterator[Any]) -> Iterator[Item]:
+    for event in events:
+        if isinstance(event, yaml.NodeEvent) and not (item := _item(source, event, events, ())).blank:
+            yield item
+
+
+def _item(source: Source, event: Any, events: Iterator[Any], path: Path) -> Item:
+    item = Item("", event.start_mark.line + 1, path)
+    if isinstance(event, yaml.AliasEvent):
+        source.give_up(item.line, "YAML aliases are not allowed", "put shared settings in `config` or `let`")
+    if len(path) > MAX_NESTING:
+        source.give_up(item.line, f"this is nested more than {MAX_NESTING} deep", "flatten it")
+    if event.tag:
+        source.complain(
+            item, "YAML tags are not allowed", "remove the tag, or quote text that starts with `!`"
+        )
+    if isinstance(event, yaml.ScalarEvent):
+        item.value, item.quoted = event.value, bool(event.style)
+    elif isinstance(event, yaml.SequenceStartEvent):
+        item.value = _sequence(source, events, path)
+    else:
+        item.value = _mapping(source, events, path)
+    return item
+
+
+def _sequence(source: Source, events: Iterator[Any], path: Path) -> list[Item]:
+    items: list[Item] = []
+    end = -2
+    while not isinstance(event := next(events), yaml.SequenceEndEvent):
+        items.append(item := _item(source, event, events, (*path, len(items))))
+        if event.start_mark.index == end + 1 and not item.quoted and re.fullmatch(r"0\d\d", str(item.value)):
+            source.complain(item, "a comma splits this number in two", "write 4096 or 4_096, not 4,096")
+        end = event.end_mark.index
+    return items
+
+
+def _mapping(source: Source, events: Iterator[Any], path: Path) -> dict[str, Item]:
+    entries: dict[str, Item] = {}
+    while not isinstance(event := next(events), yaml.MappingEndEvent):
+        if isinstance(event, yaml.CollectionStartEvent):
+            source.give_up(event.start_mark.line + 1, "a key must be plain text", QUOTE_IT)
+        written = _item(source, event, events, path)
+        key = unicodedata.normalize("NFC", str(written.value))
+        item = _item(source, next(events), events, (*path, key))
+        item.line = written.line
+        if key in entries:
+            source.complain(
+                item, f"duplicate key, first given on line {entries[key].line}", "keep one of them"
+            )
+        else:
+            entries[key] = item
+    return entries
