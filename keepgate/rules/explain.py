@@ -4,12 +4,10 @@ from keepgate.numbers import shown
 from keepgate.rules.evaluate import Unknown
 from keepgate.rules.reads import Names
 from keepgate.rules.results import Results
-from keepgate.rules.syntax import COMPARISONS, PAIRED, Node
+from keepgate.rules.syntax import COMPARISONS, MIRRORED, PAIRED, Node
 from keepgate.rules.trial import Ruling, Trial
 from keepgate.rules.verdict import Decision, decide_trial, panel_steps
 from keepgate.sheet.model import Frozen, Section, Sheet
-
-MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 
 
 class RuleResult(Frozen):

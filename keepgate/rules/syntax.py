@@ -13,7 +13,8 @@ from keepgate.sheet.problems import brief, nearest
 
 MAX_DEPTH = 100
 
-COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
+MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
+COMPARISONS = tuple(MIRRORED)
 LOGIC = ("and", "or", "not")
 PAIRED = ("wins", "losses")
 OVER_SEEDS = ("spread", "mean")

@@ -1,0 +1,242 @@
+"""Proving what rules can and cannot come to, over every result that the ranges allow.
+
+A value is a linear form over metrics, so `top1 - top1` is exactly 0. What is not linear becomes a
+symbol of its own, with bounds. Every answer of "cannot" is a proof; "can" means only that none was found.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import NamedTuple
+
+from keepgate.fitness.ranges import NESTED, ROWS, Range, Ranges
+from keepgate.numbers import Exact
+from keepgate.rules.evaluate import OPERATIONS, ceil_sqrt
+from keepgate.rules.reads import BASELINES, Read
+from keepgate.rules.syntax import COMPARISONS, OVER_SEEDS, PAIRED, Node
+
+Symbol = Read | str
+"""A metric, or the text of a value that is not linear in the metrics."""
+
+_MOST_CASES = 48
+_MOST_SYMBOLS = 64
+
+
+@dataclass(frozen=True, slots=True)
+class Form:
+    constant: Exact = 0
+    terms: Mapping[Symbol, Exact] = field(default_factory=dict)
+
+    def plus(self, other: "Form", times: Exact = 1) -> "Form":
+        terms = dict(self.terms)
+        for symbol, weight in other.terms.items():
+            terms[symbol] = terms.get(symbol, 0) + times * weight
+        return Form(self.constant + times * other.constant, {key: w for key, w in terms.items() if w})
+
+    def times(self, factor: Exact) -> "Form":
+        return Form().plus(self, factor)
+
+
+class Possible(NamedTuple):
+    """A rule that can be neither true nor false is always unknown."""
+
+    true: bool
+    false: bool
+
+
+class Unbounded(Exception):
+    """Nothing can be said of the value."""
+
+
+class Undefined(Exception):
+    """The value is unknown whatever the results."""
+
+
+class Bounds:
+    """One seed of one arm. `assumed` narrows metrics on every seed, and `case` on this seed alone."""
+
+    def __init__(
+        self,
+        ranges: Ranges,
+        assumed: Mapping[Read, Form] | None = None,
+        case: Mapping[Read, Range] | None = None,
+    ) -> None:
+        self.ranges = ranges
+        self.assumed = assumed or {}
+        self.case = case or {}
+        self.names = ranges.sheet.names
+        self.cut: tuple[Read, int] | None = None
+        """Where to split a metric's range so that a comparison that was left open comes nearer to settled."""
+        self._opaque: dict[str, Range] = {}
+        self._forms: dict[Node, Form | type[Exception]] = {}
+        self._possible: dict[Node, Possible] = {}
+        self._any_seed = Bounds(ranges, assumed) if case else self
+
+    def possible(self, node: Node) -> Possible:
+        node = self.names.resolved(node)
+        if node not in self._possible:
+            self._possible[node] = self._compare(node) if node.op in COMPARISONS else self._logic(node)
+        return self._possible[node]
+
+    def form(self, node: Node) -> Form:
+        node = self.names.resolved(node)
+        if node not in self._forms:
+            try:
+                self._forms[node] = self._form(node)
+            except (Unbounded, Undefined) as reason:
+                self._forms[node] = type(reason)
+        form = self._forms[node]
+        if isinstance(form, Form):
+            return form
+        raise form
+
+    def metric(self, read: Read) -> Form:
+        sheet = self.ranges.sheet
+        if read.owner == self.ranges.arm:
+            if read.op in PAIRED:
+                return Form()
+            read = read._replace(owner="")
+        if not sheet.is_command and read.metric == "rows":
+            read = ROWS
+        if not sheet.is_command and read.metric == "export_gap":
+            float_top1, top1 = (self.metric(read._replace(metric=name)) for name in ("float_top1", "top1"))
+            return float_top1.plus(top1, -1)
+        if read in self.assumed:
+            return self.assumed[read]
+        low, high = self._range(read)
+        return Form(low) if low == high else Form(0, {read: 1})
+
+    def span(self, form: Form) -> Range:
+        return Range(self._least(form), -self._least(form.times(-1)))
+
+    def _range(self, symbol: Symbol) -> Range:
+        if isinstance(symbol, str):
+            return self._opaque[symbol]
+        return self.case.get(symbol) or self.ranges.of(symbol)
+
+    def _least(self, form: Form) -> Exact:
+        """The better of two lower bounds: each symbol alone, and 0 ≤ top1 ≤ top8 ≤ admitted ≤ rows."""
+        nested: dict[str, dict[str, Exact]] = defaultdict(dict)
+        rest = {}
+        for symbol, weight in form.terms.items():
+            is_nested = isinstance(symbol, Read) and symbol.metric in NESTED and self.ranges.is_whole(symbol)
+            if isinstance(symbol, Read) and is_nested:
+                nested[symbol.owner][symbol.metric] = weight
+            else:
+                rest[symbol] = weight
+        least = self._least_apart(form)
+        if not nested or self.ranges.sheet.is_command:
+            return least
+        # The extremes are where the last few counts are all the rows, and those before them are none.
+        per_row = sum(
+            min(sum(weights.get(name, 0) for name in NESTED[first:]) for first in range(len(NESTED) + 1))
+            for weights in nested.values()
+        )
+        return max(least, self._least_apart(Form(form.constant, rest).plus(self.metric(ROWS), per_row)))
+
+    def _least_apart(self, form: Form) -> Exact:
+        return form.constant + sum(
+            weight * self._range(key)[weight < 0] for key, weight in form.terms.items()
+        )
+
+    def _logic(self, node: Node) -> Possible:
+        true, false = zip(*map(self.possible, node.args), strict=True)
+        if node.op == "not":
+            return Possible(false[0], true[0])
+        return Possible(all(true), any(false)) if node.op == "and" else Possible(any(true), all(false))
+
+    def _compare(self, node: Node) -> Possible:
+        try:
+            gap = self.form(node.args[0]).plus(self.form(node.args[1]), -1)
+        except Unbounded:
+            return Possible(True, True)
+        except Undefined:
+            return Possible(False, False)
+        low, high = self.span(gap)
+        samples = [low, high, 0] if low < 0 < high else [low, high]
+        results = {OPERATIONS[node.op](sample, 0) for sample in samples}
+        if len(results) > 1 and len(gap.terms) == 1 and not self.cut:
+            ((symbol, weight),) = gap.terms.items()
+            if isinstance(symbol, Read) and self.ranges.is_whole(symbol):
+                root = math.floor(Fraction(-gap.constant, weight))
+                self.cut = (symbol, min(root, math.floor(self._range(symbol).high) - 1))
+        return Possible(True in results, False in results)
+
+    def _form(self, node: Node) -> Form:
+        if node.op == "number":
+            return Form(node.value)
+        if not node.args:
+            return self.metric(Read(node.op, node.owner, node.name))
+        if node.op in OVER_SEEDS:
+            return self._over_seeds(node)
+        forms = [self.form(arg) for arg in node.args]
+        left, right = forms[0], forms[-1]
+        if node.op in ("+", "-"):
+            total = left.plus(right, 1 if node.op == "+" else -1)
+            return total if len(total.terms) <= _MOST_SYMBOLS else self._symbol(node, self.span(total))
+        if node.op == "negate":
+            return left.times(-1)
+        if node.op == "*" and not (left.terms and right.terms):
+            return left.times(right.constant) if left.terms else right.times(left.constant)
+        if node.op == "/" and not right.terms:
+            if not right.constant:
+                raise Undefined
+            return left.times(1 / Fraction(right.constant))
+        return self._symbol(node, _image(node.op, [self.span(form) for form in forms]))
+
+    def _over_seeds(self, node: Node) -> Form:
+        form = self._any_seed.form(node.args[0])
+        is_fixed = all(
+            isinstance(key, Read) and (key == ROWS or key.owner in BASELINES) for key in form.terms
+        )
+        if self.ranges.sheet.seed_count == 1 or (is_fixed and not self.ranges.sheet.is_command):
+            return self.form(node.args[0]) if node.op == "mean" else Form()
+        low, high = self._any_seed.span(form)
+        return self._symbol(node, Range(low, high) if node.op == "mean" else Range(0, high - low))
+
+    def _symbol(self, node: Node, span: Range) -> Form:
+        if span.low == span.high:
+            return Form(span.low)
+        self._opaque[node.text] = span
+        return Form(0, {node.text: 1})
+
+
+def _image(op: str, spans: Sequence[Range]) -> Range:
+    """Bounds on an operation that is not linear."""
+    (low, high), other = spans[0], spans[-1]
+    if op == "/" and other.low <= 0 <= other.high:
+        raise Unbounded
+    if op in ("*", "/"):
+        corners = [OPERATIONS[op](left, right) for left in (low, high) for right in other]
+        return Range(min(corners), max(corners))
+    if op == "abs":
+        return Range(max(0, low, -high), max(-low, high))
+    if op == "ceil_sqrt":
+        if high < 0:
+            raise Undefined
+        return Range(ceil_sqrt(low), ceil_sqrt(high))
+    lows, highs = zip(*spans, strict=True)
+    return Range(OPERATIONS[op](*lows), OPERATIONS[op](*highs))
+
+
+def can_be(
+    wanted: bool, rules: Iterable[Node], ranges: Ranges, assumed: Mapping[Read, Form] | None = None
+) -> bool:
+    """Whether the rules can all hold (or, for False, whether one can fail). False only with a proof."""
+    together = list(rules)
+    cases: list[Mapping[Read, Range]] = [{}]
+    for _ in range(_MOST_CASES):
+        bounds = Bounds(ranges, assumed, cases.pop())
+        found = [bounds.possible(rule) for rule in together]
+        true, false = all(one.true for one in found), any(one.false for one in found)
+        if true if wanted else false:
+            if not (true and false and bounds.cut):
+                return True
+            read, point = bounds.cut
+            low, high = bounds.case.get(read) or ranges.of(read)
+            cases += [{**bounds.case, read: part} for part in (Range(low, point), Range(point + 1, high))]
+        if not cases:
+            return False
+    return True

@@ -1,0 +1,151 @@
+"""A sheet, and a decided sheet's report, each as one page of Markdown. Users' text stays text."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+from keepgate.fitness.report import FitnessReport
+from keepgate.numbers import spelled
+from keepgate.rules.explain import Judgement, RuleResult
+from keepgate.rules.verdict import BASIS_WORDS
+from keepgate.sheet.diff import written
+from keepgate.sheet.model import SECTIONS, Draw, Sheet
+from keepgate.sheet.problems import listed, printable
+
+REHEARSAL = "> **Rehearsal.** This sheet runs on the host, not on a GPU. Its verdict is not a result."
+
+# An underscore inside a word is no emphasis. `://`, `www.` and `@` would make links.
+_MARKUP = re.compile(r"[\\`*\[\]<>&|~#$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+=]", re.IGNORECASE)
+_SEEDS_SHOWN = 4
+_HOLDS = {True: "holds", False: "**false**", None: "**unknown**"}
+
+
+def sheet_page(sheet: Sheet, fitness: FitnessReport | None = None) -> str:
+    """All that the owner is asked to sign. Nothing is left out, however many arms or rules there are."""
+    blocks = [f"# {_text(sheet.name)}", *_question(sheet), *_plan(sheet), *_rules(sheet, fitness)]
+    blocks += [
+        "## Decides",
+        _bullets({"KEEP": _text(sheet.decides.keep), "negative": _text(sheet.decides.negative)}),
+    ]
+    if fitness:
+        findings = "\n".join(f"- Warning: {_text(str(finding))}" for finding in fitness.findings)
+        blocks += ["## Fitness", findings or "No warnings."]
+    return "\n\n".join(blocks) + "\n"
+
+
+def report_page(sheet: Sheet, judgement: Judgement, provenance: Mapping[str, str] | None = None) -> str:
+    mark = " (rehearsal)" if judgement.rehearsal else ""
+    verdict = {"Verdict": _text(judgement.reason), "Rests on": BASIS_WORDS[judgement.basis]}
+    if follows := {"KEEP": sheet.decides.keep, "negative": sheet.decides.negative}.get(judgement.verdict):
+        verdict["Would follow" if judgement.rehearsal else "Follows"] = _text(follows)
+    arms = [
+        [_text(name), arm.verdict, _text(arm.outcome or ""), _text(arm.reason)]
+        for name, arm in judgement.arms.items()
+    ]
+    blocks = [f"# {_text(sheet.name)}: {judgement.verdict}{mark}", *_question(sheet), _bullets(verdict)]
+    blocks += [_table(["Arm", "Verdict", "Outcome", "Why"], arms), "## Results", *_results(judgement.rules)]
+    blocks += [*_plan(sheet), *_rules(sheet, None)]
+    if provenance:
+        blocks += ["## Record", _bullets({_text(label): _text(text) for label, text in provenance.items()})]
+    return "\n\n".join(blocks) + "\n"
+
+
+def _text(text: str) -> str:
+    return _MARKUP.sub(r"\\\g<0>", printable(" ".join(text.split())))
+
+
+def _code(text: str) -> str:
+    text = printable(text)
+    return _text(text) if "`" in text or "|" in text or not text else f"`{text}`"
+
+
+def _bullets(facts: Mapping[str, str]) -> str:
+    return "\n".join(f"- **{label}:** {fact}" for label, fact in facts.items())
+
+
+def _table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in (heads, ["---"] * len(heads), *rows))
+
+
+def _settings(config: Mapping[str, object]) -> str:
+    return ", ".join(_code(f"{key}: {written(value)}") for key, value in config.items())
+
+
+def _question(sheet: Sheet) -> list[str]:
+    return [*([REHEARSAL] if sheet.rehearsal else []), f"**Question:** {_text(sheet.question)}"]
+
+
+def _plan(sheet: Sheet) -> list[str]:
+    seeds = sheet.seeds
+    code = ", ".join(
+        f"{_text(trainer)} (code {_code(digest[:12])})" for trainer, digest in sheet.code.items()
+    )
+    facts = {
+        "Digest": _code(sheet.digest),
+        "Trainer": f"{code} on {sheet.device}",
+        "Declared metrics": _text(", ".join(sheet.metrics or ())),
+        "Dataset": f"{_text(sheet.dataset)} ({_code(sheet.dataset_digest[:12])})",
+        "Seeds": f"{seeds.draw}, drawn at release" if isinstance(seeds, Draw) else ", ".join(map(str, seeds)),
+        "Runs": f"{sheet.run_count:,}",
+        "Controls": _text(", ".join(sheet.controls)),
+        "Checkpoints": ", ".join(map(str, sheet.checkpoints)),
+        "Estimate": _text(f"{sheet.cost.gpu_minutes} GPU minutes, {sheet.cost.usd} USD"),
+        "Tags": _text(", ".join(sheet.tags)),
+        "Parent": _text(sheet.parent or ""),
+        "After": _text(f"{sheet.after.sheet} is {sheet.after.verdict}") if sheet.after else "",
+        "Shared settings": _settings(sheet.config),
+    }
+    arms = [
+        [_text(name), "control" if sheet.arm(name).control else "judged", _settings(own)]
+        for name, own in sheet.arms.items()
+    ]
+    given = {label: fact for label, fact in facts.items() if fact}
+    return ["## What runs", _bullets(given), _table(["Arm", "Role", "Its own settings"], arms)]
+
+
+def _rules(sheet: Sheet, fitness: FitnessReport | None) -> list[str]:
+    needs = defaultdict(list)
+    for bar in fitness.bars if fitness else ():
+        if bar.needs:
+            whose = "" if bar.arms == sheet.bars[bar.bar].arms else _text(f"{listed(bar.arms, 6)}: ")
+            needs[bar.bar].append(whose + _code(bar.needs))
+    judged = tuple(sheet.judged_arms)
+    bars = [
+        [_text(name), _code(bar.rule), "all" if bar.arms == judged else _text(", ".join(bar.arms))]
+        + (["; ".join(needs[name])] if needs else [])
+        for name, bar in sheet.bars.items()
+    ]
+    others = [("noise", "", sheet.noise)]
+    for section in ("let", *SECTIONS):
+        if section != "bars":
+            others += [(section, name, rule) for name, rule in getattr(sheet, section).items()]
+    others += [("outcomes", outcome.label, outcome.when) for outcome in sheet.outcomes]
+    return [
+        "## What counts as success",
+        _table(["Bar", "Rule", "Arms", *(["On this panel"] if needs else [])], bars),
+        _table(["Key", "Name", "Rule"], ([key, _text(name), _code(rule)] for key, name, rule in others)),
+    ]
+
+
+def _results(rules: Sequence[RuleResult]) -> list[str]:
+    by_rule = defaultdict(list)
+    for rule in rules:
+        by_rule[rule.arm, rule.section, rule.name].append(rule)
+    rows, notes = [], []
+    for (arm, section, name), seeds in by_rule.items():
+        shown = [(str(rule.seed), rule) for rule in seeds]
+        if len(seeds) > _SEEDS_SHOWN:
+            worst = min(seeds, key=lambda rule: ((False, None, True).index(rule.holds), rule.margin or 0))
+            held = sum(rule.holds is True for rule in seeds)
+            shown = [(f"{worst.seed} (holds on {held} of {len(seeds)})", worst)]
+            notes = [f"With more than {_SEEDS_SHOWN} seeds, each rule is shown on its worst."]
+        for seed, rule in shown:
+            value, threshold, margin = (
+                "" if number is None else spelled(number)
+                for number in (rule.value, rule.threshold, rule.margin)
+            )
+            wanted = _code(f"{rule.comparison} {threshold}") if threshold else ""
+            rows.append(
+                [_text(arm), _text(f"{section}.{name}"), seed, value, wanted, margin, _HOLDS[rule.holds]]
+            )
+    return [_table(["Arm", "Rule", "Seed", "Value", "Threshold", "Margin", "Result"], rows), *notes]

@@ -1,0 +1,78 @@
+"""What changed between two revisions, in the sheet's own keys."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from keepgate.sheet.model import Frozen, Sheet
+from keepgate.sheet.problems import printable
+
+
+class Change(Frozen):
+    key: str
+    before: str | None
+    after: str | None
+
+    def __str__(self) -> str:
+        if self.before is None:
+            return printable(f"+ {self.key}: {self.after}")
+        if self.after is None:
+            return printable(f"- {self.key}: {self.before}")
+        return printable(f"~ {self.key}: {self.before} → {self.after}")
+
+
+def diff_sheets(old: Sheet, new: Sheet) -> list[Change]:
+    before, after = _outline(old), _outline(new)
+    changes = []
+    for key in Sheet.model_fields:
+        if key == "config":
+            changes += _setting_changes(old, new)
+        elif key != "arms":
+            changes += _changes(key, before[key], after[key])
+    return changes
+
+
+def written(value: Any) -> str:
+    """A value much as a sheet would have it."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key}: {written(inner)}" for key, inner in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(written, value)) + "]"
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def _outline(sheet: Sheet) -> dict[str, Any]:
+    outline: dict[str, Any] = json.loads(sheet.canonical)
+    judged = sheet.judged_arms
+    for name, bar in outline["bars"].items():
+        outline["bars"][name] = bar["rule"] if bar["arms"] == judged else written(bar)
+    return outline
+
+
+def _changes(key: str, before: Any, after: Any) -> Iterator[Change]:
+    if isinstance(before, dict) and isinstance(after, dict):
+        for name in sorted(before.keys() | after.keys()):
+            yield from _changes(f"{key}.{name}", before.get(name, ...), after.get(name, ...))
+        return
+    texts = [None if value is ... else written(value) for value in (before, after)]
+    if texts[0] == texts[1] and json.dumps(before) != json.dumps(after):
+        texts = [json.dumps(value, ensure_ascii=False) for value in (before, after)]
+    if texts[0] != texts[1]:
+        yield Change(key=key, before=texts[0], after=texts[1])
+
+
+def _setting_changes(old: Sheet, new: Sheet) -> Iterator[Change]:
+    """Each arm's whole settings are compared, so a setting that only moved into `config` is no change."""
+    kept = [name for name in new.arms if name in old.arms]
+    arms_by_change = defaultdict(list)
+    for name in kept:
+        for change in _changes("", {**old.config, **old.arms[name]}, {**new.config, **new.arms[name]}):
+            arms_by_change[change].append(name)
+    for change, arms in arms_by_change.items():
+        for owner in ["config"] if len(arms) == len(kept) else [f"arms.{name}" for name in arms]:
+            yield change.model_copy(update={"key": owner + change.key})
+    if not kept:
+        yield from _changes("config", old.config, new.config)
+    for name in sorted(old.arms.keys() ^ new.arms.keys()):
+        yield from _changes(f"arms.{name}", old.arms.get(name, ...), new.arms.get(name, ...))
