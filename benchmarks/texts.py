@@ -1,0 +1,24 @@
+"""A text's training split and panel, made as `keepgate dataset add` makes them."""
+
+import tempfile
+from functools import cache
+from pathlib import Path
+
+import safetensors.numpy
+
+from keepgate_kernels.rows import Corpus
+from keepgate_service.datasets.build import Recipe, build_dataset
+
+
+@cache
+def splits(text: Path, vocabulary: int = 4096) -> tuple[Corpus, Corpus]:
+    """A document is a paragraph."""
+    with tempfile.TemporaryDirectory() as folder:
+        manifest = build_dataset([text], Path(folder), Recipe(by="paragraph", vocabulary=vocabulary)).manifest
+        training, panel = (
+            Corpus(
+                **safetensors.numpy.load_file(Path(folder, manifest[split]["file"])), vocabulary=vocabulary
+            )
+            for split in ("training", "panel")
+        )
+    return training, panel

@@ -1,0 +1,101 @@
+"""The PTX audit and the builds, with no GPU."""
+
+import hashlib
+
+import pytest
+
+from keepgate_kernels import build
+from keepgate_kernels.audit import AuditError, audit_integer
+from keepgate_kernels.device import DeviceError, has_gpu, open_device
+from keepgate_kernels.source import Source
+from keepgate_kernels.trainers import PACKAGE
+from tests.support.servers import missing
+
+INTEGER_SOURCES = [path for path in sorted(PACKAGE.rglob("*.cu")) if path.parent.name != "hinge"]
+# Compute capability, and the shared memory that a block may have.
+CARDS = {"RTX 4090": (89, 99 * 1024), "H100": (90, 227 * 1024), "RTX 5090": (120, 99 * 1024)}
+PLANTED = """
+#include "portable.cuh"
+struct Arguments {{
+  i32* cells;
+}};
+{before}
+INLINE void planted_block(const Arguments& arguments, Chunk&, int, int) {{
+  i32* x = arguments.cells;
+  {body}
+}}
+KERNEL(planted, Arguments, Chunk)
+"""
+FAULTS = {
+    "float": ("", "x[0] = x[1] * 0.3f;", "floating-point"),
+    "double": ("", "x[0] = x[1] * 0.3;", "floating-point"),
+    "half": ("", 'asm("add.f16x2 %0, %1, %1;" : "=r"(x[0]) : "r"(x[1]));', "f16x2"),
+    "approximate": ("", 'asm("ex2.approx.f16x2 %0, %1;" : "=r"(x[0]) : "r"(x[1]));', "f16x2"),
+    "division": ("", "x[0] = x[1] / x[2];", "div"),
+    "remainder": ("", "x[0] = x[1] % x[2];", "rem"),
+    "dot product": ("", 'asm("dp4a.s32.s32 %0, %1, %1, %1;" : "=r"(x[0]) : "r"(x[1]));', "dp4a"),
+    "behind a label": ("", 'asm("{ here: div.s32 %0, %1, 7; }" : "=r"(x[0]) : "r"(x[1]));', "div"),
+    "tensor core": (
+        "",
+        'asm("mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%0,%1}, {%2}, {%2}, {%2,%2};"'
+        ': "=r"(x[0]), "=r"(x[1]) : "r"(x[2]));',
+        "mma",
+    ),
+    "second entry": ("__global__ void other() {}", "", "entry point"),
+    "outside call": ("", 'printf("%d", x[0]);', "outside"),
+}
+
+
+@pytest.fixture(autouse=True, scope="module")
+def nvrtc():
+    try:
+        build.nvrtc_version()
+    except DeviceError:
+        missing("NVRTC")
+
+
+def planted(folder, before, body):
+    path = folder / "planted.cu"
+    path.write_text(PLANTED.format(before=before, body=body))
+    return Source(path)
+
+
+@pytest.mark.parametrize("card", CARDS)
+@pytest.mark.parametrize("path", INTEGER_SOURCES, ids=lambda path: path.stem)
+def test_every_kernel_passes_and_fits(path, card):
+    capability, shared_limit = CARDS[card]
+    assert 0 < build.shared_bytes(build.ptx(Source(path), capability)) <= shared_limit
+
+
+@pytest.mark.parametrize("capability", [90, 120])
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_planted_fault_is_rejected(tmp_path, monkeypatch, fault, capability):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    before, body, reason = FAULTS[fault]
+    with pytest.raises(AuditError, match=reason):
+        build.ptx(planted(tmp_path, before, body), capability)
+
+
+def test_a_cached_build_is_audited_again(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    source = planted(tmp_path, "", "x[0] = x[1] * x[2];")
+    clean = build.ptx(source, 90)
+    (cached,) = tmp_path.glob("keepgate/*.ptx")
+    cached.write_text(clean.replace("mul.lo.s32", "div.s32"))
+    with pytest.raises(AuditError, match="div"):
+        build.ptx(source, 90)
+    with pytest.raises(AuditError, match="entry point"):
+        audit_integer(clean, "train")
+
+
+def test_what_is_loaded_is_what_was_audited(cuda):
+    source = Source(PACKAGE / "evaluate.cu")
+    cuda.parallel_blocks(source)
+    ptx = build.ptx(source, int(cuda.describe()["capability"].replace(".", "")))
+    assert cuda.audited["evaluate"] == hashlib.sha256(ptx.encode()).hexdigest()
+
+
+@pytest.mark.skipif(has_gpu(), reason="needs a machine with no GPU")
+def test_cuda_never_falls_back_to_the_host():
+    with pytest.raises(DeviceError, match=r"extra|driver"):
+        open_device("cuda")
