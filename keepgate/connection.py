@@ -39,7 +39,7 @@ class Connection:
         token = (token or os.environ.get("KEEPGATE_TOKEN", "")).strip()
         if not token:
             raise KeepgateError(
-                "no token: set KEEPGATE_TOKEN to the one that `keepgate init` or `keepgate member add` gave you"
+                "no token: set KEEPGATE_TOKEN to the one from `keepgate init` or `keepgate member add`"
             )
         if not (token.isascii() and token.isprintable()):
             raise KeepgateError("KEEPGATE_TOKEN holds characters that no token has; copy it again")

@@ -75,7 +75,7 @@ def demo(device: str | None) -> None:
 
 
 def _usable_device(wanted: str | None) -> str:
-    """Fail now, with the remedy, rather than leave a released sheet waiting for a worker that cannot start."""
+    """Fail now, with the remedy, rather than leave a released sheet waiting for a worker."""
     from keepgate_kernels.device import DeviceError, has_gpu, open_device
 
     device = wanted or ("cuda" if has_gpu() else "host")

@@ -5,7 +5,7 @@ from array import array
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
-from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
+from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 
 from .documents import Indices, Split, Texts
 from .recipe import END, START
@@ -17,7 +17,7 @@ MARKERS = ["<|start|>", "<|end|>"]
 WORD = r"'(?:[stmd]|re|ve|ll)| ?[\p{L}\p{M}]{1,32}| ?\p{N}{1,32}| ?[^\s\p{L}\p{N}]{1,32}|\s{1,32}(?!\S)|\s"
 # The trainer needs about a hundred bytes for each byte of different words, and more text hardly changes
 # the merges.
-SAMPLE_BYTES = 6 * 2**20
+SAMPLE_BYTES = 4 * 2**20
 PIECE_BYTES = 2**15
 BATCH_BYTES, BATCH_PIECES = 2**20, 2**13
 
@@ -65,6 +65,13 @@ def encode(tokenizer: Tokenizer, documents: Iterable[bytearray], advance: Callab
                 size = 0
     flush()
     return Split(np.frombuffer(tokens, np.uint16), np.frombuffer(is_target, bool))
+
+
+def to_bytes(tokenizer: Tokenizer) -> bytes:
+    """Documents are composed (NFC) as they are read; a prompt needs the stored tokenizer to do it."""
+    stored = _tokenizer(tokenizer.model)
+    stored.normalizer = normalizers.NFC()
+    return str(stored.to_str()).encode()
 
 
 def _tokenizer(model: models.Model) -> Tokenizer:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import starmap, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -102,7 +103,7 @@ def _from_text(files: Sequence[Path], recipe: Recipe, progress: Progress) -> Spl
     corpus = bpe.encode(tokenizer, texts.read(distinct), advance)
     return Splits(
         tokenizer.get_vocab_size(),
-        tokenizer.to_str().encode(),
+        bpe.to_bytes(tokenizer),
         len(texts.fingerprints) - len(distinct),
         *hold_out(corpus, fingerprints, heads, recipe.rows),
     )
@@ -125,7 +126,7 @@ def _from_tokens(files: Sequence[Path], masks: Sequence[Path], rows: int) -> Spl
             f"{len(files)} token files are too many: they are training, the panel, the practice slice "
             "and up to three sealed slices, in that order"
         )
-    given, sizes = zip(*map(read_token_file, files, masks or [None] * len(files)), strict=True)
+    given, sizes = zip(*starmap(read_token_file, zip_longest(files, masks)), strict=True)
     if len(set(sizes)) > 1:
         each = ", ".join(f"{path.name} has {size}" for path, size in zip(files, sizes, strict=True))
         raise DatasetError(f"the token files must share one vocabulary, but {each}")

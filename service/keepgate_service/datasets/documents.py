@@ -11,7 +11,7 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
-from .recipe import START
+from .recipe import FORMAT, START
 
 Indices = NDArray[np.int64]
 Flags = NDArray[np.bool_]
@@ -87,5 +87,6 @@ class Split:
         return type(self)(np.concatenate(tokens), np.concatenate(targets))
 
     def to_bytes(self) -> bytes:
-        arrays = {"tokens": self.tokens, "is_target": self.is_target.view(np.uint8)}
-        return safetensors.numpy.save(arrays, metadata={"format": "1"})
+        return safetensors.numpy.save(
+            {"tokens": self.tokens, "is_target": self.is_target.view(np.uint8)}, {"format": str(FORMAT)}
+        )

@@ -72,7 +72,7 @@ async def add_dataset(
     request: Request,
     cleanup: Annotated[contextlib.AsyncExitStack, Depends(_cleanup)],
 ) -> AddedDataset | Response:
-    """Answers when the dataset is built. With `Accept: application/x-ndjson` it streams progress meanwhile."""
+    """Answers once the dataset is built, or with `Accept: application/x-ndjson` streams its progress."""
 
     def check_name() -> None:
         with service.read() as db:
@@ -97,7 +97,7 @@ async def add_dataset(
                 yield line
             yield b'{"dataset": %b}\n' % (await added()).model_dump_json().encode()
         except (KeepgateError, OperationalError, OSError) as error:
-            yield b'{"problem": %b}\n' % explain(error).body
+            yield b'{"problem": %b}\n' % bytes(explain(error).body)
 
     if LINES in request.headers.get("accept", ""):
         return StreamingResponse(lines(), media_type=LINES)

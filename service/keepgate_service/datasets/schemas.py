@@ -1,4 +1,4 @@
-"""What readers are told about a dataset. Of a sealed slice that is its digest, size and state, and no more."""
+"""What readers are told about a dataset. Of a sealed slice that is only its digest, size and state."""
 
 import json
 from datetime import datetime

@@ -6,6 +6,7 @@ The first run is a target, so plain text needs no SWITCH.
 
 import itertools
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal
@@ -33,8 +34,8 @@ class Message(BaseModel):
     @property
     def text(self) -> str:
         if isinstance(self.content, list):
-            return "".join(part.text for part in self.content)
-        return self.content or ""
+            return _tidy("".join(part.text for part in self.content))
+        return _tidy(self.content or "")
 
 
 class Record(BaseModel):
@@ -54,8 +55,12 @@ def read_documents(path: Path, by: str) -> Iterator[bytes]:
         yield from _plain((line.encode() for _, line in lines), by)
 
 
+def _tidy(text: str) -> str:
+    """Without what varies with the editor: trailing blanks, and how accents are composed."""
+    return unicodedata.normalize("NFC", text.rstrip())
+
+
 def _lines(path: Path) -> Iterator[tuple[int, str]]:
-    """Numbered lines, without the line ends and trailing blanks that vary with the editor."""
     try:
         with path.open(encoding="utf-8-sig") as file:
             for number, line in enumerate(file, 1):
@@ -64,7 +69,7 @@ def _lines(path: Path) -> Iterator[tuple[int, str]]:
                         f"{path.name} line {number} holds a NUL byte, so it is binary or UTF-16; "
                         "save it as UTF-8 text"
                     )
-                yield number, line.rstrip()
+                yield number, _tidy(line)
     except UnicodeDecodeError as error:
         raise DatasetError(
             f"{path.name} is not UTF-8 text (it has the byte {error.object[error.start]:#04x} out of place); "
@@ -105,8 +110,8 @@ def _record(line: str, where: str) -> bytes:
     if record.messages is not None:
         return _chat(record.messages)
     if record.text is None:
-        raise DatasetError(f'{where} has neither "text" nor "messages"; rename the key that holds the text')
-    return record.text.encode() if record.text.strip() else b""
+        raise DatasetError(f'{where} has neither "text" nor "messages"; give it one, or drop the line')
+    return _tidy(record.text).encode()
 
 
 def _chat(messages: list[Message]) -> bytes:

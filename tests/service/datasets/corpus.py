@@ -1,0 +1,77 @@
+"""Small corpora, and reading back what was built from them."""
+
+import json
+import random
+import struct
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+from tokenizers import Tokenizer
+
+from keepgate_service.datasets.build import Built, build_dataset
+from keepgate_service.datasets.recipe import Recipe
+
+WORDS = "the a gate keeper opens shuts every old quiet door and then waits for nothing more".split()  # noqa: SIM905
+
+
+def lines(count, seed=0):
+    chance = random.Random(seed)
+    return [f"{' '.join(chance.choices(WORDS, k=chance.randint(4, 12)))} {seed}-{n}" for n in range(count)]
+
+
+def token_file(documents, vocabulary=50):
+    tokens = np.array([token for document in documents for token in document], "<u2")
+    return struct.pack("<4sIQI", b"UORT", 1, len(tokens), vocabulary).ljust(64, b"\0") + tokens.tobytes()
+
+
+def token_documents(count, seed=0, vocabulary=50):
+    chance = random.Random(seed)
+    return [(0, *chance.choices(range(2, vocabulary), k=chance.randint(5, 12)), 1) for _ in range(count)]
+
+
+@dataclass
+class Made:
+    built: Built
+    folder: Path
+
+    @property
+    def manifest(self):
+        return self.built.manifest
+
+    @property
+    def held(self):
+        return [
+            split for split in (self.manifest["panel"], self.manifest["practice"]) if split
+        ] + self.manifest["sealed"]
+
+    @property
+    def tokenizer(self):
+        return Tokenizer.from_file(str(self.folder / self.manifest["tokenizer"]))
+
+    def arrays(self, split):
+        arrays = safetensors.numpy.load_file(self.folder / split["file"])
+        return arrays["tokens"], arrays["is_target"]
+
+    def documents(self, split):
+        tokens, _ = self.arrays(split)
+        return [tuple(each.tolist()) for each in np.split(tokens, np.flatnonzero(tokens == 0)[1:])]
+
+    def texts(self, split):
+        return self.tokenizer.decode_batch([[t for t in each if t > 1] for each in self.documents(split)])
+
+    def baselines(self, split):
+        return json.loads((self.folder / split["baselines"]).read_text())
+
+
+def make(folder, files, masks=(), **recipe):
+    """`files` maps names to text or bytes; `masks` are bytes."""
+    paths = []
+    for name, content in [*files.items(), *((f"{n}.mask", mask) for n, mask in enumerate(masks))]:
+        paths.append(folder / name)
+        paths[-1].write_bytes(content.encode() if isinstance(content, str) else content)
+    recipe = Recipe(**{"vocabulary": 300, "rows": 200} | recipe)
+    return Made(
+        build_dataset(paths[: len(files)], folder / "out", recipe, paths[len(files) :]), folder / "out"
+    )

@@ -1,0 +1,132 @@
+import hashlib
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from keepgate_service.datasets import bpe
+from keepgate_service.datasets.recipe import DatasetError
+from tests.service.datasets.corpus import lines, make
+
+LINES = lines(2000)
+KJV = Path(__file__).parents[4] / "shared/data/kjv.txt"
+
+
+@pytest.fixture(scope="module")
+def made(tmp_path_factory):
+    return make(tmp_path_factory.mktemp("made"), {"a.txt": "\n".join(LINES + LINES[:7])})
+
+
+def test_each_document_is_in_exactly_one_split(made):
+    training = made.texts(made.manifest["training"])
+    held = [made.texts(split) for split in made.held]
+    whole = training + [text for texts in held for text in texts[:-1]]
+    left = set(LINES) - set(whole)
+    assert len(whole) + len(left) == len(LINES)
+    # The last document of a held-out split is cut at the last row, and the rest of it goes unused.
+    assert len(left) == len(held)
+    assert all(any(line.startswith(texts[-1]) for line in left) for texts in held)
+    assert training == [line for line in LINES if line in set(training)]
+    assert made.built.duplicates == 7
+
+
+def test_the_panel_and_four_slices_have_exactly_the_rows_asked_for(made):
+    assert [int(made.arrays(split)[1].sum()) for split in made.held] == [200] * 5
+    assert [split["rows"] for split in made.held] == [200] * 5
+
+
+def test_all_but_the_start_markers_are_targets(made):
+    tokens, is_target = made.arrays(made.manifest["training"])
+    assert (tokens.dtype, is_target.dtype) == (np.uint16, np.uint8)
+    assert np.array_equal(is_target, tokens != 0)
+    assert all(each.index(1) == len(each) - 1 for each in made.documents(made.manifest["training"]))
+    assert tokens.max() < made.manifest["vocabulary"] == 300
+
+
+def test_files_are_named_by_their_digests(made):
+    for path in made.folder.iterdir():
+        assert hashlib.sha256(path.read_bytes()).hexdigest() == path.name
+        assert path.name in json.dumps(made.manifest)
+
+
+def test_the_manifest_depends_on_the_documents_alone(made, tmp_path):
+    records = "\n".join(json.dumps({"text": line}) for line in LINES[900:])
+    again = make(tmp_path, {"b.txt": "\r\n".join(LINES[:900]), "empty.txt": "", "c.jsonl": records})
+    assert again.manifest == made.manifest
+
+
+def test_the_tokenizer_learns_nothing_from_held_out_text(tmp_path):
+    # Each line repeats a letter of its own, which is then the commonest pair of bytes in the corpus.
+    letters = [chr(0x400 + n) for n in range(200)]
+    made = make(tmp_path, {"a.txt": "\n".join(letter * 30 for letter in letters)}, vocabulary=4096, rows=100)
+    held = {text[0] for split in made.held for text in made.texts(split)} & set(letters)
+    merged = {letter for letter in letters if len(made.tokenizer.encode(letter).ids) == 1}
+    assert len(held) >= 5
+    assert len(merged) > 100
+    assert not held & merged
+
+
+def test_text_that_spells_a_marker_stays_text(tmp_path):
+    spelled = [f"{n} {bpe.MARKERS[0]}x{bpe.MARKERS[1]}" for n in range(300)]
+    made = make(tmp_path, {"a.txt": "\n".join(spelled)})
+    assert set(made.texts(made.manifest["training"])) <= set(spelled)
+    assert min(made.tokenizer.encode("".join(bpe.MARKERS)).ids) > 1
+
+
+def test_a_prompt_encodes_as_a_document_did(made):
+    training = made.manifest["training"]
+    assert made.tokenizer.encode(made.texts(training)[0]).ids == list(made.documents(training)[0][1:-1])
+    assert made.tokenizer.encode("cafe\u0301").ids == made.tokenizer.encode("café").ids
+
+
+def test_long_documents_without_spaces_come_back_whole(tmp_path):
+    texts = [f"{n}" + "語😀x" * 9000 + " end" * 9000 for n in range(4)]
+    made = make(tmp_path, {f"{n}.txt": text for n, text in enumerate(texts)}, by="file")
+    training = made.texts(made.manifest["training"])
+    assert len(training) >= 2
+    assert set(training) < set(texts)
+
+
+def test_only_the_assistants_tokens_are_targets(tmp_path):
+    chats = [
+        {
+            "messages": [
+                {"role": "user", "content": f"ASK {line.upper()}"},
+                {"role": "assistant", "content": line},
+            ]
+        }
+        for line in LINES[:400]
+    ]
+    made = make(tmp_path, {"chat.jsonl": "\n".join(map(json.dumps, chats))})
+    tokens, is_target = made.arrays(made.manifest["training"])
+    targets = tokens[is_target == 1]
+    replies = [
+        made.tokenizer.decode(each[:-1].tolist())
+        for each in np.split(targets, np.flatnonzero(targets == 1)[:-1] + 1)
+    ]
+    assert len(replies) == made.manifest["training"]["documents"]
+    assert set(replies) < set(LINES)
+    assert made.manifest["panel"]["rows"] == 200
+
+
+@pytest.mark.parametrize("count", [2, 3, 7, 30])
+def test_a_small_corpus_gets_smaller_and_fewer_splits(tmp_path, count):
+    made = make(tmp_path, {"a.txt": "\n".join(LINES[:count])}, rows=14287)
+    assert all(split["rows"] > 0 for split in made.held)
+    assert made.manifest["training"]["documents"] >= count // 2
+    assert sum(split["documents"] for split in [made.manifest["training"], *made.held]) == count
+
+
+@pytest.mark.parametrize("text", ["", "same\nsame\n"])
+def test_fewer_than_two_documents_are_refused(tmp_path, text):
+    with pytest.raises(DatasetError, match="two or more different documents"):
+        make(tmp_path, {"a.txt": text})
+
+
+@pytest.mark.skipif(not KJV.exists(), reason="needs ../shared/data/kjv.txt")
+def test_a_real_text_fills_every_split_at_full_size(tmp_path):
+    made = make(tmp_path, {"kjv.txt": KJV.read_bytes()}, by="paragraph", vocabulary=4096, rows=14287)
+    assert [split["rows"] for split in made.held] == [14287] * 5
+    scores = made.baselines(made.manifest["panel"])
+    assert 800 < scores["unigram"]["top1"] < scores["successor"]["top1"] < scores["trigram"]["top1"]
