@@ -1,0 +1,27 @@
+# Start a worker with: keepgate worker --command counts=examples/count_trainer.py
+format: 1
+name: count-trainer
+question: Does a table counted on 100,000 sampled rows beat the unigram, row for row?
+trainer:
+  command: counts
+  # sha256sum examples/count_trainer.py
+  digest: df18d993961778e06b73f5be316e12040de34f05fbd6a34b4a03fb517e14ee09
+  metrics: [top1, contexts]
+dataset: text
+device: host
+config: {batches: 100, batch_rows: 1000}
+arms:
+  one_token: {context: 1}
+  two_tokens: {context: 2}
+seeds: [1, 2]
+controls: [unigram]
+checkpoints: [10]
+noise: max(24, spread(top1))
+checks:
+  starts_empty: start.contexts == 0
+bars:
+  beats_unigram: wins(unigram) > losses(unigram) + noise
+cost: {gpu_minutes: 0, usd: 0}
+decides:
+  keep: Use the table as a control for larger models.
+  negative: Look for a fault in how the rows are read.

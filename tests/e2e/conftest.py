@@ -1,0 +1,24 @@
+import pytest
+
+from tests.support.lab import Lab
+
+
+@pytest.fixture(scope="package")
+def shared_lab(tmp_path_factory):
+    """Starting a service costs more than most of these tests, so they share one, each with its own sheets."""
+    with Lab(tmp_path_factory.mktemp("lab"), lease_seconds=2, sweep_seconds=0.1, max_pods=16) as lab:
+        lab.add_dataset()
+        yield lab
+
+
+@pytest.fixture
+def lab(shared_lab):
+    """The shared lab, with no worker."""
+    shared_lab.stop_workers()
+    yield shared_lab
+    for worker in shared_lab.workers:
+        worker.kill()
+    # A failed test must not leave the next one its runs.
+    for state in ("released", "running"):
+        for sheet in list(shared_lab.owner.sheets(state=state)):
+            (shared_lab.owner.revoke if state == "released" else shared_lab.owner.stop)(sheet["name"])

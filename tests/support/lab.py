@@ -1,0 +1,143 @@
+"""A throwaway lab of real service and worker processes, on either database and either broker."""
+
+from pathlib import Path
+
+import sqlalchemy
+
+from keepgate import local
+from keepgate.client import Client
+from keepgate_service import bootstrap
+from keepgate_service.settings import load_settings
+from tests.support.small import sample_text
+from tests.support.waiting import WAIT_SECONDS, eventually
+
+PASSPHRASE = "a throwaway passphrase"
+ANSWERS = {"measures": "top-1", "computable": "yes", "reachable": "yes", "timely": "yes"}
+
+
+class Lab:
+    """Entering starts the service; workers start when asked for.
+
+    `settings` are the service's, in lower case and without KEEPGATE_: `Lab(folder, lease_seconds=2)`.
+    `owner`, `author` and `reviewer` are clients, and `tokens` has every member's token by name.
+    """
+
+    def __init__(self, folder, database_url=None, broker_url=None, **settings):
+        self.folder = Path(folder)
+        self.home = self.folder / "home"
+        self.broker_url = broker_url
+        given = {"database_url": database_url, "broker_url": broker_url, **settings}
+        self.settings = {key: value for key, value in given.items() if value is not None}
+        self.port = local.free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.passphrase = PASSPHRASE
+        self.service = None
+        self.workers = []
+        self._clients = []
+
+    def __enter__(self):
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.service_settings = load_settings(home=self.home, **self.settings)
+        made = bootstrap.init(self.service_settings, self.passphrase)
+        self.owner_key, self.recovery_code = made["owner_key"], made["recovery_code"]
+        worker_token = bootstrap.local_worker(self.service_settings)["token"]
+        self.tokens = {"owner": made["token"], "local-worker": worker_token}
+        try:
+            self.start_service()
+            self.owner = self.client("owner")
+            self.author = self.add_member("lab-a", "lab")
+            self.reviewer = self.add_member("reviewer", "lab")
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        for child in filter(None, [*self.workers, self.service]):
+            child.kill()
+        for client in self._clients:
+            client.close()
+
+    def start_service(self):
+        """Also after `lab.service.kill()` or `.stop()`: it comes back at the same address."""
+        self.service = local.start_service(
+            self.home, self.port, _variables(self.settings), self.folder / "service.log"
+        )
+
+    def start_worker(self, member="local-worker", *, wait=True, **settings):
+        """`settings` are the worker's, spelled as the service's are. Returns its `keepgate.local.Child`."""
+        number = len(self.workers) + 1
+        defaults = {"devices": "host", "pod_name": f"pod-{number}", "broker_url": self.broker_url}
+        log = self.folder / f"worker-{number}.log"
+        worker = local.start_worker(
+            self.home, self.url, self.tokens[member], self.owner_key, _variables(defaults | settings), log
+        )
+        self.workers.append(worker)
+        if wait:
+            self.eventually(lambda: worker.check_alive() or "joined as" in worker.output())
+        return worker
+
+    def stop_workers(self):
+        for worker in self.workers:
+            worker.stop()
+
+    def client(self, member):
+        self._clients.append(Client(self.url, self.tokens[member]))
+        return self._clients[-1]
+
+    def add_member(self, name, role):
+        passphrase = self.passphrase if role in ("worker", "owner") else None
+        self.tokens[name] = self.owner.add_member(name, role, passphrase)["token"]
+        return self.client(name)
+
+    def environment(self, member):
+        """The variables with which the command line acts as this member."""
+        return _variables({"url": self.url, "token": self.tokens[member], "home": self.home})
+
+    def database(self):
+        """An engine that goes behind the service's back."""
+        url = self.settings.get("database_url") or f"sqlite:///{self.home / 'keepgate.sqlite'}"
+        return sqlalchemy.create_engine(
+            url.replace("postgresql:", "postgresql+psycopg:"), poolclass=sqlalchemy.NullPool
+        )
+
+    def add_dataset(self, name="text", text=None, vocabulary=400, rows=500):
+        path = self.folder / f"{name}.txt"
+        path.write_text(text or sample_text())
+        return self.author.add_dataset(name, path, vocabulary=vocabulary, rows=rows)
+
+    def make_fit(self, text):
+        """Stage and review a sheet, and give its name."""
+        name = self.author.stage(text)["name"]
+        self.reviewer.review(name, "FIT", **ANSWERS)
+        return name
+
+    def release(self, name):
+        return self.owner.release(name, self.owner.sheet(name)["phrase"], self.passphrase)
+
+    def launch(self, text):
+        """Stage, review and release a sheet, and give its name."""
+        return self.release(self.make_fit(text))["name"]
+
+    def decided(self, name, seconds=WAIT_SECONDS):
+        self.eventually(lambda: self.owner.sheet(name)["state"] == "decided", seconds)
+        return self.owner.sheet(name)
+
+    def decide(self, text):
+        """The whole path; gives the decided sheet."""
+        return self.decided(self.launch(text))
+
+    def runs(self, name):
+        """Each run in full, by (arm, seed)."""
+        return {(run["arm"], run["seed"]): self.owner.run(run["id"]) for run in self.owner.runs(name)}
+
+    def eventually(self, look, seconds=WAIT_SECONDS):
+        return eventually(look, seconds, self.logs)
+
+    def logs(self):
+        paths = sorted(self.folder.glob("*.log"))
+        return "\n".join(f"--- {path.name}\n{path.read_text(errors='replace')[-3000:]}" for path in paths)
+
+
+def _variables(settings):
+    return {f"KEEPGATE_{key.upper()}": str(value) for key, value in settings.items() if value is not None}

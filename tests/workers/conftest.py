@@ -1,0 +1,79 @@
+import json
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import pytest
+import safetensors.numpy
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from keepgate import signing
+from keepgate.canonical import canonical_json, sha256_hex
+from keepgate.protocol import Claim, ClaimedRun
+from keepgate.rules.results import Scores
+from keepgate.sheet.parse import parse_sheet
+from keepgate.sheet.pin import DatasetFacts, pin
+from tests.support.small import sheet_text
+
+
+class Paperwork:
+    """An owner's key and a dataset of four panel rows, from which to write signed claims."""
+
+    def __init__(self):
+        self.key = Ed25519PrivateKey.generate()
+        self.owner_key = signing.public_key(self.key)
+        self.files = {}
+        baselines = {"format": 1, "unigram": {"top1": 1, "top8": 4, "hits": "1000"}}
+        self.manifest = {
+            "format": 1,
+            "vocabulary": 16,
+            "tokenizer": None,
+            "training": {"file": self.split([0, 2, 3, 4, 5, 2, 3, 1]), "rows": 7},
+            "panel": {"file": self.split([0, 2, 3, 4, 1]), "rows": 4, "baselines": self.add(baselines)},
+            "practice": {"file": self.split([0, 3, 4, 5, 1]), "rows": 4},
+            "sealed": [{"file": self.split([0, 4, 5, 2, 1]), "rows": 4}],
+        }
+
+    def add(self, content):
+        content = content if isinstance(content, bytes) else json.dumps(content).encode()
+        self.files[sha256_hex(content)] = content
+        return sha256_hex(content)
+
+    def split(self, ids):
+        tokens = np.array(ids, np.uint16)
+        return self.add(
+            safetensors.numpy.save({"tokens": tokens, "is_target": (tokens > 0).astype(np.uint8)})
+        )
+
+    def sheet(self, **changes):
+        baselines = dict.fromkeys(("unigram", "successor", "trigram"), Scores({"top1": 1, "top8": 4}))
+        facts = DatasetFacts(sha256_hex(canonical_json(self.manifest)), 16, 7, 4, baselines)
+        return pin(parse_sheet(sheet_text("paper", **changes)), facts)
+
+    def claim(self, sheet, **changes):
+        now = datetime.now(UTC)
+        fields = {
+            "sheet": sheet.name,
+            "revision": 1,
+            "digest": sheet.digest,
+            "review": "1" * 64,
+            "waived": [],
+        }
+        fields |= {"slice": None, "starts": {}, "expires": now + timedelta(days=1), "nonce": "2" * 64}
+        release = signing.Release(**fields | changes)
+        keys = signing.Keys(key=self.owner_key, recovery_key="3" * 64, previous=None, carried=[])
+        runs = enumerate(sheet.runs(release.nonce), 1)
+        return Claim(
+            id="4" * 32,
+            kind="train",
+            sheet=sheet.canonical.decode(),
+            manifest=canonical_json(self.manifest).decode(),
+            release=signing.SignedRelease(release=release, signature=signing.sign(self.key, release)),
+            keys=[signing.KeyLink(keys=keys, signature=signing.sign(self.key, keys), endorsement=None)],
+            used_at=now,
+            runs=[ClaimedRun(id=number, arm=arm, seed=seed, attempt=1) for number, (arm, seed) in runs],
+        )
+
+
+@pytest.fixture
+def paper():
+    return Paperwork()

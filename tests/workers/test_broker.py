@@ -1,0 +1,45 @@
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from keepgate import broker
+from keepgate.local import free_port
+from tests.support.waiting import eventually
+
+
+@pytest.fixture(params=["sqlite", "redis"])
+def url(request, tmp_path):
+    if request.param == "redis":
+        return request.getfixturevalue("redis_url")
+    (tmp_path / "my lab #1").mkdir()
+    return broker.embedded_url(tmp_path / "my lab #1")
+
+
+def waiting(app, device):
+    with app.connection_for_read() as connection:
+        return connection.default_channel.queue_declare(broker.queue_name(device)).message_count
+
+
+def test_each_device_has_a_queue_that_cannot_grow_without_end(url):
+    app = broker.celery_app(url)
+    for _ in range(broker.MOST_WAITING + 3):
+        broker.publish(app, "cuda")
+    assert (waiting(app, "cuda"), waiting(app, "host")) == (broker.MOST_WAITING, 0)
+
+
+def test_the_embedded_broker_forgets_what_it_delivered(tmp_path):
+    app = broker.celery_app(broker.embedded_url(tmp_path))
+    for _ in range(3):
+        broker.publish(app, "host")
+        with app.connection_for_read() as connection:
+            assert connection.default_channel.basic_get(broker.queue_name("host"), no_ack=True)
+    with closing(sqlite3.connect(tmp_path / "broker.sqlite")) as file:
+        assert file.execute("SELECT count(*) FROM kombu_message").fetchone() == (1,)
+
+
+def test_a_dead_broker_is_logged_and_raises_nothing(caplog):
+    waker = broker.Waker(f"redis://127.0.0.1:{free_port()}/0")
+    waker.wake("host")
+    eventually(lambda: "took no wake-up" in caplog.text)
+    waker.close()

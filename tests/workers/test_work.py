@@ -1,0 +1,140 @@
+"""One claim against a scripted service, for failures that a real one cannot be made to give on cue."""
+
+import errno
+import json
+import threading
+from pathlib import Path
+
+import pytest
+
+from keepgate.client import ServiceError, Unreachable
+from keepgate.protocol import MAX_REPORT_BYTES, Snapshot
+from keepgate_workers import outbox as outbox_module
+from keepgate_workers import reports
+from keepgate_workers.checking import snapshot_label
+from keepgate_workers.equipment import equip
+from keepgate_workers.inputs import Cache
+from keepgate_workers.outbox import Outbox, Parcel
+from keepgate_workers.settings import load_settings
+from keepgate_workers.task import Task, Update
+from keepgate_workers.work import Bench, DiskFull, Work
+
+
+class Service:
+    def __init__(self, files=None):
+        self.files, self.fetched, self.posts, self.uploads = files, [], [], {}
+        self.up = threading.Event()
+        self.up.set()
+        self.refusals = 0
+
+    def download(self, path, sha256):
+        self.fetched.append(sha256)
+        return self.files[sha256]
+
+    def request(self, method, path, content, headers=None):
+        if not self.up.is_set():
+            raise Unreachable("down")
+        if method == "PUT":
+            self.uploads[path.rpartition("/")[2]] = content if isinstance(content, bytes) else content.read()
+        elif self.refusals:
+            self.refusals -= 1
+            raise ServiceError(413, {"detail": "too large"})
+        else:
+            self.posts.append(json.loads(content))
+        return {}
+
+    def endings(self):
+        return {run["run"]: run["end"] for post in self.posts for run in post["runs"] if run["end"]}
+
+
+@pytest.fixture
+def bench(paper, tmp_path):
+    service = Service(paper.files)
+    equipment = equip(
+        load_settings(token="t", owner_key=paper.owner_key, devices=["host"], commands=["x=true"])
+    )
+    outbox = Outbox(service, tmp_path / "outbox")
+    return Bench(service, outbox, equipment, Cache(), tmp_path / "scratch", paper.owner_key, 60)
+
+
+def do(bench, claim):
+    Work(bench, claim).do()
+    assert bench.outbox.drain(30)
+    return bench.client.endings()
+
+
+def no_room(*_):
+    raise OSError(errno.ENOSPC, "No space left on device")
+
+
+def test_all_runs_share_each_report_and_splits_are_fetched_once(paper, bench):
+    claim = paper.claim(paper.sheet(seeds=[1, 2, 3], config={"batches": 20}, checkpoints=[10]))
+    assert [end["outcome"] for end in do(bench, claim).values()] == ["finished"] * 3
+    assert [len(post["runs"]) for post in bench.client.posts] == [3, 3, 3]
+    do(bench, claim)
+    assert len(bench.client.fetched) == 2
+
+
+def test_a_snapshot_of_another_seed_is_refused(paper, bench):
+    claim = paper.claim(paper.sheet(seeds=[1]))
+    claim.runs[0].checkpoints = [{"step": 0, "metrics": {}}]
+    claim = type(claim).model_validate(claim.model_dump(warnings=False))
+    digest = paper.add(snapshot_label(claim.release.release, "a", 2, 100) + b"state")
+    claim.runs[0].snapshot = Snapshot(step=100, digest=digest)
+    assert "made by another run" in do(bench, claim)[1]["reason"]
+
+
+def test_a_refused_report_ends_the_attempt_with_the_reason(paper, bench):
+    bench.client.refusals = 1
+    endings = do(bench, paper.claim(paper.sheet(config={"batches": 2**31 - 1})))
+    assert {(end["outcome"], end["reason"]) for end in endings.values()} == {
+        ("error", "the service refused a report: too large")
+    }
+
+
+def test_a_full_disk_costs_a_command_no_attempt(paper, bench, monkeypatch):
+    trainer = {"command": "x", "digest": bench.equipment.commands["x"].digest(), "metrics": ["top1"]}
+    monkeypatch.setattr(Path, "write_bytes", no_room)
+    with pytest.raises(DiskFull):
+        Work(bench, paper.claim(paper.sheet(trainer=trainer, seeds=[1]))).do()
+    assert bench.outbox.drain(30)
+    assert bench.client.endings()[1]["outcome"] == "gave_back"
+
+
+def test_reports_wait_in_memory_when_the_disk_is_full_too(tmp_path, monkeypatch):
+    service = Service()
+    service.up.clear()
+    monkeypatch.setattr(outbox_module, "_sync", no_room)
+    outbox = Outbox(service, tmp_path / "outbox")
+    for number in range(12):
+        outbox.post(Parcel("claim", "report", b"%d" % number, {}))
+    assert not outbox.drain(0.01)
+    assert list((tmp_path / "outbox").iterdir()) == []
+    service.up.set()
+    assert outbox.drain(30)
+    assert service.posts == list(range(12))
+
+
+def test_a_restarted_outbox_delivers_whole_parcels_in_order(tmp_path):
+    down, up = Service(), Service()
+    down.up.clear()
+    output = tmp_path / "output"
+    output.write_bytes(b"large")
+    first = Outbox(down, tmp_path / "outbox")
+    for number in range(11):
+        first.post(Parcel("claim", "report", b"%d" % number, {"one": output, "two": b"small"}))
+    assert not first.drain(0)
+    output.unlink()
+    (tmp_path / "outbox" / "half-written").mkdir()
+    assert Outbox(up, tmp_path / "outbox").drain(30)
+    assert (up.posts, up.uploads) == (list(range(11)), {"one": b"large", "two": b"small"})
+    assert list((tmp_path / "outbox").iterdir()) == []
+
+
+def test_no_report_passes_the_limit_however_large_the_models():
+    updates = [Update(Task(run, 1), outcome="finished", model=bytes([run]) * 2**20) for run in range(40)]
+    updates.append(Update(Task(40, 1), outcome="finished", model=bytes(2**20 + 1)))
+    batches = list(reports.batches(reports.run_report(update, 0) for update in updates))
+    assert all(len(report.model_dump_json()) < MAX_REPORT_BYTES for report, _ in batches)
+    assert [run.run for report, _ in batches for run in report.runs] == list(range(41))
+    assert sum(len(uploads) for _, uploads in batches) == 1

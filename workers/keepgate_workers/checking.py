@@ -1,0 +1,71 @@
+"""What a worker checks before it runs anything: that the claim is exactly what the owner signed."""
+
+import json
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from keepgate.canonical import canonical_json, sha256_hex
+from keepgate.errors import KeepgateError
+from keepgate.protocol import Claim
+from keepgate.sheet.model import Sheet, load_sheet
+from keepgate.signing import Release, verified_release
+
+
+class Refused(KeepgateError):
+    """The claim asks for something that the owner did not sign, or that this worker is not."""
+
+
+@dataclass(frozen=True)
+class Signed:
+    release: Release
+    sheet: Sheet
+    manifest: dict[str, Any]
+
+
+def check_claim(claim: Claim, owner_key: str, devices: Collection[str], code: Mapping[str, str]) -> Signed:
+    """`code` has the digest of each trainer as it is on this machine now."""
+    release = verified_release(claim.release, claim.keys, owner_key)
+    if claim.used_at > release.expires:
+        raise Refused(f"the release of {release.sheet} expired before it was used")
+    sheet, manifest = read_pinned(claim.sheet, release.digest, claim.manifest)
+    if sheet.device not in devices:
+        raise Refused(f"{sheet.name} runs on {sheet.device}, which this worker does not have")
+    unclaimed = set(sheet.runs(release.nonce))
+    for run in claim.runs:
+        if (run.arm, run.seed) not in unclaimed:
+            raise Refused(f"the release of {sheet.name} has no further run of arm {run.arm}, seed {run.seed}")
+        unclaimed.remove((run.arm, run.seed))
+        arm = sheet.arm(run.arm)
+        if code.get(arm.trainer) != arm.code_digest:
+            raise Refused(f"this worker's {arm.trainer} is not the code that {sheet.name} pins")
+        if arm.start and str(run.seed) not in release.starts.get(run.arm, {}):
+            raise Refused(f"the release of {sheet.name} names no model for arm {run.arm} to start from")
+    if claim.kind == "confirm":
+        slices = [manifest["practice"]] if sheet.rehearsal else manifest["sealed"]
+        if not sheet.fresh or release.slice not in [split["file"] for split in slices if split]:
+            raise Refused(f"the release of {sheet.name} reserves no slice of its dataset to confirm on")
+    return Signed(release, sheet, manifest)
+
+
+def read_pinned(sheet_text: str, digest: str, manifest_text: str) -> tuple[Sheet, dict[str, Any]]:
+    """The sheet with this digest, and the manifest that it pins. That in turn pins each file."""
+    if sha256_hex(sheet_text.encode()) != digest:
+        raise Refused("the sheet is not the one that was released")
+    sheet = load_sheet(sheet_text)
+    if sha256_hex(manifest_text.encode()) != sheet.dataset_digest:
+        raise Refused(f"the dataset is not the one that {sheet.name} pins")
+    return sheet, json.loads(manifest_text)
+
+
+def snapshot_label(release: Release, arm: str, seed: int, step: int) -> bytes:
+    """A snapshot's first line. It is made after the release, so it cannot be signed; this ties it to one."""
+    label = {
+        "format": 1,
+        "digest": release.digest,
+        "nonce": release.nonce,
+        "arm": arm,
+        "seed": seed,
+        "step": step,
+    }
+    return canonical_json(label) + b"\n"

@@ -1,0 +1,136 @@
+"""Checks of a record on this machine's host device. They need no release, and make no record."""
+
+import math
+import time
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from keepgate.canonical import sha256_hex
+from keepgate.client import Client, route
+from keepgate.errors import KeepgateError
+from keepgate.sheet.model import Sheet
+from keepgate_kernels import generation
+from keepgate_kernels.device import Device, DeviceError, open_device
+from keepgate_kernels.model import load_model
+from keepgate_kernels.trainers import TIMED_METRICS, TRAINERS
+from keepgate_workers.adapters import builtin
+from keepgate_workers.checking import read_pinned
+from keepgate_workers.inputs import Cache, Dataset
+from keepgate_workers.task import Task
+
+MAX_TOKENS = 65_536
+START_ID, END_ID = 0, 1
+
+
+@cache
+def _host() -> Device:
+    try:
+        return open_device("host")
+    except DeviceError as error:
+        raise KeepgateError(str(error)) from error
+
+
+def _read_record(client: Client, run: int) -> tuple[dict[str, Any], Sheet, Dataset]:
+    found = client.run(run)
+    if not (record := found["record"]):
+        raise KeepgateError(f"run {run} is {found['status']} and has no record yet; wait for it to end")
+    inputs = client.request("GET", route("runs", run, "inputs"))
+    sheet, manifest = read_pinned(inputs["sheet"], record["sheet_digest"], inputs["manifest"])
+    if sheet.is_command:
+        raise KeepgateError(
+            f"run {run} was trained by the command {sheet.trainer}; only a built-in trainer's runs can be "
+            "replayed or generate text here"
+        )
+
+    def fetch(digest: str) -> bytes:
+        return client.download(route("runs", run, "inputs", digest), sha256=digest)
+
+    return record, sheet, Dataset(manifest, fetch, Cache())
+
+
+def generate(client: Client, run: int, prompt: str, count: int = 64) -> dict[str, Any]:
+    """Continue `prompt` greedily with the run's exported model."""
+    record, _, dataset = _read_record(client, run)
+    if not (digest := record["model_digest"]):
+        raise KeepgateError(f"run {run} ended as {record['status']} and exported no model")
+    model = client.download(route("runs", run, "model"), sha256=digest)
+    tokenizer = dataset.manifest["tokenizer"] and dataset.fetch(dataset.manifest["tokenizer"])
+    return {"run": run, "model_digest": digest, "prompt": prompt} | continue_text(
+        model, tokenizer, prompt, count
+    )
+
+
+def continue_text(model: bytes, tokenizer: bytes | None, prompt: str, count: int) -> dict[str, Any]:
+    """A dataset of token files has no tokenizer: its prompt and text are ids, with spaces between."""
+    from tokenizers import Tokenizer
+
+    if not 1 <= count <= MAX_TOKENS:
+        raise KeepgateError(f"cannot generate {count} tokens; ask for 1 to {MAX_TOKENS}")
+    loaded = load_model(model)
+    words = Tokenizer.from_buffer(tokenizer) if tokenizer else None
+    if words:
+        ids = words.encode(prompt.encode(errors="replace").decode()).ids
+    elif all(word.isdecimal() and len(word) < 6 and int(word) < loaded.vocabulary for word in prompt.split()):
+        ids = list(map(int, prompt.split()))
+    else:
+        raise KeepgateError(
+            f"this dataset has no tokenizer, so give the prompt as ids below {loaded.vocabulary}, like '5 17'"
+        )
+    # Building the kernel is no part of the model's speed.
+    _host().parallel_blocks(generation.GENERATE)
+    began = time.perf_counter()
+    made = generation.generate(_host(), loaded, [START_ID, *ids], count)
+    speed = int(len(made) / (time.perf_counter() - began))
+    text = _decode(words, made) if words else " ".join(map(str, made))
+    return {"text": text, "token_ids": made, "tokens_per_second": speed}
+
+
+def _decode(tokenizer: Any, ids: list[int]) -> str:
+    """Each document that the model ends is a line."""
+    documents: list[list[int]] = [[]]
+    for token in ids:
+        if token == END_ID:
+            documents.append([])
+        elif token != START_ID:
+            documents[-1].append(token)
+    return "\n".join(map(tokenizer.decode, documents))
+
+
+def replay(
+    client: Client, run: int, progress: Callable[[int, int], None] = lambda step, last: None
+) -> dict[str, Any]:
+    """Train the run again, as far as its last checkpoint, and compare every metric and the model's digest."""
+    record, sheet, dataset = _read_record(client, run)
+    recorded = {point["step"]: point["metrics"] for point in record["checkpoints"]}
+    if not recorded:
+        raise KeepgateError(f"run {run} ended before its first checkpoint, so there is nothing to replay")
+    task = Task(run, record["seed"], steps=sorted(recorded))
+    task.arm = sheet.arm(record["arm"])
+    if record["start_digest"]:
+        task.start = dataset.fetch(record["start_digest"])
+    replayed: dict[int, dict[str, int | str]] = {}
+    digest = None
+    for updates in builtin.train(_host(), dataset, [task], snapshot_seconds=math.inf):
+        for update in updates:
+            if update.checkpoint:
+                replayed[update.checkpoint.step] = update.checkpoint.metrics
+            if isinstance(update.model, bytes):
+                digest = sha256_hex(update.model)
+        progress(task.step, max(recorded))
+    differences = [
+        {"step": step, "metric": name, "recorded": value, "replayed": replayed.get(step, {}).get(name)}
+        for step, metrics in sorted(recorded.items())
+        for name, value in metrics.items()
+        if name not in TIMED_METRICS and replayed.get(step, {}).get(name) != value
+    ]
+    return {
+        "run": run,
+        # A run that the owner stopped has checkpoints, but no model.
+        "matches": not differences and record["model_digest"] in (None, digest),
+        "recorded_digest": record["model_digest"],
+        "replayed_digest": digest,
+        "same_code": TRAINERS[task.arm.trainer].code_digest == record["code_digest"],
+        "checkpoints": len(recorded),
+        "differences": differences,
+    }

@@ -1,0 +1,73 @@
+"""What a worker has to offer: its devices, opened once, and its trainers."""
+
+import dataclasses
+import logging
+import platform
+from dataclasses import dataclass
+from importlib.metadata import version
+
+from keepgate import protocol
+from keepgate.errors import KeepgateError
+from keepgate_kernels.device import Device, DeviceError, has_gpu, open_device
+from keepgate_kernels.trainers import TRAINERS
+from keepgate_workers.adapters.builtin import warm
+from keepgate_workers.adapters.registry import Command, parse_command
+from keepgate_workers.settings import WorkerSettings
+
+VERSIONS = {"python": platform.python_version(), "keepgate": version("keepgate"), "numpy": version("numpy")}
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Equipment:
+    kinds: list[protocol.Device]
+    """The queues served. A command brings its own GPU code, so it needs no entry in `devices`."""
+    devices: dict[protocol.Device, Device]
+    commands: dict[str, Command]
+    card: str
+
+    def offers(self) -> list[protocol.TrainerOffer]:
+        """A command's digest is that of its files now, so a rebuilt one is offered with no restart."""
+        offers = [
+            protocol.TrainerOffer(
+                name=name, code_digest=trainer.code_digest, most_runs=protocol.MAX_RUNS_IN_CLAIM
+            )
+            for name, trainer in TRAINERS.items()
+            if self.devices
+        ]
+        for name, command in self.commands.items():
+            offers.append(protocol.TrainerOffer(name=name, code_digest=command.digest(), most_runs=1))
+        return offers
+
+    def describe(self, kind: protocol.Device) -> dict[str, str]:
+        return self.devices[kind].describe() if kind in self.devices else {"kind": kind, "name": self.card}
+
+
+def was_upgraded(trainer: str) -> bool:
+    """Kernels are built from disk on first use, so after an upgrade this process would mix two versions."""
+    loaded = TRAINERS[trainer]
+    return dataclasses.replace(loaded).code_digest != loaded.code_digest
+
+
+def equip(settings: WorkerSettings) -> Equipment:
+    commands: dict[str, Command] = {}
+    for command in map(parse_command, settings.commands):
+        if commands.setdefault(command.name, command) != command:
+            raise KeepgateError(f"two commands are registered as {command.name}; rename one")
+    found: list[protocol.Device] = ["cuda", "host"] if not settings.devices and has_gpu() else ["host"]
+    kinds = sorted(set(settings.devices or found))
+    devices: dict[protocol.Device, Device] = {}
+    for kind in kinds:
+        try:
+            warm(open_device(kind))
+            devices[kind] = open_device(kind)
+        except DeviceError as error:
+            if not commands and (settings.devices or (kind == kinds[-1] and not devices)):
+                raise KeepgateError(str(error)) from error
+            log.warning("the built-in trainers cannot run on %s: %s", kind, error)
+    # A pod offers each of its trainers on each of its devices, so one of the two lists must shrink.
+    if len(devices) < len(kinds):
+        kinds, devices = (kinds, {}) if commands else (list(devices), devices)
+    card = settings.card or (devices[kinds[0]].describe()["name"] if devices else kinds[0])
+    return Equipment(kinds, devices, commands, card)

@@ -1,0 +1,163 @@
+"""Reports on their way to the service: sent in order from a thread, so that training never waits for them.
+
+A report that cannot go at once is also written to disk, where a restarted worker finds it. It stays in memory
+if the disk is full, so only the loss of service, disk and process together loses one.
+"""
+
+import contextlib
+import json
+import logging
+import os
+import shutil
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from http import HTTPStatus
+from pathlib import Path
+from typing import Any, Literal
+
+from keepgate.client import Client
+from keepgate.errors import KeepgateError
+from keepgate_workers.link import JSON, has_status, is_passing, pauses
+from keepgate_workers.task import File
+
+MOST_IN_MEMORY = 8
+ADDRESS, BODY = "address.json", "body.json"
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(eq=False)
+class Parcel:
+    claim: str
+    route: Literal["report", "confirm"]
+    body: File
+    uploads: Mapping[str, File]
+    """By digest. They go first, since the body names them."""
+    answered: Callable[[Any], None] = lambda answer: None
+    refused: Callable[[Exception], None] = lambda error: None
+    folder: Path | None = None
+
+
+class Outbox:
+    def __init__(self, client: Client, folder: Path) -> None:
+        self._client = client
+        self._folder = folder
+        self._changed = threading.Condition()
+        self._parcels: deque[Parcel] = deque()
+        self._failing = False
+        self._next_number = 0
+        folder.mkdir(exist_ok=True)
+        for kept in sorted(folder.iterdir()):
+            if (kept / ADDRESS).exists():
+                self._parcels.append(_load(kept))
+                self._next_number = int(kept.name) + 1
+            else:
+                shutil.rmtree(kept)
+        threading.Thread(target=self._deliver_all, name="outbox", daemon=True).start()
+
+    def post(self, parcel: Parcel) -> None:
+        with self._changed:
+            self._parcels.append(parcel)
+            if self._failing or len(self._parcels) > MOST_IN_MEMORY:
+                self._keep()
+            self._changed.notify_all()
+
+    def drain(self, seconds: float) -> bool:
+        """Whether all was delivered in this time. What was not is put on disk."""
+        with self._changed:
+            if not self._changed.wait_for(lambda: not self._parcels, seconds):
+                self._keep()
+            return not self._parcels
+
+    def _keep(self) -> None:
+        """Stops at the first that does not fit: a run's end must never arrive without its checkpoints."""
+        for parcel in self._parcels:
+            if parcel.folder is None:
+                folder = self._folder / f"{self._next_number:012}"
+                try:
+                    _store(parcel, folder)
+                except OSError:
+                    shutil.rmtree(folder, ignore_errors=True)
+                    return
+                self._next_number += 1
+
+    def _deliver_all(self) -> None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._parcels)
+                parcel = self._parcels[0]
+            try:
+                parcel.answered(self._deliver_patiently(parcel))
+            except Exception as error:
+                log.error("a report was refused: %s", error)
+                parcel.refused(error)
+            with self._changed:
+                self._parcels.popleft()
+                self._failing = False
+                if parcel.folder:
+                    with contextlib.suppress(OSError):
+                        (parcel.folder / ADDRESS).unlink()
+                        shutil.rmtree(parcel.folder)
+                self._changed.notify_all()
+
+    def _deliver_patiently(self, parcel: Parcel) -> Any:
+        waits = pauses()
+        while True:
+            try:
+                return self._deliver(parcel)
+            except KeepgateError as error:
+                # A bad token says nothing about the report; the heartbeat ends the worker, and this is kept.
+                if not (is_passing(error) or has_status(error, HTTPStatus.UNAUTHORIZED)):
+                    raise
+                with self._changed:
+                    if not self._failing:
+                        log.warning("keeping results until the service takes them: %s", error)
+                    self._failing = True
+                    self._keep()
+            time.sleep(next(waits))
+
+    def _deliver(self, parcel: Parcel) -> Any:
+        claim = f"/v1/claims/{parcel.claim}"
+        for digest, file in parcel.uploads.items():
+            with file.open("rb") if isinstance(file, Path) else contextlib.nullcontext(file) as content:
+                self._client.request("PUT", f"{claim}/files/{digest}", content=content)
+        body = parcel.body.read_bytes() if isinstance(parcel.body, Path) else parcel.body
+        return self._client.request("POST", f"{claim}/{parcel.route}", content=body, headers=JSON)
+
+
+def _store(parcel: Parcel, folder: Path) -> None:
+    """The address comes last and by a rename, so a folder that has one is whole."""
+    folder.mkdir()
+    address = {"format": 1, "claim": parcel.claim, "route": parcel.route, "uploads": list(parcel.uploads)}
+    for name, file in {
+        **parcel.uploads,
+        BODY: parcel.body,
+        "unfinished": json.dumps(address).encode(),
+    }.items():
+        if isinstance(file, Path):
+            (folder / name).hardlink_to(file)
+        else:
+            (folder / name).write_bytes(file)
+        _sync(folder / name)
+    (folder / "unfinished").rename(folder / ADDRESS)
+    _sync(folder)
+    _sync(folder.parent)
+    kept = _load(folder)
+    parcel.body, parcel.uploads, parcel.folder = kept.body, kept.uploads, folder
+
+
+def _load(folder: Path) -> Parcel:
+    address = json.loads((folder / ADDRESS).read_bytes())
+    uploads = {digest: folder / digest for digest in address["uploads"]}
+    return Parcel(address["claim"], address["route"], folder / BODY, uploads, folder=folder)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

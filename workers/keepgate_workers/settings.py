@@ -1,0 +1,86 @@
+"""What a worker is set up with, from options or KEEPGATE_ variables."""
+
+import json
+import socket
+from decimal import Decimal
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field, SecretStr, ValidationError, ValidationInfo, field_validator
+from pydantic_core import PydanticKnownError
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from keepgate.broker import embedded_url
+from keepgate.errors import KeepgateError
+from keepgate.protocol import Device, Label
+
+# `keepgate init` leaves this in the lab's home.
+LOCAL_WORKER = "local-worker.json"
+
+
+class WorkerSettings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="KEEPGATE_", env_ignore_empty=True, str_strip_whitespace=True, validate_default=True
+    )
+
+    url: str | None = Field(None, description="the service's address")
+    token: SecretStr = Field(description="a token from `keepgate member add NAME --role worker`")
+    home: Path = Path("~/.keepgate")
+    owner_key: str = Field("", description="the owner's public key, which `keepgate init` printed")
+    broker_url: str | None = None
+    devices: Annotated[list[Device], NoDecode] = []
+    pod_name: Label = Field(default_factory=socket.gethostname)
+    card: Label | None = None
+    usd_per_hour: Decimal = Field(Decimal(0), ge=0, le=10_000, decimal_places=6)
+    exit_when_idle: float | None = Field(None, ge=0)
+    commands: Annotated[list[str], NoDecode] = []
+    ask_seconds: float = Field(2, gt=0, le=86_400)
+    """With no wake-up, because the broker is down or out of reach, an idle pod asks this often."""
+    snapshot_seconds: float = Field(60, gt=0)
+
+    @field_validator("home")
+    @classmethod
+    def _absolute(cls, home: Path) -> Path:
+        return home.expanduser().absolute()
+
+    @field_validator("owner_key")
+    @classmethod
+    def _given_or_local(cls, key: str, known: ValidationInfo) -> str:
+        """The key never comes from the service, since it is what the service's word is checked against."""
+        local = known.data.get("home", Path()) / LOCAL_WORKER
+        if not key and not local.exists():
+            raise PydanticKnownError("missing")
+        return key.lower() or str(json.loads(local.read_bytes())["owner_key"])
+
+    @field_validator("devices", mode="before")
+    @classmethod
+    def _by_commas(cls, value: Any) -> Any:
+        return value.replace(",", " ").split() if isinstance(value, str) else value
+
+    @field_validator("commands", mode="before")
+    @classmethod
+    def _by_lines(cls, value: Any) -> Any:
+        return [line for line in value.splitlines() if line.strip()] if isinstance(value, str) else value
+
+    def broker(self) -> str | None:
+        """A pod far from the lab need not reach the broker: it then finds work by asking."""
+        if self.broker_url is None and (self.home / LOCAL_WORKER).exists():
+            return embedded_url(self.home)
+        return self.broker_url
+
+
+def load_settings(**options: Any) -> WorkerSettings:
+    """Options that were not given (None or empty) fall back on the environment."""
+    try:
+        return WorkerSettings(**{key: value for key, value in options.items() if value not in (None, (), [])})
+    except ValidationError as error:
+        problems = []
+        for problem in error.errors():
+            name = str(problem["loc"][0])
+            if problem["type"] == "missing":
+                problems.append(
+                    f"set KEEPGATE_{name.upper()} to {WorkerSettings.model_fields[name].description}"
+                )
+            else:
+                problems.append(f"{name} (KEEPGATE_{name.upper()}): {problem['msg']}")
+        raise KeepgateError("cannot start a worker: " + "; ".join(problems)) from None

@@ -1,0 +1,56 @@
+"""A run as an adapter sees it, and what the adapter says about it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from keepgate.protocol import Checkpoint
+from keepgate.sheet.model import Arm
+
+Outcome = Literal["finished", "stopped", "fault", "error", "gave_back"]
+File = bytes | Path
+
+
+@dataclass(eq=False)
+class Task:
+    run: int
+    seed: int
+    arm: Arm = field(init=False)
+    """Set, with what follows, once the claim has been checked."""
+    steps: list[int] = field(default_factory=list)
+    """Those still to score, in order."""
+    stop_rule: Callable[[Checkpoint], str | None] = lambda checkpoint: None
+    """Is shown each checkpoint in turn, and names the rule that ends the run there, if any."""
+    start: bytes | None = None
+    snapshot: bytes | None = None
+    step: int = 0
+    """How far the run has come; at first, the snapshot's step."""
+    halt: Literal["stopped", "gave_back", "lost"] | None = None
+    """Set from another thread when the run must end now."""
+
+
+@dataclass
+class Update:
+    task: Task
+    checkpoint: Checkpoint | None = None
+    snapshot: tuple[int, bytes] | None = None
+    outcome: Outcome | None = None
+    reason: str = ""
+    model: File | None = None
+    log: bytes | None = None
+    outputs: Mapping[str, File] = field(default_factory=dict)
+
+
+def reach(task: Task, checkpoint: Checkpoint) -> Update:
+    """Pass the task's next checkpoint, which may be its end."""
+    task.step = task.steps.pop(0)
+    if rule := task.stop_rule(checkpoint):
+        return Update(task, checkpoint, outcome="stopped", reason=f"the stop rule {rule} holds")
+    return Update(task, checkpoint, outcome=None if task.steps else "finished")
+
+
+def halted(task: Task) -> Update:
+    if task.halt == "gave_back":
+        return Update(task, outcome="gave_back", reason="the worker shut down")
+    return Update(task, outcome="stopped")

@@ -1,0 +1,244 @@
+"""One claim from start to end: check it, fetch what it needs, train or confirm, and report."""
+
+import errno
+import itertools
+import logging
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from keepgate.client import Client
+from keepgate.errors import KeepgateError
+from keepgate.protocol import Checkpoint, Claim, ClaimedRun, Confirmation, Directions, FreshScore
+from keepgate.records import baseline_scores
+from keepgate.rules.results import Scores
+from keepgate.rules.stops import stop_rule
+from keepgate_kernels.model import load_model
+from keepgate_workers import reports
+from keepgate_workers.adapters import builtin, command
+from keepgate_workers.checking import Refused, Signed, check_claim, snapshot_label
+from keepgate_workers.equipment import VERSIONS, Equipment, was_upgraded
+from keepgate_workers.inputs import Cache, Dataset, DatasetFile
+from keepgate_workers.link import is_passing, pauses
+from keepgate_workers.outbox import Outbox, Parcel
+from keepgate_workers.task import Outcome, Task, Update
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Bench:
+    """What stays from one claim to the next."""
+
+    client: Client
+    outbox: Outbox
+    equipment: Equipment
+    cache: Cache
+    scratch: Path
+    owner_key: str
+    snapshot_seconds: float
+
+
+class DiskFull(KeepgateError):
+    """The runs went back to the queue; claiming again at once would only repeat that."""
+
+
+class Upgraded(KeepgateError):
+    """The runs went back to the queue, and this process must end."""
+
+
+class _Halted(Exception):
+    """No run is left that needs what was being fetched."""
+
+
+class Work:
+    def __init__(self, bench: Bench, claim: Claim) -> None:
+        self.claim = claim
+        self.tasks = {run.id: Task(run.id, run.seed) for run in claim.runs}
+        self._bench = bench
+        self._open = dict(self.tasks)
+        self._seconds = dict.fromkeys(self.tasks, 0.0)
+        self._clock = time.monotonic()
+        self._signed: Signed | None = None
+
+    def direct(self, directions: Directions) -> None:
+        """Called from other threads."""
+        for run, task in self.tasks.items():
+            if run in directions.lost:
+                task.halt = "lost"
+            elif run in directions.stop and task.halt != "lost":
+                task.halt = "stopped"
+
+    def give_back(self) -> None:
+        for task in self.tasks.values():
+            task.halt = task.halt or "gave_back"
+
+    def do(self) -> None:
+        """Whatever happens, every run gets an ending."""
+        try:
+            signed = self._check()
+            log.info("%s: %d runs to %s", signed.sheet.name, len(self.tasks), self.claim.kind)
+            if self.claim.kind == "confirm":
+                self._confirm(signed)
+            else:
+                for updates in self._train(signed):
+                    self._report(updates)
+        except _Halted:
+            self._end_all("gave_back", "the worker shut down")
+        except Upgraded as error:
+            self._end_all("gave_back", str(error))
+            raise
+        except KeepgateError as error:
+            self._end_all("error", f"the worker refused the claim: {error}")
+        except Exception as error:
+            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+                self._end_all("gave_back", "the worker's disk is full")
+                raise DiskFull(f"the disk is full; make room in {self._bench.scratch.parent}") from error
+            log.exception("the claim failed")
+            self._end_all("error", f"{type(error).__name__}: {error}", traceback.format_exc())
+
+    def _check(self) -> Signed:
+        bench = self._bench
+        code = {offer.name: offer.code_digest for offer in bench.equipment.offers()}
+        signed = check_claim(self.claim, bench.owner_key, bench.equipment.kinds, code)
+        # From now on a chain that stops short of this key, at one that may have been stolen, is refused.
+        bench.owner_key = self.claim.keys[-1].keys.key
+        trainers = {signed.sheet.arm(run.arm).trainer for run in self.claim.runs}
+        if not signed.sheet.is_command and any(map(was_upgraded, trainers)):
+            raise Upgraded("Keepgate was upgraded under this worker; start the worker again")
+        self._signed = signed
+        return signed
+
+    def _fetch(self, digest: str) -> bytes:
+        waits = pauses()
+        while True:
+            try:
+                return self._bench.client.download(
+                    f"/v1/claims/{self.claim.id}/files/{digest}", sha256=digest
+                )
+            except KeepgateError as error:
+                if not is_passing(error):
+                    raise
+            if all(task.halt for task in self._open.values()):
+                raise _Halted
+            time.sleep(next(waits))
+
+    def _train(self, signed: Signed) -> Iterator[list[Update]]:
+        bench, sheet = self._bench, signed.sheet
+        dataset = Dataset(signed.manifest, self._fetch, bench.cache)
+        for run in self.claim.runs:
+            self._prepare(signed, dataset, run)
+        by_trainer = sorted(self.tasks.values(), key=lambda task: task.arm.trainer)
+        for trainer, tasks in itertools.groupby(by_trainer, lambda task: task.arm.trainer):
+            if sheet.is_command:
+                for task in tasks:
+                    folder = bench.scratch / f"{self.claim.id}-{task.run}"
+                    yield from command.train(bench.equipment.commands[trainer], sheet, dataset, task, folder)
+            else:
+                device = bench.equipment.devices[sheet.device]
+                yield from builtin.train(device, dataset, list(tasks), bench.snapshot_seconds)
+
+    def _prepare(self, signed: Signed, dataset: Dataset, run: ClaimedRun) -> None:
+        task = self.tasks[run.id]
+        arm = task.arm = signed.sheet.arm(run.arm)
+        recorded = {point.step: Scores(point.metrics, point.hits) for point in run.checkpoints}
+        task.steps = [step for step in arm.steps if step not in recorded or step == arm.last_step]
+        if signed.sheet.stops:
+            task.stop_rule = _stop_rule(signed, dataset, run.arm, recorded)
+        if arm.start:
+            task.start = self._fetch(signed.release.starts[run.arm][str(run.seed)])
+        if run.snapshot and run.snapshot.step <= task.steps[0]:
+            label = snapshot_label(signed.release, run.arm, run.seed, run.snapshot.step)
+            snapshot = self._fetch(run.snapshot.digest)
+            if not snapshot.startswith(label):
+                raise Refused(f"the snapshot for arm {run.arm}, seed {run.seed} was made by another run")
+            task.step, task.snapshot = run.snapshot.step, snapshot[len(label) :]
+
+    def _confirm(self, signed: Signed) -> None:
+        device = self._bench.equipment.devices[signed.sheet.device]
+        # Fetching the slice spends it, so whatever else can fail comes first.
+        models = [load_model(self._fetch(str(run.model))) for run in self.claim.runs]
+        fresh = DatasetFile(self._fetch(str(signed.release.slice)), signed.manifest["vocabulary"]).corpus
+        scores = []
+        for run, model in zip(self.claim.runs, models, strict=True):
+            if self.tasks[run.id].halt:
+                raise _Halted
+            point = builtin.score_model(device, model, fresh)
+            hits = point.hits if signed.sheet.needs_hits else None
+            scores.append(FreshScore(run=run.id, metrics=point.metrics, hits=hits))
+        self._post_confirmation(Confirmation(scores=scores))
+
+    def _post_confirmation(self, confirmation: Confirmation) -> None:
+        self._bench.outbox.post(Parcel(self.claim.id, "confirm", confirmation.model_dump_json().encode(), {}))
+
+    def _end_all(self, outcome: Outcome, reason: str, details: str = "") -> None:
+        log.warning("%s", reason)
+        if self.claim.kind == "train":
+            text = details.encode(errors="replace")
+            self._report(
+                [Update(task, outcome=outcome, reason=reason, log=text) for task in self._open.values()]
+            )
+        elif outcome == "error":
+            self._post_confirmation(Confirmation(error=reports.clean_reason(reason)))
+
+    def _report(self, updates: list[Update]) -> None:
+        before, self._clock = self._clock, time.monotonic()
+        for run in self._open:
+            self._seconds[run] += (self._clock - before) / len(self._open)
+        runs = [
+            reports.run_report(self._for_the_record(update), self._seconds[update.task.run])
+            for update in updates
+            if update.task.halt != "lost"
+        ]
+        for report, uploads in reports.batches(runs):
+            if self._signed:
+                equipment, kind = self._bench.equipment, self._signed.sheet.device
+                report.device, report.versions = equipment.describe(kind), VERSIONS
+                if not self._signed.sheet.is_command:
+                    report.audited = dict(equipment.devices[kind].audited)
+            body = report.model_dump_json().encode()
+            self._bench.outbox.post(
+                Parcel(self.claim.id, "report", body, uploads, self._answered, self._refused)
+            )
+        for update in updates:
+            if update.outcome:
+                del self._open[update.task.run]
+
+    def _for_the_record(self, update: Update) -> Update:
+        if self._signed:
+            task = update.task
+            if update.snapshot:
+                step, state = update.snapshot
+                label = snapshot_label(self._signed.release, task.arm.name, task.seed, step)
+                update.snapshot = (step, label + state)
+            if update.checkpoint and not self._signed.sheet.needs_hits:
+                update.checkpoint.hits = None
+        return update
+
+    def _answered(self, answer: object) -> None:
+        self.direct(Directions.model_validate(answer))
+
+    def _refused(self, error: Exception) -> None:
+        """The record now has a gap, so the attempt ends here. The service ignores this for sealed runs."""
+        self.direct(Directions(lost=list(self.tasks)))
+        reason = f"the service refused a report: {error}"
+        endings = [
+            reports.run_report(Update(task, outcome="error", reason=reason), self._seconds[task.run])
+            for task in self.tasks.values()
+        ]
+        for report, _ in reports.batches(endings):
+            self._bench.outbox.post(Parcel(self.claim.id, "report", report.model_dump_json().encode(), {}))
+
+
+def _stop_rule(
+    signed: Signed, dataset: Dataset, arm: str, recorded: dict[int, Scores]
+) -> Callable[[Checkpoint], str | None]:
+    baselines = baseline_scores(dataset.file(signed.manifest["panel"]["baselines"]).content.decode())
+
+    def rule(point: Checkpoint) -> str | None:
+        recorded[point.step] = Scores(point.metrics, point.hits)
+        return stop_rule(signed.sheet, arm, point.step, recorded, baselines)
+
+    return rule
