@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import signal
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -90,6 +91,14 @@ def fail(message: str, /, **details: Any) -> NoReturn:
     if wants_json():
         click.echo(json.dumps(details | {"error": message}))
     raise click.exceptions.Exit(1)
+
+
+def exit_on_signals(status: int) -> None:
+    """Have `kill` and a closed terminal leave through the `with` blocks that stop child processes."""
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        # A command started under `nohup` is meant to outlive its terminal.
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, lambda *_: sys.exit(status))
 
 
 def connect() -> "Client":

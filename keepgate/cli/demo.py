@@ -1,11 +1,8 @@
 """A throwaway lab, start to finish."""
 
 import contextlib
-import json
 import os
 import re
-import signal
-import sys
 import sysconfig
 import tempfile
 import time
@@ -18,7 +15,7 @@ from typing import TYPE_CHECKING
 import click
 
 from keepgate.cli import datasets, views
-from keepgate.cli.base import Command, answer, wants_json
+from keepgate.cli.base import INTERRUPTED, Command, answer, exit_on_signals, wants_json
 from keepgate.cli.ledger import verify_file
 from keepgate.cli.owner import refusal_to_type, show_for_release, type_release
 from keepgate.cli.runs import follow
@@ -61,9 +58,7 @@ def demo(device: str | None) -> None:
     # The settings of a real lab must not reach this one: they could name its database.
     for variable in [name for name in os.environ if name.startswith("KEEPGATE_")]:
         del os.environ[variable]
-    # Leave through the `with` blocks, which stop the child processes and delete the lab.
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda caught, _: sys.exit(128 + caught))
+    exit_on_signals(INTERRUPTED)
     with aside() if wants_json() else contextlib.nullcontext():
         device = _usable_device(device)
         with _throwaway_lab(device) as lab:
@@ -106,7 +101,7 @@ def _throwaway_lab(device: str) -> Iterator[DemoLab]:
         url = f"http://127.0.0.1:{port}"
         owner = stack.enter_context(Client(url, created["token"]))
         pod = owner.add_member("pod-1", "worker", PASSPHRASE)
-        settings = {"KEEPGATE_DEVICES": json.dumps([device]), "KEEPGATE_POD_NAME": "pod-1"}
+        settings = {"KEEPGATE_DEVICES": device, "KEEPGATE_POD_NAME": "pod-1"}
         worker = stack.enter_context(
             local.start_worker(home, url, pod["token"], created["owner_key"], settings, home / "worker.log")
         )

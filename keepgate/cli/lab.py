@@ -1,12 +1,17 @@
 """Setting a lab up and running its processes."""
 
 import contextlib
-from typing import Any
+import os
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from keepgate.cli.base import Command, answer, passphrase_option, read_secret
+from keepgate.cli.base import Command, answer, exit_on_signals, passphrase_option, read_secret
 from keepgate.cli.terminal import fields, heading, note, say
+
+if TYPE_CHECKING:
+    from keepgate.local import Child
+    from keepgate_service.settings import Settings
 
 
 @click.command(cls=Command, extra="service")
@@ -32,8 +37,9 @@ def init(piped: bool) -> None:
             }
         )
         heading("Next")
+        say("  keepgate serve --worker")
+        say("and in another terminal:")
         say(f"  export KEEPGATE_TOKEN={owner['token']}")
-        say("  keepgate serve --worker &")
         say("  keepgate member add lab-a --role lab")
 
     answer(owner, show)
@@ -45,33 +51,37 @@ def init(piped: bool) -> None:
 @click.option("--worker", "with_worker", is_flag=True, help="Also run a worker on this machine.")
 def serve(host: str, port: int, with_worker: bool) -> None:
     """Run the service and its dashboard."""
-    import os
-
-    from keepgate import local
     from keepgate.connection import URL_FILE
-    from keepgate_service import bootstrap, server
+    from keepgate_service import server
     from keepgate_service.settings import load_settings
 
     settings = load_settings()
+    exit_on_signals(0)
     with contextlib.ExitStack() as cleanup:
 
         def on_ready(url: str) -> None:
             (settings.home / URL_FILE).write_text(url)
             cleanup.callback((settings.home / URL_FILE).unlink, missing_ok=True)
             if with_worker:
-                member = bootstrap.local_worker(settings)
-                passed = {key: value for key, value in os.environ.items() if key in WORKER_VARIABLES}
-                cleanup.enter_context(
-                    local.start_worker(settings.home, url, member["token"], member["owner_key"], passed)
-                )
+                cleanup.enter_context(_local_worker(settings, url))
             answer({"url": url}, lambda: say(f"Keepgate is serving on {url}"))
 
         server.serve(settings, host, port, on_ready)
 
 
-WORKER_VARIABLES = {
-    f"KEEPGATE_{name}" for name in ("BROKER_URL", "DEVICES", "POD_NAME", "CARD", "USD_PER_HOUR", "COMMANDS")
-}
+def _local_worker(settings: "Settings", url: str) -> "Child":
+    """It gets this environment's worker settings, but never the database's or the caller's token."""
+    from keepgate_service.bootstrap import local_worker
+
+    from keepgate.local import start_worker
+    from keepgate_workers.settings import WorkerSettings
+
+    member = local_worker(settings)
+    names = {
+        f"KEEPGATE_{name.upper()}" for name in WorkerSettings.model_fields.keys() - {"home", "url", *member}
+    }
+    passed = {name: value for name, value in os.environ.items() if name in names}
+    return start_worker(settings.home, url, member["token"], member["owner_key"], passed)
 
 
 @click.command(cls=Command, extra="worker")

@@ -184,6 +184,7 @@ def replay(run_id: int) -> None:
         if not wants_json():
             fields({"Recorded model": result["recorded_digest"], "Replayed model": result["replayed_digest"]})
             tabulate(result["differences"], {key: key for key in ("step", "metric", "recorded", "replayed")})
-        fail(f"the replay of run {run_id} does not match its record", **result)
+        hint = "" if result["same_code"] else "; it was trained by another version of the trainer"
+        fail(f"the replay of run {run_id} does not match its record{hint}", **result)
     matched = f"{result['checkpoints']} checkpoints and the model {result['replayed_digest']}"
     answer(result, lambda: say(f"Run {run_id} replays exactly: {matched}."))

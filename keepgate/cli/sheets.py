@@ -19,7 +19,7 @@ from keepgate.cli.base import (
     reason_option,
 )
 from keepgate.cli.members import show_token
-from keepgate.cli.terminal import Columns, page, say, tabulate, when
+from keepgate.cli.terminal import Columns, markdown, page, say, tabulate, when
 from keepgate.errors import KeepgateError
 
 
@@ -178,7 +178,7 @@ def withdraw(name: str, reason: str | None) -> None:
 def report(name: str) -> None:
     """Print a decided sheet as one page of Markdown."""
     text = connect().report(name)
-    answer({"name": name, "markdown": text}, lambda: page(text))
+    answer({"name": name, "markdown": text}, lambda: markdown(text))
 
 
 @click.command(cls=Command)

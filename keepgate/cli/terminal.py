@@ -46,6 +46,16 @@ def page(text: str) -> None:
     click.echo(safe_lines(text.rstrip("\n")))
 
 
+def markdown(text: str) -> None:
+    """Laid out on a terminal, and left as it is for a file or a pipe."""
+    if sys.stdout.isatty():
+        from keepgate.cli.rendering import render
+
+        render(safe_lines(text))
+    else:
+        page(text)
+
+
 def note(text: str) -> None:
     """A line that is no part of the result."""
     click.echo(safe(text), err=True)

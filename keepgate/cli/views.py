@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from keepgate.cli.terminal import Columns, Json, fields, heading, page, say, tabulate, when
+from keepgate.cli.terminal import Columns, Json, fields, heading, markdown, say, tabulate, when
 
 QUESTIONS = ("measures", "computable", "reachable", "timely")
 HOLD_COLUMNS: Columns = {
@@ -64,7 +64,9 @@ def registration(sheet: Json) -> None:
     from keepgate.markdown import sheet_page
     from keepgate.sheet.model import load_sheet
 
-    page(sheet_page(load_sheet(json.dumps(sheet["sheet"])), FitnessReport.model_validate(sheet["fitness"])))
+    markdown(
+        sheet_page(load_sheet(json.dumps(sheet["sheet"])), FitnessReport.model_validate(sheet["fitness"]))
+    )
     if len(sheet["revisions"]) > 1:
         heading("Revisions")
         columns: Columns = {"revision": "number", "digest": lambda each: each["digest"][:8], "by": "author"}
