@@ -1,0 +1,28 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# The extra that suits the NVIDIA driver, if there is one.
+DRIVER := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA[A-Z ]* Version: *\([0-9]*\).*/\1/p' | head -n 1)
+CUDA := $(if $(DRIVER),$(if $(filter 12,$(DRIVER)),cuda12,cuda13))
+INSTALL = $(PYTHON) -m venv .venv && $(BIN)/pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: demo test lint
+
+demo: .venv/demo-installed
+	$(BIN)/keepgate demo
+
+test: .venv/dev-installed
+	$(BIN)/pytest -q -n auto --maxprocesses 4
+
+lint: .venv/dev-installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+.venv/demo-installed: pyproject.toml constraints.txt
+	$(INSTALL) '.[service$(CUDA:%=,%)]'
+	touch $@
+
+.venv/dev-installed: pyproject.toml constraints.txt
+	$(INSTALL) '.[dev,$(or $(CUDA),audit)]'
+	touch $@
