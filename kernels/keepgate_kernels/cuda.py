@@ -103,10 +103,14 @@ class CudaDevice(Device):
                 raise DeviceError(
                     f"{source.entry} needs {shared} bytes of shared memory; this card has {limit}"
                 )
-            module = cupy.cuda.Module()
-            module.load(ptx.encode())
+            module, driver = cupy.cuda.Module(), cupy.cuda.driver
+            try:
+                module.load(ptx.encode())
+            except driver.CUDADriverError as error:
+                raise DeviceError(
+                    f"the driver refused {source.entry} ({error}): it must support CUDA {build.nvrtc_version()}"
+                ) from error
             function = module.get_function(source.entry)
-            driver = cupy.cuda.driver
             driver.funcSetAttribute(function.ptr, MAX_DYNAMIC_SHARED_BYTES, shared)
             each = driver.occupancyMaxActiveBlocksPerMultiprocessor(function.ptr, self.threads, shared)
             self._loaded[source] = Loaded(function, shared, each * self._card["multiProcessorCount"])

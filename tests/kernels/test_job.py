@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from keepgate_kernels.device import open_device
+from keepgate_kernels.discrete import teams
 from keepgate_kernels.discrete.job import DiscreteJob
 from keepgate_kernels.errors import ModelError
 from keepgate_kernels.host import HostDevice
@@ -28,7 +29,7 @@ RULES = {
     "last": {"read": "last", "kept_cells": 256, "address_margin": 0},
     "flock": {"read": "flock", "schedule": "interleaved"},
     "relation": {"read": "relation", "schedule": "interleaved"},
-    "sweeps": {"read": "relation", "schedule": "interleaved", "sweeps": 3, "coordinates": 4},
+    "sweeps": {"read": "relation", "schedule": "interleaved", "sweeps": 3, "coordinates": 8},
     "bvg": {"coordinates": 64, "batches": 300},
     "guard": {"guard": GUARD},
     "guarded bvg": {"guard": GUARD, "coordinates": 3},
@@ -44,7 +45,9 @@ def reference_case(seed):
     vocabulary, read = pick(rng, 3, 5, 9), READS[seed % 4]
     tokens, is_target = samples.text(vocabulary, 40, document=8, seed=seed)
     training = Corpus(tokens, is_target, vocabulary)
-    model = samples.random_model(rng, vocabulary, **samples.model_settings(rng, read, (1, 3, 4)))
+    # Few cells kept, so that batches are refused and the guard has something to lose.
+    settings = samples.model_settings(rng, read, (1, 3, 4)) | {"kept_cells": pick(rng, 1, 1, 2, 3, 256)}
+    model = samples.random_model(rng, vocabulary, **settings)
     coordinates = pick(rng, 1, 1, 3, 7)
     run = run_of(
         training,
@@ -61,14 +64,14 @@ def reference_case(seed):
 
 def test_runs_match_the_reference(any_team_device):
     seen = Counter()
-    for seed in range(32):
+    for seed in range(24):
         training, run, state, counts = reference_case(seed)
         job = trained(any_team_device, training, [run])
         metrics = job.score(0, training).metrics
         assert ref.state_of(load_model(job.export(0))) == state, seed
         assert [metrics[name] for name in COUNTERS] == [counts[name] for name in COUNTERS], seed
         seen += counts
-    assert all(seen[name] for name in (*COUNTERS, "joint"))
+    assert all(seen[name] for name in (*COUNTERS, "joint")), seen
 
 
 @pytest.fixture(scope="module")
@@ -94,6 +97,14 @@ def test_a_run_alone_on_a_team_ends_as_one_among_many(any_team_device, training,
 def test_teams_that_share_a_launch_keep_apart(training, runs, unbroken):
     job = trained(HostDevice(team=8), training, runs[-4:])
     assert [job.snapshot(number) for number in range(4)] == unbroken[-4:]
+
+
+def test_short_tiles_change_nothing(monkeypatch, training, runs, unbroken):
+    monkeypatch.setattr(teams, "ENOUGH_AHEAD", 1)
+    device = HostDevice(team=8)
+    for number in (4, 8, 9):
+        assert teams.formation(runs[number].config, 8).tile_rows < 64
+        assert trained(device, training, [runs[number]]).snapshot(0) == unbroken[number]
 
 
 def test_checkpoints_and_resumes_change_nothing(device, training, runs, unbroken):

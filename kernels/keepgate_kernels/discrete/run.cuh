@@ -58,6 +58,7 @@ struct Team {
   i32 window;          // batches scored in a round
   i32 groups;          // blocks that share a batch's coordinates
   i32 parts;           // blocks that share a batch's rows
+  i32 tile_rows;       // how many of them a block takes at once
   i32 auditors;        // the team's last blocks share the guard's rows
   i32 slot_bits;
 };

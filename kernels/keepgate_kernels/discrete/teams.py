@@ -10,8 +10,13 @@ from keepgate_kernels.source import Array
 
 TILE_ROWS = TRAIN.constant("TILE_ROWS")
 MAX_SLOTS = TRAIN.constant("MAX_SLOTS")
-# About one batch in thirty commits, so a longer look ahead is nearly always thrown away.
+# About one batch in forty commits, so a longer look ahead is nearly always thrown away.
 MAX_WINDOW = 128
+# A round lasts as long as its slowest block. Once it looks this many coordinates ahead, spare blocks do
+# more good by cutting tiles short, most of all for the reads that take in a whole row.
+ENOUGH_AHEAD = 24
+MAX_CUTS = {"flock": 8, "relation": 8}
+QUICK_READ_CUTS = 2
 # Counting a tile for the guard takes about half as long as scoring one.
 AUDIT_TILES = 2
 
@@ -24,6 +29,7 @@ class Formation:
     window: int
     groups: int
     parts: int
+    tile_rows: int
     auditors: int
     slot_bits: int
 
@@ -41,11 +47,14 @@ def formation(config: DiscreteConfig, blocks: int) -> Formation:
     audit_tiles = -(-config.guard.rows // TILE_ROWS) if config.guard else 0
     apart = min(-(-audit_tiles // AUDIT_TILES), blocks // 4)
     scorers = blocks - apart
-    parts = min(-(-config.batch_rows // TILE_ROWS), scorers)
+    tiles = -(-config.batch_rows // TILE_ROWS)
+    cuts = scorers // (tiles * max(config.coordinates, ENOUGH_AHEAD))
+    tile_rows = -(-TILE_ROWS // max(1, min(cuts, MAX_CUTS.get(config.read, QUICK_READ_CUTS))))
+    parts = min(-(-config.batch_rows // tile_rows), scorers)
     groups = min(config.coordinates, scorers // parts)
     slot_bits = (config.coordinates - 1).bit_length()
     window = min(scorers // (parts * groups), MAX_WINDOW, MAX_SLOTS >> slot_bits)
     size = window * groups * parts + apart
     # With too few blocks to spare for the guard, the scorers help.
     auditors = apart if apart * AUDIT_TILES >= audit_tiles else min(size, audit_tiles)
-    return Formation(size, window, groups, parts, auditors, slot_bits)
+    return Formation(size, window, groups, parts, tile_rows, auditors, slot_bits)

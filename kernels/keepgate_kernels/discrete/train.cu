@@ -43,7 +43,7 @@ struct Trainer {
 // Returns how many rows the tile has.
 INLINE int stand_on_batch(Trainer& trainer, const Batch& batch, int first) {
   const Team& team = trainer.team;
-  int count = least(TILE_ROWS, team.batch_rows - first);
+  int count = least(team.tile_rows, team.batch_rows - first);
   auto index_of = [&](int r) { return wrap(batch.first_row + first + r, team.training_rows, team.reciprocal); };
   stand(trainer.shared.scoring, trainer.resident, trainer.arguments.rows, count, index_of, trainer.scratch);
   return count;
@@ -54,7 +54,8 @@ INLINE void score_share(Trainer& trainer, Batch batch, Board& board) {
   const Member& member = trainer.member;
   TrainShared& shared = trainer.shared;
   if (member.group >= batch.count) return;
-  for (int first = member.part * TILE_ROWS; first < team.batch_rows; first += team.parts * TILE_ROWS) {
+  int stride = team.parts * team.tile_rows;
+  for (int first = member.part * team.tile_rows; first < team.batch_rows; first += stride) {
     int count = stand_on_batch(trainer, batch, first);
     if (batch.count > 1 && member.group == 0) {
       u8* eligible = team.eligible + member.ahead * team.batch_rows + first;
@@ -125,7 +126,8 @@ INLINE void toggle_moves(Resident& resident, const Batch& batch, const Choice* c
 INLINE i64 joint_loss(Trainer& trainer, const Batch& batch, int ahead, Board& board) {
   const Team& team = trainer.team;
   i64 loss = 0;
-  for (int first = trainer.member.rank * TILE_ROWS; first < team.batch_rows; first += team.size * TILE_ROWS) {
+  int stride = team.size * team.tile_rows;
+  for (int first = trainer.member.rank * team.tile_rows; first < team.batch_rows; first += stride) {
     int count = stand_on_batch(trainer, batch, first);
     FOR_EACH(r, count) {
       const Standing& standing = trainer.shared.scoring.standings[r];
