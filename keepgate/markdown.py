@@ -15,7 +15,9 @@ from keepgate.sheet.problems import listed, printable
 REHEARSAL = "> **Rehearsal.** This sheet runs on the host, not on a GPU. Its verdict is not a result."
 
 # An underscore inside a word is no emphasis. `://`, `www.` and `@` would make links.
-_MARKUP = re.compile(r"[\\`*\[\]<>&|~#$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+=]", re.IGNORECASE)
+_MARKUP = re.compile(
+    r"[\\`*\[\]&|~#$@]|<(?![ =])|(?<! )>|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+=]", re.IGNORECASE
+)
 _SEEDS_SHOWN = 4
 _HOLDS = {True: "holds", False: "**false**", None: "**unknown**"}
 

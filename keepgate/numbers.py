@@ -32,9 +32,13 @@ def read_number(text: str, digits: int = MAX_DIGITS) -> int | Decimal | None:
 
 def shown(number: Exact) -> int | float:
     """A number for display and for JSON. Nothing is ever decided on it."""
-    if number.denominator == 1 and abs(number) < 2**63:
+    if number.denominator == 1 and abs(number.numerator) < 2**63:
         return int(number)
     return float(max(-(10**300), min(10**300, number)))
+
+
+def magnitude(number: Exact) -> Exact:
+    return -number if number < 0 else number
 
 
 def spelled(number: int | float) -> str:

@@ -6,7 +6,7 @@ from fractions import Fraction
 
 from keepgate.fitness.bounds import Bounds, Form, Symbol, Unbounded, Undefined
 from keepgate.fitness.ranges import ROWS
-from keepgate.numbers import Exact, shown, spelled
+from keepgate.numbers import Exact, magnitude, shown, spelled
 from keepgate.rules.reads import BASELINES, Read
 from keepgate.rules.syntax import COMPARISONS, MIRRORED, PAIRED, Node
 
@@ -54,8 +54,10 @@ def _demand(bounds: Bounds, comparison: Node) -> Demand | None:
 def stated(bounds: Bounds, demand: Demand) -> tuple[str, Exact | None]:
     """The demand in words, and its threshold if that is one number. A noise band is taken at its kindest."""
     op, against = demand.op, demand.against
-    metrics = {key: weight for key, weight in against.terms.items() if isinstance(key, Read)}
-    low, high = bounds.span(against.plus(Form(0, dict(metrics)), -1))
+    metrics: dict[Symbol, Exact] = {
+        key: weight for key, weight in against.terms.items() if isinstance(key, Read)
+    }
+    low, high = bounds.span(against.plus(Form(0, metrics), -1))
     if low != high and op in ("==", "!="):
         return f"{_spelled(demand.own)} {op} {_spelled(against)}", None
     number = low if op[0] == ">" else high
@@ -67,7 +69,7 @@ def stated(bounds: Bounds, demand: Demand) -> tuple[str, Exact | None]:
         op, number = ">=", math.ceil(number) if op == ">=" else math.floor(number) + 1
     elif is_whole and op[0] == "<":
         op, number = "<=", math.floor(number) if op == "<=" else math.ceil(number) - 1
-    words = f"{_spelled(demand.own)} {op} {_spelled(Form(number, dict(metrics)))}"
+    words = f"{_spelled(demand.own)} {op} {_spelled(Form(number, metrics))}"
     if low != high:
         words += " at the least" if op[0] == ">" else " at the most"
     return words, None if metrics else number
@@ -75,11 +77,11 @@ def stated(bounds: Bounds, demand: Demand) -> tuple[str, Exact | None]:
 
 def _spelled(form: Form) -> str:
     parts = [
-        (weight, str(symbol) if abs(weight) == 1 else f"{spelled(shown(abs(weight)))} * {symbol}")
+        (weight, str(symbol) if abs(weight) == 1 else f"{spelled(shown(magnitude(weight)))} * {symbol}")
         for symbol, weight in form.terms.items()
     ]
     if form.constant or not parts:
-        parts.append((form.constant, spelled(shown(abs(form.constant)))))
+        parts.append((form.constant, spelled(shown(magnitude(form.constant)))))
     text = " ".join(f"{'-' if weight < 0 else '+'} {words}" for weight, words in parts)
     return text[2:] if text[0] == "+" else f"-{text[2:]}"
 

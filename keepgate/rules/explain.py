@@ -1,6 +1,6 @@
 """A verdict with its working shown: each rule by arm and seed, with value, threshold and margin."""
 
-from keepgate.numbers import shown
+from keepgate.numbers import magnitude, shown
 from keepgate.rules.evaluate import Unknown
 from keepgate.rules.reads import Names
 from keepgate.rules.results import Results
@@ -69,7 +69,9 @@ def _result(trial: Trial, section: Section, arm: str, ruling: Ruling) -> RuleRes
             figures["threshold"] = shown(threshold)
         if not isinstance(value, Unknown) and not isinstance(threshold, Unknown):
             above = value - threshold
-            figures["margin"] = shown({">": above, "<": -above, "=": -abs(above), "!": abs(above)}[op[0]])
+            figures["margin"] = shown(
+                {">": above, "<": -above, "=": -magnitude(above), "!": magnitude(above)}[op[0]]
+            )
     holds = None if isinstance(ruling.value, Unknown) else ruling.value
     place = {"section": section, "name": ruling.name, "arm": arm, "seed": ruling.seed}
     return RuleResult.model_validate({**place, "rule": ruling.rule.text, "holds": holds, **figures})

@@ -7,13 +7,12 @@ from fractions import Fraction
 
 from keepgate.canonical import decimal_text
 from keepgate.errors import KeepgateError
-from keepgate.numbers import Exact, read_number
+from keepgate.numbers import Exact, NumberTooLong, read_number
 from keepgate.sheet.problems import brief
 
 Metric = int | str
-"""A whole number, a decimal's text, or one of NOT_FINITE: all survive JSON and any database unchanged."""
+"""A whole number, a decimal's text, "NaN" or "[-]Infinity": all survive JSON and any database unchanged."""
 
-NOT_FINITE = ("NaN", "Infinity", "-Infinity")
 # Room for every 64-bit float.
 METRIC_DIGITS = 350
 _SPELLINGS = {"nan": "NaN", "-nan": "NaN", "inf": "Infinity", "infinity": "Infinity"}
@@ -62,10 +61,13 @@ def metric_value(value: object) -> Metric:
 
 
 def exact(metric: Metric) -> Exact | None:
-    """The metric's value; None unless it is a finite number."""
+    """The metric's value; None unless it is finite, which takes being within the range of a float."""
     if isinstance(metric, int):
         return metric
-    number = read_number(metric, METRIC_DIGITS)
+    try:
+        number = read_number(metric, METRIC_DIGITS)
+    except NumberTooLong:
+        return None
     return Fraction(number) if isinstance(number, Decimal) else number
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from keepgate.rules.evaluate import Evaluator, Unknown, Value
 from keepgate.rules.reads import BASELINES, START
-from keepgate.rules.results import NOT_FINITE, Results, RunResult, Scores
+from keepgate.rules.results import Metric, Results, RunResult, Scores, exact
 from keepgate.rules.stops import stop_rule
 from keepgate.rules.syntax import Node
 from keepgate.sheet.model import Section, Sheet
@@ -93,6 +93,9 @@ class Trial:
         return ending.run.fresh or Unknown(f"{owner or arm} on seed {seed} was not scored on the slice")
 
 
-def not_finite(metrics: Mapping[str, object]) -> str | None:
+def not_finite(metrics: Mapping[str, Metric]) -> str | None:
     """The first metric, by name, that is NaN or infinite."""
-    return min((name for name, value in metrics.items() if value in NOT_FINITE), default=None)
+    return min(
+        (name for name, value in metrics.items() if type(value) is not int and exact(value) is None),
+        default=None,
+    )

@@ -24,7 +24,7 @@ class Change(Frozen):
 
 def diff_sheets(old: Sheet, new: Sheet) -> list[Change]:
     before, after = _outline(old), _outline(new)
-    changes = []
+    changes: list[Change] = []
     for key in Sheet.model_fields:
         if key == "config":
             changes += _setting_changes(old, new)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from keepgate.numbers import UNSIGNED
@@ -10,7 +11,7 @@ from keepgate_kernels.trainers import TRAINERS
 
 
 def json_schema() -> dict[str, Any]:
-    models = [Document, *(trainer.config for trainer in TRAINERS.values())]
+    models: list[type[BaseModel]] = [Document, *(trainer.config for trainer in TRAINERS.values())]
     definitions = models_json_schema([(model, "validation") for model in models])[1]["$defs"]
     schema = definitions.pop(Document.__name__)
     schema["properties"]["trainer"]["anyOf"][1] = {"enum": list(TRAINERS)}

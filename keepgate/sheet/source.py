@@ -123,9 +123,10 @@ def read_source(data: str | bytes, file: str) -> Source:
 
 
 def _give_up_on(source: Source, text: str, error: yaml.MarkedYAMLError) -> NoReturn:
-    number = error.problem_mark.line if error.problem_mark else 0
+    marks: list[Any] = [error.problem_mark, error.context_mark]
+    number = marks[0].line
     line = "".join(text.splitlines()[number : number + 1])
-    began = f" {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
+    began = f" {error.context} from line {marks[1].line + 1}" if marks[1] else ""
     suggestion = "indent with spaces, not tabs" if "\t" in line else f"check the indentation, and {QUOTE_IT}"
     source.give_up(number + 1, f"this is not valid YAML: {error.problem}{began}", suggestion)
 
