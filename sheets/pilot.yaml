@@ -19,7 +19,6 @@ power:
   moved: accepted >= 5
 bars:
   lower_loss: loss <= untrained.loss - noise
-  no_fewer_hits: top8 >= untrained.top8
 cost: {gpu_minutes: 0.1, usd: 0.01}
 decides:
   keep: Run a full pass.

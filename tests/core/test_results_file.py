@@ -1,0 +1,82 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from keepgate.errors import KeepgateError
+from keepgate.fitness.report import assess
+from keepgate.rules.results import Scores
+from keepgate.rules.results_file import judge_files
+from keepgate.sheet.pin import DatasetFacts
+from tests.support.sheets import sheet_text, staged
+
+CASES = Path(__file__).parents[3] / "shared" / "cases"
+
+
+def results_text(last=100, seeds=(1, 2)):
+    runs = [
+        {"arm": "A", "seed": seed, "model": f"m{seed}", "checkpoints": {last: {"top1": 500, "hits": "0110"}}}
+        for seed in seeds
+    ]
+    return json.dumps({"baselines": {"unigram": {"top1": 100, "hits": "0011"}}, "runs": runs})
+
+
+@pytest.mark.skipif(not CASES.is_dir(), reason="the shared cases are not beside this checkout")
+@pytest.mark.parametrize("name", ["k16", "gates", "m1", "paired", "faults"])
+def test_a_shared_case_can_be_staged_and_gets_its_verdict(name):
+    text, expected = (
+        (CASES / f"{name}.yaml").read_bytes(),
+        json.loads((CASES / "expected.json").read_text())[name],
+    )
+    judgement = judge_files(text, (CASES / f"{name}.results.json").read_bytes()).model_dump()
+    assert judgement["verdict"] == expected["verdict"]
+    assert judgement["arms"].keys() == expected["arms"].keys()
+    for arm, facts in expected["arms"].items():
+        assert facts.items() <= judgement["arms"][arm].items()
+    baselines = {"unigram": Scores({"top1": 954, "top8": 4000}), "successor": Scores({"top1": 3482})}
+    dataset = DatasetFacts("d", 4096, 900_000, 14_287, baselines)
+    assert not assess(staged(text, dataset), dataset).refused
+
+
+@pytest.mark.parametrize(
+    ("sheet", "results", "verdict"),
+    [
+        (sheet_text(), results_text().encode("utf-8-sig"), "KEEP"),
+        (sheet_text(), results_text().replace("500", "1.1e2"), "KEEP"),
+        (sheet_text(), results_text().replace("500", "109.9999999999999999999"), "negative"),
+        (sheet_text(), results_text().replace("500", "NaN"), "blocked"),
+        (sheet_text(), results_text().replace("500", "null"), "blocked"),
+        (sheet_text(), results_text(last=99), "blocked"),
+        (sheet_text(config={}), results_text(last=2068), "KEEP"),
+        (sheet_text(config={}, checkpoints=[50]), results_text(last=50), "blocked"),
+        (sheet_text(seeds={"draw": 2}), results_text(seeds=(77, 0)), "KEEP"),
+        (sheet_text(seeds={"draw": 3}), results_text(seeds=(77, 0)), "blocked"),
+        (sheet_text(bars={"b": "wins(unigram) == 1 and losses(unigram) == 1"}), results_text(), "KEEP"),
+    ],
+    ids=lambda _: "",
+)
+def test_a_results_file_is_judged_as_the_service_would(sheet, results, verdict):
+    assert judge_files(sheet, results).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("results", "words"),
+    [
+        (results_text()[:-1], "not valid JSON"),
+        ("[" * 100_000, "not valid JSON"),
+        ("[]", "results look like"),
+        (results_text().replace('"A"', '"a"'), "did you mean `A`"),
+        (results_text().replace("unigram", "unigrams"), "did you mean `unigram`"),
+        (results_text(seeds=(1, 3)), "no seed 3"),
+        (results_text(seeds=(1, 1)), "listed twice"),
+        (results_text().replace('"top1": 500', '"top1": 1, "top1": 500'), "given twice"),
+        (results_text().replace("500", "true"), "step 100, top1: a metric must be a number"),
+        (results_text().replace("0011", "00110"), "rows here"),
+        (results_text().replace("0011", "yes"), "0 or 1"),
+    ],
+    ids=lambda value: value[:12],
+)
+def test_a_bad_results_file_is_refused_with_the_cause(results, words):
+    with pytest.raises(KeepgateError, match=r"^r\.json: ") as refusal:
+        judge_files(sheet_text(), results, "s.yaml", "r.json")
+    assert words in str(refusal.value)

@@ -1,0 +1,171 @@
+import pytest
+
+from keepgate.sheet.limits import MAX_PROBLEMS, MAX_RUNS, MAX_SHEET_BYTES
+from keepgate.sheet.parse import parse_sheet
+from keepgate.sheet.problems import SheetError
+from tests.support.sheets import COMMAND, problems, sheet_text, staged
+
+TWO = {"A": {}, "B": {"objective": "R"}}
+EARLIER = {"start": {"sheet": "before", "arm": "A"}}
+
+
+def test_every_problem_comes_at_once_with_file_line_key_and_suggestion():
+    text = sheet_text(config={"kept_cels": 8}, seeds=[1, "two"], bars={"b": "top_1 > 3", "c": [1]}, cots=1)
+    with pytest.raises(SheetError) as refusal:
+        parse_sheet(text, "mine.yaml")
+    lines = str(refusal.value).splitlines()
+    assert lines[0] == "mine.yaml:6: config.kept_cels: unknown key; did you mean `kept_cells`?"
+    assert [(problem.line, problem.key) for problem in refusal.value.problems] == [
+        (6, "config.kept_cels"),
+        (8, "seeds[1]"),
+        (11, "bars.c"),
+        (11, "bars.b"),
+        (14, "cots"),
+    ]
+    assert all(problem.suggestion for problem in refusal.value.problems)
+
+
+@pytest.mark.parametrize(
+    ("keys", "key", "words"),
+    [
+        ({"format": 2}, "", "format 2 is unknown"),
+        ({"name": "../x"}, "name", "not a slug"),
+        ({"question": None}, "question", "missing"),
+        ({"question": "a\x1b[2Jb"}, "question", "control character"),
+        ({"trainer": "discreet"}, "trainer", "did you mean `discrete`"),
+        ({"trainer": "python train.py"}, "trainer", "not a built-in"),
+        ({"trainer": COMMAND | {"args": "-x"}}, "trainer.args", "unknown key"),
+        ({"trainer": COMMAND | {"command": "sh -c x"}}, "trainer.command", "not a slug"),
+        ({"trainer": COMMAND | {"command": "discrete"}}, "trainer.command", "built-in"),
+        ({"trainer": COMMAND | {"digest": "abc"}}, "trainer.digest", "SHA-256"),
+        ({"trainer": COMMAND, "config": {}}, "config.batches", "last step"),
+        ({"trainer": COMMAND, "bars": {"b": "top8 > 3"}}, "bars.b", "unknown name `top8`"),
+        ({"trainer": COMMAND, "fresh": {"f": "top1 > 3"}}, "fresh", "cannot be scored"),
+        ({"device": "cpu"}, "device", "'cuda' or 'host'"),
+        ({"config": {"blocks": True}}, "config.blocks", "whole number"),
+        ({"config": {"batches": 1.5}}, "config.batches", "whole number"),
+        ({"config": {"batches": "16,404"}}, "config.batches", "14_287"),
+        ({"config": {"batches": "1e999999999"}}, "config.batches", "30 digits"),
+        ({"config": {"blocks": 5}}, "config.blocks", "at most 4"),
+        ({"config": {"start": {"sheet": "x"}}}, "config.start.arm", "missing"),
+        ({"config": {"frozen": ["read", "vectors"]}}, "arms.A", "nothing is left to learn"),
+        ({"config": {"blocks": 2}}, "arms.A", "more blocks"),
+        ({"config": EARLIER, "seeds": {"draw": 2}}, "seeds", "no earlier run"),
+        ({"config": EARLIER, "name": "before"}, "config.start", "from itself"),
+        ({"arms": {"unigram": {}, "A": {}}}, "arms.unigram", "already has a meaning"),
+        ({"arms": {"a b": {}}}, "arms.a b", "cannot have this name"),
+        ({"arms": {"A": {"trainer": "other"}}}, "arms.A.trainer", "not a built-in"),
+        ({"seeds": []}, "seeds", "empty"),
+        ({"seeds": 2}, "seeds", "{draw"),
+        ({"seeds": [1, 1]}, "seeds", "repeated"),
+        ({"seeds": [-1]}, "seeds[0]", "at least 0"),
+        ({"seeds": {"draw": 0}}, "seeds.draw", "at least 1"),
+        ({"controls": []}, "controls", "empty"),
+        ({"controls": ["succesor"]}, "controls[0]", "`successor`"),
+        ({"controls": ["A"]}, "controls", "every arm is a control"),
+        ({"checkpoints": [101]}, "checkpoints", "the last is 100"),
+        ({"config": {}, "checkpoints": [20_000]}, "checkpoints", "the last is 16,404"),
+        ({"cost": {"gpu_minutes": 1, "usd": "nan"}}, "cost.usd", "a number"),
+        ({"parent": "trial"}, "parent", "itself"),
+        ({"after": {"sheet": "x", "verdict": "keep"}}, "after.verdict", "`KEEP`"),
+        ({"noise": "top1 > 3"}, "noise", "must be a number"),
+        ({"let": {"top1": "3"}}, "let.top1", "already has a meaning"),
+        ({"let": {"a": "b", "b": "a"}}, "let.b", "a → b → a"),
+        ({"noise": "noise + 1"}, "noise", "defined by itself"),
+        ({"bars": {}}, "bars", "empty"),
+        ({"bars": {"b": "top1"}}, "bars.b", "not true or false"),
+        ({"bars": {"b": "top1 > 1 and 3"}}, "bars.b", "is a number"),
+        ({"bars": {"b": "(top1 > 1) + 1 > 0"}}, "bars.b", "not a number"),
+        ({"bars": {"b": "top1 = 3"}}, "bars.b", "`==`"),
+        ({"bars": {"b": "top1 > 14,287"}}, "bars.b", "14_287"),
+        ({"bars": {"b": "top1 > 5%"}}, "bars.b", "0.05 * rows"),
+        ({"bars": {"b": "__import__(os) > 1"}}, "bars.b", "no function"),
+        ({"bars": {"b": "top1 > unigram.cells"}}, "bars.b", "unknown name"),
+        ({"bars": {"b": "wins(start) > 1"}}, "bars.b", "not an arm or a baseline"),
+        ({"bars": {"b": "float_top1 > 1"}}, "bars.b", "unknown name"),
+        ({"bars": {"b": "start.tokens_per_second > 1"}}, "bars.b", "only at the last"),
+        ({"bars": {"b": {"rule": "top1 > 1", "arms": ["A", "a"]}}}, "bars.b.arms[1]", "did you mean `A`"),
+        ({"arms": TWO, "bars": {"b": {"rule": "top1 > 1", "arms": ["A"]}}}, "bars", "no bar applies to B"),
+        ({"arms": TWO, "stops": {"s": "top1 < B.top1"}}, "stops.s", "cannot read `B.top1`"),
+        ({"arms": TWO, "stops": {"s": "wins(B) < 1"}}, "stops.s", "cannot read `wins(B)`"),
+        ({"noise": "spread(top1)", "stops": {"s": "top1 < noise"}}, "stops.s", "cannot read `spread"),
+        ({"fresh": {"f": "top1 > start.top1"}}, "fresh.f", "does not give `start.top1`"),
+        (
+            {"noise": "spread(accepted)", "fresh": {"f": "top1 > noise"}},
+            "fresh.f",
+            "does not give `accepted`",
+        ),
+        ({"outcomes": [{"label": "x", "when": "cels > 1"}]}, "outcomes[0].when", "`cells`"),
+    ],
+)
+def test_a_mistake_gets_one_message_that_names_it(keys, key, words):
+    [problem] = problems(**keys)
+    assert problem.key == key
+    assert words in str(problem)
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "words"),
+    [
+        (sheet_text() + "name: other\n", 14, "first given on line 2"),
+        (sheet_text() + "let: {a: &x 1, b: *x}\n", 14, "aliases"),
+        (sheet_text() + "parent: !!python/object:os.system x\n", 14, "tags"),
+        (sheet_text() + "checkpoints: [1,096]\n", 14, "comma splits"),
+        (sheet_text() + "let:\n\ta: 1\n", 15, "not tabs"),
+        (sheet_text() + "parent: a: b\n", 14, "put quotes"),
+        (sheet_text() + "parent: é\0\n", 14, "control character"),
+        (sheet_text() + "---\nname: second\n", 15, "second document"),
+        (sheet_text(question="café").encode("latin-1"), 3, "UTF-8"),
+        (sheet_text().replace("Go on.", "Go on, then stop."), 13, "put quotes"),
+        ("\n", 1, "sheet new"),
+        ("- a list\n", 1, "mapping"),
+    ],
+)
+def test_a_broken_file_gets_the_line_and_the_cause(text, line, words):
+    [problem] = problems(text)
+    assert problem.line == line
+    assert words in str(problem)
+
+
+SQUARES = {"v0": "top1"} | {f"v{n}": f"v{n - 1} * v{n - 1}" for n in range(1, 40)}
+CHAIN = {f"v{n}": f"v{n + 1} + 1" for n in range(2000)} | {"v2000": "1"}
+LONG = " and ".join(["max(" + ", ".join(["top1"] * 30) + ") > 1"] * 10)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("#" * (MAX_SHEET_BYTES + 1), "larger than 256 KiB"),
+        ("a: " + "[" * 100_000, "nested more than"),
+        (sheet_text(seeds={"draw": MAX_RUNS}, arms=TWO), "8,192 runs"),
+        (sheet_text(bars={"b": "top1 > " + "1 + " * 600 + "1"}), "over 2,000 characters"),
+        (sheet_text(bars={"b": "(" * 900 + "top1" + ")" * 900}), "operations deep"),
+        (sheet_text(bars={"b": "top1 > " + "-" * 1500 + "1"}), "operations deep"),
+        (sheet_text(bars={"b": "top1 > 1e999999999"}), "30 digits"),
+        (sheet_text(bars={"b": "top1 > 1e-31"}), "30 digits"),
+        (sheet_text(let=SQUARES), "4,096 bits"),
+        (sheet_text(let=CHAIN), "operations deep"),
+        (sheet_text(seeds={"draw": MAX_RUNS}, bars={"b": LONG}), "1,000,000 terms"),
+        (
+            sheet_text(trainer=COMMAND, config={"x": "y" * 50_000}, arms={f"a{n}": {} for n in range(1000)}),
+            "too large",
+        ),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_input_past_a_limit_is_refused(text, words):
+    assert words in str(problems(text)[0])
+
+
+def test_a_sheet_of_a_thousand_and_twenty_four_runs_is_allowed():
+    arms = {f"k{k}": {"kept_cells": k} for k in range(1, 257)}
+    assert staged(arms=arms, seeds=[1, 2, 3, 4]).run_count == 1024
+
+
+def test_a_flood_of_problems_is_cut_short():
+    assert len(problems(**{f"key{n}": 1 for n in range(5000)})) == MAX_PROBLEMS
+
+
+def test_a_message_sends_no_control_character_to_the_terminal():
+    [problem] = problems(**{"\x1b[2J": 1})
+    assert "\\x1b[2J" in str(problem)

@@ -1,0 +1,162 @@
+"""However a sheet is typed or saved, it has one digest; and any real change gives another."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from keepgate.errors import KeepgateError
+from keepgate.sheet.model import load_sheet
+from keepgate_kernels.trainers import TRAINERS
+from tests.support.sheets import COMMAND, DATASET, sheet_text, staged
+
+CLEAN = """\
+format: 1
+name: spelling
+question: Is café 🙂 one text?
+trainer: discrete
+dataset: text
+config: {batches: 7000, kept_cells: 10}
+arms:
+  "ON": {guard: true}
+  "NO": {guard: false}
+seeds: [1, 2]
+controls: ["NO", unigram]
+checkpoints: [1000, 2000]
+noise: max(24, spread(top1))
+bars:
+  ahead: top1 >= NO.top1 + 0.05 * rows
+  enough: admitted < 14287
+cost: {gpu_minutes: 1, usd: 0.05}
+decides: {keep: Go on., negative: Stop.}
+"""
+
+
+@pytest.mark.parametrize(
+    ("clean", "other"),
+    [
+        ("7000", "7e3"),
+        ("7000", "7_000"),
+        ("7000", "7000.0"),
+        ("7000", '"7000"'),
+        ("kept_cells: 10", "kept_cells: 010"),
+        ("kept_cells: 10", "kept_cells: 10, blocks: 4, token_margin: 32"),
+        ("14287", "14_287"),
+        ("14287", "1.4287E4"),
+        ("14287", "١٤٢٨٧"),
+        ("usd: 0.05", "usd: 5e-2"),
+        ("usd: 0.05", "usd: .0500"),
+        ('"ON"', "ON"),
+        ('"NO"', "NO"),
+        ("guard: true", "guard: on"),
+        ("guard: true", "guard: {every: 64}"),
+        ("{guard: false}", ""),
+        ("[1, 2]", "\n  - 2\n  - 1"),
+        ("[1000, 2000]", "[2000, 0, 1000, 7000]"),
+        ('["NO", unigram]', "[unigram, NO]"),
+        ("top1 >= NO.top1 + 0.05 * rows", "(top1)≥NO . top1+(5e-2*rows)"),
+        ("top1 >= NO.top1 + 0.05 * rows", ">\n    top1 >=\n    NO.top1 + 0.05 * rows"),
+        ("admitted < 14287", "{rule: admitted < 14287, arms: [ON]}"),
+        ("café", "cafe\u0301"),
+        ("one text?", "one\u00a0text?  # a comment"),
+        ("format: 1", "# A title\n\n---\nformat: 1\ndevice: cuda\nlet:\ntags: []\nparent: null"),
+        ("Stop.}\n", "Stop.}\n\n---\n"),
+        ("\n", "\r\n"),
+        ("\n", "\r"),
+        ("\n", "  \n\n"),
+    ],
+)
+def test_a_spelling_does_not_change_the_digest(clean, other):
+    assert clean in CLEAN
+    assert staged(CLEAN.replace(clean, other)).canonical == staged(CLEAN).canonical
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_an_encoding_does_not_change_the_digest(encoding):
+    assert staged(CLEAN.encode(encoding)).digest == staged(CLEAN).digest == staged("\ufeff" + CLEAN).digest
+
+
+@pytest.mark.parametrize("layout", [{}, {"indent": "\t", "sort_keys": True}, {"separators": (",", ":")}])
+def test_json_gives_the_digest_of_the_same_yaml(layout):
+    assert staged(json.dumps(yaml.safe_load(CLEAN), **layout)).digest == staged(CLEAN).digest
+
+
+def test_a_setting_means_the_same_in_config_and_in_every_arm():
+    shared = staged(config={"blocks": 4, "context": 9}, arms={"A": {}, "B": {"context": 27}})
+    apart = staged(config=None, arms={"B": {"context": 27}, "A": {"context": 9}})
+    assert shared.digest == apart.digest
+
+
+@pytest.mark.parametrize(
+    ("clean", "other"),
+    [
+        ("7000", "7001"),
+        (">=", ">"),
+        ("NO.top1 + 0.05", "(NO.top1 + 0.05)"),
+        ("[1, 2]", "[1, 3]"),
+        ("Go", "go"),
+    ],
+)
+def test_a_real_change_gives_another_digest(clean, other):
+    assert staged(CLEAN.replace(clean, other)).digest != staged(CLEAN).digest
+
+
+def test_staging_fills_every_default_and_pins_dataset_and_code():
+    sheet = staged(config={}, checkpoints=[4096])
+    arm, trainer = sheet.arm("A"), TRAINERS["discrete"]
+    assert arm.config.keys() == trainer.config.model_fields.keys()
+    assert arm.steps == (0, 4096, 16_404)
+    assert (arm.code_digest, sheet.dataset_digest) == (trainer.code_digest, DATASET.digest)
+
+
+def test_an_arm_overrides_one_part_of_a_nested_setting():
+    sheet = staged(config={"guard": {"rows": 50}}, arms={"A": {"guard": {"every": 8}}, "B": {"guard": False}})
+    assert sheet.arm("A").config["guard"] == {"rows": 50, "every": 8, "slack": 24}
+    assert sheet.arm("B").config["guard"] is None
+
+
+def test_a_commands_settings_are_typed_as_json_would_type_them():
+    def command(settings):
+        return staged(sheet_text(trainer=COMMAND, config="HERE").replace("HERE", settings))
+
+    sheet = command("{batches: 3e6, rate: 1e-4, mode: ON, id: '12', deep: {flags: [true, 1, null]}}")
+    assert json.dumps(sheet.arm("A").config, sort_keys=True) == (
+        '{"batches": 3000000, "deep": {"flags": [true, 1, null]}, "id": "12", "mode": "ON", "rate": 0.0001}'
+    )
+    assert (sheet.arm("A").trainer, sheet.arm("A").code_digest) == ("counter", "ab" * 32)
+    assert command("{batches: 3e6, rate: 1e-4}").digest == command("{rate: 0.00010, batches: 3000000}").digest
+
+
+def test_true_and_one_are_different_settings_for_a_command():
+    sheet = staged(trainer=COMMAND, arms={"A": {"x": True}, "B": {"x": 1}})
+    assert [type(sheet.arm(name).config["x"]) for name in "AB"] == [bool, int]
+
+
+def test_drawn_seeds_follow_from_the_nonce_alone():
+    sheet = staged(seeds={"draw": 3})
+    assert sheet.seeds_for("00" * 32) == (624781781, 1153706114, 1955173223)
+    assert not set(sheet.seeds_for("01" * 32)) & set(sheet.seeds_for("00" * 32))
+    assert len(set(staged(seeds={"draw": 4096}).runs("00"))) == 4096
+
+
+def test_a_stored_sheet_loads_and_is_judged_with_no_trainer_schema():
+    stored = staged().canonical.replace(b'"blocks":', b'"retired_setting":').replace(b"discrete", b"retired")
+    script = (
+        "import sys; sys.modules['keepgate_kernels'] = None\n"
+        "import keepgate.verify.ledger\n"
+        "from keepgate.rules.results import Results\n"
+        "from keepgate.rules.verdict import decide\n"
+        "from keepgate.sheet.model import load_sheet\n"
+        "print(decide(load_sheet(sys.stdin.read()), Results([1, 2], [], {})).verdict)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], input=stored) == b"blocked\n"
+
+
+def test_the_digest_of_a_stored_sheet_is_of_the_stored_bytes():
+    sheet = staged()
+    assert load_sheet(sheet.canonical.decode()).digest == sheet.digest
+    assert load_sheet(sheet.canonical + b" ").digest != sheet.digest
+    with pytest.raises(KeepgateError, match="not a staged sheet"):
+        load_sheet(b'{"format": 2}')
