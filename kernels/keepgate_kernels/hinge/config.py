@@ -1,17 +1,29 @@
 """A float hinge sheet's `config`. Importing this needs neither NumPy nor CuPy."""
 
 from decimal import Decimal
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import Field
 
-from keepgate_kernels.settings import Batches, TrainerConfig
+from keepgate_kernels.settings import TrainerConfig
+
+PASSES = 2
 
 
 class HingeConfig(TrainerConfig):
-    batches: Batches = Field(4096, description="The last step; 0 only evaluates.")
-    rivals: int = Field(1, ge=1, le=64, description="Rivals in a row's loss.")
+    batch_rows: int = Field(1024, ge=1, le=65536, description="Training rows in a batch.")
+    rivals: int = Field(8, ge=1, le=64, description="Rivals in a row's loss (highest, random).")
     rival_set: Literal["highest", "all", "random"] = Field("highest", description="How rivals are chosen.")
-    margin: Decimal = Field(Decimal(1), ge=0, description="The lead at which a row's loss is zero.")
-    learning_rate: Decimal = Field(Decimal("0.01"), gt=0, description="The optimizer's step size.")
+    margin: Decimal = Field(Decimal(1), ge=0, le=10**6, description="The lead at which a hinge is zero.")
+    # The bounds are about those of a 32-bit float.
+    learning_rate: Decimal = Field(
+        Decimal(1),
+        ge=Decimal("1e-30"),
+        le=Decimal("1e38"),
+        description="AdaGrad's first step; it falls to 0.",
+    )
     straight_through: bool = Field(False, description="The forward pass sees the snapped table.")
+
+    def resolve(self, vocabulary: int, training_rows: int) -> Self:
+        super().resolve(vocabulary, training_rows)
+        return self.filled(batches=-(-PASSES * training_rows // self.batch_rows))

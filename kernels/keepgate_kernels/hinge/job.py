@@ -1,0 +1,92 @@
+"""The float hinge trainer's `Job`: all of its runs share each launch."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import safetensors.numpy
+
+from keepgate_kernels.device import Device, Halt, never
+from keepgate_kernels.errors import ModelError
+from keepgate_kernels.evaluation import Score, evaluate
+from keepgate_kernels.hinge.kernels import AXES
+from keepgate_kernels.hinge.launch import State, train
+from keepgate_kernels.hinge.table import FloatTable
+from keepgate_kernels.job import Run
+from keepgate_kernels.model import load_model
+from keepgate_kernels.rows import Corpus
+from keepgate_kernels.starts import start_model
+
+SNAPSHOT_FORMAT = 1
+
+
+class HingeJob:
+    def __init__(self, device: Device, training: Corpus, runs: Sequence[Run]) -> None:
+        self._device = device
+        self._training = training
+        self._states = [_state_of(device, run, training) for run in runs]
+        self.steps = [state.step for state in self._states]
+        self.faults: dict[int, str] = {}
+
+    def advance(self, until: Mapping[int, int], halt: Halt = never) -> None:
+        behind = {
+            run: stop for run, stop in until.items() if self.steps[run] < stop and run not in self.faults
+        }
+        states = [self._states[run] for run in behind]
+        for state, stop in zip(states, behind.values(), strict=True):
+            if stop > (state.config.batches or 0):
+                raise ValueError(f"step {stop} is past the run's last, {state.config.batches}")
+        if not behind or halt():
+            return
+        train(self._device, self._training, states, list(behind.values()), halt)
+        for run, state in zip(behind, states, strict=True):
+            self.steps[run] = state.step
+            if not state.finite:
+                self.faults[run] = (
+                    f"the loss is not finite: the float table overflowed in batch {state.step + 1}; "
+                    "lower learning_rate"
+                )
+
+    def score(self, run: int, panel: Corpus) -> Score:
+        score = evaluate(self._device, load_model(self.export(run)), panel)
+        float_top1 = int(self._states[run].table.hits(panel).sum())
+        floats = {"float_top1": float_top1, "export_gap": float_top1 - score.metrics["top1"]}
+        return replace(score, metrics=score.metrics | floats)
+
+    def export(self, run: int) -> bytes:
+        return self._states[run].table.snapped().export()
+
+    def snapshot(self, run: int) -> bytes:
+        table = self._states[run].table
+        return safetensors.numpy.save(
+            {
+                "format": np.array([SNAPSHOT_FORMAT]),
+                "step": np.array([self.steps[run]]),
+                "model": np.frombuffer(self.export(run), np.uint8),
+                "weights": table.download(table.weights),
+                "squares": table.download(table.squares),
+            }
+        )
+
+
+def _state_of(device: Device, run: Run, training: Corpus) -> State:
+    config = run.config.resolve(training.vocabulary, len(training))
+    start = start_model(config, training.vocabulary, run.seed, run.start)
+    if run.snapshot is None:
+        return State(config, run.seed, FloatTable(device, start, config.straight_through))
+    try:
+        tensors = safetensors.numpy.load(run.snapshot)
+        if (version := tensors["format"].item()) != SNAPSHOT_FORMAT:
+            raise ValueError(f"it has format {version}, and this version reads format {SNAPSHOT_FORMAT}")
+        step, model = int(tensors["step"].item()), load_model(tensors["model"].tobytes())
+        floats = tensors["weights"], tensors["squares"]
+    except (safetensors.SafetensorError, KeyError, ValueError) as error:
+        raise ModelError(f"not a snapshot of a float hinge run: {error}") from error
+    shape = (training.vocabulary, config.blocks, AXES)
+    if (
+        (model.config, model.vocabulary) != (start.config, training.vocabulary)
+        or any(table.shape != shape or table.dtype != np.float32 for table in floats)
+        or not 0 <= step <= config.batches
+    ):
+        raise ModelError("the snapshot is of a run with other settings")
+    return State(config, run.seed, FloatTable(device, model, config.straight_through, *floats), step)

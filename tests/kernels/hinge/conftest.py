@@ -1,0 +1,8 @@
+import pytest
+
+from tests.kernels.samples import corpus
+
+
+@pytest.fixture(scope="package")
+def training():
+    return corpus(300, 3000)
