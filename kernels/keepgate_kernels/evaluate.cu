@@ -1,6 +1,7 @@
 // Scores a panel, a tile to a block. The hinges come from the code that training uses; the ranking
 // looks only into the admitted cells that could still place a token in the first eight.
 #include "loss.cuh"
+#include "port.cuh"
 #include "ranking.cuh"
 #include "tile.cuh"
 
@@ -26,6 +27,7 @@ struct RowDetail {
 struct EvaluateArguments {
   const Geometry* geometry;
   const Model* model;
+  const PortTables* ports;
   Rows rows;
   i32* scratch;
   RowScore* scores;
@@ -84,7 +86,10 @@ INLINE void evaluate_block(const EvaluateArguments& arguments, EvaluateShared& s
     int count = least<u32>(TILE_ROWS, rows.count - first);
     read_tile(shared.tile, shared.resident, rows, count, [&](int r) { return first + r; }, scratch);
     FOR_EACH(r, count) {
-      int query = join_roots(shared.resident.model, shared.tile.roots[r]);
+      const Resident& resident = shared.resident;
+      int query = resident.model.read == READ_PORT
+                      ? read_port(resident.geometry, resident.model, *arguments.ports, shared.tile.rows[r])
+                      : join_roots(resident.model, shared.tile.roots[r]);
       RowDetail* detail = arguments.details ? arguments.details + first + r : nullptr;
       arguments.scores[first + r] = score_row(shared, query, shared.tile.targets[r], detail);
     }

@@ -8,6 +8,7 @@ import numpy as np
 from keepgate_kernels.device import Device
 from keepgate_kernels.errors import ModelError
 from keepgate_kernels.model import Model, read_scratch
+from keepgate_kernels.ports import pack_ports
 from keepgate_kernels.rows import Corpus
 from keepgate_kernels.source import Array, Source
 from keepgate_kernels.trainers import PACKAGE, PANEL_METRICS
@@ -59,6 +60,7 @@ def _score_rows(
         EVALUATE,
         blocks,
         model=device.upload(packed),
+        ports=device.upload(pack_ports(model.tables)),
         rows=panel.on(device, with_repeats=model.config.read == "relation"),
         scratch=read_scratch(device, [model.config], blocks),
         scores=scores,

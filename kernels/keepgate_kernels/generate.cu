@@ -1,11 +1,13 @@
 // Greedy generation, the whole stream in one launch. A thread takes a cell, so a token costs the
 // search of one cell, however many are admitted.
+#include "port.cuh"
 #include "ranking.cuh"
 #include "read.cuh"
 
 struct GenerateArguments {
   const Geometry* geometry;
   const Model* model;
+  const PortTables* ports;
   i32* scratch;
   u16* tokens;  // the prompt, then room for the rest
   u8* repeats;
@@ -39,7 +41,8 @@ INLINE void generate_block(const GenerateArguments& arguments, GenerateShared& s
     ONE_THREAD shared.best = NO_KEY;
     sync_block();
 
-    int query = join_roots(model, shared.roots);
+    int query = model.read == READ_PORT ? read_port(resident.geometry, model, *arguments.ports, row)
+                                        : join_roots(model, shared.roots);
     FOR_EACH(cell, CELLS) {
       if (resident.index.tokens_in[cell] == 0 || !is_admitted(resident, query, cell)) continue;
       int steps = pair_steps(resident.geometry, cell_of(query), cell);

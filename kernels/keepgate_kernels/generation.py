@@ -8,6 +8,7 @@ import numpy as np
 from keepgate_kernels.device import Device
 from keepgate_kernels.errors import ModelError
 from keepgate_kernels.model import Model, read_scratch
+from keepgate_kernels.ports import pack_ports
 from keepgate_kernels.rows import MAX_CONTEXT, START_MARKER, Corpus
 from keepgate_kernels.source import Source
 from keepgate_kernels.trainers import PACKAGE
@@ -30,6 +31,7 @@ def generate(device: Device, model: Model, prompt_ids: Sequence[int], count: int
         GENERATE,
         1,
         model=device.upload(model.pack()),
+        ports=device.upload(pack_ports(model.tables)),
         scratch=read_scratch(device, [model.config], 1),
         tokens=tokens,
         repeats=device.zeros(len(row) + count),

@@ -9,6 +9,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from keepgate_kernels import ports
 from keepgate_kernels.device import Buffer, Device
 from keepgate_kernels.errors import ModelError
 from keepgate_kernels.settings import MAX_VOCABULARY, ModelConfig, Shape
@@ -17,37 +18,34 @@ from keepgate_kernels.source import LAYOUT, Array
 FORMAT = 1
 SCRATCH_BYTES = 4 * 2 * LAYOUT.constant("MAX_NODES")
 LEGAL = {"codes": range(16), "frames": range(64), "gates": range(-1, 2), "edge_gates": range(-1, 2)}
+LEGAL |= ports.LEGAL
 
 
 @dataclass(frozen=True)
 class Model:
     config: ModelConfig
     tables: dict[str, Array]
-    """`codes`, a root for each token and block, and those of `config.read_tables`; all int8."""
+    """`codes`, a root for each token and block, and the read's tables."""
 
     def __post_init__(self) -> None:
         codes = self.tables.get("codes", np.empty(0))
-        shapes = {"codes": (*codes.shape[:1], self.config.blocks), **self.config.read_tables}
+        blank = _blank_tables(self.config, len(np.atleast_1d(codes)))
+        shapes = {name: table.shape for name, table in blank.items()}
         if {name: table.shape for name, table in self.tables.items()} != shapes:
             raise ModelError(f"a {self.config.read} model with these settings has the tables {shapes}")
         if not 2 <= self.vocabulary <= MAX_VOCABULARY:
             raise ModelError(f"a model has 2 to {MAX_VOCABULARY} tokens, not {self.vocabulary}")
         for name, table in self.tables.items():
-            if (
-                table.dtype != np.int8
-                or int(table.min()) not in LEGAL[name]
-                or int(table.max()) not in LEGAL[name]
-            ):
-                raise ModelError(
-                    f"the model's {name} must be int8 from {LEGAL[name][0]} to {LEGAL[name][-1]}"
-                )
+            dtype, legal = blank[name].dtype, LEGAL[name]
+            if table.dtype != dtype or int(table.min()) not in legal or int(table.max()) not in legal:
+                raise ModelError(f"the model's {name} must be {dtype} from {legal[0]} to {legal[-1]}")
 
     @classmethod
     def of_codes(cls, settings: Shape, codes: Array) -> Self:
         """With every frame or gate at 0. Settings of a model that a trainer's config lacks take defaults."""
         config = ModelConfig(**settings.model_dump(include=set(ModelConfig.model_fields)))
-        zeros = {name: np.zeros(shape, np.int8) for name, shape in config.read_tables.items()}
-        return cls(config.with_writer_defaults(len(codes)), {"codes": codes.astype(np.int8), **zeros})
+        tables = _blank_tables(config, len(codes)) | {"codes": codes.astype(np.int8)}
+        return cls(config.with_writer_defaults(len(codes)), tables)
 
     @property
     def vocabulary(self) -> int:
@@ -64,9 +62,8 @@ class Model:
         numbered = {
             name: LAYOUT.constant(f"{name}_{getattr(config, name)}".upper()) for name in ("read", "objective")
         }
-        packed = LAYOUT.pack(
-            "Model", vocabulary=self.vocabulary, stages=config.stages, **(dict(config) | numbered)
-        )
+        settings = config.model_dump(exclude={"looks", "copy_pointer"}) | numbered
+        packed = LAYOUT.pack("Model", vocabulary=self.vocabulary, stages=config.stages, **settings)
         values = [value for name in config.read_tables for value in self.tables[name].flat]
         packed["read_values"][0, : len(values)] = values
         packed["codes"][0, : self.vocabulary] = self.tables["codes"] @ (1 << block_shifts(config.blocks))
@@ -75,7 +72,7 @@ class Model:
     def unpacked(self, packed: np.void) -> Self:
         """This model with the tables of a `Model` struct."""
         codes = unpack_codes(packed["codes"][: self.vocabulary], self.config.blocks)
-        return replace(self, tables={"codes": codes, **self._read_tables(packed["read_values"])})
+        return replace(self, tables=self.tables | {"codes": codes} | self._read_tables(packed["read_values"]))
 
     def with_read_values(self, values: Array) -> Self:
         """This model with other frames or gates, given in the order of their coordinates."""
@@ -87,6 +84,12 @@ class Model:
             tables[name] = values[: rows * columns].reshape(rows, columns).astype(np.int8)
             values = values[rows * columns :]
         return tables
+
+
+def _blank_tables(config: ModelConfig, vocabulary: int) -> dict[str, Array]:
+    shapes = {"codes": (vocabulary, config.blocks), **config.read_tables}
+    tables = {name: np.zeros(shape, np.int8) for name, shape in shapes.items()}
+    return tables | ports.blank_tables(config, vocabulary)
 
 
 def load_model(file: bytes) -> Model:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 MAX_VOCABULARY = 8192
 EDGE_KINDS = 5
@@ -41,13 +41,25 @@ class Shape(Settings):
 class ModelConfig(Shape):
     """All that an exported model needs, besides its tables, to be scored."""
 
-    read: Literal["route", "last", "flock", "relation"] = Field("route", description="How a row is read.")
+    read: Literal["route", "last", "flock", "relation", "turn", "port"] = Field(
+        "route", description="How a row is read."
+    )
     flock_kept: int = Field(8, ge=1, le=8, description="Nodes kept on each level (flock, relation).")
     sweeps: int = Field(1, ge=1, le=5, description="Scoring sweeps (relation).")
+    looks: int = Field(
+        0, ge=0, le=3, description="Shared tables, each looking one token further back (port)."
+    )
+    copy_pointer: bool = Field(False, description="Whether a repeat within the row may be copied (port).")
     objective: Literal["A", "R", "occupancy"] = Field("A", description="The loss of a row.")
     token_margin: Margin | None = Field(None, description="The margin in T; 8 a block by default.")
     address_margin: Margin = Field(8, description="The margin in A.")
     crowd: int | None = Field(None, ge=0, le=8192, description="Tokens that a cell holds free (occupancy).")
+
+    @model_validator(mode="after")
+    def _whole_codes(self) -> Self:
+        if self.read == "port" and self.blocks != 4:
+            raise ValueError("read: port keeps its queries as codes of four roots; use blocks: 4")
+        return self
 
     @property
     def read_tables(self) -> dict[str, tuple[int, int]]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from keepgate_kernels.errors import ModelError
-from keepgate_kernels.model import Model, load_model, unpack_codes
+from keepgate_kernels.model import LEGAL, Model, load_model, unpack_codes
 from keepgate_kernels.settings import TrainerConfig
 from keepgate_kernels.source import Array
 
@@ -12,12 +12,12 @@ CELLS = 256
 
 def start_model(config: TrainerConfig, vocabulary: int, seed: int, earlier: bytes | None = None) -> Model:
     if config.start == "distinct":
-        return Model.of_codes(config, distinct(vocabulary, config.blocks, seed))
+        return _fresh(config, distinct(vocabulary, config.blocks, seed), seed)
     if config.start == "sixteen":
-        return Model.of_codes(config, sixteen(vocabulary, config.blocks, seed))
+        return _fresh(config, sixteen(vocabulary, config.blocks, seed), seed)
     if earlier is None:
         raise ModelError("the config starts from an earlier arm, but that arm's model was not given")
-    return _continued(config, vocabulary, load_model(earlier))
+    return _continued(config, vocabulary, seed, load_model(earlier))
 
 
 def sixteen(vocabulary: int, blocks: int, seed: int) -> Array:
@@ -47,22 +47,33 @@ def draws(count: int, seed: int, stream: int) -> Array:
 def _mix(z: Array) -> Array:
     z = (z ^ z >> 30) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ z >> 27) * np.uint64(0x94D049BB133111EB)
-    z ^= z >> 31
-    return z
+    return np.asarray(z ^ z >> 31)
 
 
 def _shuffle(count: int, seed: int, stream: int) -> Array:
     return np.argsort(draws(count, seed, stream))
 
 
-def _continued(config: TrainerConfig, vocabulary: int, earlier: Model) -> Model:
-    """Takes the codes, and the frames or gates of the stages that both reads have. The rest start at 0."""
+def _fresh(config: TrainerConfig, codes: Array, seed: int) -> Model:
+    """A port read starts as the `last` read, with seeded ports and frames."""
+    model = Model.of_codes(config, codes)
+    tables = model.tables
+    if "queries" in tables:
+        tables["queries"][:] = model.pack()["codes"][0, : len(codes), None]
+    for stream, name in enumerate(("ports", "look_frames"), 5):
+        if name in tables:
+            tables[name].flat[:] = draws(tables[name].size, seed, stream) % len(LEGAL[name])
+    return model
+
+
+def _continued(config: TrainerConfig, vocabulary: int, seed: int, earlier: Model) -> Model:
+    """Takes the codes, and as much of each table as both reads have. The rest starts afresh."""
     if earlier.tables["codes"].shape != (vocabulary, config.blocks):
         raise ModelError(
             f"the start model has {earlier.vocabulary} tokens of {earlier.config.blocks} blocks, "
             f"but this run has {vocabulary} of {config.blocks}"
         )
-    model = Model.of_codes(config, earlier.tables["codes"])
+    model = _fresh(config, earlier.tables["codes"], seed)
     for name in model.tables.keys() & earlier.tables.keys():
         both = tuple(map(slice, map(min, model.tables[name].shape, earlier.tables[name].shape)))
         model.tables[name][both] = earlier.tables[name][both]

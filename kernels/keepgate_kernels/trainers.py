@@ -58,7 +58,7 @@ TRAINERS = {
     "discrete": Trainer(
         DiscreteConfig,
         ("accepted", "refused", "audits", "rollbacks"),
-        (".", "include", "discrete"),
+        (".", "include", "discrete", "jump"),
         "keepgate_kernels.discrete.job:DiscreteJob",
     ),
     "float_hinge": Trainer(

@@ -7,6 +7,9 @@ from pydantic import Field, field_validator, model_validator
 
 from keepgate_kernels.settings import ModelConfig, Settings, TrainerConfig
 
+# These shape batches and their moves, and the jump rule has neither.
+BATCH_SETTINGS = ("batch_rows", "schedule", "frozen", "coordinates", "guard")
+
 
 class Guard(Settings):
     """Roll back when too few held-out training rows have their target admitted."""
@@ -17,6 +20,8 @@ class Guard(Settings):
 
 
 class DiscreteConfig(TrainerConfig, ModelConfig):
+    rule: Literal["batch", "jump"] = Field("batch", description="Judge a move on a batch, or on every row.")
+    passes: int = Field(3, ge=1, le=64, description="Passes over the codes, or the queries and ports (jump).")
     schedule: Literal["canonical", "interleaved"] = Field("canonical", description="The order of families.")
     frozen: tuple[Literal["vectors", "read"], ...] = Field((), description="Families that do not learn.")
     coordinates: int = Field(1, ge=1, le=64, description="Coordinates scored on one batch (BVG-K).")
@@ -44,6 +49,43 @@ class DiscreteConfig(TrainerConfig, ModelConfig):
             )
         return self
 
+    @model_validator(mode="after")
+    def _fits_rule(self) -> Self:
+        if self.batches == 0:
+            return self
+        if self.rule == "batch":
+            if self.read == "port":
+                raise ValueError("read: port has tables that only the jump rule learns; set rule: jump")
+            return self
+        if self.read not in ("turn", "port"):
+            raise ValueError(f"rule: jump learns read: turn or read: port, not {self.read}; set one of those")
+        for name in BATCH_SETTINGS:
+            if getattr(self, name) != DiscreteConfig.model_fields[name].default:
+                raise ValueError(
+                    f"rule: jump judges each move on every row, so it has no {name}; leave it out"
+                )
+        if self.read == "turn" and (self.blocks, self.kept_cells) != (4, 256):
+            raise ValueError(
+                "rule: jump with read: turn counts hits among all tokens, on codes of four roots; "
+                "set kept_cells: 256 and blocks: 4"
+            )
+        if self.read == "port" and self.start != "distinct":
+            raise ValueError("read: port learns only if every token has its own code; use start: distinct")
+        if (self.batches or 0) > len(self.jump_steps):
+            raise ValueError(
+                f"rule: jump has {len(self.jump_steps)} steps with these settings, not {self.batches}; "
+                "leave batches out, or raise passes"
+            )
+        return self
+
+    @property
+    def jump_steps(self) -> tuple[str, ...]:
+        """What each step of the jump rule moves."""
+        if self.read == "turn":
+            return ("turn",) * self.passes
+        further = ("copy",) * self.copy_pointer + ("look",) * self.looks
+        return ("successors", *("queries", "ports") * self.passes, "queries", *further, "gather")
+
     @property
     def read_coordinates(self) -> int:
         """How many frames or gates learn."""
@@ -61,4 +103,5 @@ class DiscreteConfig(TrainerConfig, ModelConfig):
             )
         families = (self.vector_coordinates(vocabulary), self.read_coordinates)
         one_pass = sum(-(-size // self.coordinates) for size in families)
-        return self.with_writer_defaults(vocabulary).filled(batches=one_pass)
+        batches = len(self.jump_steps) if self.rule == "jump" else one_pass
+        return self.with_writer_defaults(vocabulary).filled(batches=batches)

@@ -14,6 +14,7 @@ from keepgate_kernels.discrete.schedule import plan
 from keepgate_kernels.errors import ModelError
 from keepgate_kernels.evaluation import Score, evaluate
 from keepgate_kernels.job import Run
+from keepgate_kernels.jump.launch import Jumper
 from keepgate_kernels.model import load_model
 from keepgate_kernels.rows import Corpus
 from keepgate_kernels.source import Array
@@ -28,6 +29,7 @@ class DiscreteJob:
     def __init__(self, device: Device, training: Corpus, runs: Sequence[Run]) -> None:
         self._device = device
         self._training = training
+        self._jumper = Jumper(device, training)
         self._states = [_state_of(run, training) for run in runs]
         self.steps = [state.step for state in self._states]
         self.faults: dict[int, str] = {}
@@ -37,11 +39,14 @@ class DiscreteJob:
             behind = [run for run, step in until.items() if self.steps[run] < step and run not in self.faults]
             if not behind:
                 return
-            states = [self._states[run] for run in behind]
-            shared_plan = cache(self._plan)
-            plans = [shared_plan(self._states[run].config, self.steps[run], until[run]) for run in behind]
-            train(self._device, self._training, states, plans, halt)
-            for run, state in zip(behind, states, strict=True):
+            if jumping := [run for run in behind if self._states[run].config.rule == "jump"]:
+                self._jumper.step([self._states[run] for run in jumping], halt)
+            else:
+                shared_plan = cache(self._plan)
+                plans = [shared_plan(self._states[run].config, self.steps[run], until[run]) for run in behind]
+                train(self._device, self._training, [self._states[run] for run in behind], plans, halt)
+            for run in behind:
+                state = self._states[run]
                 self.steps[run] = state.step
                 if state.progress["corrupt"][0]:
                     self.faults[run] = "a committed move did not read back from the device"

@@ -20,6 +20,8 @@ constexpr int READ_LAST = 0;
 constexpr int READ_ROUTE = 1;
 constexpr int READ_FLOCK = 2;
 constexpr int READ_RELATION = 3;
+constexpr int READ_TURN = 4;
+constexpr int READ_PORT = 5;
 
 constexpr int OBJECTIVE_A = 0;
 constexpr int OBJECTIVE_R = 1;

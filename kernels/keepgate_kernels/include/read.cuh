@@ -22,6 +22,7 @@ INLINE Reading read_block(const Geometry& geometry, const Model& model, const Ed
     int source = row.tokens[route.position];
     return {geometry.act[route.frame][root_at(code_of(model, edit, source), shift)], source};
   }
+  if (model.read == READ_TURN) return {geometry.act[1][last_root], last};
   if (model.read == READ_LAST || !has_open_gate(model, edit, block)) return {last_root, last};
   return {read_flock(geometry, model, edit, row, block, scratch), WHOLE_ROW};
 }

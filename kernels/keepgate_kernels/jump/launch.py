@@ -1,0 +1,86 @@
+"""Takes runs through a step of the jump rule, a block to a run."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from keepgate_kernels.device import Buffer, Device, Halt
+from keepgate_kernels.discrete.launch import State
+from keepgate_kernels.ports import PORT, pack_ports, unpack_ports
+from keepgate_kernels.rows import Corpus
+from keepgate_kernels.source import Array, Source
+from keepgate_kernels.trainers import PACKAGE
+
+JUMP = Source(PACKAGE / "jump" / "jump.cu")
+ADDRESSES = 16 ** JUMP.constant("ADDRESS_ROOTS")
+# Runs share a launch while their counts fit in this much.
+LAUNCH_BYTES = 2**29
+
+
+class Jumper:
+    def __init__(self, device: Device, corpus: Corpus) -> None:
+        self._device = device
+        self._corpus = corpus
+
+    def step(self, states: Sequence[State], halt: Halt) -> None:
+        """One step of each state. A step that is halted leaves its state as it was."""
+        room = max(1, LAUNCH_BYTES // sum(self._scratch_bytes.values()))
+        for first in range(0, len(states), room):
+            if not halt():
+                self._launch(states[first : first + room], halt)
+
+    def _launch(self, states: Sequence[State], halt: Halt) -> None:
+        device = self._device
+        buffers = [self._buffers(state) for state in states]
+        tasks = device.upload(np.concatenate(list(map(_task, states, buffers))))
+        evidence = JUMP.pack("Evidence", rows=self._corpus.on(device), **_addresses(self._index))
+        device.launch(JUMP, len(states), halt=halt, evidence=evidence, tasks=tasks)
+        for state, own, task in zip(
+            states, buffers, device.download(tasks, JUMP.struct("Task")), strict=True
+        ):
+            if not task["finished"]:
+                continue
+            model = state.model.unpacked(device.download(own["model"], JUMP.struct("Model"))[0])
+            ports = unpack_ports(device.download(own["tables"], PORT.struct("PortTables")), model.tables)
+            state.model = state.passed = replace(model, tables=model.tables | ports)
+            state.progress["step"] += 1
+            state.progress["accepted"] += task["moves"]
+
+    def _buffers(self, state: State) -> dict[str, Buffer]:
+        return {
+            "model": self._device.upload(state.model.pack()),
+            "tables": self._device.upload(pack_ports(state.model.tables)),
+            **{name: self._device.zeros(size) for name, size in self._scratch_bytes.items()},
+        }
+
+    @cached_property
+    def _scratch_bytes(self) -> dict[str, int]:
+        return {
+            "notes": JUMP.struct("Notes").itemsize,
+            "tally": 4 * max(ADDRESSES, self._corpus.vocabulary**2),
+            "addresses": 4 * len(self._corpus),
+        }
+
+    @cached_property
+    def _index(self) -> dict[str, Buffer]:
+        targets = self._corpus.tokens[self._corpus.positions]
+        counts = np.bincount(targets, minlength=self._corpus.vocabulary)
+        return {
+            "by_target": self._device.upload(np.argsort(targets, kind="stable").astype(np.uint32)),
+            "target_ends": self._device.upload(np.cumsum(counts).astype(np.uint32)),
+            "order": self._device.upload(np.argsort(-counts, kind="stable").astype(np.uint16)),
+        }
+
+
+def _addresses(buffers: dict[str, Buffer]) -> dict[str, int]:
+    return {name: buffer.address for name, buffer in buffers.items()}
+
+
+def _task(state: State, buffers: dict[str, Buffer]) -> Array:
+    steps = state.config.jump_steps
+    if state.step >= (state.config.batches or 0):
+        raise ValueError(f"step {state.step + 1} is past the run's last, {state.config.batches}")
+    kind = JUMP.constant(f"KIND_{steps[state.step].upper()}")
+    return JUMP.pack("Task", kind=kind, look=steps[: state.step].count("look"), **_addresses(buffers))

@@ -1,0 +1,86 @@
+// What the steps of the jump rule share. One block takes one run through one step.
+#pragma once
+#include "port.cuh"
+#include "ranking.cuh"
+
+constexpr int CODES = 65536;
+constexpr int NEIGHBOURS = 8;
+constexpr int ROWS_BETWEEN_POLLS = 65536;
+
+// The training rows, and an index of them by target. Neither depends on a model.
+struct Evidence {
+  Rows rows;
+  const u32* by_target;    // row numbers
+  const u32* target_ends;  // by token: where its stretch of `by_target` ends
+  const u16* order;        // the tokens, the most frequent target first
+};
+
+// Zero at launch.
+struct Notes {
+  u64 best[MAX_VOCABULARY][ROOTS];  // by slot: the best offer so far
+  u32 near[CODES];                  // by code: the rows that would gain from a token there
+  u16 first_holder[CODES];
+  u8 taken[CODES];
+};
+
+struct Task {
+  Model* model;
+  PortTables* tables;
+  Notes* notes;
+  i32* tally;      // zero at launch; a count for each address, or for each pair of tokens
+  i32* addresses;  // by row
+  i32 kind;
+  i32 look;
+  i32 moves;     // out: how many were committed
+  i32 finished;  // out: a halted step leaves the model half changed, and is thrown away
+};
+
+struct Sweep {
+  Geometry geometry;
+  Model model;
+  Evidence evidence;
+  Task task;
+  const i64* halt;
+  bool halted;
+
+  // The same answer on every thread. It also waits for the block.
+  INLINE bool halting() {
+    sync_block();
+    ONE_THREAD halted = halted || global_load(*halt);
+    sync_block();
+    return halted;
+  }
+
+  // Calls visit(number, row) on every training row, and waits for the block.
+  template <class Visit>
+  INLINE void for_each_row(Visit visit) {
+    const Rows& rows = evidence.rows;
+    for (u32 first = 0; !halting() && first < rows.count; first += ROWS_BETWEEN_POLLS) {
+      FOR_EACH(i, least<u32>(ROWS_BETWEEN_POLLS, rows.count - first)) {
+        visit(first + i, row_at(rows, model, first + i));
+      }
+    }
+  }
+
+  // The whole block calls visit(token) on one token after another, and waits between and after them.
+  template <class Visit>
+  INLINE void for_each_token(Visit visit) {
+    for (int place = 0; !halting() && place < model.vocabulary; ++place) visit(evidence.order[place]);
+  }
+
+  INLINE i32& pair_tally(int first, int second) { return task.tally[first * model.vocabulary + second]; }
+  INLINE bool is_hit(int query, const Row& row) const { return query == model.codes[row.target()]; }
+  INLINE int read(const Row& row) const { return read_port(geometry, model, *task.tables, row); }
+  INLINE void count_move() { atomic_add(task.moves, 1); }
+};
+
+// An offer orders as (gain descending, choice ascending), so atomic_max picks the same one in any order.
+INLINE u64 offer(int gain, u32 choice) { return u64(gain) << 32 | ~choice; }
+INLINE int gain_of(u64 offer) { return offer >> 32; }
+INLINE int choice_of(u64 offer) { return ~u32(offer); }
+
+// One of the eight codes a step away.
+INLINE int neighbour(const Geometry& geometry, int code, int which) {
+  int shift = 4 * (which >> 1);
+  return (code & ~(15 << shift)) | geometry.neighbours[root_at(code, shift)][which & 1] << shift;
+}

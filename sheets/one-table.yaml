@@ -1,0 +1,25 @@
+# One table of codes is input, address and output. The control arm has the same read and the published rule.
+format: 1
+name: one-table
+question: Judged on all the training rows, do moves take a one-table model above twice the unigram's top-1?
+trainer: discrete
+dataset: text
+config:
+  read: turn
+  kept_cells: 256
+arms:
+  jump: {rule: jump}
+  batch: {rule: batch}
+seeds: {draw: 2}
+controls: [batch, unigram, successor, trigram]
+noise: max(ceil(rows / 600), spread(top1))
+bars:
+  twice_unigram: top1 > 2 * unigram.top1 + noise
+  above_batch_rule: top1 > batch.top1 + noise
+outcomes:
+  - {label: above_successor, when: top1 > successor.top1 + noise}
+  - {label: not_above_successor, when: top1 <= successor.top1 + noise}
+cost: {gpu_minutes: 0.1, usd: 0.01}
+decides:
+  keep: Moves can learn this model, given enough evidence. Try a read that sees more than the last token.
+  negative: More evidence is not enough for one table.
