@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
-from keepgate.rules.results import Results, RunResult, Scores
+from keepgate.rules.results import Results, RunResult, Scores, pack_hits
 
 
 @lru_cache(maxsize=32)
@@ -15,9 +15,8 @@ def baseline_scores(text: str) -> Mapping[str, Scores]:
     baselines = {}
     for name, table in json.loads(text).items():
         if name != "format":
-            bits = table.pop("hits")
-            size = (len(bits) + 7) // 8
-            baselines[name] = Scores(table, int(bits.ljust(8 * size, "0"), 2).to_bytes(size))
+            hits = pack_hits(table.pop("hits"))
+            baselines[name] = Scores(table, hits)
     return baselines
 
 

@@ -56,10 +56,11 @@ class BlobStore:
         _sync(self.folder)
         return digests
 
-    def adopt(self, path: Path) -> str:
-        """Move in a file that was made under `scratch`."""
-        with path.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
+    def adopt(self, path: Path, digest: str | None = None) -> str:
+        """Move in a file that was made under `scratch`. Give `digest` only if you hashed it yourself."""
+        if digest is None:
+            with path.open("rb") as file:
+                digest = hashlib.file_digest(file, "sha256").hexdigest()
         self._move_in(path, digest)
         _sync(self.folder)
         return digest

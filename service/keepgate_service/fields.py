@@ -3,7 +3,7 @@
 from decimal import Decimal
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, StringConstraints
+from pydantic import AfterValidator, BaseModel, ConfigDict, PlainSerializer, StringConstraints
 
 from keepgate.canonical import decimal_text
 
@@ -16,8 +16,8 @@ Name = Annotated[str, StringConstraints(max_length=64, pattern=NAME_PATTERN)]
 Text = Annotated[str, StringConstraints(strip_whitespace=True, max_length=10_000, pattern=NO_NUL)]
 FilledText = Annotated[Text, StringConstraints(min_length=1)]
 Phrase = Annotated[str, StringConstraints(max_length=1024, pattern=NO_NUL)]
-Secret = Annotated[Phrase, Field(repr=False)]
 Usd = Annotated[Decimal, PlainSerializer(decimal_text, return_type=str, when_used="json")]
+MaybeVerdict = Annotated[str | None, AfterValidator(lambda verdict: verdict or None)]
 
 
 class Body(BaseModel):
@@ -33,4 +33,4 @@ class Reason(Body):
 
 
 class Passphrase(Body):
-    passphrase: Secret
+    passphrase: Phrase

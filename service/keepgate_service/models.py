@@ -351,7 +351,7 @@ class Run(Base):
     usd: Mapped[Decimal] = mapped_column(default=Decimal(0))
     started_at: Mapped[datetime | None]
     ended_at: Mapped[datetime | None]
-    record_entry: Mapped[int | None] = mapped_column(unique=True)
+    record_entry: Mapped[int | None]
     verdict: Mapped[str] = mapped_column(default=NO_VERDICT)
     """Its arm's, copied here for lists. The only column of a sealed run that may change."""
 

@@ -1,0 +1,47 @@
+"""The HTTP application."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+
+from fastapi import FastAPI
+
+from keepgate_service import problems
+from keepgate_service.context import Service
+from keepgate_service.datasets import routes as datasets
+from keepgate_service.ledger import routes as ledger
+from keepgate_service.limits import BodyLimit
+from keepgate_service.members import routes as members
+from keepgate_service.pods import routes as pods
+from keepgate_service.releases import routes as releases
+from keepgate_service.runs import claim_routes as claims
+from keepgate_service.runs import routes as runs
+from keepgate_service.sheets import routes as sheets
+from keepgate_service.sweeper import sweeping
+
+
+def create_app(service: Service) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        # Reading this starts the broker's thread, so that the first release does not wait for it.
+        assert service.waker
+        with sweeping(service):
+            yield
+        service.close()
+
+    # FastAPI's own documentation pages load their scripts from other hosts.
+    app = FastAPI(
+        title="Keepgate", version=version("keepgate"), lifespan=lifespan, docs_url=None, redoc_url=None
+    )
+    app.state.service = service
+    app.add_middleware(BodyLimit, service=service)
+    problems.install(app)
+    # Routes are tried in order, so the busiest come first.
+    for noun in (claims, runs, pods, sheets, releases, members, datasets, ledger):
+        app.include_router(noun.router, responses=problems.DOCUMENTED)
+
+    @app.get("/healthz", tags=["health"])
+    async def health() -> dict[str, str]:
+        return {"status": "ok"}
+
+    return app

@@ -1,0 +1,79 @@
+from fastapi import APIRouter
+from sqlalchemy import select
+
+from keepgate_service.members import keys, manage, schemas
+from keepgate_service.members.accounts import READERS
+from keepgate_service.members.schemas import Credentials, MemberView, NewKeys
+from keepgate_service.models import Member
+from keepgate_service.paging import Page, page
+from keepgate_service.web import Anyone, Lab, NameInPath, Owner, Paged, Reader, Running
+
+router = APIRouter(prefix="/v1", tags=["members"])
+
+
+@router.get("/me")
+def get_me(service: Running, caller: Anyone) -> MemberView:
+    with service.read() as db:
+        return MemberView.model_validate(manage.find_member(db, caller.name))
+
+
+@router.get("/members")
+def list_members(service: Running, _: Reader, paging: Paged) -> Page[MemberView]:
+    with service.read() as db:
+        rows, cursor = page(db, select(Member), Member.id, paging)
+        return Page(items=[MemberView.model_validate(row) for row in rows], next_cursor=cursor)
+
+
+@router.post("/members", status_code=201)
+def add_member(service: Running, caller: Owner, body: schemas.NewMember) -> Credentials:
+    unlocked = keys.unlock(service, caller, body.passphrase) if body.passphrase else None
+    with service.write() as db:
+        return manage.add_member(db, caller, body.name, body.role, unlocked)
+
+
+@router.delete("/members/{name}")
+def revoke_member(service: Running, caller: Owner, name: NameInPath) -> MemberView:
+    with service.write() as db:
+        return MemberView.model_validate(manage.revoke_member(db, caller, name))
+
+
+@router.post("/members/{name}/token")
+def replace_token(
+    service: Running, caller: Owner, name: NameInPath, body: schemas.MaybePassphrase | None = None
+) -> Credentials:
+    unlocked = keys.unlock(service, caller, body.passphrase) if body and body.passphrase else None
+    with service.write() as db:
+        return manage.replace_token(db, caller, name, unlocked)
+
+
+@router.post("/sheets/{name}/invites", status_code=201)
+def invite_reviewer(
+    service: Running, caller: Lab, name: NameInPath, body: schemas.Invitation | None = None
+) -> Credentials:
+    with service.write() as db:
+        return manage.invite(db, caller, name, body.name if body else None)
+
+
+@router.get("/keys")
+def get_keys(service: Running, caller: Anyone) -> schemas.KeyChain:
+    caller.require(*READERS, "worker")
+    with service.read() as db:
+        chain = keys.chain(db)
+    return schemas.KeyChain(owner_key=chain[-1].keys.key, chain=chain)
+
+
+@router.post("/keys/change")
+def change_passphrase(service: Running, caller: Owner, body: schemas.PassphraseChange) -> NewKeys:
+    unlocked = keys.unlock(service, caller, body.passphrase)
+    new = keys.new_key(body.new_passphrase)
+    with service.write() as db:
+        return NewKeys(owner_key=keys.replace_keys(db, unlocked, new).key)
+
+
+@router.post("/keys/recover")
+def recover_passphrase(service: Running, caller: Owner, body: schemas.Recovery) -> NewKeys:
+    unlocked = keys.unlock(service, caller, body.recovery_code, recovery=True)
+    new = keys.new_key(body.new_passphrase)
+    code, recovery = keys.new_recovery()
+    with service.write() as db:
+        return NewKeys(owner_key=keys.replace_keys(db, unlocked, new, recovery).key, recovery_code=code)

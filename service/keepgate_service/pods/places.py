@@ -1,0 +1,143 @@
+"""Pods: who has a place, under the caps on their number and their price."""
+
+from datetime import datetime
+from decimal import Decimal
+
+from sqlalchemy import func, select
+
+from keepgate import protocol
+from keepgate.canonical import decimal_text
+from keepgate_service.context import Db
+from keepgate_service.errors import Conflict, Gone
+from keepgate_service.fields import Answer, Usd
+from keepgate_service.members.accounts import Caller
+from keepgate_service.models import Claim, Pod, Run, Sheet
+from keepgate_service.runs import leases
+from keepgate_service.sheets.lookup import find_sheet
+
+
+class PodView(Answer):
+    id: str
+    name: str
+    member: str
+    card: str
+    usd_per_hour: Usd
+    devices: list[str]
+    trainers: list[protocol.TrainerOffer]
+    joined_at: datetime
+    seen_at: datetime
+    busy: bool = False
+    idle_seconds: float = 0
+    idle: bool = False
+
+
+class Pods(Answer):
+    items: list[PodView]
+    max_pods: int
+    max_usd_per_hour: Usd
+    usd_per_hour: Usd
+
+
+class LabCost(Answer):
+    lab: str
+    runs: int
+    seconds: float
+    usd: Usd
+
+
+def find_pod(db: Db, caller: Caller, pod_id: str) -> Pod:
+    pod = db.get(Pod, pod_id)
+    if pod is None or pod.member != caller.name:
+        raise Gone("this pod has no place, or its place lapsed; join again", "pod_lapsed")
+    return pod
+
+
+def join(db: Db, caller: Caller, request: protocol.Join) -> protocol.Joined:
+    if request.replaces and request.replaces != request.id:
+        leave(db, caller, request.replaces, leases.LAPSED, "its worker died and was started again")
+    pod = db.get(Pod, request.id)
+    if pod and pod.member != caller.name:
+        raise Conflict("another member's pod has this id", "pod_id_taken")
+    settings = db.service.settings
+    prices = db.scalars(select(Pod.usd_per_hour).where(Pod.id != request.id)).all()
+    if len(prices) >= settings.max_pods:
+        raise Conflict(f"all {settings.max_pods} places for pods are taken; see `keepgate pods`", "pod_cap")
+    if (total := sum(prices, request.usd_per_hour)) > settings.max_usd_per_hour:
+        raise Conflict(
+            f"this pod would bring the total to ${decimal_text(total)} an hour, over the cap of "
+            f"${decimal_text(settings.max_usd_per_hour)}; see `keepgate pods`",
+            "pod_cap",
+        )
+    pod = pod or Pod(id=request.id, member=caller.name, joined_at=db.now, worked_at=db.now)
+    pod.name, pod.card, pod.usd_per_hour, pod.seen_at = (
+        request.name,
+        request.card,
+        request.usd_per_hour,
+        db.now,
+    )
+    pod.devices, pod.trainers = list(request.devices), [offer.model_dump() for offer in request.trainers]
+    db.add(pod)
+    return protocol.Joined(lease_seconds=settings.lease_seconds)
+
+
+def leave(
+    db: Db, caller: Caller, pod_id: str, outcome: str = leases.GAVE_BACK, reason: str = "its pod left"
+) -> None:
+    held = select(Claim).where(Claim.closed.is_(None), Claim.pod == pod_id, Claim.member == caller.name)
+    for claim in db.scalars(held).all():
+        leases.end_claim(db, caller.name, claim, outcome, reason)
+    if (pod := db.get(Pod, pod_id)) and pod.member == caller.name:
+        db.delete(pod)
+
+
+def heartbeat(db: Db, caller: Caller, pod_id: str, beat: protocol.Heartbeat) -> protocol.Directions:
+    pod = find_pod(db, caller, pod_id)
+    pod.seen_at = db.now
+    directions = protocol.Directions()
+    for claim in db.scalars(
+        select(Claim).where(Claim.id.in_(beat.claims), Claim.member == caller.name)
+    ).all():
+        pod.worked_at, pod.idle_notified = db.now, False
+        if claim.kind == "confirm":
+            leases.renew_confirmation(db, claim, find_sheet(db, claim.sheet))
+            continue
+        leases.renew(db, claim)
+        for run, attempt in leases.attempts_of(db, claim):
+            if leases.holds(attempt, run):
+                run.step = min(beat.steps.get(run.id, run.step), run.last_step)
+                if run.stop_rule or run.stopped_by_owner:
+                    directions.stop.append(run.id)
+            elif attempt.outcome in (leases.LAPSED, leases.GAVE_BACK):
+                directions.lost.append(run.id)
+    return directions
+
+
+def list_pods(db: Db) -> Pods:
+    settings = db.service.settings
+    busy = set(db.scalars(select(Claim.pod).where(Claim.closed.is_(None))))
+    items = []
+    for pod in db.scalars(select(Pod).order_by(Pod.joined_at)):
+        view = PodView.model_validate(pod)
+        view.busy = pod.id in busy
+        view.idle_seconds = 0 if view.busy else (db.now - pod.worked_at).total_seconds()
+        view.idle = view.idle_seconds >= settings.idle_seconds
+        items.append(view)
+    return Pods(
+        items=items,
+        max_pods=settings.max_pods,
+        max_usd_per_hour=settings.max_usd_per_hour,
+        usd_per_hour=sum((pod.usd_per_hour for pod in items), Decimal(0)),
+    )
+
+
+def costs_by_lab(db: Db) -> list[LabCost]:
+    runs = dict(db.execute(select(Run.lab, func.count()).group_by(Run.lab)).all())
+    spent = (
+        select(Sheet.lab, func.sum(Sheet.seconds), func.sum(Sheet.usd))
+        .group_by(Sheet.lab)
+        .order_by(Sheet.lab)
+    )
+    return [
+        LabCost(lab=lab, runs=runs.get(lab, 0), seconds=round(seconds, 6), usd=usd)
+        for lab, seconds, usd in db.execute(spent)
+    ]

@@ -1,0 +1,176 @@
+"""The gate: every condition on a sheet's way to a GPU.
+
+A rule gives its reason to refuse, or None. The lists at the end say which rules guard which step, in order.
+They are checked under the writer lock, in the transaction that takes the step. Nothing overrides them.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from sqlalchemy import select
+
+from keepgate_service.context import Db
+from keepgate_service.errors import Conflict, Forbidden, Refusal
+from keepgate_service.members import keys
+from keepgate_service.members.accounts import Caller
+from keepgate_service.models import UNSTARTED, Release, Review, Revision, Sheet, State
+from keepgate_service.releases import holds
+from keepgate_service.sheets.lookup import definition_of, find_sheet, release_of, reviews_of
+
+
+@dataclass
+class Case:
+    db: Db
+    sheet: Sheet
+    caller: Caller | None = None
+    typed: str = ""
+    """A release's phrase up to any `despite`, or the digest that a reviewer read."""
+
+    @cached_property
+    def release(self) -> Release | None:
+        return release_of(self.db, self.sheet.name)
+
+    @cached_property
+    def reviews(self) -> Sequence[Review]:
+        return reviews_of(self.db, self.sheet)
+
+    @property
+    def fits(self) -> list[Review]:
+        return [
+            each for each in self.reviews if (each.revision, each.verdict) == (self.sheet.revision, "FIT")
+        ]
+
+
+Rule = Callable[[Case], str | None]
+
+
+def phrase_for(sheet: Sheet) -> str:
+    return f"release {sheet.name} {sheet.digest[:8]}"
+
+
+def another_labs(case: Case) -> str | None:
+    if case.caller is None or case.caller.name != case.sheet.lab:
+        return f"it belongs to {case.sheet.lab}, and only that lab may change it"
+    return None
+
+
+def own_sheet(case: Case) -> str | None:
+    authors = case.db.scalars(select(Revision.author).where(Revision.sheet == case.sheet.name)).all()
+    if case.caller is None or case.caller.name in authors:
+        return "its author may not review it; ask another lab, or `keepgate sheet invite` a reviewer"
+    return None
+
+
+def invitation_used(case: Case) -> str | None:
+    if case.caller and case.caller.sheet and any(each.reviewer == case.caller.name for each in case.reviews):
+        return "this invitation was good for one review, which has been given"
+    return None
+
+
+def withdrawn(case: Case) -> str | None:
+    return (
+        "it was withdrawn; stage a new sheet under another name"
+        if case.sheet.state == State.WITHDRAWN
+        else None
+    )
+
+
+def started(case: Case) -> str | None:
+    if case.sheet.state not in UNSTARTED:
+        return f"its runs have started; a change or a repeat is a new sheet with `parent: {case.sheet.name}`"
+    return None
+
+
+def amended_since(case: Case) -> str | None:
+    if not case.sheet.digest.startswith(case.typed):
+        return (
+            f"its digest is now {case.sheet.digest[:8]}; read revision {case.sheet.revision} and review that"
+        )
+    return None
+
+
+def not_fit(case: Case) -> str | None:
+    # By digest, so that amending away and back again does not get a second opinion.
+    for review in case.reviews:
+        if (review.digest, review.verdict) == (case.sheet.digest, "NOT_FIT"):
+            return f"{review.reviewer} found it NOT_FIT as revision {review.revision}; its lab must amend it"
+    return None
+
+
+def unreviewed(case: Case) -> str | None:
+    return None if case.fits else f"revision {case.sheet.revision} has no FIT review yet"
+
+
+def already_released(case: Case) -> str | None:
+    return "it is released already" if case.release else None
+
+
+def wrong_phrase(case: Case) -> str | None:
+    if case.typed != phrase_for(case.sheet):
+        return "the phrase must be `release NAME DIGEST8`, with the first 8 hex digits of its current digest"
+    return None
+
+
+def too_early(case: Case) -> str | None:
+    if after := definition_of(case.db, case.sheet).after:
+        earlier = find_sheet(case.db, after.sheet)
+        if earlier.verdict != after.verdict:
+            found = f"was {earlier.verdict}" if earlier.verdict else "has no verdict yet"
+            return f"it comes after a verdict of {after.verdict} on {after.sheet}, which {found}"
+    return None
+
+
+def unreleased(case: Case) -> str | None:
+    return None if case.release else "the owner has not released it"
+
+
+def unsigned(case: Case) -> str | None:
+    signed = case.release and keys.genuine_release(case.release.signed, keys.current(case.db))
+    sheet, fits = case.sheet, [review.entry_hash for review in case.fits]
+    if not (
+        signed
+        and case.release
+        and (signed.sheet, signed.revision, signed.digest) == (sheet.name, sheet.revision, sheet.digest)
+        and (signed.nonce, signed.expires) == (case.release.nonce, case.release.expires)
+        and signed.review in fits
+    ):
+        return "its release is not one that the owner signed; run `keepgate verify` on the ledger"
+    return None
+
+
+def expired(case: Case) -> str | None:
+    if case.release and not case.release.used_at and case.release.expires <= case.db.now:
+        return "its release expired unused; the owner may release it again"
+    return None
+
+
+def held(case: Case) -> str | None:
+    names = [hold.name for hold in holds.holds_over(case.db, case.sheet, case.release) if hold.blocks]
+    return f"it is held by {', '.join(names)}" if names else None
+
+
+AMEND: list[Rule] = [another_labs, withdrawn, started]
+WITHDRAW: list[Rule] = [another_labs, withdrawn, started]
+INVITE: list[Rule] = [withdrawn, started]
+REVIEW: list[Rule] = [own_sheet, invitation_used, withdrawn, started, amended_since, not_fit]
+RELEASABLE: list[Rule] = [withdrawn, started, already_released, not_fit, unreviewed, too_early]
+RELEASE: list[Rule] = [*RELEASABLE, wrong_phrase]
+REVOKE: list[Rule] = [withdrawn, started, unreleased]
+RETRY: list[Rule] = [unreleased, unsigned]
+START: list[Rule] = [withdrawn, not_fit, unreleased, expired, held, unsigned]
+
+_ABOUT_THE_CALLER = (another_labs, own_sheet, invitation_used)
+
+
+def refusal(rules: list[Rule], case: Case) -> Refusal | None:
+    for rule in rules:
+        if reason := rule(case):
+            kind = Forbidden if rule in _ABOUT_THE_CALLER else Conflict
+            return kind(f"{case.sheet.name}: {reason}", rule.__name__)
+    return None
+
+
+def check(rules: list[Rule], case: Case) -> None:
+    if refused := refusal(rules, case):
+        raise refused

@@ -1,0 +1,104 @@
+"""Named holds, and the tags that they are put on."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from sqlalchemy import select
+
+from keepgate.ledger import Kind
+from keepgate_service.context import Db
+from keepgate_service.errors import Conflict, NotFound
+from keepgate_service.fields import Answer, Body, Name, Text
+from keepgate_service.ledger.store import append
+from keepgate_service.members import keys
+from keepgate_service.members.accounts import Caller
+from keepgate_service.models import LIVE, Hold, Release, Sheet, Tag
+from keepgate_service.sheets.lookup import find_sheet, tags_of
+
+EVERYTHING = "all"
+
+
+class NewHold(Body):
+    name: Name
+    tag: Name
+    reason: Text | None = None
+
+
+class HoldView(Answer):
+    name: str
+    tag: str
+    reason: str | None
+    placed_by: str
+    placed_at: datetime
+
+
+class HoldOverSheet(HoldView):
+    applies: bool = False
+    waived: bool = False
+
+    @property
+    def blocks(self) -> bool:
+        return self.applies and not self.waived
+
+
+def active_holds(db: Db) -> list[HoldView]:
+    return [HoldView.model_validate(hold) for hold in db.scalars(select(Hold).order_by(Hold.entry))]
+
+
+def holds_over(db: Db, sheet: Sheet, release: Release | None) -> list[HoldOverSheet]:
+    """Every active hold, with what it means for this sheet."""
+    holds = db.scalars(select(Hold).order_by(Hold.entry)).all()
+    if not holds:
+        return []
+    tags = {tag.casefold() for tag in (EVERYTHING, *tags_of(db, sheet.name))}
+    signed = release and keys.genuine_release(release.signed, keys.current(db))
+    views = []
+    for hold in holds:
+        view = HoldOverSheet.model_validate(hold)
+        view.applies = hold.tag.casefold() in tags
+        # The owner waived the hold of that name that stood then, not one that was placed later.
+        view.waived = bool(release and signed and hold.name in signed.waived and hold.entry < release.entry)
+        views.append(view)
+    return views
+
+
+def place_hold(db: Db, caller: Caller, new: NewHold) -> HoldView:
+    caller.require("owner")
+    if db.get(Hold, new.name):
+        raise Conflict(f"a hold called {new.name} is in place already; choose another name", "hold_exists")
+    entry = append(db, Kind.HOLD_PLACED, caller.name, None, new.model_dump())
+    hold = Hold(**new.model_dump(), placed_by=caller.name, placed_at=db.now, entry=entry.seq)
+    db.add(hold)
+    return HoldView.model_validate(hold)
+
+
+def lift_hold(db: Db, unlocked: keys.Unlocked, name: str) -> HoldView:
+    keys.still_current(db, unlocked)
+    hold = db.get(Hold, name)
+    if hold is None:
+        raise NotFound(f"there is no hold called {name}; `keepgate hold list` shows those in place")
+    db.delete(hold)
+    append(db, Kind.HOLD_LIFTED, unlocked.caller.name, None, {"name": name})
+    for device in db.scalars(select(Sheet.device).where(Sheet.state.in_(LIVE)).distinct()):
+        db.wake(device)
+    return HoldView.model_validate(hold)
+
+
+def add_tags(db: Db, name: str, tags: Iterable[str]) -> dict[str, list[str]]:
+    """Tag a sheet and its descendants, and say what each gained. No tag comes off: that would lift a hold."""
+    gained, names = {}, [name]
+    while names:
+        name = names.pop()
+        if new := sorted(set(tags).difference(tags_of(db, name))):
+            gained[name] = new
+            db.add_all(Tag(sheet=name, tag=tag) for tag in new)
+            names += db.scalars(select(Sheet.name).where(Sheet.parent == name))
+    return gained
+
+
+def tag_sheet(db: Db, caller: Caller, name: str, tags: list[str]) -> Sheet:
+    caller.require("owner")
+    sheet = find_sheet(db, name)
+    for tagged, new in add_tags(db, name, tags).items():
+        append(db, Kind.TAGGED, caller.name, tagged, {"tags": new})
+    return sheet

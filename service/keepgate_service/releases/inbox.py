@@ -1,0 +1,74 @@
+"""The owner's inbox: what waits, for how long, at what cost, and what it unblocks."""
+
+from collections import defaultdict
+
+from sqlalchemy import func, select
+
+from keepgate_service.context import Db
+from keepgate_service.fields import Answer
+from keepgate_service.models import UNSTARTED, Sheet, State
+from keepgate_service.pods.places import list_pods
+from keepgate_service.releases.holds import HoldView, active_holds
+from keepgate_service.runs.queue import retryable
+from keepgate_service.sheets.schemas import SheetSummary
+from keepgate_service.sheets.waiting import Need, Wait, wait_of
+
+# Of each state, those that have waited longest. The sheet list pages through the rest.
+MOST_OF_A_STATE = 25
+STATES = (State.FIT, State.STAGED, State.RELEASED, State.RUNNING, State.CONFIRMING)
+
+
+class Waiting(SheetSummary):
+    needs: Need
+    waiting: str
+    waiting_seconds: float
+    unblocks: list[str]
+
+
+class Inbox(Answer):
+    items: list[Waiting]
+    counts: dict[str, int]
+    running: list[SheetSummary]
+    holds: list[HoldView]
+    idle_pods: list[str]
+
+
+def inbox(db: Db) -> Inbox:
+    waits: list[tuple[Sheet, Wait]] = []
+    running = []
+    for state in STATES:
+        oldest = select(Sheet).where(Sheet.state == state).order_by(Sheet.changed_at, Sheet.id)
+        for sheet in db.scalars(oldest.limit(MOST_OF_A_STATE)).all():
+            if wait := wait_of(db, sheet):
+                waits.append((sheet, wait))
+            if state in (State.RUNNING, State.CONFIRMING):
+                running.append(SheetSummary.model_validate(sheet))
+    for sheet in db.scalars(
+        select(Sheet).where(retryable()).order_by(Sheet.id.desc()).limit(MOST_OF_A_STATE)
+    ):
+        waits.append((sheet, Wait("retry", "some of its work failed three times; the owner may retry it")))
+
+    unblocks = defaultdict(list)
+    followers = Sheet.after.in_([sheet.name for sheet, _ in waits]), Sheet.state.in_(UNSTARTED)
+    for after, name in db.execute(select(Sheet.after, Sheet.name).where(*followers).order_by(Sheet.id)):
+        unblocks[after].append(name)
+    items = [
+        Waiting(
+            **dict(SheetSummary.model_validate(sheet)),
+            needs=wait.needs,
+            waiting=wait.why,
+            waiting_seconds=(db.now - sheet.changed_at).total_seconds(),
+            unblocks=unblocks[sheet.name],
+        )
+        for sheet, wait in waits
+    ]
+    counts = db.execute(
+        select(Sheet.state, func.count()).where(Sheet.state.in_(STATES)).group_by(Sheet.state)
+    )
+    return Inbox(
+        items=items,
+        counts=dict(counts.all()),
+        running=running,
+        holds=active_holds(db),
+        idle_pods=[pod.name for pod in list_pods(db).items if pod.idle],
+    )

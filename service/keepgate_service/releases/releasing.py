@@ -1,0 +1,118 @@
+"""Giving a release, and the ways in which an unused one ends."""
+
+import re
+from datetime import timedelta
+from typing import Literal
+
+from sqlalchemy import select
+
+from keepgate import signing
+from keepgate.ledger import Kind
+from keepgate.sheet.model import Sheet as Definition
+from keepgate_service.context import Db
+from keepgate_service.datasets.catalog import find_dataset, manifest_of
+from keepgate_service.datasets.slices import free_slice, reserve_slice
+from keepgate_service.errors import Conflict
+from keepgate_service.ledger.store import SERVICE, append
+from keepgate_service.members import keys
+from keepgate_service.members.accounts import Caller
+from keepgate_service.models import Release, Sheet, State
+from keepgate_service.releases import gate, holds
+from keepgate_service.sheets import lineage
+from keepgate_service.sheets.lookup import definition_of, find_sheet, move, release_of
+
+Why = Literal["revoked", "expired", "amended", "not_fit", "withdrawn", "restored"]
+
+
+def read_phrase(phrase: str) -> tuple[str, list[str]]:
+    """The part that names the sheet, and the holds named after `despite`."""
+    words = phrase.split()
+    if words[3:4] != ["despite"] or len(words) == 4:
+        return " ".join(words), []
+    return " ".join(words[:3]), sorted(set(re.split(r" despite |, ?| ", " ".join(words[4:]))))
+
+
+def release(db: Db, unlocked: keys.Unlocked, name: str, phrase: str) -> Sheet:
+    expire_releases(db)
+    sheet = find_sheet(db, name)
+    typed, waived = read_phrase(phrase)
+    case = gate.Case(db, sheet, unlocked.caller, typed)
+    gate.check(gate.RELEASE, case)
+    # A mistyped name would leave the sheet held while the owner believed it free.
+    if not set(waived) <= {hold.name for hold in holds.active_holds(db)}:
+        raise Conflict("`despite` must be followed by the names of holds that are in place", "wrong_phrase")
+    definition = definition_of(db, sheet)
+    lineage.check(db, definition)
+    terms = signing.Release(
+        sheet=name,
+        revision=sheet.revision,
+        digest=sheet.digest,
+        review=case.fits[-1].entry_hash,
+        waived=waived,
+        starts=lineage.start_models(db, definition),
+        slice=take_slice(db, definition),
+        expires=db.now + timedelta(seconds=db.service.settings.release_seconds),
+        nonce=signing.new_nonce(),
+    )
+    signed = keys.sign_release(db, unlocked, terms)
+    entry = append(db, Kind.RELEASED, unlocked.caller.name, name, signed.model_dump(mode="json"))
+    db.add(
+        Release(
+            sheet=name,
+            nonce=terms.nonce,
+            signed=signed.model_dump_json(),
+            by=unlocked.caller.name,
+            at=db.now,
+            entry=entry.seq,
+            expires=terms.expires,
+        )
+    )
+    move(db, sheet, State.RELEASED)
+    db.wake(sheet.device)
+    return sheet
+
+
+def take_slice(db: Db, definition: Definition) -> str | None:
+    """Reserve the slice on which the sheet's `fresh` rules are to be scored."""
+    if not definition.fresh:
+        return None
+    dataset = find_dataset(db, definition.dataset)
+    split = (
+        manifest_of(dataset)["practice"]
+        if definition.rehearsal
+        else reserve_slice(db, dataset, definition.name)
+    )
+    digest: str = split["file"]
+    return digest
+
+
+def void_release(db: Db, actor: str, sheet: Sheet, why: Why, reason: str | None = None) -> None:
+    """End the sheet's unused release, if it has one, and free its slice."""
+    if release := release_of(db, sheet.name):
+        release.voided = why
+        free_slice(db, sheet.name)
+        append(
+            db, Kind.RELEASE_VOIDED, actor, sheet.name, {"nonce": release.nonce, "why": why, "reason": reason}
+        )
+        move(db, sheet, State.FIT if gate.Case(db, sheet).fits else State.STAGED)
+
+
+def revoke(db: Db, caller: Caller, name: str, reason: str | None) -> Sheet:
+    caller.require("owner")
+    sheet = find_sheet(db, name)
+    if sheet.state in (State.RUNNING, State.CONFIRMING):
+        raise Conflict(f"{name}: its release has been used; `keepgate stop {name}` ends its runs", "started")
+    gate.check(gate.REVOKE, gate.Case(db, sheet, caller))
+    void_release(db, caller.name, sheet, "revoked", reason)
+    return sheet
+
+
+def overdue(db: Db) -> list[Sheet]:
+    unused = Sheet.state == State.RELEASED, Release.voided.is_(None), Release.used_at.is_(None)
+    return list(db.scalars(select(Sheet).join(Release).where(*unused, Release.expires <= db.now)))
+
+
+def expire_releases(db: Db) -> None:
+    for sheet in overdue(db):
+        void_release(db, SERVICE, sheet, "expired")
+        db.notify(f"{sheet.name} waits for release", "Its release expired before a worker took it.")

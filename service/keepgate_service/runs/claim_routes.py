@@ -1,0 +1,73 @@
+import hashlib
+
+import anyio
+from fastapi import APIRouter, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import FileResponse
+
+from keepgate import protocol
+from keepgate.protocol import Id
+from keepgate.signing import Digest
+from keepgate_service.errors import Conflict, Invalid
+from keepgate_service.models import Claim
+from keepgate_service.pods.places import find_pod
+from keepgate_service.runs import claims, files, leases, queue, reports
+from keepgate_service.runs.claims import find_claim
+from keepgate_service.runs.routes import download
+from keepgate_service.web import BYTES, Running, Worker, answer
+
+router = APIRouter(prefix="/v1/claims", tags=["claims"])
+
+
+@router.post("", response_model=protocol.Claim, responses={204: {"description": "There is no work"}})
+def claim_work(service: Running, caller: Worker, body: protocol.ClaimRequest) -> Response:
+    # Idle pods ask often, and should not queue for the writer lock to hear "nothing".
+    with service.read() as db:
+        if not queue.next_work(db, find_pod(db, caller, body.pod)) and not db.get(Claim, body.id):
+            return Response(status_code=204)
+    with service.write() as db:
+        claim = claims.claim_work(db, caller, find_pod(db, caller, body.pod), body.id)
+    return answer(claim) if claim else Response(status_code=204)
+
+
+@router.post("/{claim}/report", response_model=protocol.Directions)
+def report(service: Running, caller: Worker, claim: Id, body: protocol.Report) -> Response:
+    reports.store_files(service, caller, claim, body)
+    with service.write() as db:
+        return answer(reports.take_report(db, caller, claim, body))
+
+
+@router.post("/{claim}/confirm", status_code=204)
+def confirm(service: Running, caller: Worker, claim: Id, body: protocol.Confirmation) -> None:
+    with service.write() as db:
+        reports.take_confirmation(db, caller, claim, body)
+
+
+@router.get("/{claim}/files/{digest}", response_class=FileResponse, responses=BYTES)
+def get_file(service: Running, caller: Worker, claim: Id, digest: Digest) -> FileResponse:
+    with service.read() as db:
+        if (found := find_claim(db, caller, claim)).kind == "train":
+            return download(files.training_input(db, found, digest), digest)
+    with service.write() as db:
+        return download(files.confirming_input(db, find_claim(db, caller, claim), digest), digest)
+
+
+@router.put("/{claim}/files/{digest}", status_code=204, openapi_extra={"requestBody": BYTES[200]})
+async def put_file(service: Running, caller: Worker, claim: Id, digest: Digest, request: Request) -> None:
+    def is_wanted() -> bool:
+        with service.read() as db:
+            return leases.may_report(db, find_claim(db, caller, claim))
+
+    if not await run_in_threadpool(is_wanted):
+        if service.blobs.has(digest):
+            return
+        raise Conflict("this claim holds no run any more", "superseded")
+    with service.blobs.incoming() as path:
+        received = hashlib.sha256()
+        async with await anyio.open_file(path, "wb") as file:
+            async for chunk in request.stream():
+                received.update(chunk)
+                await file.write(chunk)
+        if received.hexdigest() != digest:
+            raise Invalid(f"the file's SHA-256 is {received.hexdigest()}, not the one in its address")
+        await run_in_threadpool(service.blobs.adopt, path, digest)

@@ -1,0 +1,148 @@
+"""Handing work to a pod, under a lease."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from sqlalchemy import insert, select
+
+from keepgate import protocol
+from keepgate.ledger import Kind
+from keepgate.signing import SignedRelease
+from keepgate_service.context import Db
+from keepgate_service.datasets.catalog import find_dataset
+from keepgate_service.errors import NotFound
+from keepgate_service.ledger.store import append
+from keepgate_service.members import keys
+from keepgate_service.members.accounts import Caller
+from keepgate_service.models import Attempt, Checkpoint, Claim, Pod, Run, Sheet, State, Status
+from keepgate_service.runs import leases, queue, verdicts
+from keepgate_service.sheets.lookup import definition_of, find_sheet, move, used_release
+
+
+def find_claim(db: Db, caller: Caller, claim_id: str) -> Claim:
+    claim = db.get(Claim, claim_id)
+    if claim is None or claim.member != caller.name:
+        raise NotFound(f"{caller.name} has no claim {claim_id}")
+    return claim
+
+
+def claim_work(db: Db, caller: Caller, pod: Pod, claim_id: str) -> protocol.Claim | None:
+    if db.get(Claim, claim_id):
+        return _repeat(db, find_claim(db, caller, claim_id))
+    if not (work := queue.next_work(db, pod)):
+        return None
+    sheet, trainer = work
+    if sheet.state == State.RELEASED:
+        _use_release(db, sheet)
+    if sheet.state == State.CONFIRMING:
+        kind, runs = "confirm", verdicts.runs_to_score(db, sheet)
+    else:
+        most = queue.offers(pod)[trainer, definition_of(db, sheet).code[trainer]]
+        queued = select(Run).where(
+            Run.sheet == sheet.name, Run.status == Status.QUEUED, Run.trainer == trainer
+        )
+        kind, runs = "train", db.scalars(queued.order_by(Run.id).limit(most)).all()
+        for run in runs:
+            run.status, run.claim, run.attempt = Status.RUNNING, claim_id, run.attempt + 1
+            run.started_at = run.started_at or db.now
+    data = {
+        "claim": claim_id,
+        "kind": kind,
+        "nonce": used_release(db, sheet.name).nonce,
+        "pod": pod.name,
+        "runs": [{"id": run.id, "arm": run.arm, "seed": run.seed, "attempt": run.attempt} for run in runs],
+    }
+    claim = Claim(
+        id=claim_id,
+        kind=kind,
+        sheet=sheet.name,
+        member=caller.name,
+        pod=pod.id,
+        pod_name=pod.name,
+        card=pod.card,
+        usd_per_hour=pod.usd_per_hour,
+        size=len(runs),
+        entry=append(db, Kind.CLAIMED, caller.name, sheet.name, data).seq,
+        started_at=db.now,
+        renewed_at=db.now,
+        environment={},
+    )
+    db.add(claim)
+    db.flush()
+    if kind == "train":
+        db.execute(
+            insert(Attempt), [{"run": run.id, "number": run.attempt, "claim": claim_id} for run in runs]
+        )
+    pod.seen_at = pod.worked_at = db.now
+    pod.idle_notified = False
+    if queue.wanted_code(db, sheet):
+        db.wake(sheet.device)
+    return _message(db, claim, sheet, runs)
+
+
+def _use_release(db: Db, sheet: Sheet) -> None:
+    release = used_release(db, sheet.name)
+    release.used_at = db.now
+    move(db, sheet, State.RUNNING)
+    definition = definition_of(db, sheet)
+    shared = {"sheet": sheet.name, "release": release.id, "lab": sheet.lab, "dataset": sheet.dataset}
+    arms = {
+        arm.name: {
+            "arm": arm.name,
+            "trainer": arm.trainer,
+            "code_digest": arm.code_digest,
+            "configuration": definition.configuration(arm.name),
+            "last_step": arm.last_step,
+            "rehearsal": sheet.rehearsal,
+        }
+        for arm in map(definition.arm, definition.arms)
+    }
+    db.execute(
+        insert(Run), [shared | arms[arm] | {"seed": seed} for arm, seed in definition.runs(release.nonce)]
+    )
+
+
+def _repeat(db: Db, claim: Claim) -> protocol.Claim | None:
+    """The first answer was lost on its way, so give the pod whatever of it is still the pod's."""
+    sheet = find_sheet(db, claim.sheet)
+    if claim.kind == "confirm":
+        runs = verdicts.runs_to_score(db, sheet) if leases.renew_confirmation(db, claim, sheet) else []
+    else:
+        leases.renew(db, claim)
+        runs = [run for run, attempt in leases.attempts_of(db, claim) if leases.holds(attempt, run)]
+    return _message(db, claim, sheet, runs) if runs else None
+
+
+def _message(db: Db, claim: Claim, sheet: Sheet, runs: Sequence[Run]) -> protocol.Claim:
+    recorded = defaultdict(list)
+    if resumed := [run.id for run in runs if run.attempt > 1 and claim.kind == "train"]:
+        for point in db.scalars(
+            select(Checkpoint).where(Checkpoint.run.in_(resumed)).order_by(Checkpoint.step)
+        ):
+            recorded[point.run].append(
+                protocol.Checkpoint(step=point.step, metrics=point.metrics, hits=point.hits)
+            )
+    release = used_release(db, sheet.name)
+    return protocol.Claim(
+        id=claim.id,
+        kind=claim.kind,
+        sheet=definition_of(db, sheet).canonical.decode(),
+        manifest=find_dataset(db, sheet.dataset).manifest,
+        release=SignedRelease.model_validate_json(release.signed),
+        keys=keys.chain(db),
+        used_at=release.used_at,
+        runs=[
+            protocol.ClaimedRun(
+                id=run.id,
+                arm=run.arm,
+                seed=run.seed,
+                attempt=run.attempt,
+                checkpoints=recorded[run.id],
+                snapshot=protocol.Snapshot(step=run.snapshot_step, digest=run.snapshot)
+                if run.snapshot
+                else None,
+                model=run.model_digest,
+            )
+            for run in runs
+        ],
+    )

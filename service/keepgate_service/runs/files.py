@@ -1,0 +1,84 @@
+"""Who may read which file. Digests are public, so knowing one is never enough."""
+
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import select
+
+from keepgate.ledger import Kind
+from keepgate_service.context import Db
+from keepgate_service.datasets.slices import open_slice
+from keepgate_service.errors import Conflict, NotFound
+from keepgate_service.ledger.store import append
+from keepgate_service.models import Attempt, Claim, Run
+from keepgate_service.runs import leases, verdicts
+from keepgate_service.sheets.lookup import find_sheet, manifest_for, terms_of, used_release
+
+
+def _unsealed(manifest: dict[str, Any]) -> set[str | None]:
+    panel = manifest["panel"]
+    return {manifest["training"]["file"], manifest["tokenizer"], panel["file"], panel["baselines"]}
+
+
+def start_of(db: Db, run: Run) -> str | None:
+    return terms_of(used_release(db, run.sheet)).starts.get(run.arm, {}).get(str(run.seed))
+
+
+def run_input(db: Db, run: Run, digest: str) -> Path:
+    """A file that replaying the run needs."""
+    if digest not in _unsealed(manifest_for(db, run.dataset)) and digest != start_of(db, run):
+        raise NotFound(f"{digest} is not an input of run {run.id}")
+    return db.service.blobs.path(digest)
+
+
+def run_output(db: Db, run: Run, name: str) -> Path:
+    ending = db.scalar(select(Attempt.ending).where(Attempt.run == run.id, Attempt.number == run.attempt))
+    return _stored(
+        db, (ending or {}).get("outputs", {}).get(name), f"run {run.id} has no output of that name"
+    )
+
+
+def run_log(db: Db, run: Run, attempt: int | None) -> Path:
+    """The log of one attempt, or of the latest that left one."""
+    query = select(Attempt.ending).where(Attempt.run == run.id).order_by(Attempt.number.desc())
+    endings = db.scalars(query.where(Attempt.number == attempt) if attempt else query).all()
+    digest = next((ending["log"] for ending in endings if ending.get("log")), None)
+    return _stored(db, digest, f"run {run.id} has no log")
+
+
+def run_model(db: Db, run: Run) -> Path:
+    return _stored(db, run.model_digest, f"run {run.id} is {run.status}, and has no model")
+
+
+def _stored(db: Db, digest: str | None, missing: str) -> Path:
+    if digest is None:
+        raise NotFound(missing)
+    return db.service.blobs.path(digest)
+
+
+def training_input(db: Db, claim: Claim, digest: str) -> Path:
+    if not leases.may_report(db, claim):
+        raise Conflict("this claim holds no run any more", "superseded")
+    allowed = _unsealed(manifest_for(db, find_sheet(db, claim.sheet).dataset))
+    if digest not in allowed:
+        allowed.update(*(seeds.values() for seeds in terms_of(used_release(db, claim.sheet)).starts.values()))
+        allowed.update(
+            db.scalars(select(Run.snapshot).where(Run.sheet == claim.sheet, Run.claim == claim.id))
+        )
+    return _stored(db, digest if digest in allowed else None, f"{digest} is not an input of this claim")
+
+
+def confirming_input(db: Db, claim: Claim, digest: str) -> Path:
+    """Asking for the slice spends it. That is committed before a byte of it is sent."""
+    sheet = find_sheet(db, claim.sheet)
+    if not leases.renew_confirmation(db, claim, sheet):
+        raise Conflict(f"this claim may no longer confirm {sheet.name}", "superseded")
+    if digest != terms_of(used_release(db, sheet.name)).slice:
+        model = db.scalar(select(Run.model_digest).filter_by(sheet=sheet.name, model_digest=digest).limit(1))
+        return _stored(db, model, f"{digest} is not an input of this claim")
+    if sheet.rehearsal:
+        return db.service.blobs.path(digest)
+    if open_slice(db, sheet.name):
+        data = {"slice": digest, "baselines": verdicts.fresh_baselines(db, sheet)}
+        append(db, Kind.SLICE_OPENED, claim.member, sheet.name, data)
+    return db.service.sealed.path(digest)

@@ -1,0 +1,146 @@
+"""How attempts are kept alive, and how they end."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Any
+
+from sqlalchemy import Row, func, select
+
+from keepgate.ledger import Kind
+from keepgate_service.context import Db
+from keepgate_service.ledger.store import SERVICE, append
+from keepgate_service.models import Attempt, Claim, Run, Sheet, State, Status
+from keepgate_service.runs import records, verdicts
+from keepgate_service.runs.queue import MOST_ATTEMPTS
+from keepgate_service.sheets.lookup import find_sheet
+
+LAPSED = "lapsed"
+GAVE_BACK = "gave_back"
+ERROR = "error"
+DONE = "done"
+
+Ended = tuple[Run, Attempt, dict[str, Any]]
+"""An attempt with its ending, in the shape of `protocol.Ending`."""
+
+
+def attempts_of(db: Db, claim: Claim, only: list[int] | None = None) -> Sequence[Row[Run, Attempt]]:
+    query = select(Run, Attempt).join(Attempt).where(Attempt.claim == claim.id).order_by(Attempt.run)
+    return db.execute(query if only is None else query.where(Attempt.run.in_(only))).all()
+
+
+def holds(attempt: Attempt, run: Run) -> bool:
+    return attempt.outcome is None and run.claim == attempt.claim
+
+
+def _awaits_return(attempt: Attempt, run: Run) -> bool:
+    return attempt.outcome == LAPSED and run.status == Status.QUEUED and run.claim == attempt.claim
+
+
+def may_report(db: Db, claim: Claim) -> bool:
+    """Whether a claim to train still has a run of its own."""
+    if claim.closed != LAPSED:
+        return claim.kind == "train" and claim.closed is None
+    return any(_awaits_return(attempt, run) for run, attempt in attempts_of(db, claim))
+
+
+def renew(db: Db, claim: Claim) -> None:
+    """Extend a training lease. After a lapse, take back the runs that no other claim has taken over."""
+    if claim.closed == LAPSED:
+        sheet = find_sheet(db, claim.sheet)
+        for run, attempt in attempts_of(db, claim):
+            if _awaits_return(attempt, run):
+                _charge(sheet, run, claim, -attempt.ending["seconds"])
+                attempt.outcome, attempt.ending, attempt.ended_at = None, {}, None
+                run.status, run.failures, run.reason = Status.RUNNING, run.failures - 1, None
+                claim.closed = None
+    if claim.closed is None:
+        claim.renewed_at = db.now
+
+
+def renew_confirmation(db: Db, claim: Claim, sheet: Sheet) -> bool:
+    """The same for a claim to confirm; False if it is no longer the one that may."""
+    latest = db.scalar(select(func.max(Claim.entry)).where(Claim.sheet == sheet.name))
+    if sheet.state != State.CONFIRMING or claim.entry != latest or claim.closed not in (None, LAPSED):
+        return False
+    if claim.closed:
+        sheet.confirm_failures = max(0, sheet.confirm_failures - 1)
+    claim.closed, claim.renewed_at = None, db.now
+    return True
+
+
+def _charge(sheet: Sheet, run: Run | None, claim: Claim, seconds: float) -> None:
+    usd = round(claim.usd_per_hour * Decimal(seconds) / 3600, 9)
+    for payer in filter(None, (sheet, run)):
+        payer.seconds, payer.usd = round(payer.seconds + seconds, 6), payer.usd + usd
+
+
+def _status_after(run: Run, outcome: str) -> Status:
+    if outcome == "finished" and not run.stop_rule:
+        return Status.FINISHED
+    if outcome == "fault" and not run.stop_rule:
+        return Status.FAULT
+    if run.stop_rule or run.stopped_by_owner:
+        return Status.STOPPED
+    run.failures += outcome != GAVE_BACK
+    return Status.FAILED if run.failures >= MOST_ATTEMPTS else Status.QUEUED
+
+
+def end_attempts(db: Db, actor: str, claim: Claim, ended: list[Ended]) -> None:
+    """Seal, fail or queue again each of these runs, and move the sheet on if they were its last."""
+    sheet = find_sheet(db, claim.sheet)
+    over: dict[Run, Status] = {}
+    unfinished = defaultdict(list)
+    for run, attempt, ending in ended:
+        attempt.outcome, attempt.ending, attempt.ended_at = ending["outcome"], ending, db.now
+        _charge(sheet, run, claim, ending["seconds"])
+        status = _status_after(run, ending["outcome"])
+        run.reason = ending["reason"] or None
+        if status in (Status.FINISHED, Status.STOPPED):
+            run.model_digest = ending.get("model")
+        if status in (Status.QUEUED, Status.FAILED):
+            unfinished[ending["outcome"], ending["reason"]].append(run.id)
+        if status == Status.QUEUED:
+            run.status = status
+        else:
+            over[run] = status
+    for (outcome, reason), runs in unfinished.items():
+        data = {"claim": claim.id, "outcome": outcome, "runs": runs, "reason": reason}
+        append(db, Kind.ATTEMPT_ENDED, actor, sheet.name, data)
+    records.seal(db, actor, sheet, over)
+    if not db.scalar(
+        select(Attempt.run).where(Attempt.claim == claim.id, Attempt.outcome.is_(None)).limit(1)
+    ):
+        claim.closed = DONE
+    if len(over) < len(ended):
+        db.wake(sheet.device)
+    verdicts.advance(db, sheet)
+
+
+def close_confirmation(db: Db, actor: str, claim: Claim, outcome: str, reason: str = "") -> None:
+    sheet = find_sheet(db, claim.sheet)
+    claim.closed = outcome
+    _charge(sheet, None, claim, (claim.renewed_at - claim.started_at).total_seconds())
+    # Were the lease taken back, the time so far would not be charged twice.
+    claim.started_at = claim.renewed_at
+    if outcome == DONE:
+        return
+    data = {"claim": claim.id, "outcome": outcome, "runs": [], "reason": reason}
+    append(db, Kind.ATTEMPT_ENDED, actor, sheet.name, data)
+    sheet.confirm_failures += outcome != GAVE_BACK
+    if sheet.confirm_failures >= MOST_ATTEMPTS:
+        verdicts.conclude(db, SERVICE, sheet, [])
+    else:
+        db.wake(sheet.device)
+
+
+def end_claim(db: Db, actor: str, claim: Claim, outcome: str, reason: str) -> None:
+    """End whatever a claim still holds, without a word from its worker."""
+    if claim.kind == "confirm":
+        close_confirmation(db, actor, claim, outcome, reason)
+        return
+    seconds = round((claim.renewed_at - claim.started_at).total_seconds() / claim.size, 6)
+    ending = {"outcome": outcome, "reason": reason, "seconds": seconds}
+    held = [(run, attempt, ending) for run, attempt in attempts_of(db, claim) if holds(attempt, run)]
+    end_attempts(db, actor, claim, held)
+    claim.closed = outcome

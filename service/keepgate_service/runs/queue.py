@@ -1,0 +1,57 @@
+"""The queue of record: which sheets have work to give, and to whom."""
+
+from sqlalchemy import ColumnElement, exists, select
+
+from keepgate_service.context import Db
+from keepgate_service.models import LIVE, Claim, Pod, Release, Run, Sheet, State, Status
+from keepgate_service.releases import gate
+from keepgate_service.sheets.lookup import definition_of
+
+MOST_ATTEMPTS = 3
+
+
+def offers(pod: Pod) -> dict[tuple[str, str], int]:
+    """How many runs at once the pod takes, by trainer and code digest."""
+    return {(offer["name"], offer["code_digest"]): offer["most_runs"] for offer in pod.trainers}
+
+
+def has_work() -> ColumnElement[bool]:
+    queued = exists().where(Run.sheet == Sheet.name, Run.status == Status.QUEUED)
+    claimed = exists().where(Claim.sheet == Sheet.name, Claim.closed.is_(None))
+    return Sheet.state.in_(LIVE) & (
+        (Sheet.state == State.RELEASED) | queued | ((Sheet.state == State.CONFIRMING) & ~claimed)
+    )
+
+
+def retryable() -> ColumnElement[bool]:
+    """Once a sheet's fresh rules have been scored, its verdict is final."""
+    failed = Sheet.name.in_(select(Run.sheet).where(Run.status == Status.FAILED))
+    return (failed | (Sheet.confirm_failures >= MOST_ATTEMPTS)) & ~Sheet.confirmed
+
+
+def wanted_code(db: Db, sheet: Sheet) -> dict[str, str]:
+    """The trainers, with their code digests, that the sheet's unclaimed work needs."""
+    if sheet.state == State.RUNNING:
+        queued = select(Run.trainer, Run.code_digest).where(
+            Run.sheet == sheet.name, Run.status == Status.QUEUED
+        )
+        return dict(db.execute(queued.distinct().order_by(Run.trainer)).all())
+    if sheet.state in LIVE and db.scalar(select(Sheet.id).where(Sheet.id == sheet.id, has_work())):
+        definition = definition_of(db, sheet)
+        return {arm.trainer: arm.code_digest for arm in map(definition.arm, definition.arms)}
+    return {}
+
+
+def next_work(db: Db, pod: Pod) -> tuple[Sheet, str] | None:
+    """The earliest released sheet that the gate lets this pod work on, and the trainer to do it with."""
+    waiting = (
+        select(Sheet).join(Release).where(Release.voided.is_(None), Sheet.device.in_(pod.devices), has_work())
+    )
+    offered = offers(pod)
+    for sheet in db.scalars(waiting.order_by(Release.id)).all():
+        wanted = wanted_code(db, sheet)
+        trainers = [trainer for trainer, digest in wanted.items() if (trainer, digest) in offered]
+        able = len(trainers) == len(wanted) if sheet.state == State.CONFIRMING else bool(trainers)
+        if able and not gate.refusal(gate.START, gate.Case(db, sheet)):
+            return sheet, trainers[0]
+    return None

@@ -1,0 +1,98 @@
+"""Sealing: everything about a run goes into one ledger entry, and the run can change no more."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import select
+
+from keepgate.canonical import decimal_text
+from keepgate.ledger import Kind
+from keepgate.records import scores_data
+from keepgate_service.context import Db
+from keepgate_service.ledger.store import append, head
+from keepgate_service.models import Attempt, Checkpoint, Claim, Run, Sheet, Status
+from keepgate_service.sheets.lookup import definition_of, terms_of, used_release
+
+
+def _time(moment: datetime | None) -> str | None:
+    return moment.isoformat() if moment else None
+
+
+def attempts_by_run(db: Db, runs: list[int]) -> Mapping[int, list[dict[str, Any]]]:
+    attempts = defaultdict(list)
+    query = select(Attempt, Claim).join(Claim).where(Attempt.run.in_(runs)).order_by(Attempt.number)
+    for attempt, claim in db.execute(query):
+        attempts[attempt.run].append(
+            {
+                "number": attempt.number,
+                "worker": claim.member,
+                "pod": claim.pod_name,
+                "card": claim.card,
+                "usd_per_hour": decimal_text(claim.usd_per_hour),
+                "started_at": _time(claim.started_at),
+                "ended_at": _time(attempt.ended_at),
+                "outcome": attempt.outcome,
+                **{key: attempt.ending.get(key) for key in ("reason", "seconds", "log")},
+            }
+        )
+    return attempts
+
+
+def seal(db: Db, actor: str, sheet: Sheet, statuses: Mapping[Run, Status]) -> None:
+    """End these runs. A failed one gets an entry of the same shape, but may be retried."""
+    if not statuses:
+        return
+    ids = [run.id for run in statuses]
+    checkpoints = defaultdict(list)
+    points = select(Checkpoint.run, Checkpoint.step, Checkpoint.metrics, Checkpoint.hits)
+    for number, step, metrics, hits in db.execute(
+        points.where(Checkpoint.run.in_(ids)).order_by(Checkpoint.step)
+    ):
+        checkpoints[number].append({"step": step, **scores_data(metrics, hits)})
+    attempts = attempts_by_run(db, ids)
+    last = select(Attempt.run, Attempt.ending, Claim.environment).join(Claim).join(Run)
+    endings = {row.run: row for row in db.execute(last.where(Run.id.in_(ids), Attempt.number == Run.attempt))}
+    terms, dataset_digest = terms_of(used_release(db, sheet.name)), definition_of(db, sheet).dataset_digest
+
+    # A run's row is sealed by the write that ends it, so nothing may flush it while it is half done.
+    head(db)
+    for run, status in statuses.items():
+        _, ending, environment = endings.get(run.id, (None, {}, {}))
+        run.status, run.ended_at = status, db.now
+        if status == Status.STOPPED:
+            run.reason = f"the stop rule {run.stop_rule} held" if run.stop_rule else "the owner stopped it"
+        data = {
+            "run": run.id,
+            "arm": run.arm,
+            "seed": run.seed,
+            "status": status,
+            "stop_rule": run.stop_rule,
+            "stopped_by_owner": run.stopped_by_owner and status == Status.STOPPED,
+            "reason": run.reason,
+            "rehearsal": run.rehearsal,
+            "sheet_digest": terms.digest,
+            "release": terms.nonce,
+            "trainer": run.trainer,
+            "code_digest": run.code_digest,
+            "dataset_digest": dataset_digest,
+            "start_digest": terms.starts.get(run.arm, {}).get(str(run.seed)),
+            "model_digest": run.model_digest,
+            "checkpoints": checkpoints[run.id],
+            "log": ending.get("log"),
+            "outputs": ending.get("outputs", {}),
+            **{key: environment.get(key, {}) for key in ("device", "versions", "audited")},
+            "started_at": _time(run.started_at),
+            "ended_at": _time(run.ended_at),
+            "seconds": run.seconds,
+            "usd": decimal_text(run.usd),
+            "attempts": attempts[run.id],
+        }
+        kind = Kind.RUN_FAILED if status == Status.FAILED else Kind.RECORD
+        run.record_entry = append(db, kind, actor, sheet.name, data).seq
+    if failed := [run for run, status in statuses.items() if status == Status.FAILED]:
+        db.notify(
+            f"{sheet.name} has failed runs",
+            f"{len(failed)} of its runs used every attempt: {failed[0].reason}",
+        )

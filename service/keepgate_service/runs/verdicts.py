@@ -1,0 +1,96 @@
+"""From a sheet's last record to its verdict, by way of a fresh slice if it asks for one.
+
+The verdict is worked out from the ledger's own entries, by the code that the offline verifier uses.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import select, update
+
+from keepgate.ledger import Kind
+from keepgate.records import results_from
+from keepgate.rules.explain import judge
+from keepgate.rules.results import Results
+from keepgate.rules.verdict import runs_to_confirm
+from keepgate_service.context import Db
+from keepgate_service.datasets.slices import free_slice
+from keepgate_service.ledger.store import SERVICE, append, data_of
+from keepgate_service.models import OPEN, Judgement, LedgerEntry, Run, Sheet, State
+from keepgate_service.sheets.lookup import (
+    definition_of,
+    manifest_for,
+    move,
+    panel_baselines,
+    terms_of,
+    used_release,
+)
+
+
+def fresh_baselines(db: Db, sheet: Sheet) -> str:
+    """The baselines of the sheet's slice. For a sealed one, read this only once it is opened."""
+    manifest = manifest_for(db, sheet.dataset)
+    if sheet.rehearsal:
+        return db.service.blobs.read(manifest["practice"]["baselines"]).decode()
+    digest = terms_of(used_release(db, sheet.name)).slice
+    split = next(split for split in manifest["sealed"] if split["file"] == digest)
+    return db.service.sealed.read(split["baselines"]).decode()
+
+
+def _results(db: Db, sheet: Sheet, confirmed: Sequence[dict[str, Any]] = ()) -> Results:
+    lines = (
+        select(LedgerEntry.line).join(Run, Run.record_entry == LedgerEntry.seq).where(Run.sheet == sheet.name)
+    )
+    return results_from(
+        definition_of(db, sheet).seeds_for(used_release(db, sheet.name).nonce),
+        map(data_of, db.scalars(lines.order_by(Run.id)).all()),
+        panel_baselines(db, manifest_for(db, sheet.dataset)),
+        confirmed,
+        fresh_baselines(db, sheet) if confirmed else None,
+    )
+
+
+def runs_to_score(db: Db, sheet: Sheet) -> Sequence[Run]:
+    wanted = set(runs_to_confirm(definition_of(db, sheet), _results(db, sheet)))
+    runs = db.scalars(select(Run).where(Run.sheet == sheet.name).order_by(Run.id))
+    return [run for run in runs if (run.arm, run.seed) in wanted]
+
+
+def advance(db: Db, sheet: Sheet) -> None:
+    """Move a running sheet on, if all of its runs have ended."""
+    if db.scalar(select(Run.id).where(Run.sheet == sheet.name, Run.status.in_(OPEN)).limit(1)):
+        return
+    results = _results(db, sheet)
+    if runs_to_confirm(definition_of(db, sheet), results):
+        move(db, sheet, State.CONFIRMING)
+        db.wake(sheet.device)
+    else:
+        _decide(db, sheet, results)
+
+
+def conclude(db: Db, actor: str, sheet: Sheet, scores: list[dict[str, Any]]) -> None:
+    """End the confirming. With no scores the fresh rules are unknown, and nothing can KEEP."""
+    data = {"slice": terms_of(used_release(db, sheet.name)).slice, "scores": scores}
+    append(db, Kind.CONFIRMED, actor, sheet.name, data)
+    sheet.confirmed = bool(scores)
+    _decide(db, sheet, _results(db, sheet, scores))
+
+
+def _decide(db: Db, sheet: Sheet, results: Results) -> None:
+    judgement = judge(definition_of(db, sheet), results)
+    entry = append(
+        db, Kind.VERDICT, SERVICE, sheet.name, judgement.model_dump(mode="json", exclude={"rules"})
+    )
+    db.add(Judgement(entry=entry.seq, sheet=sheet.name, judgement=judgement.model_dump_json()))
+    sheet.verdict = judgement.verdict
+    move(db, sheet, State.DECIDED)
+    free_slice(db, sheet.name)
+    arms = defaultdict(list)
+    for name, arm in judgement.arms.items():
+        arms[arm.verdict].append(name)
+    for verdict, names in arms.items():
+        db.execute(update(Run).where(Run.sheet == sheet.name, Run.arm.in_(names)).values(verdict=verdict))
+    db.notify(
+        f"{sheet.name}: {judgement.verdict}{' (rehearsal)' if sheet.rehearsal else ''}", judgement.reason
+    )

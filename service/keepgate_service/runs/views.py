@@ -1,0 +1,111 @@
+"""What is shown of runs."""
+
+import csv
+import io
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from sqlalchemy import Select, select, tuple_
+
+from keepgate_kernels.trainers import TRAINERS
+from keepgate_service.context import Db, Service
+from keepgate_service.errors import NotFound
+from keepgate_service.fields import Name
+from keepgate_service.ledger.store import data_of
+from keepgate_service.models import ArmSetting, Checkpoint, LedgerEntry, Run, Sheet, Status
+from keepgate_service.paging import MAX_LIMIT, Page, page
+from keepgate_service.runs.records import attempts_by_run
+from keepgate_service.runs.schemas import RunSummary, RunView
+from keepgate_service.sheets.lookup import definition_named
+from keepgate_service.sheets.views import Filter
+
+FIELDS = tuple(RunSummary.model_fields)
+_SUMMARIES = select(*(getattr(Run, field) for field in FIELDS))
+
+
+class RunFilter(Filter):
+    sheet: Name | None = None
+    status: Status | None = None
+    sort: (
+        Literal[
+            "sheet",
+            "lab",
+            "verdict",
+            "dataset",
+            "status",
+            "-sheet",
+            "-lab",
+            "-verdict",
+            "-dataset",
+            "-status",
+        ]
+        | None
+    ) = None
+
+
+def find_run(db: Db, number: int) -> Run:
+    if run := db.get(Run, number):
+        return run
+    raise NotFound(f"there is no run {number}; `keepgate runs` shows those that there are")
+
+
+def _narrowed(query: Select[Any], wanted: RunFilter) -> Select[Any]:
+    query = query.filter_by(**wanted.equalities("sheet", "status"))
+    for setting in wanted.setting:
+        arms = select(ArmSetting.sheet, ArmSetting.arm).where(ArmSetting.setting == setting)
+        query = query.where(tuple_(Run.sheet, Run.arm).in_(arms))
+    return query.where(Run.sheet.in_(select(Sheet.name).where(wanted.text_matches()))) if wanted.q else query
+
+
+def list_runs(db: Db, wanted: RunFilter) -> Page[RunSummary]:
+    """Newest first, but one sheet's runs come in the sheet's own order."""
+    if wanted.sheet and not wanted.order:
+        wanted = wanted.model_copy(update={"order": "oldest"})
+    rows, cursor = page(db, _narrowed(_SUMMARIES, wanted), Run.id, wanted, wanted.sort)
+    return Page[RunSummary](items=[dict(zip(FIELDS, row, strict=True)) for row in rows], next_cursor=cursor)
+
+
+def run_view(db: Db, run: Run) -> RunView:
+    points = select(Checkpoint.step, Checkpoint.metrics, Checkpoint.cell_counts).where(
+        Checkpoint.run == run.id
+    )
+    line = run.record_entry and db.scalar(select(LedgerEntry.line).where(LedgerEntry.seq == run.record_entry))
+    record = data_of(line) if line else None
+    return RunView(
+        **{field: getattr(run, field) for field in FIELDS},
+        config=definition_named(db, run.sheet).arm(run.arm).config,
+        checkpoints=db.execute(points.order_by(Checkpoint.step)).all(),
+        attempts=record["attempts"] if record else attempts_by_run(db, [run.id])[run.id],
+        record=record,
+        record_entry=run.record_entry,
+    )
+
+
+def _as_text(cell: object) -> object:
+    """A spreadsheet would run a cell that starts like a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+
+
+def runs_csv(service: Service, wanted: RunFilter) -> Iterator[str]:
+    """Every matching run, a page at a time, with a column for each metric that its trainer reports."""
+    with service.read() as db:
+        commands = _narrowed(select(Run.sheet), wanted).where(Run.trainer.not_in(TRAINERS)).distinct()
+        declared = [definition_named(db, name).metrics or () for name in db.scalars(commands).all()]
+    fields = [field for field in FIELDS if field != "metrics"]
+    known = [trainer.metrics for trainer in TRAINERS.values()] + declared
+    metrics = list(dict.fromkeys(name for names in known for name in names))
+    rows: list[list[object]] = [
+        [*fields, *(f"metric_{name}" if name in fields else name for name in metrics)]
+    ]
+    wanted = wanted.model_copy(update={"limit": MAX_LIMIT})
+    while True:
+        with service.read() as db:
+            found = list_runs(db, wanted)
+        for run in found.model_dump(mode="json")["items"]:
+            rows.append([*(_as_text(run[field]) for field in fields), *map(run["metrics"].get, metrics)])
+        text = io.StringIO()
+        csv.writer(text).writerows(rows)
+        yield text.getvalue()
+        if found.next_cursor is None:
+            return
+        rows, wanted.cursor = [], found.next_cursor

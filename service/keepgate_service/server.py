@@ -1,0 +1,47 @@
+"""One API process, on uvicorn."""
+
+import gc
+import socket
+from collections.abc import Callable
+
+import uvicorn
+
+from keepgate.errors import KeepgateError
+from keepgate_service.app import create_app
+from keepgate_service.bootstrap import open_service
+from keepgate_service.settings import Settings
+
+DEFAULT_PORT = 8765
+SHUTDOWN_SECONDS = 10
+# Longer than a client keeps an idle connection, so that none is closed just as it is reused.
+KEEP_ALIVE_SECONDS = 75
+
+
+def serve(
+    settings: Settings,
+    host: str = "127.0.0.1",
+    port: int = DEFAULT_PORT,
+    on_ready: Callable[[str], None] = lambda url: None,
+) -> None:
+    """Blocks until SIGINT or SIGTERM. Connections made after `on_ready(url)` is called will be answered."""
+    app = create_app(open_service(settings))
+    family, address = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        raise KeepgateError(
+            f"cannot listen on {address}:{port} ({error.strerror}); choose another --port"
+        ) from None
+    config = uvicorn.Config(
+        app,
+        log_level="warning",
+        access_log=False,
+        ws="none",
+        timeout_keep_alive=KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=SHUTDOWN_SECONDS,
+    )
+    # What is loaded by now lives as long as the process, so collections need not walk it.
+    gc.freeze()
+    with listener:
+        on_ready(f"http://{address}:{listener.getsockname()[1]}")
+        uvicorn.Server(config).run([listener])

@@ -1,0 +1,82 @@
+"""Finding a sheet, and what belongs to it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import bindparam, select
+
+from keepgate import signing
+from keepgate.sheet.model import Sheet as Definition
+from keepgate.sheet.model import load_sheet
+from keepgate_service.context import Db
+from keepgate_service.datasets.catalog import find_dataset, manifest_of
+from keepgate_service.errors import NotFound
+from keepgate_service.models import Release, Review, Revision, Sheet, State, Tag
+
+_CURRENT = (
+    select(Revision.canonical)
+    .where(Revision.sheet == bindparam("name"))
+    .order_by(Revision.number.desc())
+    .limit(1)
+)
+
+
+def sheet_named(db: Db, name: str) -> Sheet | None:
+    return db.scalar(select(Sheet).where(Sheet.name == name))
+
+
+def find_sheet(db: Db, name: str) -> Sheet:
+    if sheet := sheet_named(db, name):
+        return sheet
+    raise NotFound(f"there is no sheet called {name}; `keepgate sheet list` shows those that there are")
+
+
+def find_revision(db: Db, sheet: Sheet, number: int) -> Revision:
+    if revision := db.get(Revision, (sheet.name, number)):
+        return revision
+    raise NotFound(f"{sheet.name} has no revision {number}; its latest is {sheet.revision}")
+
+
+def definition_named(db: Db, name: str) -> Definition:
+    """What the sheet's current revision says."""
+    return load_sheet(db.scalars(_CURRENT, {"name": name}).one())
+
+
+def definition_of(db: Db, sheet: Sheet) -> Definition:
+    return definition_named(db, sheet.name)
+
+
+def manifest_for(db: Db, dataset: str) -> dict[str, Any]:
+    return manifest_of(find_dataset(db, dataset))
+
+
+def panel_baselines(db: Db, manifest: dict[str, Any]) -> str:
+    return db.service.blobs.read(manifest["panel"]["baselines"]).decode()
+
+
+def tags_of(db: Db, name: str) -> Sequence[str]:
+    return db.scalars(select(Tag.tag).where(Tag.sheet == name).order_by(Tag.tag)).all()
+
+
+def reviews_of(db: Db, sheet: Sheet) -> Sequence[Review]:
+    return db.scalars(select(Review).where(Review.sheet == sheet.name).order_by(Review.id)).all()
+
+
+def release_of(db: Db, name: str) -> Release | None:
+    """The release that stands, used or not."""
+    return db.scalar(select(Release).where(Release.sheet == name, Release.voided.is_(None)))
+
+
+def move(db: Db, sheet: Sheet, state: State) -> None:
+    sheet.state, sheet.changed_at = state, db.now
+
+
+def used_release(db: Db, name: str) -> Release:
+    """The release of a sheet whose runs have started."""
+    release = release_of(db, name)
+    assert release
+    return release
+
+
+def terms_of(release: Release) -> signing.Release:
+    return signing.SignedRelease.model_validate_json(release.signed).release

@@ -1,0 +1,33 @@
+"""The TEST FITNESS review."""
+
+from keepgate.ledger import Kind
+from keepgate_service.context import Db
+from keepgate_service.ledger.store import append
+from keepgate_service.members.accounts import Caller
+from keepgate_service.models import Review, Sheet, State
+from keepgate_service.releases import gate
+from keepgate_service.releases.releasing import void_release
+from keepgate_service.sheets.lookup import find_sheet, move
+from keepgate_service.sheets.schemas import NewReview
+
+
+def review(db: Db, caller: Caller, name: str, answers: NewReview) -> Sheet:
+    caller.require("lab", sheet=name)
+    sheet = find_sheet(db, name)
+    gate.check(gate.REVIEW, gate.Case(db, sheet, caller, answers.digest or ""))
+    invited_by = caller.added_by if caller.sheet else None
+    data = answers.model_dump() | {
+        "revision": sheet.revision,
+        "digest": sheet.digest,
+        "invited_by": invited_by,
+    }
+    entry = append(db, Kind.REVIEWED, caller.name, name, data)
+    db.add(Review(sheet=name, reviewer=caller.name, at=db.now, entry_hash=entry.hash, **data))
+    if answers.verdict == "NOT_FIT":
+        void_release(db, caller.name, sheet, "not_fit")
+        move(db, sheet, State.NOT_FIT)
+    elif sheet.state == State.STAGED:
+        move(db, sheet, State.FIT)
+        cost = "{gpu_minutes} GPU minutes, ${usd}".format(**sheet.cost)
+        db.notify(f"{name} waits for release", f"{caller.name} found it FIT ({cost}): {sheet.question}")
+    return sheet

@@ -1,0 +1,75 @@
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+from fastapi.responses import PlainTextResponse
+
+from keepgate_service.fields import MAX_ID, Reason
+from keepgate_service.members.accounts import READERS
+from keepgate_service.paging import Page
+from keepgate_service.releases import holds
+from keepgate_service.sheets import reviews, schemas, staging, views
+from keepgate_service.sheets.lookup import find_sheet
+from keepgate_service.sheets.schemas import SheetView
+from keepgate_service.web import Anyone, Lab, NameInPath, Owner, Reader, Running, answer
+
+router = APIRouter(prefix="/v1/sheets", tags=["sheets"])
+
+RevisionNumber = Annotated[int | None, Query(ge=1, le=MAX_ID)]
+
+
+class MarkdownResponse(PlainTextResponse):
+    media_type = "text/markdown"
+
+
+@router.post("")
+def stage_sheet(service: Running, caller: Lab, body: schemas.NewSheet) -> SheetView:
+    prepared = staging.prepare(service, body.text, body.filename)
+    with service.write() as db:
+        return views.sheet_view(db, staging.stage(db, caller, prepared, body.reason))
+
+
+@router.get("", response_model=Page[schemas.SheetSummary])
+def list_sheets(service: Running, _: Reader, wanted: Annotated[views.SheetFilter, Query()]) -> Response:
+    with service.read() as db:
+        return answer(views.list_sheets(db, wanted))
+
+
+@router.get("/{name}", response_model=SheetView)
+def get_sheet(service: Running, caller: Anyone, name: NameInPath) -> Response:
+    caller.require(*READERS, sheet=name)
+    with service.read() as db:
+        return answer(views.sheet_view(db, find_sheet(db, name)))
+
+
+@router.get("/{name}/diff")
+def get_diff(
+    service: Running, caller: Anyone, name: NameInPath, old: RevisionNumber = None, new: RevisionNumber = None
+) -> schemas.Diff:
+    caller.require(*READERS, sheet=name)
+    with service.read() as db:
+        return views.diff(db, find_sheet(db, name), old, new)
+
+
+@router.get("/{name}/report", response_class=MarkdownResponse)
+def get_report(service: Running, caller: Anyone, name: NameInPath) -> str:
+    caller.require(*READERS, sheet=name)
+    with service.read() as db:
+        return views.report(db, find_sheet(db, name))
+
+
+@router.post("/{name}/withdraw")
+def withdraw_sheet(service: Running, caller: Lab, name: NameInPath, body: Reason | None = None) -> SheetView:
+    with service.write() as db:
+        return views.sheet_view(db, staging.withdraw(db, caller, name, body.reason if body else None))
+
+
+@router.post("/{name}/tags")
+def tag_sheet(service: Running, caller: Owner, name: NameInPath, body: schemas.NewTags) -> SheetView:
+    with service.write() as db:
+        return views.sheet_view(db, holds.tag_sheet(db, caller, name, body.tags))
+
+
+@router.post("/{name}/reviews")
+def review_sheet(service: Running, caller: Anyone, name: NameInPath, body: schemas.NewReview) -> SheetView:
+    with service.write() as db:
+        return views.sheet_view(db, reviews.review(db, caller, name, body))

@@ -1,0 +1,102 @@
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, StringConstraints
+
+from keepgate.sheet.diff import Change
+from keepgate_service.fields import Answer, Body, FilledText, MaybeVerdict, Name, Phrase, Text, Usd
+from keepgate_service.releases.holds import HoldOverSheet
+
+
+class NewSheet(Body):
+    text: Annotated[str, StringConstraints(min_length=1)]
+    filename: Phrase = "sheet"
+    reason: Text | None = None
+
+
+class NewReview(Body):
+    verdict: Literal["FIT", "NOT_FIT"]
+    measures: FilledText
+    computable: FilledText
+    reachable: FilledText
+    timely: FilledText
+    digest: Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{8,64}$")] | None = Field(
+        None, description="What the reviewer read. The review is refused if the sheet was amended since."
+    )
+
+
+class NewTags(Body):
+    tags: list[Name] = Field(min_length=1, max_length=64)
+
+
+class SheetSummary(Answer):
+    name: str
+    question: str
+    lab: str
+    state: str
+    revision: int
+    digest: str
+    verdict: MaybeVerdict
+    rehearsal: bool
+    trainer: str
+    dataset: str
+    device: str
+    parent: str | None
+    cost: dict[str, str] = Field(description="The lab's estimate; `seconds` and `usd` are what it has cost.")
+    seconds: float
+    usd: Usd
+    staged_at: datetime
+    changed_at: datetime
+
+
+class RevisionView(Answer):
+    number: int
+    digest: str
+    author: str
+    reason: str | None
+    at: datetime
+
+
+class ReviewView(Answer):
+    revision: int
+    reviewer: str
+    invited_by: str | None
+    verdict: str
+    measures: str
+    computable: str
+    reachable: str
+    timely: str
+    at: datetime
+
+
+class ReleaseView(Answer):
+    by: str
+    at: datetime
+    expires: datetime
+    used_at: datetime | None
+    waived: list[str]
+    slice: str | None
+    seeds: list[int]
+
+
+class SheetView(SheetSummary):
+    tags: list[str]
+    sheet: dict[str, Any]
+    fitness: dict[str, Any]
+    revisions: list[RevisionView]
+    reviews: list[ReviewView]
+    holds: list[HoldOverSheet]
+    phrase: str
+    release: ReleaseView | None
+    waiting: str | None
+    runs: dict[str, int]
+    children: list[str]
+    judgement: dict[str, Any] | None
+    arms: dict[str, Any] | None
+    bars: list[dict[str, Any]] | None = Field(description="Each bar's result, by arm and seed.")
+
+
+class Diff(Answer):
+    old: int
+    new: int
+    changes: list[Change]

@@ -1,0 +1,159 @@
+"""Staging, amending and withdrawing."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import delete, func, insert, select
+
+from keepgate.fitness.report import EarlierRun, FitnessReport, assess
+from keepgate.ledger import Kind
+from keepgate.records import baseline_scores
+from keepgate.sheet.model import Sheet as Definition
+from keepgate.sheet.parse import parse_sheet
+from keepgate.sheet.pin import DatasetFacts, pin
+from keepgate_service.context import Db, Service
+from keepgate_service.datasets.catalog import find_dataset, manifest_of
+from keepgate_service.errors import Conflict, Invalid, NotFound
+from keepgate_service.ledger.store import append
+from keepgate_service.members.accounts import Caller
+from keepgate_service.models import ArmSetting, Revision, Run, Sheet, State
+from keepgate_service.releases import gate, holds
+from keepgate_service.releases.releasing import void_release
+from keepgate_service.sheets import lineage
+from keepgate_service.sheets.lookup import find_sheet, move, panel_baselines, sheet_named, tags_of
+
+MOST_EARLIER_RUNS = 20
+# A longer one is a document, not something that anyone filters by, and PostgreSQL could not index it.
+LONGEST_SETTING = 256
+
+
+@dataclass(frozen=True)
+class Prepared:
+    definition: Definition
+    fitness: FitnessReport
+
+
+def prepare(service: Service, text: str, filename: str) -> Prepared:
+    """Parse, pin and assess a sheet, all of which is done before taking the writer lock."""
+    draft = parse_sheet(text, filename)
+    with service.read() as db:
+        try:
+            dataset = find_dataset(db, draft.dataset)
+        except NotFound as error:
+            raise Invalid(f"{filename}: dataset: {error}", "no_dataset") from None
+        manifest = manifest_of(dataset)
+        facts = DatasetFacts(
+            digest=dataset.digest,
+            vocabulary=manifest["vocabulary"],
+            training_rows=manifest["training"]["rows"],
+            panel_rows=manifest["panel"]["rows"],
+            baselines=baseline_scores(panel_baselines(db, manifest)),
+        )
+        definition = pin(draft, facts)
+        earlier = _earlier_runs(db, definition)
+    fitness = assess(definition, facts, earlier)
+    fitness.raise_if_refused(draft)
+    if definition.fresh and not manifest["practice" if definition.rehearsal else "sealed"]:
+        raise Invalid(
+            f"{filename}: fresh: {dataset.name} is too small to have a slice for it", "no_fresh_slice"
+        )
+    return Prepared(definition, fitness)
+
+
+def _earlier_runs(db: Db, definition: Definition) -> list[EarlierRun]:
+    arm = Run.configuration, Run.sheet, Run.arm, Run.verdict, Run.rehearsal
+    same = Run.configuration.in_([definition.configuration(name) for name in definition.arms])
+    query = select(*arm).where(same).group_by(*arm).order_by(func.max(Run.id).desc()).limit(MOST_EARLIER_RUNS)
+    return [
+        EarlierRun(configuration, sheet, name, verdict or None, rehearsal)
+        for configuration, sheet, name, verdict, rehearsal in db.execute(query)
+    ]
+
+
+def stage(db: Db, caller: Caller, prepared: Prepared, reason: str | None) -> Sheet:
+    caller.require("lab")
+    definition = prepared.definition
+    sheet = sheet_named(db, definition.name)
+    if sheet is None:
+        sheet = Sheet(name=definition.name, lab=caller.name, revision=0, staged_at=db.now)
+    elif (sheet.digest, sheet.lab) == (definition.digest, caller.name) and sheet.state != State.WITHDRAWN:
+        return sheet
+    else:
+        gate.check(gate.AMEND, gate.Case(db, sheet, caller))
+        if not reason:
+            raise Conflict(
+                f"{sheet.name} is staged with other contents; to amend it, say why with --reason",
+                "needs_reason",
+            )
+        void_release(db, caller.name, sheet, "amended")
+    lineage.check(db, definition)
+    _revise(db, sheet, prepared, reason)
+    gate.check([gate.not_fit], gate.Case(db, sheet))
+    inherited = tags_of(db, definition.parent) if definition.parent else ()
+    gained = holds.add_tags(db, sheet.name, [*definition.tags, *inherited])
+    data = {"revision": sheet.revision, "digest": sheet.digest, "sheet": definition.canonical.decode()}
+    append(
+        db, Kind.STAGED, caller.name, sheet.name, data | {"reason": reason, "tags": tags_of(db, sheet.name)}
+    )
+    for descendant in sorted(gained.keys() - {sheet.name}):
+        append(db, Kind.TAGGED, caller.name, descendant, {"tags": gained[descendant]})
+    db.notify(
+        f"{sheet.name} waits for review", f"{caller.name} staged revision {sheet.revision}: {sheet.question}"
+    )
+    return sheet
+
+
+def _revise(db: Db, sheet: Sheet, prepared: Prepared, reason: str | None) -> None:
+    definition = prepared.definition
+    sheet.revision += 1
+    sheet.digest, sheet.question = definition.digest, definition.question
+    sheet.trainer, sheet.dataset, sheet.device = definition.trainer, definition.dataset, definition.device
+    sheet.parent, sheet.after = definition.parent, definition.after.sheet if definition.after else None
+    sheet.cost = json.loads(definition.canonical)["cost"]
+    move(db, sheet, State.STAGED)
+    db.add(sheet)
+    db.flush()
+    db.add(
+        Revision(
+            sheet=sheet.name,
+            number=sheet.revision,
+            digest=sheet.digest,
+            author=sheet.lab,
+            reason=reason,
+            at=db.now,
+            canonical=definition.canonical.decode(),
+            fitness=prepared.fitness.model_dump(mode="json"),
+        )
+    )
+    db.execute(delete(ArmSetting).where(ArmSetting.sheet == sheet.name))
+    rows = [
+        {"sheet": sheet.name, "arm": arm.name, "setting": setting}
+        for arm in map(definition.arm, definition.arms)
+        for setting in set(_settings({**arm.config, "trainer": arm.trainer, "device": definition.device}))
+        if len(setting) <= LONGEST_SETTING and "\0" not in setting
+    ]
+    db.execute(insert(ArmSetting), rows)
+
+
+def _settings(value: Any, key: str = "") -> Iterator[str]:
+    """Each value as `key=value`. Keys within keys are joined by dots, and a list gives each of its items."""
+    if isinstance(value, dict):
+        for inner, item in value.items():
+            yield from _settings(item, f"{key}.{inner}" if key else inner)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _settings(item, key)
+    else:
+        yield f"{key}={value if isinstance(value, str) else json.dumps(value)}"
+
+
+def withdraw(db: Db, caller: Caller, name: str, reason: str | None) -> Sheet:
+    caller.require("lab")
+    sheet = find_sheet(db, name)
+    gate.check(gate.WITHDRAW, gate.Case(db, sheet, caller))
+    void_release(db, caller.name, sheet, "withdrawn")
+    move(db, sheet, State.WITHDRAWN)
+    append(db, Kind.WITHDRAWN, caller.name, name, {"reason": reason})
+    return sheet

@@ -1,0 +1,165 @@
+"""What is shown of a sheet."""
+
+import json
+from typing import Any, Literal
+
+from pydantic import Field
+from sqlalchemy import ColumnElement, func, select
+
+from keepgate.ledger import Kind
+from keepgate.markdown import report_page
+from keepgate.rules.explain import Judgement as Explained
+from keepgate.sheet.diff import diff_sheets
+from keepgate.sheet.model import Sheet as Definition
+from keepgate.sheet.model import Verdict, load_sheet
+from keepgate_service.context import Db
+from keepgate_service.errors import Conflict
+from keepgate_service.fields import Name, Phrase
+from keepgate_service.ledger.store import data_of
+from keepgate_service.models import (
+    ArmSetting,
+    Judgement,
+    LedgerEntry,
+    Release,
+    Revision,
+    Run,
+    Sheet,
+    State,
+    Tag,
+)
+from keepgate_service.paging import Page, Paging, page
+from keepgate_service.releases.gate import phrase_for
+from keepgate_service.releases.holds import holds_over
+from keepgate_service.sheets import schemas
+from keepgate_service.sheets.lookup import (
+    definition_of,
+    find_revision,
+    release_of,
+    reviews_of,
+    tags_of,
+    terms_of,
+)
+from keepgate_service.sheets.schemas import SheetSummary, SheetView
+from keepgate_service.sheets.waiting import wait_of
+
+
+class Filter(Paging):
+    """What sheets and runs can both be found by."""
+
+    lab: Name | None = None
+    verdict: Verdict | None = None
+    dataset: Name | None = None
+    setting: list[Phrase] = Field([], max_length=16, description="`key=value`; all must hold.")
+    q: Phrase | None = Field(None, description="Text in the sheet's name or question.")
+
+    def equalities(self, *own: str) -> dict[str, Any]:
+        return self.model_dump(include={"lab", "verdict", "dataset", *own}, exclude_none=True)
+
+    def text_matches(self) -> ColumnElement[bool]:
+        text = self.q or ""
+        return Sheet.name.icontains(text, autoescape=True) | Sheet.question.icontains(text, autoescape=True)
+
+
+class SheetFilter(Filter):
+    state: State | None = None
+    tag: Name | None = None
+    sort: (
+        Literal[
+            "name", "lab", "verdict", "dataset", "state", "-name", "-lab", "-verdict", "-dataset", "-state"
+        ]
+        | None
+    ) = None
+
+
+def list_sheets(db: Db, wanted: SheetFilter) -> Page[SheetSummary]:
+    query = select(Sheet).filter_by(**wanted.equalities("state"))
+    if wanted.tag:
+        query = query.where(Sheet.name.in_(select(Tag.sheet).where(Tag.tag == wanted.tag)))
+    for setting in wanted.setting:
+        query = query.where(Sheet.name.in_(select(ArmSetting.sheet).where(ArmSetting.setting == setting)))
+    if wanted.q:
+        query = query.where(wanted.text_matches())
+    rows, cursor = page(db, query, Sheet.id, wanted, wanted.sort)
+    return Page[SheetSummary](items=[SheetSummary.model_validate(row) for row in rows], next_cursor=cursor)
+
+
+def judgement_of(db: Db, sheet: Sheet) -> Judgement | None:
+    """The verdict that stands. A retry reopens a sheet, which then has none."""
+    latest = select(Judgement).where(Judgement.sheet == sheet.name).order_by(Judgement.entry.desc()).limit(1)
+    return db.scalar(latest) if sheet.state == State.DECIDED else None
+
+
+def sheet_view(db: Db, sheet: Sheet) -> SheetView:
+    revisions = db.scalars(
+        select(Revision).where(Revision.sheet == sheet.name).order_by(Revision.number)
+    ).all()
+    release = release_of(db, sheet.name)
+    stored = judgement_of(db, sheet)
+    judgement = json.loads(stored.judgement) if stored else None
+    statuses = select(Run.status, func.count()).where(Run.sheet == sheet.name).group_by(Run.status)
+    wait = wait_of(db, sheet)
+    return SheetView(
+        **dict(SheetSummary.model_validate(sheet)),
+        tags=tags_of(db, sheet.name),
+        sheet=json.loads(revisions[-1].canonical),
+        fitness=revisions[-1].fitness,
+        revisions=revisions,
+        reviews=reviews_of(db, sheet),
+        holds=holds_over(db, sheet, release),
+        phrase=phrase_for(sheet),
+        release=release and _release_view(release, load_sheet(revisions[-1].canonical)),
+        waiting=wait and wait.why,
+        runs=dict(db.execute(statuses).all()),
+        children=db.scalars(select(Sheet.name).where(Sheet.parent == sheet.name).order_by(Sheet.id)).all(),
+        judgement=judgement,
+        arms=judgement and judgement["arms"],
+        bars=judgement and [rule for rule in judgement["rules"] if rule["section"] == "bars"],
+    )
+
+
+def _release_view(release: Release, definition: Definition) -> schemas.ReleaseView | None:
+    try:
+        terms = terms_of(release)
+    except ValueError:
+        return None
+    return schemas.ReleaseView(
+        by=release.by,
+        at=release.at,
+        expires=release.expires,
+        used_at=release.used_at,
+        waived=terms.waived,
+        slice=terms.slice,
+        seeds=list(definition.seeds_for(terms.nonce)),
+    )
+
+
+def diff(db: Db, sheet: Sheet, old: int | None, new: int | None) -> schemas.Diff:
+    """By default, what the latest amendment changed."""
+    new = new or sheet.revision
+    old = old or max(1, new - 1)
+    before, after = (load_sheet(find_revision(db, sheet, number).canonical) for number in (old, new))
+    return schemas.Diff(old=old, new=new, changes=diff_sheets(before, after))
+
+
+def report(db: Db, sheet: Sheet) -> str:
+    stored, release = judgement_of(db, sheet), release_of(db, sheet.name)
+    if stored is None or release is None:
+        raise Conflict(f"{sheet.name} is {sheet.state}; a report needs its verdict", "undecided")
+    reviewers = [
+        review.reviewer + (f" (invited by {review.invited_by})" if review.invited_by else "")
+        for review in reviews_of(db, sheet)
+        if review.revision == sheet.revision
+    ]
+    provenance = {
+        "Staged": f"revision {sheet.revision}, by {sheet.lab}",
+        "Found FIT by": ", ".join(reviewers),
+        "Released": f"{release.at:%Y-%m-%d %H:%M} UTC, by {release.by}",
+        "Cost": f"{sheet.seconds:.1f} s, ${sheet.usd:.4f}",
+        "Ledger": f"entry {stored.entry}, hash {db.get_one(LedgerEntry, stored.entry).hash}",
+    }
+    corrections = (
+        select(LedgerEntry).filter_by(sheet=sheet.name, kind=Kind.CORRECTION).order_by(LedgerEntry.seq)
+    )
+    for entry in db.scalars(corrections):
+        provenance[f"Correction (entry {entry.seq})"] = data_of(entry.line)["text"]
+    return report_page(definition_of(db, sheet), Explained.model_validate_json(stored.judgement), provenance)

@@ -1,0 +1,63 @@
+"""Why a sheet is not moving, and who can move it."""
+
+from typing import Literal, NamedTuple
+
+from sqlalchemy import select
+
+from keepgate_service.context import Db
+from keepgate_service.errors import Refusal
+from keepgate_service.models import Pod, Sheet, State
+from keepgate_service.releases import gate
+from keepgate_service.runs.queue import offers, wanted_code
+from keepgate_service.sheets import lineage
+from keepgate_service.sheets.lookup import definition_of
+
+Need = Literal["review", "amendment", "release", "sheet", "hold", "worker", "retry"]
+
+
+class Wait(NamedTuple):
+    needs: Need
+    why: str
+
+
+def wait_of(db: Db, sheet: Sheet) -> Wait | None:
+    match sheet.state:
+        case State.STAGED:
+            return Wait("review", f"it waits for a TEST FITNESS review by someone other than {sheet.lab}")
+        case State.NOT_FIT:
+            return Wait(
+                "amendment", f"it was found NOT_FIT, and waits for {sheet.lab} to amend or withdraw it"
+            )
+        case State.FIT:
+            try:
+                gate.check(gate.RELEASABLE, gate.Case(db, sheet))
+                lineage.start_models(db, definition_of(db, sheet))
+            except Refusal as refusal:
+                return Wait("sheet", _reason(sheet, refusal))
+            return Wait("release", "it waits for the owner's release")
+    if not (wanted := wanted_code(db, sheet)):
+        return None
+    if refused := gate.refusal(gate.START, gate.Case(db, sheet)):
+        return Wait("hold" if refused.code == "held" else "release", _reason(sheet, refused))
+    return Wait("worker", _missing_worker(db, sheet, wanted))
+
+
+def _reason(sheet: Sheet, refusal: Refusal) -> str:
+    return str(refusal).removeprefix(f"{sheet.name}: ")
+
+
+def _missing_worker(db: Db, sheet: Sheet, wanted: dict[str, str]) -> str:
+    pods = [pod for pod in db.scalars(select(Pod)) if sheet.device in pod.devices]
+    if not pods:
+        what = "a GPU" if sheet.device == "cuda" else "the host device"
+        return f"no worker with {what} has joined; start one with `keepgate worker`"
+    for trainer, digest in wanted.items():
+        held = {offer["code_digest"] for pod in pods for offer in pod.trainers if offer["name"] == trainer}
+        if not held:
+            return f"no {sheet.device} worker has the trainer {trainer}"
+        if not any((trainer, digest) in offers(pod) for pod in pods):
+            return (
+                f"it pins {trainer} at code digest {digest[:8]}, and the workers have "
+                f"{', '.join(sorted(each[:8] for each in held))}; match the worker to it, or stage it again"
+            )
+    return "it waits for a worker to be free"

@@ -1,0 +1,86 @@
+"""What must happen when nobody asks. Every API process sweeps; the writer lock keeps them from colliding."""
+
+import logging
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from decimal import Decimal
+
+from sqlalchemy import select
+
+from keepgate.canonical import decimal_text
+from keepgate_service.context import Db, Service
+from keepgate_service.ledger.store import SERVICE
+from keepgate_service.models import Claim, Pod, Sheet
+from keepgate_service.releases.releasing import expire_releases, overdue
+from keepgate_service.runs import leases, queue
+
+log = logging.getLogger(__name__)
+
+
+def _silent(db: Db) -> tuple[Sequence[Claim], Sequence[Pod]]:
+    """Those not heard from for a whole lease, during all of which the service was there to hear them."""
+    cutoff = db.now - timedelta(seconds=db.service.settings.lease_seconds)
+    if db.service.steady_since > cutoff:
+        return [], []
+    claims = db.scalars(select(Claim).where(Claim.closed.is_(None), Claim.renewed_at <= cutoff)).all()
+    return claims, db.scalars(select(Pod).where(Pod.seen_at <= cutoff)).all()
+
+
+def _newly_idle(db: Db) -> Sequence[Pod]:
+    cutoff = db.now - timedelta(seconds=db.service.settings.idle_seconds)
+    return db.scalars(
+        select(Pod).where(Pod.worked_at <= cutoff, Pod.usd_per_hour > Decimal(0), ~Pod.idle_notified)
+    ).all()
+
+
+def sweep(service: Service) -> None:
+    with service.read() as db:
+        due = any(_silent(db)) or overdue(db) or _newly_idle(db)
+        # The broker may have lost a wake-up.
+        for device in db.scalars(select(Sheet.device).where(queue.has_work()).distinct()):
+            service.waker.wake(device)
+    if not due:
+        return
+    with service.write() as db:
+        claims, pods = _silent(db)
+        for claim in claims:
+            leases.end_claim(
+                db, SERVICE, claim, leases.LAPSED, f"the lease lapsed: {claim.pod_name} fell silent"
+            )
+        for pod in pods:
+            db.delete(pod)
+        expire_releases(db)
+        for pod in _newly_idle(db):
+            pod.idle_notified = True
+            db.notify(
+                f"The pod {pod.name} is idle",
+                f"It has no work, at ${decimal_text(pod.usd_per_hour)} an hour.",
+            )
+
+
+@contextmanager
+def sweeping(service: Service) -> Iterator[None]:
+    settings, ending = service.settings, threading.Event()
+
+    def keep_sweeping() -> None:
+        last = service.steady_since = service.clock()
+        while not ending.wait(settings.sweep_seconds):
+            now = service.clock()
+            if (now - last).total_seconds() > settings.sweep_seconds + settings.lease_seconds / 2:
+                # This process was paused, or its machine slept.
+                service.steady_since = now
+            last = now
+            try:
+                sweep(service)
+            except Exception as error:
+                log.error("a sweep failed: %s", getattr(error, "orig", error))
+
+    thread = threading.Thread(target=keep_sweeping, name="sweeper", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        ending.set()
+        thread.join()
