@@ -70,6 +70,7 @@ class RuleChecker:
             self.source.complain(
                 self._items["noise"], "the noise band must be a number", "write it like `24`"
             )
+            self._measures["noise"] = None
         return {name: node.text for name, node in self._values.items()}
 
     def rule(self, item: Item, section: str, arms: Collection[str], times: int) -> str:

@@ -170,10 +170,10 @@ def _sequence(source: Source, events: Iterator[Any], path: Path) -> list[Item]:
 def _mapping(source: Source, events: Iterator[Any], path: Path) -> dict[str, Item]:
     entries: dict[str, Item] = {}
     while not isinstance(event := next(events), yaml.MappingEndEvent):
-        if isinstance(event, yaml.CollectionStartEvent):
-            source.give_up(event.start_mark.line + 1, "a key must be plain text", QUOTE_IT)
-        written = _item(source, event, events, path)
-        key = unicodedata.normalize("NFC", str(written.value))
+        written = _item(source, event, events, (*path, "?"))
+        if not isinstance(written.value, str):
+            source.give_up(written.line, "a key must be plain text", QUOTE_IT)
+        key = unicodedata.normalize("NFC", written.value)
         item = _item(source, next(events), events, (*path, key))
         item.line = written.line
         if key in entries:

@@ -1,4 +1,4 @@
-"""Seeded fuzzing: any input gives a sheet or a SheetError, and what fitness calls impossible never happens."""
+"""Seeded fuzzing: any input gives a sheet or a SheetError, and what fitness rules out never happens."""
 
 import random
 import re

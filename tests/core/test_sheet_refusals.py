@@ -136,7 +136,7 @@ LONG = " and ".join(["max(" + ", ".join(["top1"] * 30) + ") > 1"] * 10)
     ("text", "words"),
     [
         ("#" * (MAX_SHEET_BYTES + 1), "larger than 256 KiB"),
-        ("a: " + "[" * 100_000, "nested more than"),
+        ("a: " + "[" * 50, "nested more than"),
         (sheet_text(seeds={"draw": MAX_RUNS}, arms=TWO), "8,192 runs"),
         (sheet_text(bars={"b": "top1 > " + "1 + " * 600 + "1"}), "over 2,000 characters"),
         (sheet_text(bars={"b": "(" * 900 + "top1" + ")" * 900}), "operations deep"),

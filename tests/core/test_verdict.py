@@ -78,7 +78,7 @@ def test_what_befalls_an_arm_that_the_rules_read(control, verdict):
 def test_a_failed_check_blocks_only_the_arms_that_read_its_arm():
     bars = {"own": "top1 > 200", "through_let": {"rule": "top1 > floor_", "arms": ["reader"]}}
     sheet = staged(
-        **GUARDED, arms=dict.fromkeys(["alone", "bad", "reader"], {}), let={"floor_": "bad.cells"}, bars=bars
+        **GUARDED, arms=dict.fromkeys(["alone", "bad", "reader"]), let={"floor_": "bad.cells"}, bars=bars
     )
     runs = [run(arm, seed, GOOD | (BROKEN if arm == "bad" else {})) for arm, seed in sheet.runs("")]
     assert [arm.verdict for arm in decide(sheet, results(*runs)).arms.values()] == [
@@ -133,7 +133,7 @@ def test_fresh_rules_use_the_slices_own_metrics_baselines_and_noise(on_slice, ve
 
 
 def test_a_slice_is_opened_only_for_arms_that_would_keep_and_those_they_read():
-    sheet = staged(arms=dict.fromkeys("ABC", {}), controls=["C"], fresh={"f": "top1 > C.top1"})
+    sheet = staged(arms=dict.fromkeys("ABC"), controls=["C"], fresh={"f": "top1 > C.top1"})
 
     def outcome(final):
         return results(*(run(arm, seed, final if arm == "A" else MISS) for arm, seed in sheet.runs("")))

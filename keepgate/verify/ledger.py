@@ -1,0 +1,139 @@
+"""`keepgate verify`: one pass over an export, in memory that does not grow with its length."""
+
+import codecs
+import tempfile
+from collections.abc import Callable, Iterable
+from contextlib import closing
+from typing import IO
+
+from keepgate.errors import KeepgateError
+from keepgate.ledger import GENESIS, Entry, Kind, read_entry
+from keepgate.sheet.model import Frozen
+from keepgate.sheet.problems import brief, printable
+from keepgate.verify import gate, runs
+from keepgate.verify.state import State, require
+
+_SHORTEST_HEAD = 16
+_HASH_BYTES = 32
+
+
+class VerifyError(KeepgateError):
+    """The ledger does not verify."""
+
+
+class Verified(Frozen):
+    entries: int
+    head: str
+    sheets: int
+    runs: int
+    verdicts: int
+    owner_key: str
+    """The newest."""
+    signed_through: int
+    """Entries up to this one cannot have been rewritten without the owner's key."""
+
+
+def _correction(state: State, entry: Entry) -> None:
+    state.actor(entry, "owner", "lab")
+
+
+_REPLAY: dict[Kind, Callable[[State, Entry], None]] = {
+    Kind.KEY_SET: gate.key_set,
+    Kind.MEMBER_ADDED: gate.member_added,
+    Kind.MEMBER_REVOKED: gate.member_changed,
+    Kind.TOKEN_REPLACED: gate.member_changed,
+    Kind.DATASET_ADDED: gate.dataset_added,
+    Kind.STAGED: gate.staged,
+    Kind.WITHDRAWN: gate.withdrawn,
+    Kind.TAGGED: gate.tagged,
+    Kind.REVIEWER_INVITED: gate.reviewer_invited,
+    Kind.REVIEWED: gate.reviewed,
+    Kind.RELEASED: gate.released,
+    Kind.RELEASE_VOIDED: gate.release_voided,
+    Kind.HOLD_PLACED: gate.hold_placed,
+    Kind.HOLD_LIFTED: gate.hold_lifted,
+    Kind.CLAIMED: runs.claimed,
+    Kind.ATTEMPT_ENDED: runs.attempt_ended,
+    Kind.STOPPED: runs.stopped,
+    Kind.RUN_FAILED: runs.run_ended,
+    Kind.RETRIED: runs.retried,
+    Kind.RECORD: runs.run_ended,
+    Kind.SLICE_OPENED: runs.slice_opened,
+    Kind.CONFIRMED: runs.confirmed,
+    Kind.VERDICT: runs.verdict,
+    Kind.CORRECTION: _correction,
+}
+
+
+def verify_ledger(lines: Iterable[bytes], owner_key: str | None = None, head: str | None = None) -> Verified:
+    """`owner_key` is any key that the owner has had, and `head` the hash of any entry, both known from elsewhere."""
+    wanted_key, wanted_head = (text if text is None else text.strip().lower() for text in (owner_key, head))
+    if wanted_head is not None and len(wanted_head) < _SHORTEST_HEAD:
+        raise KeepgateError(f"a saved head needs at least {_SHORTEST_HEAD} hex digits; give the whole hash")
+    seq, last = 0, GENESIS
+    with closing(State()) as state, tempfile.TemporaryFile() as hashes:
+        for number, line in enumerate(lines, 1):
+            if not (line := line.removeprefix(codecs.BOM_UTF8).rstrip(b"\r\n")):
+                continue
+            entry = _replayed(state, hashes, line, number, seq, last)
+            seq, last = entry.seq, entry.hash
+            if state.keys and state.keys.key == wanted_key:
+                wanted_key = None
+            if wanted_head and last.startswith(wanted_head):
+                wanted_head = None
+    if state.keys is None:
+        raise VerifyError("the file has no entries; export the ledger again")
+    if wanted_key is not None:
+        raise VerifyError(
+            f"`{brief(wanted_key)}` is not one of this ledger's owner keys: it is another's ledger"
+        )
+    if wanted_head is not None:
+        raise VerifyError(
+            f"none of the {seq:,} entries is the saved head `{brief(wanted_head)}`: the tail was cut or rewritten"
+        )
+    return Verified(
+        entries=seq,
+        head=last,
+        sheets=state.sheets,
+        runs=state.runs,
+        verdicts=state.verdicts,
+        owner_key=state.keys.key,
+        signed_through=state.signed_through,
+    )
+
+
+def _replayed(state: State, hashes: IO[bytes], line: bytes, number: int, seq: int, last: str) -> Entry:
+    entry = None
+    try:
+        entry = read_entry(line)
+        require(
+            entry.seq == seq + 1, f"entry {seq + 1} should be here, so entries were dropped, added or moved"
+        )
+        require(entry.prev == last, "it does not follow the entry before it, so one of the two was replaced")
+        require(state.keys or entry.kind is Kind.KEY_SET, "a ledger begins with the owner's key")
+        _REPLAY[entry.kind](state, entry)
+        if entry.kind is Kind.CORRECTION:
+            corrected = _hash_of(hashes, entry.data["entry"])
+            require(
+                corrected == entry.data["hash"], "the entry that it corrects is not the one that it names"
+            )
+    except KeepgateError as error:
+        why = str(error)
+    # Whoever forges an entry chooses its shape, so any of these can come of reading one.
+    except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+        why = f"its data is not what such an entry holds ({type(error).__name__}: {brief(str(error))})"
+    else:
+        hashes.write(bytes.fromhex(entry.hash))
+        return entry
+    of_sheet = f" of {brief(str(entry.sheet))}" if entry and entry.sheet else ""
+    which = f", entry {entry.seq} ({entry.kind}{of_sheet})" if entry else ""
+    raise VerifyError(printable(f"line {number}{which}: {why}"))
+
+
+def _hash_of(hashes: IO[bytes], seq: int) -> str:
+    end = hashes.tell()
+    require(0 < seq <= end // _HASH_BYTES, "it corrects an entry that does not exist")
+    hashes.seek((seq - 1) * _HASH_BYTES)
+    found = hashes.read(_HASH_BYTES)
+    hashes.seek(end)
+    return found.hex()

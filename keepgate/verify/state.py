@@ -1,0 +1,138 @@
+"""What the verifier remembers of the entries so far. What it has not used lately goes to a temporary file."""
+
+import pickle
+import sqlite3
+from collections import OrderedDict
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+from keepgate.errors import KeepgateError
+from keepgate.ledger import Entry
+from keepgate.sheet.model import Sheet, load_sheet
+from keepgate.signing import Keys
+
+Value = TypeVar("Value")
+Run = tuple[str, int]
+
+SHEETS_IN_MEMORY = 256
+
+
+class Unsound(KeepgateError):
+    """An intact entry says what the gate would never have allowed, or what its own numbers contradict."""
+
+
+def require(condition: object, otherwise: str) -> None:
+    if not condition:
+        raise Unsound(otherwise)
+
+
+class Shelf(Generic[Value]):
+    """A mapping that keeps its most recently used values in memory, where they may be changed in place."""
+
+    def __init__(self, in_memory: int) -> None:
+        self._in_memory = in_memory
+        self._recent: OrderedDict[str, Value] = OrderedDict()
+        # With no path, SQLite makes a private file and deletes it itself.
+        self._file = sqlite3.connect("")
+        self._file.execute("CREATE TABLE shelf (key TEXT PRIMARY KEY, value BLOB)")
+
+    def get(self, key: str) -> Value | None:
+        if key in self._recent:
+            self._recent.move_to_end(key)
+        elif row := self._file.execute("SELECT value FROM shelf WHERE key = ?", (key,)).fetchone():
+            self.put(key, pickle.loads(row[0]))
+        return self._recent.get(key)
+
+    def put(self, key: str, value: Value) -> None:
+        self._recent[key] = value
+        self._recent.move_to_end(key)
+        if len(self._recent) > self._in_memory:
+            oldest, kept = self._recent.popitem(last=False)
+            self._file.execute("REPLACE INTO shelf VALUES (?, ?)", (oldest, pickle.dumps(kept)))
+
+    def close(self) -> None:
+        self._file.close()
+
+
+@dataclass(slots=True)
+class Member:
+    role: str
+    revoked: bool = False
+    invited_to: str | None = None
+    """The one sheet that a reviewer may yet review."""
+
+
+@dataclass(slots=True)
+class Dataset:
+    manifest: dict[str, Any]
+    baselines: dict[str, str]
+    """The text of each public baselines file, by its digest."""
+
+
+@dataclass(slots=True)
+class History:
+    """One sheet's life so far."""
+
+    canonical: str = ""
+    digest: str = ""
+    revision: int = 0
+    authors: set[str] = field(default_factory=set)
+    tags: set[str] = field(default_factory=set)
+    withdrawn: bool = False
+    fit_reviews: dict[str, int] = field(default_factory=dict)
+    """The hash and place of each FIT on this revision."""
+    not_fit: bool = False
+    release: dict[str, Any] | None = None
+    """The signed release in force, as its entry has it."""
+    nonces: set[str] = field(default_factory=set)
+    seeds: tuple[int, ...] = ()
+    started: bool = False
+    runs: dict[int, Run] = field(default_factory=dict)
+    claimed: set[Run] = field(default_factory=set)
+    halted: set[int] = field(default_factory=set)
+    records: dict[Run, dict[str, Any]] = field(default_factory=dict)
+    """What a verdict needs of each ended run; dropped once no retry could ask for another verdict."""
+    models: dict[Run, str | None] = field(default_factory=dict)
+    """Every run that has its record, with the model if it finished."""
+    slice_baselines: str | None = None
+    confirmed: list[dict[str, Any]] | None = None
+    verdict: str | None = None
+    rehearsal: bool = False
+
+    @property
+    def sheet(self) -> Sheet:
+        return load_sheet(self.canonical)
+
+
+class State:
+    def __init__(self) -> None:
+        self.keys: Keys | None = None
+        self.holds: dict[str, str] = {}
+        self.members = Shelf[Member](4096)
+        self.datasets = Shelf[Dataset](16)
+        self.histories = Shelf[History](SHEETS_IN_MEMORY)
+        self.opened_slices = Shelf[str](4096)
+        self.sheets = self.runs = self.verdicts = 0
+        self.signed_through = 0
+
+    def close(self) -> None:
+        for shelf in (self.members, self.datasets, self.histories, self.opened_slices):
+            shelf.close()
+
+    def history(self, entry: Entry) -> History:
+        history = self.histories.get(entry.sheet or "")
+        if history is None:
+            raise Unsound("its sheet was never staged")
+        return history
+
+    def dataset(self, sheet: Sheet) -> Dataset:
+        dataset = self.datasets.get(sheet.dataset_digest)
+        if dataset is None:
+            raise Unsound("the sheet pins a dataset that was never added")
+        return dataset
+
+    def actor(self, entry: Entry, *roles: str) -> Member:
+        member = self.members.get(entry.actor)
+        if member is None or member.revoked or member.role not in roles:
+            raise Unsound(f"{entry.actor} is not a member with the role {' or '.join(roles)}")
+        return member
