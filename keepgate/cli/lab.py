@@ -71,9 +71,8 @@ def serve(host: str, port: int, with_worker: bool) -> None:
 
 def _local_worker(settings: "Settings", url: str) -> "Child":
     """It gets this environment's worker settings, but never the database's or the caller's token."""
-    from keepgate_service.bootstrap import local_worker
-
     from keepgate.local import start_worker
+    from keepgate_service.bootstrap import local_worker
     from keepgate_workers.settings import WorkerSettings
 
     member = local_worker(settings)

@@ -1,0 +1,48 @@
+import json
+import os
+import subprocess
+
+import psutil
+
+from tests.cli.shell import KEEPGATE, finish
+
+
+def test_with_no_terminal_the_owner_is_scripted_and_a_real_labs_settings_are_ignored(tmp_path):
+    variables = {"TMPDIR": str(tmp_path), "KEEPGATE_DATABASE_URL": f"sqlite:///{tmp_path}/real.sqlite"}
+    result = subprocess.run(
+        [*KEEPGATE, "demo", "--json", "--device", "host"],
+        env=os.environ | variables,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 0, result.stderr
+    demo = json.loads(result.stdout)
+    assert (demo["verdict"], demo["records"], demo["verified"]) == ("negative", 4, True)
+    assert demo["arms"]["R"]["outcome"] == "occupancy_collapse"
+    assert "Runs started: 0" in result.stderr
+    assert "owner is scripted" in result.stderr
+    assert not list(tmp_path.iterdir())
+
+
+def test_on_a_terminal_the_user_types_the_release_and_ctrl_c_leaves_nothing(tmp_path, offline):
+    terminal = offline.using(TMPDIR=str(tmp_path)).terminal("demo --device host")
+    terminal.expect(r"type: (release \S+ [0-9a-f]{8})")
+    phrase = terminal.match[1]
+    terminal.expect(r"passphrase is: (\w+)\s")
+    passphrase = terminal.match[1]
+    for typed, outcome in (("release it", "Refused"), (phrase, "is released")):
+        terminal.expect("Phrase: ")
+        terminal.sendline(typed)
+        terminal.expect("Passphrase: ")
+        terminal.waitnoecho()
+        terminal.sendline(passphrase)
+        terminal.expect(outcome)
+    children = psutil.Process(terminal.pid).children(recursive=True)
+    terminal.sendintr()
+    status, shown = finish(terminal)
+    assert status == 130
+    assert "Traceback" not in shown
+    assert len(children) >= 2
+    assert not psutil.wait_procs(children, timeout=30)[1]
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,98 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import click
+import pytest
+
+from keepgate.cli import main
+from keepgate.cli.terminal import safe
+from tests.support.small import sheet_text
+
+MANUAL = Path(__file__).parents[2] / "docs/cli.md"
+
+
+def commands(group=main, path=()):
+    context = click.Context(group)
+    for name in group.list_commands(context):
+        command = group.get_command(context, name)
+        if isinstance(command, click.Group):
+            yield from commands(command, (*path, name))
+        else:
+            yield " ".join((*path, name))
+
+
+@pytest.mark.parametrize("command", list(commands()))
+def test_every_command_takes_json_and_is_in_the_manual(offline, command):
+    assert "--json" in offline(f"{command} --help")
+    assert f"`{command}" in MANUAL.read_text()
+
+
+@pytest.mark.parametrize("line", ["--help", "sheet check sheet.yaml"])
+def test_quick_commands_import_nothing_heavy(line):
+    Path("sheet.yaml").write_text(sheet_text("light"))
+    command = [sys.executable, "-X", "importtime", "-m", "keepgate", *line.split()]
+    trace = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in trace.splitlines()}
+    assert "click" in imported
+    assert not imported & {"httpx", "numpy", "rich", "sqlalchemy", "cryptography", "keepgate_service"}
+
+
+def test_a_new_sheet_passes_check_and_overwrites_nothing(offline):
+    offline("sheet new", "My Pilot.yaml")
+    assert offline.json("sheet check", "My Pilot.yaml")["name"] == "my-pilot"
+    assert "exists already" in offline.refused("sheet new", "My Pilot.yaml")
+    assert offline("sheet new --name my-pilot") == Path("My Pilot.yaml").read_text()
+
+
+def test_check_gives_every_problem_with_its_line(offline):
+    Path("bad.yaml").write_text(json.dumps(json.loads(sheet_text("bad", seedz=[1], noise="topp1")), indent=1))
+    result = offline.call("sheet check bad.yaml --json")
+    assert result.exit_code == 1
+    problems = json.loads(result.stdout)["errors"]
+    assert {"seedz", "noise"} <= {problem["key"] for problem in problems}
+    assert all(problem["line"] for problem in problems)
+
+
+def test_judge_prints_each_bar_and_the_verdict(offline):
+    Path("sheet.yaml").write_text(sheet_text("judged"))
+    runs = [
+        {"arm": "a", "seed": seed, "model": str(seed), "checkpoints": {"200": {"rows": 99, "top1": top1}}}
+        for seed, top1 in ((1, 30), (2, 12))
+    ]
+    Path("results.json").write_text(json.dumps({"baselines": {"unigram": {"top1": 10}}, "runs": runs}))
+    assert offline.json("sheet judge sheet.yaml results.json")["arms"]["a"]["verdict"] == "negative"
+    shown = " ".join(click.unstyle(offline("sheet judge sheet.yaml results.json")).split())
+    assert "a 1 bars.beats 30 > 14 holds a 2 bars.beats 12 > 14 fails" in shown
+    assert "Verdict: negative (rehearsal)" in shown
+
+
+def test_the_schema_describes_a_sheet(offline):
+    assert "bars" in offline.json("sheet schema")["properties"]
+
+
+@pytest.mark.parametrize(
+    ("variables", "remedy"),
+    [
+        ({}, "set KEEPGATE_TOKEN"),
+        ({"KEEPGATE_TOKEN": "a…"}, "copy it again"),
+        ({"KEEPGATE_TOKEN": "t"}, "set KEEPGATE_URL"),
+        ({"KEEPGATE_TOKEN": "t", "KEEPGATE_URL": "lab:8765"}, "should look like"),
+    ],
+)
+def test_a_missing_setting_gets_its_remedy(offline, variables, remedy):
+    assert remedy in offline.using(**variables).refused("inbox")
+
+
+@pytest.mark.parametrize(("line", "extra"), [("serve", "service"), ("worker", "worker"), ("demo", "service")])
+def test_a_missing_extra_gets_one_line(line, extra):
+    bare = "import sys; sys.modules.update(numpy=None, sqlalchemy=None, pydantic_settings=None); import keepgate.__main__"
+    result = subprocess.run([sys.executable, "-c", bare, line], capture_output=True, text=True)
+    assert result.returncode == 1
+    assert len(result.stderr.splitlines()) == 1
+    assert f"keepgate[{extra}]" in result.stderr
+
+
+def test_what_a_terminal_would_act_on_is_spelled_out():
+    assert safe("a\x1b[2J\r\n\x9b\u202e語") == r"a\x1b[2J\r\n\x9b\u202e語"

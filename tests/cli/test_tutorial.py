@@ -1,0 +1,68 @@
+"""Runs every command of the tutorial in a shell on a real terminal, as its reader would."""
+
+import os
+import re
+import shlex
+import sys
+from pathlib import Path
+
+import psutil
+
+from tests.cli.shell import Shell, finish
+
+TUTORIAL = Path(__file__).parents[2] / "docs/tutorial.md"
+PASSPHRASE = "the reader's passphrase"
+PASTED = {
+    "keepgate init": "OWNER_TOKEN",
+    "keepgate member": "LAB_TOKEN",
+    "keepgate sheet invite": "REVIEWER_TOKEN",
+}
+
+
+def type_secret(terminal, prompt):
+    terminal.expect(prompt)
+    terminal.waitnoecho()
+    terminal.sendline(PASSPHRASE)
+
+
+def run(shell, command):
+    terminal = shell.terminal(shlex.quote(command), ["bash", "-c"])
+    if command == "keepgate init":
+        type_secret(terminal, "Passphrase: ")
+        type_secret(terminal, "confirmation: ")
+    if command.startswith("keepgate release"):
+        terminal.expect(r"type: (release \S+ [0-9a-f]{8})")
+        terminal.sendline(terminal.match[1])
+        type_secret(terminal, "Passphrase: ")
+    status, shown = finish(terminal)
+    assert status == 0, f"{command}\n{shown}"
+    return shown
+
+
+def test_the_tutorial_ends_in_a_verified_verdict(tmp_path):
+    blocks = re.findall(r"```sh\n(.*?)```", TUTORIAL.read_text(), re.DOTALL)
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    shell = Shell({"KEEPGATE_HOME": str(tmp_path / "home"), "PATH": path})
+    tokens, shown, server = {}, {}, None
+    try:
+        for command in "".join(blocks).replace("\\\n", "").splitlines():
+            if command.startswith("export"):
+                shell = shell.using(KEEPGATE_TOKEN=tokens[command.partition("=")[2]])
+            elif command.startswith("keepgate serve"):
+                server = shell.terminal(f"{command.removeprefix('keepgate')} --port 0")
+                server.expect("serving on")
+            else:
+                shown[command] = run(shell, command)
+                for name in (name for start, name in PASTED.items() if command.startswith(start)):
+                    tokens[name] = re.search(r"KEEPGATE_TOKEN=(\S+)", shown[command])[1]
+        workers = psutil.Process(server.pid).children(recursive=True)
+        server.kill(15)
+        assert finish(server)[0] == 0
+    finally:
+        if server:
+            server.close(force=True)
+    assert "Verdict: negative (rehearsal)" in shown["keepgate watch first"]
+    assert "verifies" in shown["keepgate verify ledger.jsonl"]
+    assert workers
+    assert not psutil.wait_procs(workers, timeout=30)[1]
+    assert not (tmp_path / "home/url").exists()

@@ -1,0 +1,121 @@
+import json
+
+import httpx
+import psutil
+import pytest
+
+from keepgate.canonical import canonical_json, sha256_hex
+from keepgate.client import ServiceError
+from tests.service.datasets.corpus import lines, make, token_documents, token_file
+from tests.support.lab import Lab
+
+TEXT = "\n".join(lines(1000))
+SETTINGS = {"vocabulary": 300, "rows": 200}
+FORM = {"Content-Type": "multipart/form-data; boundary=b"}
+PART = b'--b\r\nContent-Disposition: form-data; name="files"; filename="a.txt"\r\n\r\none\ntwo\r\n'
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    with Lab(tmp_path_factory.mktemp("lab"), max_upload_bytes=2**23) as lab:
+        yield lab
+
+
+@pytest.fixture(scope="module")
+def added(lab):
+    return lab.author.request(
+        "POST", "/v1/datasets", params={"name": "plain"} | SETTINGS, files={"files": ("../../a.txt", TEXT)}
+    )
+
+
+def scratch_empties(lab):
+    return lab.eventually(lambda: not list((lab.home / "blobs/scratch").iterdir()))
+
+
+def test_the_service_builds_what_the_library_builds(lab, added, tmp_path):
+    made = make(tmp_path, {"a.txt": TEXT})
+    assert added["manifest"] == made.manifest
+    assert added["digest"] == sha256_hex(canonical_json(made.manifest))
+    assert added["baselines"]["trigram"]["top8"] == made.baselines(made.manifest["panel"])["trigram"]["top8"]
+    assert lab.owner.dataset("plain") | {"duplicates": 0} == added
+    assert scratch_empties(lab)
+
+
+def test_sealed_files_are_kept_apart_and_their_baselines_are_on_no_record(lab, added):
+    manifest = added["manifest"]
+    for digest in (split[key] for split in manifest["sealed"] for key in ("file", "baselines")):
+        assert (lab.home / "sealed" / digest).exists()
+        assert not (lab.home / "blobs" / digest).exists()
+    (entry,) = (e for e in lab.owner.ledger(kind="dataset_added") if e["data"]["name"] == "plain")
+    assert set(entry["data"]["baselines"]) == {
+        manifest[split]["baselines"] for split in ("panel", "practice")
+    }
+    assert json.dumps(lab.owner.dataset("plain")).count("top1") == 3
+
+
+def test_many_files_and_masks_arrive_in_order(lab, tmp_path):
+    documents = [token_documents(5, seed) for seed in range(2)]
+    contents = {"train": token_file(documents[0]), "dev": token_file(documents[1])}
+    masks = [b"\1" * sum(map(len, each)) for each in documents]
+    made = make(tmp_path, contents, masks, rows=14287)
+    sent = lab.author.add_dataset(
+        "ids", tmp_path / "train", tmp_path / "dev", masks=sorted(tmp_path.glob("*.mask"))
+    )
+    assert sent["manifest"] == made.manifest
+    for number, line in enumerate(lines(1500)):
+        (tmp_path / f"{number}.txt").write_text(line)
+    manifest = lab.author.add_dataset("many", *tmp_path.glob("*.txt"), by="file")["manifest"]
+    splits = [manifest["training"], manifest["panel"], manifest["practice"], *manifest["sealed"]]
+    assert sum(split["documents"] for split in splits) == 1500
+
+
+@pytest.mark.parametrize(
+    ("params", "body", "status", "cause"),
+    [
+        ({"name": "plain"}, {"files": {"files": ("a.txt", TEXT)}}, 409, "never changes"),
+        ({"name": "../up"}, {"files": {"files": ("a.txt", TEXT)}}, 422, "name"),
+        ({"vocabulary": 100}, {"files": {"files": ("a.txt", TEXT)}}, 422, "vocabulary"),
+        ({}, {"json": {"text": TEXT}}, 422, "multipart"),
+        ({}, {"files": {"file": ("a.txt", TEXT)}}, 422, "`files`"),
+        ({}, {"files": {"files": ("a.txt", TEXT)}, "data": {"by": "file"}}, 422, "query string"),
+        ({}, {"files": {"files": ("a.jsonl", "{}")}}, 422, "a.jsonl line 1"),
+        ({}, {"content": PART + PART, "headers": FORM}, 422, "cut short"),
+        ({}, {"content": b"--b\r\n: :\r\n", "headers": FORM}, 422, "not valid"),
+        ({}, {"content": b"x" * (2**23 + 1), "headers": FORM}, 413, "at most"),
+    ],
+    ids=range(10),
+)
+def test_a_refused_upload_leaves_nothing(lab, added, params, body, status, cause):
+    with pytest.raises(ServiceError, match=cause) as refusal:
+        lab.author.request("POST", "/v1/datasets", params={"name": "refused"} | params, **body)
+    assert refusal.value.status == status
+    assert "refused" not in [dataset["name"] for dataset in lab.owner.datasets()]
+    assert scratch_empties(lab)
+
+
+def test_only_a_lab_adds_datasets(lab):
+    url, files = f"{lab.url}/v1/datasets?name=other", {"files": ("a.txt", TEXT)}
+    assert httpx.post(url, files=files, trust_env=False).status_code == 401
+    with pytest.raises(ServiceError) as refusal:
+        lab.owner.request("POST", url, files=files)
+    assert refusal.value.status == 403
+
+
+@pytest.mark.parametrize("victim", ["client", "builder"])
+def test_a_build_that_is_cut_off_leaves_nothing_and_frees_the_name(lab, tmp_path, victim):
+    service = psutil.Process(lab.service.process.pid)
+    path = tmp_path / "long.txt"
+    path.write_text("\n".join(lines(100_000)))
+
+    def interrupt(stage, done, total):
+        if stage == "reading":
+            for builder in service.children():
+                builder.suspend() if victim == "client" else builder.kill()
+            if victim == "client":
+                raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt if victim == "client" else ServiceError):
+        lab.author.add_dataset(victim, path, progress=interrupt)
+    assert scratch_empties(lab)
+    assert lab.eventually(lambda: not service.children())
+    assert lab.add_dataset(victim, TEXT)["name"] == victim
