@@ -91,7 +91,10 @@ class Plain:
         xp = self.xp
         _, gradient = self.loss_and_gradient(step)
         self.squares += gradient**2
-        self.weights -= float(self.config.learning_rate) * gradient / xp.sqrt(self.squares + 1e-30)
+        done = step / (self.config.batches or 1)
+        rate, pull = float(self.config.learning_rate) * (1 - done), float(self.config.pull) * done
+        self.weights -= rate * gradient / xp.sqrt(self.squares + 1e-30)
+        self.weights += pull * gradient.any(-1, keepdims=True) * (self.roots[self.codes] - self.weights)
         self.codes = xp.abs(self.weights[:, :, None] - self.roots).sum(-1).argmin(-1)
 
 

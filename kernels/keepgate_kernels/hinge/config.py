@@ -22,6 +22,9 @@ class HingeConfig(TrainerConfig):
         le=Decimal("1e38"),
         description="AdaGrad's first step; it falls to 0.",
     )
+    pull: Decimal = Field(
+        Decimal("0.003"), ge=0, le=1, description="Toward the root; it grows from 0 to this."
+    )
     straight_through: bool = Field(False, description="The forward pass sees the snapped table.")
 
     def resolve(self, vocabulary: int, training_rows: int) -> Self:

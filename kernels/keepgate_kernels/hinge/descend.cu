@@ -35,6 +35,7 @@ struct Descent {
   i32 spacing;          // non-targets for each rival
   float loss_scale;
   float learning_rate;  // 0 leaves the first batch's gradient to be read
+  float pull;
   i32 size;             // of the team
   i32 tile_rows;
   i32 row_bits;
@@ -107,9 +108,13 @@ INLINE void add_tile(DescendShared& shared, const Tile& tile, i64 step, int firs
 }
 
 // AdaGrad. It is blind to the gradient's scale, so the whole-number sums serve as they are, and it leaves
-// alone a vector that the batch did not reach.
-INLINE void update(DescendShared& shared, const Tile& tile, int rank, float rate) {
+// alone a vector that the batch did not reach. As the rate falls, a pull toward the vector's root grows:
+// without it the table shrinks toward the origin, where snapping loses all that was learned.
+INLINE void update(DescendShared& shared, const Tile& tile, int rank, i64 step) {
   const Descent& descent = shared.descent;
+  const Geometry& geometry = shared.fixed.geometry;
+  float rate = descent.learning_rate * (float(descent.batches - step) / float(descent.batches));
+  float pull = descent.pull * (float(step) / float(descent.batches));
   Slopes* gradient = descent.objective.gradient;
   for (int i = rank * THREADS + thread_index(); i < tile.blocks * tile.vocabulary; i += descent.size * THREADS) {
     Slopes slopes = gradient[i];
@@ -119,21 +124,23 @@ INLINE void update(DescendShared& shared, const Tile& tile, int rank, float rate
 
     Vector weight = descent.weights[i];
     Vector squares = descent.squares[i];
+    Vector home = vector_of(geometry, descent.table.roots[i]);
     bool in_range = true;
     UNROLL
     for (int axis = 0; axis < AXES; ++axis) {
       float slope = slopes.at[axis];
       squares.at[axis] += slope * slope;
       weight.at[axis] -= rate * (slope / square_root(greatest(squares.at[axis], 1.f)));
+      weight.at[axis] += pull * (home.at[axis] - weight.at[axis]);
       in_range &= absolute(weight.at[axis]) < LARGEST;
     }
     if (!in_range) atomic_or(shared.not_finite, 1u);
-    int root = nearest_root(shared.fixed.geometry, weight);
+    int root = nearest_root(geometry, weight);
     gradient[i] = Slopes{};
     descent.weights[i] = weight;
     descent.squares[i] = squares;
     descent.table.roots[i] = root;
-    if (descent.table.seen != descent.weights) descent.table.seen[i] = vector_of(shared.fixed.geometry, root);
+    if (descent.table.seen != descent.weights) descent.table.seen[i] = vector_of(geometry, root);
   }
 }
 
@@ -173,7 +180,7 @@ INLINE void descend_block(const DescendArguments& arguments, DescendShared& shar
       add_tile(shared, tile, step, first);
     }
     if (!meet(barrier, shared) || descent.learning_rate == 0) break;
-    update(shared, tile, seat.rank, descent.learning_rate * (float(descent.batches - step) / float(descent.batches)));
+    update(shared, tile, seat.rank, step);
     if (!meet(barrier, shared)) break;
     first_row = wrap(first_row + descent.batch_rows, rows.count, descent.reciprocal);
   }

@@ -113,5 +113,6 @@ def _descent(state: State, rows: int, blocks: int, losses: Buffer, gradient: Buf
         spacing=(table.vocabulary - 1) // state.rivals,
         loss_scale=state.loss_scale,
         learning_rate=float(config.learning_rate),
+        pull=float(config.pull),
         **formation(state, blocks),
     )

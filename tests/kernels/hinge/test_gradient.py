@@ -116,11 +116,11 @@ def test_random_rivals_differ_and_are_even():
 
 @pytest.mark.parametrize("straight_through", [False, True])
 @pytest.mark.parametrize("rival_set", RIVAL_SETS)
-def test_each_step_is_adagrad_and_a_snap(any_team_device, rival_set, straight_through):
+def test_each_step_is_adagrad_a_pull_and_a_snap(any_team_device, rival_set, straight_through):
     rng = np.random.default_rng(8)
     model, rows = random_model(rng, 30, blocks=3), random_rows(rng, 30, 20, 23)
     config = HingeConfig(
-        blocks=3, batch_rows=10, batches=5, rival_set=rival_set, straight_through=straight_through
+        blocks=3, batch_rows=10, batches=5, pull="0.1", rival_set=rival_set, straight_through=straight_through
     )
     weights = rng.normal(size=(30, 3, 8)).astype(np.float32)
     state, squares = state_of(any_team_device, config, model, weights), np.zeros(weights.shape)
@@ -130,6 +130,8 @@ def test_each_step_is_adagrad_and_a_snap(any_team_device, rival_set, straight_th
         squares += gradient**2
         move = float(config.learning_rate) * (1 - step / 5) * gradient / np.sqrt(np.maximum(squares, 1e-30))
         expected = weights - move
+        reached = gradient.any(-1, keepdims=True)
+        expected += reached * 0.1 * step / 5 * (reference.ROOTS[reference.snap(weights)] - expected)
         train(any_team_device, corpus_of(rows, 30), [state], [step + 1], lambda: False)
         weights = state.table.download(state.table.weights)
         np.testing.assert_allclose(weights, expected, atol=1e-6)
