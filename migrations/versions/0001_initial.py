@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 from alembic import op
-from keepgate_migrations.triggers import append_only, forbid, keep_rows
+from keepgate_migrations.triggers import append_only, forbid, keep_rows  # type: ignore[import-not-found]
 
 revision = "0001"
 down_revision = None

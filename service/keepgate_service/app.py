@@ -34,7 +34,7 @@ def create_app(service: Service) -> FastAPI:
         title="Keepgate", version=version("keepgate"), lifespan=lifespan, docs_url=None, redoc_url=None
     )
     app.state.service = service
-    app.add_middleware(BodyLimit, service=service)
+    app.add_middleware(BodyLimit)
     problems.install(app)
     # Routes are tried in order, so the busiest come first.
     for noun in (claims, runs, pods, sheets, releases, members, datasets, ledger):

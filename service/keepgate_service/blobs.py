@@ -2,12 +2,16 @@
 
 import hashlib
 import os
+import shutil
 import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from keepgate.canonical import sha256_hex
+
+ABANDONED_SECONDS = 24 * 3600
 
 
 def _sync(path: Path) -> None:
@@ -42,6 +46,13 @@ class BlobStore:
             yield Path(name)
         finally:
             Path(name).unlink(missing_ok=True)
+
+    def clear_scratch(self) -> None:
+        """Remove what a killed process left. Other processes may be at work here, hence the wait."""
+        for path in self.scratch.iterdir():
+            with suppress(FileNotFoundError):
+                if time.time() - path.stat().st_mtime > ABANDONED_SECONDS:
+                    (shutil.rmtree if path.is_dir() else os.unlink)(path)
 
     def put(self, content: bytes) -> str:
         return self.put_all([content])[0]

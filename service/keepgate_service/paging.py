@@ -45,7 +45,7 @@ def page(
         query = query.where(here < last if descending else here > last)
     order = [each.desc() if descending else each for each in (column, key) if each is not None]
     result = db.execute(query.order_by(*order).limit(paging.limit + 1))
-    rows = result.scalars().all() if len(result.keys()) == 1 else result.all()  # type: ignore[arg-type]
+    rows = result.scalars().all() if len(result.keys()) == 1 else result.all()
     if len(rows) <= paging.limit:
         return rows, None
     final = rows[paging.limit - 1]

@@ -1,5 +1,6 @@
 """One API process, on uvicorn."""
 
+import asyncio
 import gc
 import socket
 from collections.abc import Callable
@@ -17,13 +18,24 @@ SHUTDOWN_SECONDS = 10
 KEEP_ALIVE_SECONDS = 75
 
 
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, on_stop: Callable[[], None]) -> None:
+        super().__init__(config)
+        self._on_stop = on_stop
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        await asyncio.to_thread(self._on_stop)
+        await super().shutdown(sockets)
+
+
 def serve(
     settings: Settings,
     host: str = "127.0.0.1",
     port: int = DEFAULT_PORT,
     on_ready: Callable[[str], None] = lambda url: None,
+    on_stop: Callable[[], None] = lambda: None,
 ) -> None:
-    """Blocks until SIGINT or SIGTERM. Connections made after `on_ready(url)` is called will be answered."""
+    """Blocks until SIGINT or SIGTERM. Requests are answered from `on_ready(url)` until `on_stop` returns."""
     app = create_app(open_service(settings))
     family, address = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
     try:
@@ -44,4 +56,4 @@ def serve(
     gc.freeze()
     with listener:
         on_ready(f"http://{address}:{listener.getsockname()[1]}")
-        uvicorn.Server(config).run([listener])
+        _Server(config, on_stop).run([listener])

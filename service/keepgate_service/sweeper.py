@@ -36,6 +36,7 @@ def _newly_idle(db: Db) -> Sequence[Pod]:
 
 
 def sweep(service: Service) -> None:
+    service.blobs.clear_scratch()
     with service.read() as db:
         due = any(_silent(db)) or overdue(db) or _newly_idle(db)
         # The broker may have lost a wake-up.

@@ -29,13 +29,13 @@ async def _paging(
     return Paging(limit=limit, cursor=cursor, order=order)
 
 
-def _caller(
+def calling(
     request: Request, token: Annotated[HTTPAuthorizationCredentials | None, Depends(bearer)]
 ) -> Caller:
-    return authenticate(request.app.state.service, token and token.credentials)
+    return authenticate(request.app.state.service, token.credentials if token else None)
 
 
-Anyone = Annotated[Caller, Depends(_caller)]
+Anyone = Annotated[Caller, Depends(calling)]
 
 
 def _with_role(*roles: Role) -> Callable[[Caller], Awaitable[Caller]]:

@@ -45,7 +45,7 @@ def authenticate(service: Service, token: str | None) -> Caller:
         row = connection.execute(_BY_TOKEN, {"hash": sha256_hex(token.encode())}).first()
     if row is None:
         raise Unauthorized("this token is unknown or was revoked; ask the owner for a new one")
-    return Caller(*row)
+    return Caller(row.name, row.role, row.added_by, row.sheet)
 
 
 def issue_token(member: Member) -> str:

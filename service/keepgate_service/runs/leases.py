@@ -71,8 +71,9 @@ def renew_confirmation(db: Db, claim: Claim, sheet: Sheet) -> bool:
 
 def _charge(sheet: Sheet, run: Run | None, claim: Claim, seconds: float) -> None:
     usd = round(claim.usd_per_hour * Decimal(seconds) / 3600, 9)
-    for payer in filter(None, (sheet, run)):
-        payer.seconds, payer.usd = round(payer.seconds + seconds, 6), payer.usd + usd
+    sheet.seconds, sheet.usd = round(sheet.seconds + seconds, 6), sheet.usd + usd
+    if run:
+        run.seconds, run.usd = round(run.seconds + seconds, 6), run.usd + usd
 
 
 def _status_after(run: Run, outcome: str) -> Status:
