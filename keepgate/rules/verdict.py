@@ -137,6 +137,8 @@ def _on_slice(trial: Trial, arm: str, basis: Basis) -> _Step:
         return "negative", missed
     if unknowns := _unknowns(trial, arm, "fresh"):
         return "blocked", unknowns[0].why
+    if trial.sheet.fresh and any(trial.endings[arm, seed].run.fresh is None for seed in trial.seeds):
+        return "blocked", "its models were not scored on the slice"
     rules = "bar and fresh rule" if trial.sheet.fresh else "bar"
     return "KEEP", f"every {rules} holds on {len(trial.seeds)} seeds, resting on {BASIS_WORDS[basis]}"
 

@@ -39,10 +39,7 @@ def _enrol(state: State, entry: Entry, member: Member) -> None:
 
 def member_changed(state: State, entry: Entry) -> None:
     by_owner(state, entry)
-    member = state.members.get(entry.data["name"])
-    if member is None:
-        raise Unsound("there is no member of that name")
-    member.revoked = entry.kind == "member_revoked"
+    require(state.members.get(entry.data["name"]), "there is no member of that name")
 
 
 def dataset_added(state: State, entry: Entry) -> None:
@@ -54,11 +51,16 @@ def dataset_added(state: State, entry: Entry) -> None:
     state.datasets.put(entry.data["digest"], Dataset(manifest, baselines))
 
 
+def _require_open(history: History) -> None:
+    require(not history.withdrawn, "the sheet had been withdrawn")
+    require(not history.started, "the sheet's runs had already begun")
+
+
 def staged(state: State, entry: Entry) -> None:
     state.actor(entry, "lab")
     data, name = entry.data, entry.sheet or ""
     history = state.histories.get(name) or History()
-    require(not history.started, "the sheet is amended after a run began")
+    _require_open(history)
     require(data["revision"] == history.revision + 1, f"revision {history.revision + 1} should come next")
     history.canonical, history.digest, history.revision = data["sheet"], data["digest"], data["revision"]
     sheet = history.sheet
@@ -67,7 +69,7 @@ def staged(state: State, entry: Entry) -> None:
     history.authors.add(entry.actor)
     history.tags |= {*data["tags"], *sheet.tags}
     history.rehearsal = sheet.rehearsal
-    history.fit_reviews, history.not_fit, history.withdrawn, history.release = {}, False, False, None
+    history.fit_reviews, history.release = {}, None
     state.histories.put(name, history)
     state.sheets += history.revision == 1
 
@@ -75,12 +77,12 @@ def staged(state: State, entry: Entry) -> None:
 def withdrawn(state: State, entry: Entry) -> None:
     state.actor(entry, "lab", "owner")
     history = state.history(entry)
-    require(not history.started, "the sheet is withdrawn after a run began")
+    _require_open(history)
     history.withdrawn, history.release = True, None
 
 
 def tagged(state: State, entry: Entry) -> None:
-    by_owner(state, entry)
+    state.actor(entry, "owner", "lab")
     state.history(entry).tags.update(entry.data["tags"])
 
 
@@ -92,18 +94,18 @@ def reviewed(state: State, entry: Entry) -> None:
     require(entry.actor not in history.authors, f"{entry.actor} reviews a sheet of which it is an author")
     is_current = (data["revision"], data["digest"]) == (history.revision, history.digest)
     require(is_current, "the review is not of the sheet's latest revision")
-    require(not history.started, "the sheet is reviewed after a run began")
-    require(not history.not_fit, "NOT_FIT had already ended this revision")
+    _require_open(history)
+    require(history.digest not in history.not_fit, "NOT_FIT had already ended this revision")
     if data["verdict"] == "FIT":
         history.fit_reviews[entry.hash] = entry.seq
     else:
-        history.fit_reviews, history.not_fit, history.release = {}, True, None
+        history.not_fit.add(history.digest)
+        history.fit_reviews, history.release = {}, None
 
 
 def released(state: State, entry: Entry) -> None:
     history = state.history(entry)
-    require(not history.started, "the sheet is released again after a run began")
-    require(not history.withdrawn, "the sheet was withdrawn")
+    _require_open(history)
     require(not history.release or has_expired(history.release, entry), "the sheet already has a release")
     release = signed_release(state, entry, entry.data)
     require(release.nonce not in history.nonces, "this release was already given once")
@@ -118,7 +120,7 @@ def released(state: State, entry: Entry) -> None:
             on_record = {str(seed): models.get((arm.start[1], seed)) for seed in history.seeds}
             require(release.starts.get(arm.name) == on_record, f"arm {arm.name} starts from another model")
     history.nonces.add(release.nonce)
-    history.release = entry.data["release"]
+    history.release, history.released_in = entry.data["release"], entry.seq
 
 
 def signed_release(state: State, entry: Entry, data: dict[str, Any]) -> Release:
@@ -158,7 +160,7 @@ def release_voided(state: State, entry: Entry) -> None:
 
 def hold_placed(state: State, entry: Entry) -> None:
     by_owner(state, entry)
-    state.holds[entry.data["name"]] = entry.data["tag"]
+    state.holds[entry.data["name"]] = entry
 
 
 def hold_lifted(state: State, entry: Entry) -> None:

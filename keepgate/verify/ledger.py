@@ -66,7 +66,7 @@ _REPLAY: dict[Kind, Callable[[State, Entry], None]] = {
 
 
 def verify_ledger(lines: Iterable[bytes], owner_key: str | None = None, head: str | None = None) -> Verified:
-    """`owner_key` is any key that the owner has had, and `head` the hash of any entry, both known from elsewhere."""
+    """`owner_key` is any key that the owner has had, and `head` any entry's hash, as saved elsewhere."""
     wanted_key, wanted_head = (text if text is None else text.strip().lower() for text in (owner_key, head))
     if wanted_head is not None and len(wanted_head) < _SHORTEST_HEAD:
         raise KeepgateError(f"a saved head needs at least {_SHORTEST_HEAD} hex digits; give the whole hash")
@@ -88,8 +88,11 @@ def verify_ledger(lines: Iterable[bytes], owner_key: str | None = None, head: st
             f"`{brief(wanted_key)}` is not one of this ledger's owner keys: it is another's ledger"
         )
     if wanted_head is not None:
+        raise VerifyError(f"no entry is the saved head `{brief(wanted_head)}`: the tail was cut or rewritten")
+    # The service writes a verdict together with the last result that it needs.
+    for sheet, since in state.verdicts_due.items():
         raise VerifyError(
-            f"none of the {seq:,} entries is the saved head `{brief(wanted_head)}`: the tail was cut or rewritten"
+            f"the verdict of {brief(str(sheet))}, due after entry {since}, was dropped or cut off"
         )
     return Verified(
         entries=seq,

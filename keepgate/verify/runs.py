@@ -38,10 +38,18 @@ def claimed(state: State, entry: Entry) -> None:
     runs = [_run(history, run["id"], run) for run in entry.data["runs"]]
     if entry.data["kind"] == "train":
         require(not any(run in history.records for run in runs), "a run that had ended is run again")
-        for name, tag in state.holds.items() if not history.claimed.issuperset(runs) else ():
-            applies = tag == "all" or tag in history.tags
-            require(not applies or name in release["waived"], f"a run starts despite the hold {name}")
+        if not history.claimed.issuperset(runs):
+            _require_no_hold(state, history)
         history.claimed.update(runs)
+
+
+def _require_no_hold(state: State, history: History) -> None:
+    tags = {tag.casefold() for tag in ("all", *history.tags)}
+    for name, placed in state.holds.items():
+        is_waived = name in _release(history)["waived"] and placed.seq < history.released_in
+        require(
+            is_waived or placed.data["tag"].casefold() not in tags, f"a run starts despite the hold {name}"
+        )
 
 
 def attempt_ended(state: State, entry: Entry) -> None:
@@ -78,6 +86,9 @@ def run_ended(state: State, entry: Entry) -> None:
     require(
         steps == sorted(set(steps).intersection(arm.steps)), "it has steps that the sheet did not register"
     )
+    require(
+        not sheet.stops or steps == list(arm.steps[: len(steps)]), "it skips a checkpoint, and so a stop rule"
+    )
     require((data["status"] == "failed") == (entry.kind is Kind.RUN_FAILED), "its status belies its kind")
     finished = data["status"] == "finished"
     require(not finished or arm.last_step in steps, "it is called finished but lacks its last step")
@@ -92,6 +103,10 @@ def run_ended(state: State, entry: Entry) -> None:
     if entry.kind is Kind.RECORD:
         history.models[run] = data["model_digest"]
         state.runs += 1
+    if len(history.records) == sheet.run_count and not (
+        sheet.fresh and runs_to_confirm(sheet, _results(state, history))
+    ):
+        state.verdicts_due[entry.sheet] = entry.seq
 
 
 def _baselines(state: State, history: History, split: str) -> str:
@@ -114,7 +129,8 @@ def retried(state: State, entry: Entry) -> None:
     before, release = _release(history), signed_release(state, entry, entry.data["release"])
     same = (release.nonce, release.starts) == (before["nonce"], before["starts"])
     require(history.started and same, "the retry is not of the release that was used")
-    require(history.records, "the sheet has nothing to retry")
+    require(history.records and entry.sheet not in state.verdicts_due, "the sheet has nothing to retry")
+    require(not history.confirmed, "the fresh slice had already been scored")
     for run_id in entry.data["runs"]:
         failed = history.records.pop(history.runs[run_id], None)
         require(failed and failed["status"] == "failed", f"run {run_id} had not failed")
@@ -128,9 +144,9 @@ def _results(state: State, history: History) -> Results:
     sheet = history.sheet
     require(history.verdict is None, "the sheet was already decided")
     require(len(history.records) == sheet.run_count, "not every run of the sheet has ended")
-    fresh = (
-        _baselines(state, history, "practice") if sheet.rehearsal and sheet.fresh else history.slice_baselines
-    )
+    fresh = None
+    if history.confirmed:
+        fresh = _baselines(state, history, "practice") if sheet.rehearsal else history.slice_baselines
     panel = _baselines(state, history, "panel")
     return results_from(history.seeds, history.records.values(), panel, history.confirmed or (), fresh)
 
@@ -157,6 +173,7 @@ def confirmed(state: State, entry: Entry) -> None:
     scored = [_run(history, score["run"], score) for score in scores]
     require(due and sorted(scored) in ([], sorted(due)), "these are not the runs that the verdict needed")
     history.confirmed = scores
+    state.verdicts_due[entry.sheet] = entry.seq
 
 
 def verdict(state: State, entry: Entry) -> None:
@@ -181,5 +198,6 @@ def verdict(state: State, entry: Entry) -> None:
 
     history.verdict = decision.verdict
     state.verdicts += 1
+    state.verdicts_due.pop(entry.sheet, None)
     if len(history.models) == len(history.records) and history.confirmed != []:
         history.records, history.confirmed, history.slice_baselines = {}, None, None

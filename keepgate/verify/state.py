@@ -57,7 +57,6 @@ class Shelf(Generic[Value]):
 @dataclass(slots=True)
 class Member:
     role: str
-    revoked: bool = False
     invited_to: str | None = None
     """The one sheet that a reviewer may yet review."""
 
@@ -81,9 +80,11 @@ class History:
     withdrawn: bool = False
     fit_reviews: dict[str, int] = field(default_factory=dict)
     """The hash and place of each FIT on this revision."""
-    not_fit: bool = False
+    not_fit: set[str] = field(default_factory=set)
+    """The digests that a review has ended."""
     release: dict[str, Any] | None = None
     """The signed release in force, as its entry has it."""
+    released_in: int = 0
     nonces: set[str] = field(default_factory=set)
     seeds: tuple[int, ...] = ()
     started: bool = False
@@ -107,7 +108,8 @@ class History:
 class State:
     def __init__(self) -> None:
         self.keys: Keys | None = None
-        self.holds: dict[str, str] = {}
+        self.holds: dict[str, Entry] = {}
+        self.verdicts_due: dict[str | None, int] = {}
         self.members = Shelf[Member](4096)
         self.datasets = Shelf[Dataset](16)
         self.histories = Shelf[History](SHEETS_IN_MEMORY)
@@ -132,7 +134,8 @@ class State:
         return dataset
 
     def actor(self, entry: Entry, *roles: str) -> Member:
+        """Revocation is not held against an entry: its request may have been on its way by then."""
         member = self.members.get(entry.actor)
-        if member is None or member.revoked or member.role not in roles:
+        if member is None or member.role not in roles:
             raise Unsound(f"{entry.actor} is not a member with the role {' or '.join(roles)}")
         return member

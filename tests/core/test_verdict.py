@@ -144,6 +144,11 @@ def test_a_slice_is_opened_only_for_arms_that_would_keep_and_those_they_read():
     assert runs_to_confirm(staged(), results(run("A", 1, GOOD), run("A", 2, GOOD))) == []
 
 
+def test_no_keep_rests_on_a_slice_that_was_never_scored():
+    sheet = staged(fresh={"f": "top1 > 200 or 1 < 2"})
+    assert decide(sheet, results(run("A", 1, GOOD), run("A", 2, GOOD))).verdict == "blocked"
+
+
 def test_a_rehearsal_is_marked_and_rests_on_the_practice_slice():
     runs = [run("A", seed, GOOD, fresh=GOOD) for seed in (1, 2)]
     decision = decide(staged(**FRESH, device="host"), results(*runs, fresh_baselines=ON_SLICE))

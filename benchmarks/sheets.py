@@ -1,0 +1,76 @@
+"""CPU time to stage and judge large sheets and to verify a long ledger. Run: python -m benchmarks.sheets"""
+
+import multiprocessing
+import random
+import resource
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from keepgate.fitness.report import assess
+from keepgate.rules.explain import judge
+from keepgate.rules.results import Scores
+from keepgate.verify.ledger import verify_ledger
+from tests.support.ledgers import Ledger
+from tests.support.sheets import DATASET, results, run, sheet_text, staged
+
+ROWS = 14_287
+ENTRIES = 100_000
+
+
+def timed(label, work):
+    began = time.process_time()
+    answer = work()
+    print(f"{label:44} {time.process_time() - began:8.3f} s")
+    return answer
+
+
+def stage_and_judge(arms, seeds):
+    text = sheet_text(
+        arms={f"arm{n}": {"batch_rows": n + 1} for n in range(arms)},
+        seeds=list(range(seeds)),
+        noise="max(24, spread(top1), ceil_sqrt(4 * (wins(successor) + losses(successor))))",
+        bars={
+            "paired": "wins(successor) - losses(successor) >= noise",
+            "first": "top1 >= unigram.top1 + noise",
+        },
+    )
+    hits = (random.Random(n).randbytes(-(-ROWS // 8)) for n in range(arms * seeds + 1))
+    baselines = {**DATASET.baselines, "successor": Scores({"top1": 400}, next(hits))}
+    dataset = replace(DATASET, panel_rows=ROWS, baselines=baselines)
+    sheet = timed(f"parse and pin {arms} arms on {seeds} seeds", lambda: staged(text, dataset))
+    timed("  its fitness report", lambda: assess(sheet, dataset))
+    runs = [run(arm, seed, {"top1": 7000}, hits=next(hits)) for arm, seed in sheet.runs("")]
+    timed(
+        "  its verdict, with hits",
+        lambda: judge(sheet, results(*runs, seeds=range(seeds), baselines=baselines)),
+    )
+
+
+def write_ledger(path):
+    ledger = Ledger()
+    while len(ledger.lines) < ENTRIES:
+        ledger.decided(name=f"sheet-{len(ledger.lines)}", arms={"A": {}, "R": {"objective": "R"}})
+    path.write_bytes(b"".join(ledger.lines))
+
+
+def verify():
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "ledger.jsonl"
+        # In a process of its own, so that the peak below is the verifier's.
+        writer = multiprocessing.Process(target=write_ledger, args=(path,))
+        writer.start()
+        writer.join()
+        with path.open("rb") as lines:
+            found = timed(
+                f"verify {ENTRIES:,} entries ({path.stat().st_size >> 20} MB)", lambda: verify_ledger(lines)
+            )
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
+    print(f"  {found.verdicts:,} verdicts recomputed; peak memory {peak} MB")
+
+
+if __name__ == "__main__":
+    verify()
+    for shape in ((2, 2), (64, 2), (2, 64), (1024, 1), (1024, 4)):
+        stage_and_judge(*shape)
