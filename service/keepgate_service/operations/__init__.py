@@ -1,0 +1,1 @@
+"""Running a lab: logs, metrics, health, backup and restore."""

@@ -1,0 +1,100 @@
+"""A backup is a folder: the database as one SQLite file, whichever kind it came from, and the lab's files.
+
+It is taken while the service runs. The database is read in one snapshot, and the files after it: a file is
+stored before any row names it and never changes, so all that the snapshot names are there.
+"""
+
+import hashlib
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel
+from sqlalchemy import URL, text
+
+from keepgate.errors import KeepgateError
+from keepgate_service.blobs import BlobStore, sync
+from keepgate_service.bootstrap import explained, open_service, worker_file
+from keepgate_service.context import Service
+from keepgate_service.database import migrate
+from keepgate_service.ledger.store import Head, head
+from keepgate_service.operations.tables import Progress, copy_rows
+from keepgate_service.settings import Settings
+
+MANIFEST = "backup.json"
+# Not the name that `serve` looks for, so that nobody serves a backup without restoring it.
+DATABASE = "database.sqlite"
+
+
+class Manifest(BaseModel):
+    format: Literal[1] = 1
+    taken_at: datetime
+    head: Head
+    files: dict[Literal["blobs", "sealed"], list[str]]
+
+
+@contextmanager
+def lab_in(folder: Path) -> Iterator[Service]:
+    """The database in a folder that has a backup's layout, with its schema brought up to date."""
+    url = URL.create("sqlite", database=str(folder / DATABASE)).render_as_string()
+    with closing(
+        Service(Settings(home=folder, database_url=url, broker_url="memory://", notify=""))
+    ) as service:
+        migrate(service.engine)
+        yield service
+
+
+def copy_files(source: Path, digests: list[str], target: BlobStore, progress: Progress) -> None:
+    for done, digest in enumerate(digests, 1):
+        with target.incoming() as path:
+            shutil.copyfile(source / digest, path)
+            with path.open("rb") as file:
+                if hashlib.file_digest(file, "sha256").hexdigest() != digest:
+                    raise KeepgateError(f"{source / digest} is damaged: it no longer has that SHA-256")
+            target.adopt(path, digest)
+        progress(f"copying {source.name}", done, len(digests))
+
+
+def _snapshot(service: Service, folder: Path, progress: Progress) -> None:
+    if service.engine.dialect.name == "sqlite":
+        progress("copying the database", 0, 0)
+        with service.connect() as connection:
+            connection.execute(text("VACUUM INTO :file"), {"file": str(folder / DATABASE)})
+    else:
+        with lab_in(folder) as copy, copy.write() as target, service.read() as source:
+            copy_rows(source.connection(), target.connection(), progress)
+
+
+def back_up(
+    settings: Settings, folder: Path, progress: Progress = lambda stage, done, total: None
+) -> Manifest:
+    """The folder appears only when it is whole."""
+    if folder.exists():
+        raise KeepgateError(f"{folder} exists; name a new folder for the backup")
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with (
+        closing(open_service(settings)) as service,
+        tempfile.TemporaryDirectory(prefix=f".{folder.name}-", dir=folder.parent) as name,
+        explained(),
+    ):
+        partial, taken_at = Path(name), service.clock()
+        _snapshot(service, partial, progress)
+        with lab_in(partial) as copy, copy.read() as db:
+            manifest = Manifest(taken_at=taken_at, head=head(db), files={})
+        for key, source, target in (
+            ("blobs", service.blobs, copy.blobs),
+            ("sealed", service.sealed, copy.sealed),
+        ):
+            manifest.files[key] = sorted(path.name for path in source.folder.iterdir() if path.is_file())
+            copy_files(source.folder, manifest.files[key], target, progress)
+        shutil.copy(worker_file(settings), partial)
+        (partial / MANIFEST).write_text(manifest.model_dump_json())
+        for path in [*partial.iterdir(), partial]:
+            sync(path)
+        partial.rename(folder)
+        sync(folder.parent)
+    return manifest

@@ -1,0 +1,117 @@
+"""Restoring a backup into an empty home and database.
+
+What happened after the backup is unknown. An unused release may have been used or revoked, and a sealed slice
+may have been read, so the restored lab has neither.
+"""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing
+from datetime import datetime
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+from sqlalchemy import delete, select
+
+from keepgate.errors import KeepgateError
+from keepgate.ledger import Kind
+from keepgate.verify.ledger import verify_ledger
+from keepgate_service.bootstrap import explained, is_set_up, worker_file
+from keepgate_service.context import Db, Service
+from keepgate_service.database import migrate
+from keepgate_service.datasets.catalog import manifest_of
+from keepgate_service.ledger.store import SERVICE, Head, append, export
+from keepgate_service.models import Claim, Dataset, Pod, Sheet, SliceUse, State
+from keepgate_service.operations.backup import DATABASE, MANIFEST, Manifest, copy_files, lab_in
+from keepgate_service.operations.tables import Progress, copy_rows
+from keepgate_service.releases.releasing import void_release
+from keepgate_service.runs import leases, verdicts
+from keepgate_service.settings import Settings
+
+# In place of the sheet that opened a slice. No sheet can have this name.
+UNKNOWN_SHEET = "(restore)"
+REASON = "the lab was restored from a backup"
+
+
+class Restored(BaseModel):
+    taken_at: datetime
+    head: Head
+    """The backup's last entry."""
+    releases: list[str]
+    """The sheets whose unused release is void."""
+    slices: list[str]
+
+
+def _read_manifest(folder: Path) -> Manifest:
+    try:
+        return Manifest.model_validate_json((folder / MANIFEST).read_bytes())
+    except FileNotFoundError:
+        raise KeepgateError(f"{folder} has no {MANIFEST}; name a folder made by `keepgate backup`") from None
+    except ValidationError:
+        raise KeepgateError(f"{folder / MANIFEST} is damaged, or from a later Keepgate") from None
+
+
+def _refuse_a_lab(db: Db) -> None:
+    if is_set_up(db):
+        raise KeepgateError(
+            "a restore never replaces a lab; point KEEPGATE_HOME at a new folder, and "
+            "KEEPGATE_DATABASE_URL, if it is set, at an empty database"
+        )
+
+
+def _void(db: Db, manifest: Manifest) -> Restored:
+    released = db.scalars(select(Sheet).where(Sheet.state == State.RELEASED).order_by(Sheet.id)).all()
+    sealed = {split["file"] for row in db.scalars(select(Dataset)) for split in manifest_of(row)["sealed"]}
+    db.execute(delete(SliceUse).where(SliceUse.opened_at.is_(None)))
+    restored = Restored(
+        taken_at=manifest.taken_at,
+        head=manifest.head,
+        releases=[sheet.name for sheet in released],
+        slices=sorted(sealed.difference(db.scalars(select(SliceUse.slice)))),
+    )
+    append(db, Kind.RESTORED, SERVICE, None, restored.model_dump(mode="json"))
+    db.add_all(SliceUse(slice=digest, sheet=UNKNOWN_SHEET, opened_at=db.now) for digest in restored.slices)
+    for sheet in released:
+        void_release(db, SERVICE, sheet, "restored")
+    # Left to lapse, they would each cost their runs an attempt.
+    for claim in db.scalars(select(Claim).where(Claim.closed.is_(None))).all():
+        leases.end_claim(db, SERVICE, claim, leases.GAVE_BACK, REASON)
+    db.execute(delete(Pod))
+    for sheet in db.scalars(select(Sheet).where(Sheet.state == State.CONFIRMING)).all():
+        verdicts.advance(db, sheet)
+    return restored
+
+
+def _verify(copy: Service, head: Head, progress: Progress) -> None:
+    def lines() -> Iterator[bytes]:
+        done = 0
+        for batch in export(copy, head.seq):
+            done += batch.count("\n")
+            yield from batch.encode().splitlines(keepends=True)
+            progress("verifying the ledger", done, head.seq)
+
+    verify_ledger(lines(), head=head.hash)
+
+
+def restore(
+    settings: Settings, folder: Path, progress: Progress = lambda stage, done, total: None
+) -> Restored:
+    """All the rows arrive in one transaction, last, so a restore that is cut short can simply be repeated."""
+    manifest = _read_manifest(folder)
+    with explained(), closing(Service(settings)) as service:
+        migrate(service.engine)
+        with service.read() as db:
+            _refuse_a_lab(db)
+        copy_files(folder / "blobs", manifest.files["blobs"], service.blobs, progress)
+        copy_files(folder / "sealed", manifest.files["sealed"], service.sealed, progress)
+        shutil.copy(folder / worker_file(settings).name, worker_file(settings))
+        # The backup itself is never written to, though its schema may need an upgrade.
+        with tempfile.TemporaryDirectory(dir=service.blobs.scratch) as scratch:
+            shutil.copyfile(folder / DATABASE, Path(scratch, DATABASE))
+            with lab_in(Path(scratch)) as copy:
+                _verify(copy, manifest.head, progress)
+                with copy.read() as source, service.write() as db:
+                    _refuse_a_lab(db)
+                    copy_rows(source.connection(), db.connection(), progress)
+                    return _void(db, manifest)

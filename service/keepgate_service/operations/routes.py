@@ -1,0 +1,34 @@
+from fastapi import APIRouter, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+
+from keepgate_service.ledger.store import head
+from keepgate_service.operations.metrics import LabMetrics
+from keepgate_service.web import Reader, Running
+
+router = APIRouter(tags=["operations"])
+
+
+@router.get("/healthz")
+async def health() -> dict[str, str]:
+    """The process is alive."""
+    return {"status": "ok"}
+
+
+@router.get("/readyz")
+def readiness(service: Running) -> dict[str, str]:
+    """The database answers and the disk takes a file. The broker is not asked, since work goes on without it."""
+    with service.read() as db:
+        head(db)
+    with service.blobs.incoming() as path:
+        path.write_bytes(b"ready")
+    return {"status": "ready"}
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+def metrics(service: Running, _: Reader) -> Response:
+    """For Prometheus."""
+    with service.read() as db:
+        return Response(
+            generate_latest(LabMetrics(db)) + generate_latest(), media_type=CONTENT_TYPE_PLAIN_0_0_4
+        )

@@ -1,0 +1,54 @@
+"""Copying every row from one database to another, of the same kind or not."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from sqlalchemy import Connection, func, insert, select
+
+from keepgate_service.models import Base
+
+BATCH = 1000
+
+Progress = Callable[[str, int, int], None]
+"""Is told the stage, and how much of it is done out of how much (0 if unknown)."""
+
+
+@contextmanager
+def _without_triggers(connection: Connection) -> Iterator[None]:
+    """They refuse the checkpoints of a sealed run. A rollback brings them back too."""
+    if connection.dialect.name == "sqlite":
+        triggers = connection.exec_driver_sql(
+            "SELECT name, sql FROM sqlite_master WHERE type = 'trigger'"
+        ).all()
+        off, on = [f"DROP TRIGGER {name}" for name, _ in triggers], [sql for _, sql in triggers]
+    else:
+        off, on = (
+            [f"ALTER TABLE {table} {switch} TRIGGER USER" for table in Base.metadata.tables]
+            for switch in ("DISABLE", "ENABLE")
+        )
+    for statement in off:
+        connection.exec_driver_sql(statement)
+    yield
+    for statement in on:
+        connection.exec_driver_sql(statement)
+
+
+def copy_rows(source: Connection, target: Connection, progress: Progress) -> None:
+    """Both are in a transaction and have today's schema, and the target is empty."""
+    tables = Base.metadata.sorted_tables
+    done, total = (
+        0,
+        sum(source.execute(select(func.count()).select_from(table)).scalar_one() for table in tables),
+    )
+    with _without_triggers(target):
+        for table in tables:
+            for rows in (
+                source.execute(select(table).execution_options(yield_per=BATCH)).mappings().partitions()
+            ):
+                target.execute(insert(table), list(map(dict, rows)))
+                done += len(rows)
+                progress("copying the database", done, total)
+            if target.dialect.name == "postgresql" and (serial := table.autoincrement_column) is not None:
+                # A row that brings its own number does not advance the sequence.
+                sequence = func.pg_get_serial_sequence(table.name, serial.name)
+                target.execute(select(func.setval(sequence, func.max(serial))))
