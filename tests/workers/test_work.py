@@ -8,9 +8,10 @@ from pathlib import Path
 import pytest
 
 from keepgate.client import ServiceError, Unreachable
-from keepgate.protocol import MAX_REPORT_BYTES, Snapshot
+from keepgate.protocol import MAX_REPORT_BYTES, Checkpoint, Report, Snapshot
 from keepgate_workers import outbox as outbox_module
 from keepgate_workers import reports
+from keepgate_workers.adapters.builtin import FIRST_STRIDE
 from keepgate_workers.checking import snapshot_label
 from keepgate_workers.equipment import equip
 from keepgate_workers.inputs import Cache
@@ -75,10 +76,22 @@ def test_all_runs_share_each_report_and_splits_are_fetched_once(paper, bench):
     assert len(bench.client.fetched) == 2
 
 
+def test_a_snapshot_between_checkpoints_resumes_to_the_same_digest(paper, bench):
+    bench.snapshot_seconds = 0
+    claim = paper.claim(paper.sheet(seeds=[1], config={"batches": FIRST_STRIDE + 100, "batch_rows": 4}))
+    unbroken = do(bench, claim)[1]["model"]
+    first, between, _ = [Report.model_validate_json(json.dumps(post)) for post in bench.client.posts]
+    assert (between.runs[0].snapshot.step, between.runs[0].checkpoints) == (FIRST_STRIDE, [])
+    paper.add(*between.files)
+    claim.runs[0].checkpoints, claim.runs[0].snapshot = first.runs[0].checkpoints, between.runs[0].snapshot
+    bench.client.posts.clear()
+    assert do(bench, claim)[1]["model"] == unbroken
+    assert len(bench.client.posts) == 1
+
+
 def test_a_snapshot_of_another_seed_is_refused(paper, bench):
     claim = paper.claim(paper.sheet(seeds=[1]))
-    claim.runs[0].checkpoints = [{"step": 0, "metrics": {}}]
-    claim = type(claim).model_validate(claim.model_dump(warnings=False))
+    claim.runs[0].checkpoints = [Checkpoint(step=0, metrics={})]
     digest = paper.add(snapshot_label(claim.release.release, "a", 2, 100) + b"state")
     claim.runs[0].snapshot = Snapshot(step=100, digest=digest)
     assert "made by another run" in do(bench, claim)[1]["reason"]

@@ -13,14 +13,15 @@ from keepgate.sheet.model import Sheet
 from keepgate_kernels import generation
 from keepgate_kernels.device import Device, DeviceError, open_device
 from keepgate_kernels.model import load_model
+from keepgate_kernels.rows import START_MARKER
 from keepgate_kernels.trainers import TIMED_METRICS, TRAINERS
+from keepgate_workers import text
 from keepgate_workers.adapters import builtin
 from keepgate_workers.checking import read_pinned
 from keepgate_workers.inputs import Cache, Dataset
 from keepgate_workers.task import Task
 
 MAX_TOKENS = 65_536
-START_ID, END_ID = 0, 1
 
 
 @cache
@@ -55,46 +56,21 @@ def generate(client: Client, run: int, prompt: str, count: int = 64) -> dict[str
     if not (digest := record["model_digest"]):
         raise KeepgateError(f"run {run} ended as {record['status']} and exported no model")
     model = client.download(route("runs", run, "model"), sha256=digest)
-    tokenizer = dataset.manifest["tokenizer"] and dataset.fetch(dataset.manifest["tokenizer"])
-    return {"run": run, "model_digest": digest, "prompt": prompt} | continue_text(
-        model, tokenizer, prompt, count
-    )
+    continued = continue_text(model, dataset.tokenizer(), prompt, count)
+    return {"run": run, "model_digest": digest, "prompt": prompt, **continued}
 
 
 def continue_text(model: bytes, tokenizer: bytes | None, prompt: str, count: int) -> dict[str, Any]:
-    """A dataset of token files has no tokenizer: its prompt and text are ids, with spaces between."""
-    from tokenizers import Tokenizer
-
     if not 1 <= count <= MAX_TOKENS:
         raise KeepgateError(f"cannot generate {count} tokens; ask for 1 to {MAX_TOKENS}")
     loaded = load_model(model)
-    words = Tokenizer.from_buffer(tokenizer) if tokenizer else None
-    if words:
-        ids = words.encode(prompt.encode(errors="replace").decode()).ids
-    elif all(word.isdecimal() and len(word) < 6 and int(word) < loaded.vocabulary for word in prompt.split()):
-        ids = list(map(int, prompt.split()))
-    else:
-        raise KeepgateError(
-            f"this dataset has no tokenizer, so give the prompt as ids below {loaded.vocabulary}, like '5 17'"
-        )
+    ids = [START_MARKER, *text.encode(tokenizer, prompt, loaded.vocabulary)]
     # Building the kernel is no part of the model's speed.
     _host().parallel_blocks(generation.GENERATE)
     began = time.perf_counter()
-    made = generation.generate(_host(), loaded, [START_ID, *ids], count)
+    made = generation.generate(_host(), loaded, ids, count)
     speed = int(len(made) / (time.perf_counter() - began))
-    text = _decode(words, made) if words else " ".join(map(str, made))
-    return {"text": text, "token_ids": made, "tokens_per_second": speed}
-
-
-def _decode(tokenizer: Any, ids: list[int]) -> str:
-    """Each document that the model ends is a line."""
-    documents: list[list[int]] = [[]]
-    for token in ids:
-        if token == END_ID:
-            documents.append([])
-        elif token != START_ID:
-            documents[-1].append(token)
-    return "\n".join(map(tokenizer.decode, documents))
+    return {"text": text.decode(tokenizer, made), "token_ids": made, "tokens_per_second": speed}
 
 
 def replay(

@@ -40,6 +40,16 @@ class Equipment:
             offers.append(protocol.TrainerOffer(name=name, code_digest=command.digest(), most_runs=1))
         return offers
 
+    def check_devices(self) -> None:
+        """Some CUDA errors last as long as the process, and would fail every later claim."""
+        for kind, device in self.devices.items():
+            try:
+                device.download(device.zeros(1), "uint8")
+            except Exception as error:
+                raise KeepgateError(
+                    f"the {kind} device has failed ({error}); start the worker again"
+                ) from error
+
     def describe(self, kind: protocol.Device) -> dict[str, str]:
         return self.devices[kind].describe() if kind in self.devices else {"kind": kind, "name": self.card}
 

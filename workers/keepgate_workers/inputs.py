@@ -48,3 +48,6 @@ class Dataset:
 
     def split(self, name: str) -> DatasetFile:
         return self.file(self.manifest[name]["file"])
+
+    def tokenizer(self) -> bytes | None:
+        return self.file(digest).content if (digest := self.manifest["tokenizer"]) else None

@@ -24,6 +24,7 @@ from keepgate_workers.inputs import Cache, Dataset, DatasetFile
 from keepgate_workers.link import is_passing, pauses
 from keepgate_workers.outbox import Outbox, Parcel
 from keepgate_workers.task import Outcome, Task, Update
+from keepgate_workers.text import samples
 
 log = logging.getLogger(__name__)
 
@@ -98,6 +99,7 @@ class Work:
                 raise DiskFull(f"the disk is full; make room in {self._bench.scratch.parent}") from error
             log.exception("the claim failed")
             self._end_all("error", f"{type(error).__name__}: {error}", traceback.format_exc())
+            self._bench.equipment.check_devices()
 
     def _check(self) -> Signed:
         bench = self._bench
@@ -138,7 +140,13 @@ class Work:
                     yield from command.train(bench.equipment.commands[trainer], sheet, dataset, task, folder)
             else:
                 device = bench.equipment.devices[sheet.device]
-                yield from builtin.train(device, dataset, list(tasks), bench.snapshot_seconds)
+                # Everything is fetched before training, so that a result never waits on the service.
+                tokenizer, panel = dataset.tokenizer(), dataset.split("panel").corpus
+                for updates in builtin.train(device, dataset, list(tasks), bench.snapshot_seconds):
+                    for update in updates:
+                        if isinstance(update.model, bytes):
+                            update.outputs = {"samples.json": samples(device, update.model, panel, tokenizer)}
+                    yield updates
 
     def _prepare(self, signed: Signed, dataset: Dataset, run: ClaimedRun) -> None:
         task = self.tasks[run.id]

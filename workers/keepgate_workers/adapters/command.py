@@ -96,7 +96,7 @@ def _lay_out(folder: Path, sheet: Sheet, dataset: Dataset, task: Task) -> None:
         "config.json": json.dumps(task.arm.config).encode(),
         "training.safetensors": dataset.split("training").content,
         "panel.safetensors": dataset.split("panel").content,
-        "tokenizer.json": dataset.file(manifest["tokenizer"]).content if manifest["tokenizer"] else None,
+        "tokenizer.json": dataset.tokenizer(),
         "start": task.start,
         "snapshot": task.snapshot,
     }

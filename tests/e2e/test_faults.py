@@ -1,0 +1,215 @@
+"""Workers and services that die, stall, lie or lose messages."""
+
+import itertools
+import json
+import signal
+from collections import Counter, defaultdict
+
+import psutil
+import pytest
+
+from keepgate.local import free_port
+from keepgate_workers import checks
+from keepgate_workers.adapters.registry import parse_command
+from tests.support.proxy import Proxy
+from tests.support.small import sheet_text
+
+ENDLESS = {"config": {"batches": 2**31 - 1}, "seeds": [1]}
+# Reports step 0, waits for the test to let it go on, and finishes.
+PATIENT = """#!/bin/sh
+echo '{"step": 0, "metrics": {"top1": 0}}'
+echo $$ > "$0.pid"
+until [ -e "$0.go" ]; do sleep 0.02; done
+echo $$ > outputs/model
+echo '{"step": 1, "metrics": {"top1": 400}}'
+"""
+
+
+class Patient:
+    def __init__(self, folder):
+        self.path = folder / "patient"
+        self.path.write_text(PATIENT)
+        self.path.chmod(0o755)
+        self.registration = f"patient={self.path}"
+
+    def sheet(self, name):
+        trainer = {
+            "command": "patient",
+            "digest": parse_command(self.registration).digest(),
+            "metrics": ["top1"],
+        }
+        return sheet_text(name, trainer=trainer, config={"batches": 1}, seeds=[1])
+
+    def pid(self):
+        file = self.path.with_suffix(".pid")
+        return int(file.read_text() or 0) if file.exists() else 0
+
+    def go(self):
+        self.path.with_suffix(".go").touch()
+
+
+@pytest.fixture
+def patient(tmp_path):
+    return Patient(tmp_path)
+
+
+def only_run(lab, name):
+    (run,) = lab.eventually(lambda: lab.runs(name)).values()
+    return run
+
+
+def outcomes(run):
+    return [attempt["outcome"] for attempt in run["attempts"]]
+
+
+@pytest.fixture
+def proxy(lab):
+    """It notes the snapshot that each claim starts from."""
+
+    def note(path, body):
+        if path == "/v1/claims":
+            proxy.snapshots.append(json.loads(body)["runs"][0]["snapshot"])
+        return body
+
+    with Proxy(lab.port, rewrite=note) as proxy:
+        proxy.snapshots = []
+        yield proxy
+
+
+def test_a_killed_run_resumes_from_its_checkpoint_to_the_same_digest(lab, proxy):
+    reports = itertools.count()
+    proxy.fate = lambda _, path: "drop_request" if path.endswith("/report") and next(reports) >= 2 else "pass"
+    first = lab.start_worker(url=proxy.url, home=lab.folder / "lost-with-the-pod")
+    config = {"batches": 1000, "guard": {"rows": 100}}
+    name = lab.launch(sheet_text("resumed", config=config, checkpoints=[200, 212], seeds=[1]))
+    lab.eventually(lambda: len(only_run(lab, name)["checkpoints"]) == 2)
+    first.kill()
+    proxy.fate = lambda *_: "pass"
+    lab.start_worker(url=proxy.url)
+    lab.decided(name)
+    run = only_run(lab, name)
+    assert (proxy.snapshots[1]["step"], outcomes(run)) == (200, ["lapsed", "finished"])
+    assert [point["step"] for point in run["checkpoints"]] == [0, 200, 212, 1000]
+    assert checks.replay(lab.author, run["id"])["matches"]
+
+
+def test_a_clean_shutdown_loses_no_step_and_costs_no_attempt(lab, proxy):
+    first = lab.start_worker()
+    name = lab.launch(sheet_text("handed-over", **ENDLESS))
+    step = lab.eventually(lambda: only_run(lab, name)["step"])
+    assert first.stop() == 0
+    assert outcomes(only_run(lab, name)) == ["gave_back"]
+    lab.start_worker(url=proxy.url)
+    assert lab.eventually(lambda: proxy.snapshots)[0]["step"] >= step
+
+
+def test_the_owner_stops_one_run_and_then_the_rest_and_the_worker_goes_on(lab):
+    lab.start_worker()
+    name = lab.launch(sheet_text("stopped", **ENDLESS | {"seeds": [1, 2]}))
+    lab.eventually(lambda: any(run["step"] for run in lab.owner.runs(name)))
+    lab.owner.stop_run(lab.runs(name)["a", 1]["id"])
+    lab.eventually(lambda: lab.runs(name)["a", 1]["status"] == "stopped")
+    step = lab.runs(name)["a", 2]["step"]
+    lab.eventually(lambda: lab.runs(name)["a", 2]["step"] > step)
+    lab.owner.stop(name)
+    assert lab.decided(name)["verdict"] == "diagnostic_stop"
+    assert all(run["record"]["stopped_by_owner"] for run in lab.runs(name).values())
+    assert lab.decide(sheet_text("after-a-stop"))["runs"] == {"finished": 2}
+
+
+def test_every_request_is_dropped_unanswered_and_repeated(lab):
+    fates = defaultdict(lambda: itertools.cycle(["drop_request", "drop_reply", "repeat"]))
+    with Proxy(lab.port, lambda *request: next(fates[request])) as proxy:
+        lab.start_worker(url=proxy.url, ask_seconds=0.05)
+        rules = {"bars": {"learns": "accepted > 0 and top8 > 0"}, "fresh": {"again": "top8 > 0"}}
+        assert lab.decide(sheet_text("noisy", **rules))["verdict"] == "KEEP"
+    kinds = Counter(entry["kind"] for entry in lab.owner.ledger(sheet="noisy"))
+    assert (kinds["claimed"], kinds["record"], kinds["confirmed"], kinds["verdict"]) == (2, 2, 1, 1)
+
+
+def test_a_file_that_is_not_the_pinned_one_is_never_trained_on(lab):
+    def flip(path, body):
+        return body[:-1] + bytes([body[-1] ^ 1]) if "/files/" in path else body
+
+    with Proxy(lab.port, rewrite=flip) as proxy:
+        lab.start_worker(url=proxy.url)
+        assert lab.decide(sheet_text("swapped", seeds=[1]))["verdict"] == "blocked"
+    run = only_run(lab, "swapped")
+    assert (run["status"], run["checkpoints"], outcomes(run)) == ("failed", [], ["error"] * 3)
+    assert "damaged or replaced" in run["reason"]
+
+
+def test_a_stalled_worker_is_superseded_and_lets_go(lab, patient):
+    stalled = lab.start_worker(commands=patient.registration)
+    name = lab.launch(patient.sheet("superseded"))
+    first = lab.eventually(patient.pid)
+    stalled.process.send_signal(signal.SIGSTOP)
+    lab.start_worker(commands=patient.registration)
+    lab.eventually(lambda: patient.pid() not in (0, first))
+    stalled.process.send_signal(signal.SIGCONT)
+    lab.eventually(lambda: not psutil.pid_exists(first))
+    patient.go()
+    lab.decided(name)
+    run = only_run(lab, name)
+    assert outcomes(run) == ["lapsed", "finished"]
+    assert int(lab.author.download(f"/v1/runs/{run['id']}/model")) == patient.pid()
+    stalled.check_alive()
+
+
+def test_a_result_outlives_both_the_service_and_the_worker(lab, patient):
+    worker = lab.start_worker(commands=patient.registration)
+    name = lab.launch(patient.sheet("kept"))
+    pid = lab.eventually(patient.pid)
+    lab.eventually(lambda: only_run(lab, name)["checkpoints"])
+    lab.service.kill()
+    patient.go()
+    lab.eventually(
+        lambda: any(
+            b"finished" in (kept.parent / "body.json").read_bytes()
+            for kept in lab.home.glob("worker/*/outbox/*/address.json")
+        )
+    )
+    worker.kill()
+    lab.start_worker(commands=patient.registration, wait=False)
+    lab.start_service()
+    lab.decided(name)
+    run = only_run(lab, name)
+    assert outcomes(run) == ["finished"]
+    assert int(lab.author.download(f"/v1/runs/{run['id']}/model")) == pid == patient.pid()
+
+
+def test_a_killed_worker_takes_its_command_along(lab, patient):
+    worker = lab.start_worker(commands=patient.registration)
+    lab.launch(patient.sheet("orphan"))
+    pid = lab.eventually(patient.pid)
+    worker.kill()
+    lab.eventually(lambda: not psutil.pid_exists(pid), 10)
+
+
+def test_a_pod_with_a_dead_broker_does_the_work_and_exits_when_idle(lab):
+    name = lab.launch(sheet_text("no-broker"))
+    worker = lab.start_worker(
+        broker_url=f"redis://127.0.0.1:{free_port()}/0", exit_when_idle=0.2, pod_name="rented", wait=False
+    )
+    assert worker.process.wait(60) == 0
+    assert lab.owner.sheet(name)["state"] == "decided"
+    assert "rented" not in [pod["name"] for pod in lab.owner.pods()["items"]]
+
+
+def test_a_worker_that_may_not_join_says_why(lab):
+    wrong_key = lab.start_worker(owner_key="0" * 64, wait=False)
+    too_dear = lab.start_worker(usd_per_hour=9, wait=False)
+    assert (wrong_key.process.wait(60), too_dear.process.wait(60)) == (1, 1)
+    assert "not in this lab's chain of keys" in wrong_key.output()
+    assert "an hour" in too_dear.output() and "Traceback" not in too_dear.output()
+
+
+def test_changing_and_recovering_the_passphrase_strands_no_pod(lab):
+    before = lab.launch(sheet_text("old-key"))
+    lab.owner.change_passphrase(lab.passphrase, "the second passphrase")
+    lab.passphrase = "the second passphrase"
+    lab.start_worker()
+    assert lab.decided(before)["runs"] == {"finished": 2}
+    recovered = lab.owner.recover_passphrase(lab.recovery_code, "the third passphrase")
+    lab.passphrase, lab.recovery_code = "the third passphrase", recovered["recovery_code"]
+    assert lab.decide(sheet_text("new-key"))["runs"] == {"finished": 2}

@@ -1,0 +1,143 @@
+"""What a sheet can ask for, through a real service and worker."""
+
+import importlib.resources
+import json
+from pathlib import Path
+
+import pytest
+import yaml
+
+from keepgate.errors import KeepgateError
+from keepgate_workers import checks
+from tests.support.small import sample_text, sheet_text
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+SHIPPED = sorted(
+    (path for path in importlib.resources.files("keepgate_sheets").iterdir() if path.name.endswith(".yaml")),
+    key=str,
+)
+LEARNS = {"learns": "accepted > 0 and top8 > 0"}
+
+
+@pytest.fixture(scope="module")
+def lab(shared_lab):
+    with shared_lab.start_worker(commands=f"counts={EXAMPLES / 'count_trainer.py'}"):
+        yield shared_lab
+
+
+@pytest.fixture(scope="module")
+def trained(lab):
+    lab.decide(sheet_text("trained", checkpoints=[50]))
+    return lab.runs("trained")
+
+
+def test_a_sheet_starts_from_an_earlier_record_or_only_evaluates_it(lab, trained):
+    config = {"start": {"sheet": "trained", "arm": "a"}}
+    lab.decide(sheet_text("onward", config=config, arms={"look": {"batches": 0}, "more": {"batches": 300}}))
+    runs = lab.runs("onward")
+    for seed in (1, 2):
+        earlier, look, more = trained["a", seed], runs["look", seed], runs["more", seed]
+        assert [point["step"] for point in look["checkpoints"]] == [0]
+        assert look["model_digest"] == more["record"]["start_digest"] == earlier["model_digest"]
+        assert (
+            look["metrics"]["loss"] == more["checkpoints"][0]["metrics"]["loss"] == earlier["metrics"]["loss"]
+        )
+        assert more["model_digest"] != earlier["model_digest"]
+    assert all(checks.replay(lab.author, runs[arm, 1]["id"])["matches"] for arm in ("look", "more"))
+
+
+def test_a_stop_rule_reads_the_guard_and_ends_one_arm(lab):
+    arms = {"guarded": {"guard": {"rows": 200, "every": 10}}, "plain": {}}
+    stops = {"audited": "audits >= 5 and wins(unigram) >= 0"}
+    sheet = lab.decide(sheet_text("guarded", arms=arms, checkpoints=[20, 60, 100], stops=stops, seeds=[1]))
+    guarded, plain = (lab.runs("guarded")[arm, 1] for arm in arms)
+    assert sheet["arms"]["guarded"]["verdict"] == "diagnostic_stop"
+    assert (guarded["record"]["stop_rule"], guarded["step"]) == ("audited", 60)
+    assert (plain["status"], plain["step"]) == ("finished", 200)
+    replayed = checks.replay(lab.author, guarded["id"])
+    assert replayed["matches"] and replayed["replayed_digest"] == guarded["model_digest"]
+
+
+@pytest.mark.parametrize(("rule", "verdict"), [("top8 > 0", "KEEP"), ("wins(trigram) > 400", "negative")])
+def test_a_would_be_keep_is_confirmed_on_another_slice(lab, rule, verdict):
+    name = f"fresh-{verdict.lower()}"
+    sheet = lab.decide(sheet_text(name, bars=LEARNS, fresh={"again": rule}, seeds={"draw": 2}))
+    assert (sheet["verdict"], sheet["judgement"]["basis"]) == (verdict, "practice")
+    (entry,) = lab.owner.ledger(sheet=name, kind="confirmed")
+    runs = lab.runs(name)
+    assert sorted(seed for _, seed in runs) == sorted(sheet["release"]["seeds"])
+    for score in entry["data"]["scores"]:
+        assert score["metrics"]["loss"] != runs[score["arm"], score["seed"]]["metrics"]["loss"]
+
+
+def test_more_runs_than_one_claim_holds(lab):
+    lab.decide(sheet_text("wide", config={"batches": 2}, seeds=list(range(130))))
+    runs = list(lab.owner.runs("wide"))
+    assert len({run["model_digest"] for run in runs}) == 130
+    claims = lab.owner.ledger(sheet="wide", kind="claimed")
+    assert sorted(len(entry["data"]["runs"]) for entry in claims) == [2, 128]
+
+
+def test_a_cuda_sheet_waits_for_a_gpu(lab):
+    waiting = lab.launch(sheet_text("needs-gpu", device="cuda"))
+    lab.decide(sheet_text("overtakes"))
+    sheet = lab.owner.sheet(waiting)
+    assert (sheet["state"], lab.runs(waiting)) == ("released", {})
+    assert "GPU" in sheet["waiting"]
+    lab.owner.revoke(waiting)
+
+
+def test_the_example_command_earns_its_keep(lab):
+    text = (EXAMPLES / "count_trainer.yaml").read_text().replace("batch_rows: 1000", "batch_rows: 100")
+    assert lab.decide(text)["verdict"] == "KEEP"
+    run = lab.runs("count-trainer")["two_tokens", 1]
+    assert b"contexts of up to 2 tokens" in lab.author.download(f"/v1/runs/{run['id']}/log")
+    model = lab.author.download(f"/v1/runs/{run['id']}/outputs/model.json", sha256=run["model_digest"])
+    assert len(json.loads(model)) == run["metrics"]["contexts"]
+    with pytest.raises(KeepgateError, match="trained by the command counts"):
+        checks.replay(lab.author, run["id"])
+
+
+def test_generate_continues_a_prompt_from_the_export(lab, trained):
+    run = trained["a", 1]
+    short, long = (checks.generate(lab.author, run["id"], "ba 日本\udc80", count) for count in (5, 40))
+    assert short["token_ids"] == long["token_ids"][:5] and len(long["token_ids"]) == 40
+    assert long["text"] and long["tokens_per_second"] > 0 and long["model_digest"] == run["model_digest"]
+    model = lab.author.download(f"/v1/runs/{run['id']}/model")
+    by_ids = checks.continue_text(model, None, "5 17", 3)
+    assert by_ids["text"].split() == list(map(str, by_ids["token_ids"]))
+    with pytest.raises(KeepgateError, match="as ids below"):
+        checks.continue_text(model, None, "words", 3)
+
+
+def test_a_record_comes_with_sample_text(lab, trained):
+    run = trained["a", 1]["id"]
+    samples = json.loads(lab.author.download(f"/v1/runs/{run}/outputs/samples.json"))["samples"]
+    assert len(samples) == 3 and all(sample["prompt"] in sample_text() for sample in samples)
+    assert checks.generate(lab.author, run, samples[0]["prompt"], 32)["text"].startswith(samples[0]["text"])
+
+
+def test_replay_finds_a_record_that_training_does_not_give(lab, trained, monkeypatch):
+    run = lab.author.run(trained["a", 1]["id"])
+    steps = []
+    honest = checks.replay(lab.author, run["id"], lambda step, last: steps.append((step, last)))
+    assert (honest["matches"], honest["checkpoints"], steps[-1]) == (True, 3, (200, 200))
+    monkeypatch.setattr(lab.author, "run", lambda _: run)
+    run["record"]["checkpoints"][1]["metrics"]["top1"] += 1
+    found = checks.replay(lab.author, run["id"])
+    assert not found["matches"] and [(d["step"], d["metric"]) for d in found["differences"]] == [(50, "top1")]
+    run["record"]["checkpoints"][1]["metrics"]["top1"] -= 1
+    run["record"]["model_digest"] = trained["a", 2]["model_digest"]
+    assert not checks.replay(lab.author, run["id"])["matches"]
+
+
+@pytest.mark.parametrize("path", SHIPPED, ids=lambda path: path.name)
+def test_every_shipped_sheet_runs_as_a_small_rehearsal(lab, path):
+    sheet = yaml.safe_load(path.read_text()) | {"device": "host"}
+    for config in (sheet.get("config", {}), *sheet["arms"].values()):
+        if config.get("batches", 0) > 128:
+            config["batches"] //= 32
+    sheet["checkpoints"] = [step // 32 for step in sheet.get("checkpoints", [])]
+    decided = lab.decide(json.dumps(sheet))
+    assert set(decided["runs"]) <= {"finished", "stopped"}
+    assert decided["verdict"] != "blocked", decided["judgement"]["reason"]
