@@ -30,13 +30,13 @@ SECONDS_EACH = 0.1
 WARM_STEPS = 20
 COMPARED: list[dict[str, Any]] = [
     *({"batch_rows": rows, "rivals": rivals} for rows in (64, 256, 1024, 4096) for rivals in (1, 8)),
-    {"batch_rows": 1024, "rivals": 64},
-    {"batch_rows": 1024, "rival_set": "all"},
+    {"rivals": 64},
+    {"rival_set": "all"},
 ]
 ALONE: list[dict[str, Any]] = [
-    {"batch_rows": 1024, "rival_set": "random"},
-    {"batch_rows": 1024, "straight_through": True},
-    {"batch_rows": 1024, "start": "sixteen"},
+    {"rival_set": "random"},
+    {"straight_through": True},
+    {"start": "sixteen"},
     {"batch_rows": 65536},
 ]
 

@@ -7,26 +7,24 @@ from pydantic import Field
 
 from keepgate_kernels.settings import TrainerConfig
 
+# The default dose is the lesser of these, which keeps a rehearsal short on a text of any size.
 PASSES = 2
+BATCHES = 8192
 
 
 class HingeConfig(TrainerConfig):
-    batch_rows: int = Field(1024, ge=1, le=65536, description="Training rows in a batch.")
+    batch_rows: int = Field(256, ge=1, le=65536, description="Training rows in a batch.")
     rivals: int = Field(8, ge=1, le=64, description="Rivals in a row's loss (highest, random).")
     rival_set: Literal["highest", "all", "random"] = Field("highest", description="How rivals are chosen.")
     margin: Decimal = Field(Decimal(1), ge=0, le=10**6, description="The lead at which a hinge is zero.")
-    # The bounds are about those of a 32-bit float.
     learning_rate: Decimal = Field(
-        Decimal(1),
-        ge=Decimal("1e-30"),
-        le=Decimal("1e38"),
-        description="AdaGrad's first step; it falls to 0.",
+        Decimal(1), ge=Decimal("1e-30"), le=10**30, description="AdaGrad's step; it falls evenly to 0."
     )
     pull: Decimal = Field(
-        Decimal("0.003"), ge=0, le=1, description="Toward the root; it grows from 0 to this."
+        Decimal("0.001"), ge=0, le=1, description="Toward the root; it grows from 0 to this."
     )
     straight_through: bool = Field(False, description="The forward pass sees the snapped table.")
 
     def resolve(self, vocabulary: int, training_rows: int) -> Self:
         super().resolve(vocabulary, training_rows)
-        return self.filled(batches=-(-PASSES * training_rows // self.batch_rows))
+        return self.filled(batches=min(BATCHES, -(-PASSES * training_rows // self.batch_rows)))

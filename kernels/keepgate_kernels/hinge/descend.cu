@@ -8,12 +8,14 @@ constexpr int RIVAL_SET_HIGHEST = 0;
 constexpr int RIVAL_SET_ALL = 1;
 constexpr int RIVAL_SET_RANDOM = 2;
 
-// Below this no distance can overflow.
-constexpr float LARGEST = 1e36f;
+// From here on a float cannot hold a step of 1, so margins and roots are lost in rounding. Stopping here
+// also means that no distance overflows when the last update is scored.
+constexpr int DIVERGED = 16777216;
 
 struct Outcome {
   i64 step;
-  i64 not_finite;  // not zero if a loss or the table is
+  i64 not_finite;  // blocks that met such a loss
+  i64 diverged;    // blocks that made such a weight
   i64 arrivals[2];
 };
 
@@ -66,6 +68,7 @@ struct DescendShared {
     Sweep sweep;
   };
   u32 not_finite;
+  u32 diverged;
   bool halting;
 };
 
@@ -132,9 +135,9 @@ INLINE void update(DescendShared& shared, const Tile& tile, int rank, i64 step) 
       squares.at[axis] += slope * slope;
       weight.at[axis] -= rate * (slope / square_root(greatest(squares.at[axis], 1.f)));
       weight.at[axis] += pull * (home.at[axis] - weight.at[axis]);
-      in_range &= absolute(weight.at[axis]) < LARGEST;
+      in_range &= absolute(weight.at[axis]) < DIVERGED;
     }
-    if (!in_range) atomic_or(shared.not_finite, 1u);
+    if (!in_range) atomic_or(shared.diverged, 1u);
     int root = nearest_root(geometry, weight);
     gradient[i] = Slopes{};
     descent.weights[i] = weight;
@@ -147,7 +150,7 @@ INLINE void update(DescendShared& shared, const Tile& tile, int rank, i64 step) 
 // Returns whether the team goes on.
 INLINE bool meet(Barrier& barrier, DescendShared& shared) {
   sync_block();
-  ONE_THREAD shared.halting |= shared.not_finite != 0;
+  ONE_THREAD shared.halting |= shared.not_finite || shared.diverged;
   barrier.meet(shared.halting);
   return !shared.halting;
 }
@@ -158,6 +161,7 @@ INLINE void descend_block(const DescendArguments& arguments, DescendShared& shar
   ONE_THREAD {
     shared.descent = arguments.descents[seat.run];
     shared.not_finite = 0;
+    shared.diverged = 0;
     shared.halting = false;
   }
   sync_block();
@@ -186,7 +190,8 @@ INLINE void descend_block(const DescendArguments& arguments, DescendShared& shar
   }
 
   ONE_THREAD {
-    if (shared.not_finite) global_add(descent.outcome->not_finite, i64(1));
+    global_add(descent.outcome->not_finite, shared.not_finite);
+    global_add(descent.outcome->diverged, shared.diverged);
     if (seat.rank == 0) descent.outcome->step = step;
   }
 }

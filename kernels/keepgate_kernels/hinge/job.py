@@ -41,11 +41,8 @@ class HingeJob:
         train(self._device, self._training, states, list(behind.values()), halt)
         for run, state in zip(behind, states, strict=True):
             self.steps[run] = state.step
-            if not state.finite:
-                self.faults[run] = (
-                    f"the loss is not finite: the float table overflowed in batch {state.step + 1}; "
-                    "lower learning_rate"
-                )
+            if state.fault:
+                self.faults[run] = state.fault
 
     def score(self, run: int, panel: Corpus) -> Score:
         score = evaluate(self._device, load_model(self.export(run)), panel)

@@ -17,6 +17,8 @@ OUTCOME = DESCEND.struct("Outcome")
 LANES, SHORTLIST, CUDA_THREADS = map(DESCEND.constant, ("LANES", "SHORTLIST", "CUDA_THREADS"))
 # The starts use the streams below this one.
 RIVAL_STREAM = 16
+# With more rows than this, a pass over the table for each would crowd the L2 cache, so tiles pair them.
+LONE_ROWS = 128
 
 
 @dataclass
@@ -27,7 +29,7 @@ class State:
     seed: int
     table: FloatTable
     step: int = 0
-    finite: bool = True
+    fault: str | None = None
 
     @property
     def rivals(self) -> int:
@@ -41,7 +43,7 @@ class State:
 
 
 def train(device: Device, corpus: Corpus, states: Sequence[State], stops: Sequence[int], halt: Halt) -> None:
-    """Takes each state to its stop, or part of the way if it is halted or ceases to be finite."""
+    """Takes each state to its stop, or part of the way if it is halted or meets a fault."""
     _launch(device, corpus, states, stops, halt, learning=True)
 
 
@@ -58,7 +60,7 @@ def formation(state: State, blocks: int) -> dict[str, int]:
     keys = state.rivals * -(-vocabulary // LANES) if config.rival_set == "highest" else 1
     most_rows = min(MAX_TILE_ROWS, SHORTLIST >> (keys - 1).bit_length())
     rounds = -(-config.batch_rows // (blocks * most_rows))
-    tile_rows = -(-config.batch_rows // (blocks * rounds))
+    tile_rows = max(-(-config.batch_rows // (blocks * rounds)), 1 + (config.batch_rows > LONE_ROWS))
     # Blocks with no rows still speed the update, until each thread has one vector.
     useful = max(-(-config.batch_rows // tile_rows), -(-config.blocks * vocabulary // CUDA_THREADS))
     return {"size": min(blocks, useful), "tile_rows": tile_rows, "row_bits": (tile_rows - 1).bit_length()}
@@ -89,7 +91,14 @@ def _launch(
         rows=corpus.on(device),
     )
     for state, outcome in zip(states, device.download(outcomes, OUTCOME), strict=True):
-        state.step, state.finite = int(outcome["step"]), not outcome["not_finite"]
+        state.step = int(outcome["step"])
+        if outcome["not_finite"]:
+            state.fault = f"the loss of batch {state.step + 1} is not finite"
+        elif outcome["diverged"]:
+            state.fault = (
+                f"batch {state.step + 1} drove the float table past 2^24, beyond which its loss is "
+                "meaningless or not finite; lower learning_rate"
+            )
     return scratch
 
 

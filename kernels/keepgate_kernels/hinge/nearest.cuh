@@ -1,7 +1,7 @@
 // The k nearest tokens of each row, with one pass over the table and no stored distances. Tokens are
 // dealt into lanes, and lanes into groups. The k nearest tokens lie in the k lanes with the nearest
-// tokens, and those in the k best groups; so the pass keeps only each lane's best, and just k lanes
-// are measured again.
+// tokens, and those in the k best groups; so the pass keeps only each lane's best, and a rough
+// distance to its runner-up, which tells the few lanes that must be measured again.
 #pragma once
 #include "queries.cuh"
 
@@ -13,9 +13,22 @@ constexpr int SHORTLIST = 4096;  // keys, shared among a tile's rows; a row need
 constexpr u64 NO_TOKEN = ~0ull;
 static_assert(SHORTLIST == MAX_TILE_ROWS * LANES && LANES == 1 << LANE_BITS);
 
-// Orders by distance, then token: floats that are not negative order as their bits do.
-INLINE u64 key_of(float distance, int token) { return u64(bits_of(distance)) << 32 | u32(token); }
-INLINE int token_in(u64 key) { return int(u32(key)); }
+// Orders by distance, then token: floats that are not negative order as their bits do. In a lane's key
+// the last 16 bits are the runner-up's rough distance.
+INLINE u64 key_of(float distance, int token) { return u64(bits_of(distance)) << 32 | u32(token) << 16; }
+INLINE int token_in(u64 key) { return u32(key) >> 16; }
+INLINE u32 rough_distance(u64 key) { return key >> 48; }
+INLINE u32 runner_up(u64 key) { return u16(key); }
+
+// A lane's key, once it has seen two later tokens, at distances given as bits: all ones leaves one out.
+INLINE u64 joined(u64 lane, int low, u32 to_low, int high, u32 to_high) {
+  u32 held = lane >> 32;
+  u32 nearer = least(to_low, to_high);
+  u32 newcomer = to_high < to_low ? high : low;
+  u32 token = nearer < held ? newcomer : token_in(lane);
+  u32 beaten = least(greatest(to_low, to_high), greatest(held, nearer));
+  return u64(least(held, nearer)) << 32 | token << 16 | least(runner_up(lane), beaten >> 16);
+}
 
 // Rows are the fast index wherever a phase is spread by for_rows, and lanes are padded, so that a warp
 // meets no bank conflicts.
@@ -37,10 +50,9 @@ WIDE void scan_lanes(Search& search, const Tile& tile, bool with_target) {
       for (int r = 0; r < tile.rows; ++r) {
         const Point& query = tile.queries.points[r];
         int skipped = with_target ? NONE : tile.queries.targets[r];
-        u64 low_key = key_of(distance(query, low_point), low);
-        u64 high_key = key_of(distance(query, high_point), high);
-        u64 key = least(low == skipped ? NO_TOKEN : low_key, high == skipped ? NO_TOKEN : high_key);
-        search.lanes[r][lane] = least(search.lanes[r][lane], key);
+        u32 to_low = bits_of(distance(query, low_point)) | -u32(low == skipped);
+        u32 to_high = bits_of(distance(query, high_point)) | -u32(high == skipped || high == low);
+        search.lanes[r][lane] = joined(search.lanes[r][lane], low, to_low, high, to_high);
       }
     }
   }
@@ -101,7 +113,8 @@ INLINE void find_nearest(Search& search, const Tile& tile, int k, bool with_targ
     u64 found = search.best[i >> depth_bits][r];
     int token = (i & ((1 << depth_bits) - 1)) * LANES + (token_in(found) & (LANES - 1));
     bool skipped = !with_target && token == tile.queries.targets[r];
-    if (found == NO_TOKEN || token >= tile.vocabulary || skipped) return NO_TOKEN;
+    if (found == NO_TOKEN || token == token_in(found)) return found;
+    if (runner_up(found) > rough_distance(search.best[k - 1][r]) || token >= tile.vocabulary || skipped) return NO_TOKEN;
     return key_of(distance(tile.queries.points[r], tile.point(token)), token);
   });
 }

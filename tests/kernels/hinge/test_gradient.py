@@ -162,5 +162,5 @@ def test_a_loss_that_is_not_finite_stops_the_run_before_any_update(any_team_devi
     )
     state = State(HingeConfig(batch_rows=9, batches=4, rival_set=rival_set), 1, table)
     train(any_team_device, corpus_of([([1], 2)] * 8 + [([1], 3)], 20), [state], [4], lambda: False)
-    assert (state.step, state.finite) == (0, False)
+    assert (state.step, state.fault) == (0, "the loss of batch 1 is not finite")
     assert not table.download(table.squares).any()

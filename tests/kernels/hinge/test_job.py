@@ -149,14 +149,21 @@ def test_it_learns_a_rule_that_the_read_can_hold(device):
 
 
 @pytest.mark.parametrize("straight_through", [False, True])
-def test_an_overflow_is_a_fault_of_that_run_alone(any_team_device, training, alone, straight_through):
-    wild = run_of(learning_rate="1e38", batches=1, straight_through=straight_through)
+def test_divergence_is_a_fault_of_that_run_alone(any_team_device, training, alone, straight_through):
+    wild = run_of(learning_rate="1e8", batches=1, straight_through=straight_through)
     job = trained(any_team_device, training, [wild, run_of(**MIXED[0])])
     assert list(job.faults) == [0]
-    assert "not finite" in job.faults[0]
+    assert "lower learning_rate" in job.faults[0]
     job.advance({0: 1})
     assert job.steps == [0, 30]
     assert hashlib.sha256(job.snapshot(1)).hexdigest() == alone[0]
+
+
+def test_a_loss_that_is_not_finite_is_a_fault(device, training):
+    tensors = safetensors.numpy.load(HingeJob(device, training, [run_of()]).snapshot(0))
+    poisoned = safetensors.numpy.save(tensors | {"weights": tensors["weights"] * np.nan})
+    job = trained(device, training, [run_of(snapshot=poisoned)])
+    assert (job.steps, job.faults) == ([0], {0: "the loss of batch 1 is not finite"})
 
 
 def test_bad_snapshots_and_steps_are_refused(training):
@@ -186,7 +193,7 @@ def test_bad_snapshots_and_steps_are_refused(training):
         {"margin": -1},
         {"margin": "NaN"},
         {"learning_rate": 0},
-        {"learning_rate": "1e39"},
+        {"learning_rate": "1e31"},
     ],
 )
 def test_settings_out_of_bounds_are_refused(settings):
