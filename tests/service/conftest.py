@@ -1,0 +1,58 @@
+import shutil
+from contextlib import closing
+
+import pytest
+from fastapi.testclient import TestClient
+
+from keepgate import signing
+from keepgate.verify.ledger import verify_ledger
+from keepgate_service import bootstrap
+from keepgate_service.app import create_app
+from keepgate_service.settings import Settings
+from tests.support.desk import PASSPHRASE, ROWS, Desk, ok
+from tests.support.small import sample_text
+
+CHEAP = {"memory_cost": 32, "iterations": 1, "lanes": 1}
+MEMBERS = {"lab-a": "lab", "lab-b": "lab", "viewer": "viewer", "pod-1": "worker", "pod-2": "worker"}
+
+
+@pytest.fixture(scope="session")
+def api(tmp_path_factory):
+    """One application, which each desk points at its own lab."""
+    service = bootstrap.Service(Settings(home=tmp_path_factory.mktemp("idle"), sweep_seconds=86400))
+    with TestClient(create_app(service)) as http:
+        yield http
+
+
+@pytest.fixture(scope="session", params=["sqlite", "postgresql"])
+def template_lab(request, api, tmp_path_factory):
+    """A lab with members and a dataset, for tests to copy."""
+    server = request.getfixturevalue("postgres") if request.param == "postgresql" else None
+    database = server and server.new_database()
+    settings = Settings(home=tmp_path_factory.mktemp("lab"), database_url=server and server.url(database))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(signing, "ARGON2_COST", CHEAP)
+        secrets = bootstrap.init(settings, PASSPHRASE)
+    desk = Desk(api, settings, {"tokens": {"owner": secrets["token"]}})
+    with closing(desk.service):
+        for name, role in MEMBERS.items():
+            desk.tokens[name] = ok(desk.owner("members", name=name, role=role))["token"]
+        recipe = {"name": "text", "vocabulary": 400, "rows": ROWS}
+        ok(desk.send("lab-a", "POST", "datasets", params=recipe, files={"files": ("a.txt", sample_text())}))
+    return settings.home, server, database, secrets | {"tokens": desk.tokens}
+
+
+@pytest.fixture
+def desk(template_lab, api, tmp_path, monkeypatch):
+    """Whatever a test does through the API, the ledger that it leaves must verify offline."""
+    home, server, template, secrets = template_lab
+    monkeypatch.setattr(signing, "ARGON2_COST", CHEAP)
+    shutil.copytree(home, tmp_path / "home")
+    database = server and server.new_database(template)
+    desk = Desk(api, Settings(home=tmp_path / "home", database_url=server and server.url(database)), secrets)
+    with closing(desk.service):
+        yield desk
+        lines = desk.export()
+    if server:
+        server.drop_database(database)
+    verify_ledger(lines, secrets["owner_key"])
