@@ -44,6 +44,7 @@ class Kind(StrEnum):
     CONFIRMED = "confirmed"
     VERDICT = "verdict"
     CORRECTION = "correction"
+    RESTORED = "restored"
 
 
 class EntryError(KeepgateError):

@@ -44,7 +44,7 @@ def results_from(
             checkpoints={point["step"]: scores_from(point) for point in record["checkpoints"]},
             model=record["model_digest"],
             halted=record["stopped_by_owner"],
-            fault=record["reason"] if record["status"] == "fault" else None,
+            fault=(record["reason"] or "no reason was given") if record["status"] == "fault" else None,
             fresh=fresh.get(record["run"]),
         )
         for record in records

@@ -127,6 +127,15 @@ def _tables() -> None:
     op.create_index("sheets_by_state_id", "sheets", ["state", "id"])
     op.create_index("sheets_by_verdict_id", "sheets", ["verdict", "id"])
     op.create_table(
+        "sign_ins",
+        sa.Column("secret_hash", sa.Text, nullable=False),
+        sa.Column("token_hash", sa.Text, nullable=False),
+        sa.Column("is_link", sa.Boolean, nullable=False),
+        sa.Column("expires", sa.DateTime, nullable=False),
+        sa.PrimaryKeyConstraint("secret_hash", name="sign_ins_pk"),
+    )
+    op.create_index("sign_ins_by_expires", "sign_ins", ["expires"])
+    op.create_table(
         "slice_uses",
         sa.Column("slice", sa.Text, nullable=False),
         sa.Column("sheet", sa.Text, nullable=False),

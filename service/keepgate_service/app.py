@@ -12,6 +12,8 @@ from keepgate_service.datasets import routes as datasets
 from keepgate_service.ledger import routes as ledger
 from keepgate_service.limits import BodyLimit
 from keepgate_service.members import routes as members
+from keepgate_service.operations import routes as operations
+from keepgate_service.operations.traffic import Traffic
 from keepgate_service.pods import routes as pods
 from keepgate_service.releases import routes as releases
 from keepgate_service.runs import claim_routes as claims
@@ -35,13 +37,10 @@ def create_app(service: Service) -> FastAPI:
     )
     app.state.service = service
     app.add_middleware(BodyLimit)
+    app.add_middleware(Traffic)
     problems.install(app)
     # Routes are tried in order, so the busiest come first.
-    for noun in (claims, runs, pods, sheets, releases, members, datasets, ledger):
+    for noun in (claims, runs, pods, sheets, releases, members, datasets, ledger, operations):
         app.include_router(noun.router, responses=problems.DOCUMENTED)
-
-    @app.get("/healthz", tags=["health"])
-    async def health() -> dict[str, str]:
-        return {"status": "ok"}
 
     return app

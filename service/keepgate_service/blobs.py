@@ -14,7 +14,7 @@ from keepgate.canonical import sha256_hex
 ABANDONED_SECONDS = 24 * 3600
 
 
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -64,7 +64,7 @@ class BlobStore:
                 with self.incoming() as path:
                     path.write_bytes(content)
                     self._move_in(path, digest)
-        _sync(self.folder)
+        sync(self.folder)
         return digests
 
     def adopt(self, path: Path, digest: str | None = None) -> str:
@@ -73,10 +73,10 @@ class BlobStore:
             with path.open("rb") as file:
                 digest = hashlib.file_digest(file, "sha256").hexdigest()
         self._move_in(path, digest)
-        _sync(self.folder)
+        sync(self.folder)
         return digest
 
     def _move_in(self, path: Path, digest: str) -> None:
         path.chmod(0o400)
-        _sync(path)
+        sync(path)
         path.replace(self.path(digest))

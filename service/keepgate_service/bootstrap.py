@@ -21,7 +21,7 @@ LOCAL_WORKER = "local-worker"
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def explained() -> Iterator[None]:
     try:
         yield
     except DatabaseError as error:
@@ -30,11 +30,11 @@ def _explained() -> Iterator[None]:
         raise KeepgateError(f"cannot use KEEPGATE_HOME: {error}") from error
 
 
-def _is_set_up(db: Db) -> bool:
+def is_set_up(db: Db) -> bool:
     return db.scalar(select(OwnerKey.id).limit(1)) is not None
 
 
-def _worker_file(settings: Settings) -> Path:
+def worker_file(settings: Settings) -> Path:
     return settings.home / "local-worker.json"
 
 
@@ -42,10 +42,10 @@ def init(settings: Settings, passphrase: str) -> dict[str, str]:
     """Make the database, the owner and the owner's keys. The secrets returned are never shown again."""
     key = keys.new_key(passphrase)
     code, recovery = keys.new_recovery()
-    with _explained(), closing(Service(settings)) as service:
+    with explained(), closing(Service(settings)) as service:
         migrate(service.engine)
         with service.write() as db:
-            if _is_set_up(db):
+            if is_set_up(db):
                 raise KeepgateError(
                     "this lab is set up already; for another, set KEEPGATE_HOME to a new folder"
                 )
@@ -53,24 +53,29 @@ def init(settings: Settings, passphrase: str) -> dict[str, str]:
             owner = admit(db, OWNER, OWNER, "owner")
             # Adding a worker takes the passphrase, which `serve --worker` does not ask for.
             worker = admit(db, OWNER, LOCAL_WORKER, "worker")
-            _worker_file(settings).touch(mode=0o600)
-            _worker_file(settings).write_text(worker.model_dump_json(include={"token", "owner_key"}))
+            worker_file(settings).touch(mode=0o600)
+            worker_file(settings).write_text(worker.model_dump_json(include={"token", "owner_key"}))
     return owner.model_dump() | {"recovery_code": code, "home": str(settings.home)}
 
 
 def local_worker(settings: Settings) -> dict[str, str]:
     """The token and the owner's key of the worker that `serve --worker` starts."""
-    with _explained():
-        return dict(json.loads(_worker_file(settings).read_text()))
+    with explained():
+        return dict(json.loads(worker_file(settings).read_text()))
+
+
+def upgrade(settings: Settings) -> None:
+    with explained(), closing(Service(settings)) as service:
+        migrate(service.engine)
 
 
 def open_service(settings: Settings) -> Service:
     """The lab, with its schema brought up to date."""
-    with _explained():
+    with explained():
         service = Service(settings)
         migrate(service.engine)
         with service.read() as db:
-            if _is_set_up(db):
+            if is_set_up(db):
                 return service
     service.close()
     raise KeepgateError(f"no lab is set up in {settings.home}; run `keepgate init`, or set KEEPGATE_HOME")

@@ -13,7 +13,7 @@ from keepgate_service.context import Service
 from keepgate_service.errors import Refusal, TooLarge
 from keepgate_service.members.accounts import Role
 from keepgate_service.problems import explain
-from keepgate_service.web import bearer, calling
+from keepgate_service.web import bearer, identify
 
 MAX_BODY_BYTES = 2 * 2**20
 
@@ -53,7 +53,7 @@ class BodyLimit:
         try:
             # FastAPI reads a body before it looks at the token, and a stranger must not fill the disk.
             if role and (declared > MAX_BODY_BYTES or "transfer-encoding" in request.headers):
-                caller = await run_in_threadpool(calling, request, await bearer(request))
+                caller = await run_in_threadpool(identify, request, await bearer(request))
                 caller.require(role)
             if declared > limit:
                 raise too_large

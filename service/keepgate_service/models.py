@@ -134,6 +134,16 @@ class Member(Base):
     """The one sheet that an invited reviewer may read."""
 
 
+class SignIn(Base):
+    """A browser's session, or a one-time link to one. It ends with the token that it was made from."""
+
+    __tablename__ = "sign_ins"
+    secret_hash: Mapped[Key]
+    token_hash: Mapped[str]
+    is_link: Mapped[bool]
+    expires: Mapped[datetime] = mapped_column(index=True)
+
+
 class OwnerKey(Base):
     __tablename__ = "owner_keys"
     id: Mapped[Serial]

@@ -24,6 +24,16 @@ HEADERS = {
     429: {"Retry-After": str(GUESS_WINDOW.seconds)},
     503: {"Retry-After": "1"},
 }
+HANDLED = (
+    KeepgateError,
+    RequestValidationError,
+    HTTPException,
+    ClientDisconnect,
+    exc.OperationalError,
+    exc.TimeoutError,
+    OSError,
+    Exception,
+)
 
 log = logging.getLogger(__name__)
 
@@ -93,6 +103,5 @@ def install(app: FastAPI) -> None:
     async def handle(_: Request, error: Exception) -> Response:
         return explain(error)
 
-    expected = (KeepgateError, RequestValidationError, HTTPException, ClientDisconnect)
-    for kind in (*expected, exc.OperationalError, exc.TimeoutError, OSError, Exception):
+    for kind in HANDLED:
         app.add_exception_handler(kind, handle)

@@ -10,6 +10,7 @@ import uvicorn
 from keepgate.errors import KeepgateError
 from keepgate_service.app import create_app
 from keepgate_service.bootstrap import open_service
+from keepgate_service.operations.logs import configure_logs
 from keepgate_service.settings import Settings
 
 DEFAULT_PORT = 8765
@@ -36,6 +37,7 @@ def serve(
     on_stop: Callable[[], None] = lambda: None,
 ) -> None:
     """Blocks until SIGINT or SIGTERM. Requests are answered from `on_ready(url)` until `on_stop` returns."""
+    configure_logs(settings.log_level)
     app = create_app(open_service(settings))
     family, address = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
     try:
@@ -46,7 +48,7 @@ def serve(
         ) from None
     config = uvicorn.Config(
         app,
-        log_level="warning",
+        log_config=None,
         access_log=False,
         ws="none",
         timeout_keep_alive=KEEP_ALIVE_SECONDS,

@@ -2,7 +2,7 @@
 
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
@@ -19,6 +19,7 @@ class Settings(BaseSettings):
     database_url: str | None = Field(None, repr=False)
     broker_url: str | None = Field(None, repr=False)
     notify: str = Field("", repr=False, description="Apprise URLs, with spaces between them.")
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
 
     lease_seconds: float = Field(30, gt=0, le=DAY)
     sweep_seconds: float = Field(2, gt=0, le=DAY)

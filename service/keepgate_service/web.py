@@ -29,13 +29,15 @@ async def _paging(
     return Paging(limit=limit, cursor=cursor, order=order)
 
 
-def calling(
+def identify(
     request: Request, token: Annotated[HTTPAuthorizationCredentials | None, Depends(bearer)]
 ) -> Caller:
-    return authenticate(request.app.state.service, token.credentials if token else None)
+    caller = authenticate(request.app.state.service, token.credentials if token else None)
+    request.state.member = caller.name
+    return caller
 
 
-Anyone = Annotated[Caller, Depends(calling)]
+Anyone = Annotated[Caller, Depends(identify)]
 
 
 def _with_role(*roles: Role) -> Callable[[Caller], Awaitable[Caller]]:

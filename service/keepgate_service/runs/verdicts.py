@@ -17,7 +17,7 @@ from keepgate.rules.verdict import runs_to_confirm
 from keepgate_service.context import Db
 from keepgate_service.datasets.slices import free_slice
 from keepgate_service.ledger.store import SERVICE, append, data_of
-from keepgate_service.models import OPEN, Judgement, LedgerEntry, Run, Sheet, State
+from keepgate_service.models import OPEN, Judgement, LedgerEntry, Run, Sheet, SliceUse, State
 from keepgate_service.sheets.lookup import (
     definition_of,
     manifest_for,
@@ -62,11 +62,14 @@ def advance(db: Db, sheet: Sheet) -> None:
     if db.scalar(select(Run.id).where(Run.sheet == sheet.name, Run.status.in_(OPEN)).limit(1)):
         return
     results = _results(db, sheet)
-    if runs_to_confirm(definition_of(db, sheet), results):
+    if not runs_to_confirm(definition_of(db, sheet), results):
+        _decide(db, sheet, results)
+    elif sheet.rehearsal or db.scalar(select(SliceUse.slice).where(SliceUse.sheet == sheet.name)):
         move(db, sheet, State.CONFIRMING)
         db.wake(sheet.device)
     else:
-        _decide(db, sheet, results)
+        # A restore voided its slice.
+        conclude(db, SERVICE, sheet, [])
 
 
 def conclude(db: Db, actor: str, sheet: Sheet, scores: list[dict[str, Any]]) -> None:
