@@ -18,7 +18,7 @@ noise: max(ceil(rows / 120), spread(k8.admitted))
 checks:
   nothing_trained: accepted == 0
 bars:
-  quarter_admitted: 4 * admitted >= rows
+  quarter_admitted: admitted >= ceil(rows / 4)
   wider_helps: admitted >= k8.admitted + noise
 outcomes:
   - {label: half_admitted, when: 2 * admitted >= rows}

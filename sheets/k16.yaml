@@ -17,7 +17,7 @@ noise: max(ceil(rows / 120), spread(top1))
 let:
   lead: ceil(rows / 20)
   fewest_cells: max(32, ceil(A.cells / 2))
-  shortlisted: 3 * admitted >= rows
+  shortlisted: admitted >= ceil(rows / 3)
 bars:
   first_choice: top1 >= unigram.top1 + lead
   first_eight: top8 >= unigram.top8 + lead

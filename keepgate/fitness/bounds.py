@@ -21,6 +21,7 @@ Symbol = Read | str
 """A metric, or the text of a value that is not linear in the metrics."""
 
 _MOST_CASES = 48
+_MOST_RULINGS = 2000
 _MOST_SYMBOLS = 64
 
 
@@ -227,7 +228,7 @@ def can_be(
     """Whether the rules can all hold (or, for False, whether one can fail). False only with a proof."""
     together = list(rules)
     cases: list[Mapping[Read, Range]] = [{}]
-    for _ in range(_MOST_CASES):
+    for _ in range(min(_MOST_CASES, 1 + _MOST_RULINGS // (len(together) + 1))):
         bounds = Bounds(ranges, assumed, cases.pop())
         found = [bounds.possible(rule) for rule in together]
         true, false = all(one.true for one in found), any(one.false for one in found)

@@ -17,7 +17,7 @@ NESTED = ("top1", "top8", "admitted")
 ANY_SIZE = 10**METRIC_DIGITS
 _CELLS = 256
 _ROW_COUNTS = (*NESTED, "rivalless", "float_top1")
-_BATCH_COUNTS = ("accepted", "refused")
+BATCH_COUNTS = ("accepted", "refused")
 _SUMS = ("candidates", "loss", "token_hinge", "address_hinge", "rank_hinge", "audits", "rollbacks")
 
 
@@ -62,7 +62,7 @@ class Ranges:
             return Range(1, min(_CELLS, tokens))
         if read.metric == "codes":
             return Range(1, tokens)
-        if read.metric in _BATCH_COUNTS:
+        if read.metric in BATCH_COUNTS:
             batches = 0 if read.owner == START else self.sheet.arm(read.owner or self.arm).config["batches"]
             return Range(0, ANY_SIZE if batches is None else batches)
         return Range(0 if read.metric in (*_SUMS, "tokens_per_second") else -ANY_SIZE, ANY_SIZE)

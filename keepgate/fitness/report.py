@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 from keepgate.fitness.bounds import Bounds, Form, can_be
-from keepgate.fitness.ranges import NESTED, ROWS, Ranges
+from keepgate.fitness.ranges import BATCH_COUNTS, NESTED, ROWS, Ranges
 from keepgate.fitness.thresholds import demands, stated, within_noise
 from keepgate.numbers import shown
 from keepgate.rules.reads import BASELINES, Read
 from keepgate.rules.syntax import PAIRED, Node
-from keepgate.sheet.model import FLOAT_TRAINER, GAP_BAR, Frozen, Section, Sheet
+from keepgate.sheet.model import FLOAT_TRAINER, GAP_BAR, SECTIONS, Frozen, Section, Sheet
 from keepgate.sheet.parse import Draft, parse_sheet
 from keepgate.sheet.pin import DatasetFacts
 from keepgate.sheet.problems import listed
@@ -27,7 +27,10 @@ Kind = Literal[
     "one_seed",
     "same_arms",
     "ran_before",
+    "not_examined",
 ]
+# Terms of rules, over the arms that differ. It keeps the report to about a second.
+_MOST_TERMS = 30_000
 _MOST_EARLIER = 20
 
 
@@ -96,7 +99,13 @@ def check_sheet(text: str | bytes, file: str = "sheet") -> tuple[Draft, FitnessR
 def assess(sheet: Sheet, dataset: DatasetFacts | None, earlier: Iterable[EarlierRun] = ()) -> FitnessReport:
     findings: dict[Finding, list[str]] = defaultdict(list)
     bars: dict[BarOnPanel, list[str]] = defaultdict(list)
+    named, budget = sum(node.terms for node in sheet.names.values.values()), _MOST_TERMS
     for arms in _alike(sheet):
+        budget -= sum(rule.terms + named for rule in _rules_of(sheet, arms[0]))
+        if budget < 0:
+            message = "the rules are too many to be examined"
+            findings[Finding(kind="not_examined", message=message, advice="check each bar yourself")] += arms
+            continue
         ranges = Ranges(sheet, arms[0], dataset)
         for finding in (*_refusals(ranges), *_warnings(ranges), *_guards(ranges)):
             findings[finding] += arms
@@ -112,14 +121,24 @@ def assess(sheet: Sheet, dataset: DatasetFacts | None, earlier: Iterable[Earlier
     )
 
 
+def _rules_of(sheet: Sheet, arm: str) -> list[Node]:
+    return [rule for section in SECTIONS for rule in sheet.rules(section, arm).values()]
+
+
 def _alike(sheet: Sheet) -> Iterable[list[str]]:
     """Judged arms in groups of which the same things are certain, so that a sweep is analysed once."""
     groups = defaultdict(list)
+    read: dict[tuple[str, ...], tuple[set[str], bool]] = {}
     for name in sheet.judged_arms:
         arm = sheet.arm(name)
-        is_read = name in sheet.arms_read(name, "checks", "power", "stops", "bars", "fresh")
-        key = (arm.trainer, arm.config["batches"], tuple(sheet.rules("bars", name)), is_read and name)
-        groups[key].append(name)
+        bars = tuple(sheet.rules("bars", name))
+        if bars not in read:
+            reads = set().union(*map(sheet.names.reads, _rules_of(sheet, name)))
+            read[bars] = {one.owner for one in reads}, any(one.metric in BATCH_COUNTS for one in reads)
+        owners, counts_batches = read[bars]
+        groups[
+            arm.trainer, bars, name in owners and name, counts_batches and str(arm.config["batches"])
+        ].append(name)
     return groups.values()
 
 

@@ -24,7 +24,7 @@ class Setup(NamedTuple):
 
 
 def known_trainer(source: Source, item: Item) -> str | None:
-    name = item.value if isinstance(item.value, str) else ""
+    name = item.text
     if name in TRAINERS:
         return name
     suggestion = f"{nearest(name, TRAINERS)} (a sheet's own command is written {COMMAND_FORM})"

@@ -13,4 +13,6 @@ MAX_RULE_LENGTH = 2000
 MAX_VALUE_BITS = 4096
 # Terms of rules times the runs and checkpoints that they are worked out on: about a second of judging.
 MAX_TERMS = 1_000_000
+# What a rule counts for besides its terms, since its result is kept for every run.
+RULE_TERMS = 7
 MAX_PROBLEMS = 100

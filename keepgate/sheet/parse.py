@@ -8,7 +8,7 @@ from keepgate.rules.reads import BASELINES, START
 from keepgate.rules.syntax import LOGIC
 from keepgate.sheet.arms import Setup, factored, known_trainer, read_arms
 from keepgate.sheet.document import ARM_NAME, Command, Document, SeedDraw
-from keepgate.sheet.limits import MAX_NAME, MAX_RUNS, MAX_TERMS
+from keepgate.sheet.limits import MAX_NAME, MAX_RUNS
 from keepgate.sheet.model import FLOAT_TRAINER, GAP_BAR, GAP_RULE, SECTIONS, Sheet
 from keepgate.sheet.problems import brief, listed, nearest
 from keepgate.sheet.rule_checks import RuleChecker
@@ -185,9 +185,7 @@ def _rules(source: Source, document: Document, setups: dict[str, Setup], judged:
 
     named = sum(node.terms for node in checker.names.values.values())
     passes = 1 + bool(document.fresh) + steps * bool(document.stops)
-    if checker.terms + (named * passes + steps) * len(arms) * seeds > MAX_TERMS:
-        message = f"the rules have more than {MAX_TERMS:,} terms over all runs and checkpoints"
-        source.complain(source.at("bars"), message, "use fewer rules, runs or checkpoints")
+    checker.count(source.at("let"), (named * passes + steps) * len(arms) * seeds)
     return rules
 
 

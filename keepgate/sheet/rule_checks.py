@@ -17,7 +17,7 @@ from keepgate.rules.syntax import (
     parse_rule,
     too_deep,
 )
-from keepgate.sheet.limits import MAX_RULE_LENGTH, MAX_VALUE_BITS
+from keepgate.sheet.limits import MAX_RULE_LENGTH, MAX_TERMS, MAX_VALUE_BITS, RULE_TERMS
 from keepgate.sheet.problems import brief, nearest
 from keepgate.sheet.source import Item, Source
 from keepgate_kernels.trainers import PANEL_METRICS, TIMED_METRICS
@@ -49,8 +49,9 @@ class RuleChecker:
         self.source = source
         self.metrics = metrics
         self.timed = timed
-        self.terms = 0
+        self._terms = 0
         self._every_metric = {metric for given in set(metrics.values()) for metric in given or ()}
+        self._knows_metrics = None not in metrics.values()
         self._items = {**source.at("let").entries, "noise": source.at("noise")}
         self._values: dict[str, Node] = {}
         self._measures: dict[str, _Measure | None] = {}
@@ -78,7 +79,7 @@ class RuleChecker:
         node, measure = self._checked(item, 0)
         if not node or not measure:
             return ""
-        self.terms += node.terms * len(arms) * times
+        self.count(item, (node.terms + RULE_TERMS) * len(arms) * times)
         if not measure.is_truth:
             self.source.complain(item, "this is a number, not true or false", "compare it, as in `… >= 100`")
         trainers = {self.metrics[arm]: arm for arm in arms}
@@ -86,6 +87,13 @@ class RuleChecker:
             if complaint := self._unavailable(read, section, trainers):
                 self.source.complain(item, *complaint)
         return node.text
+
+    def count(self, item: Item, terms: int) -> None:
+        self._terms += terms
+        if self._terms > MAX_TERMS:
+            message = f"the rules have more than {MAX_TERMS:,} terms over all runs and checkpoints"
+            self.source.complain(item, message, "use fewer rules, runs or checkpoints")
+            self.source.raise_problems()
 
     def _unavailable(
         self, read: Read, section: str, trainers: Mapping[tuple[str, ...] | None, str]
@@ -123,8 +131,9 @@ class RuleChecker:
         return None, None
 
     def _is_known(self, item: Item, leaf: Node) -> bool:
-        owners = [*self.metrics, *BASELINES, *([START] if leaf.op == "name" else [])] if leaf.owner else []
-        if leaf.owner and leaf.owner not in owners:
+        others = (*BASELINES, START) if leaf.op == "name" else BASELINES
+        if leaf.owner and leaf.owner not in self.metrics and leaf.owner not in others:
+            owners = [*self.metrics, *others]
             odd = [
                 arm for arm in self.metrics if not arm.isidentifier() and leaf.owner in re.split("[.-]", arm)
             ]
@@ -133,7 +142,7 @@ class RuleChecker:
             )
             self.source.complain(item, f"`{brief(leaf.owner)}` is not an arm or a baseline", suggestion)
             return False
-        known: Collection[str] | None = None if None in self.metrics.values() else self._every_metric
+        known: Collection[str] | None = self._every_metric if self._knows_metrics else None
         if leaf.owner in BASELINES:
             known = BASELINE_METRICS
         elif leaf.owner in self.metrics:

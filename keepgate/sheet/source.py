@@ -15,6 +15,11 @@ from keepgate.sheet.problems import Problem, SheetError, brief
 Path = tuple[str | int, ...]
 
 QUOTE_IT = "put quotes round text that has `: `, ` #` or, inside {…} or […], a comma"
+_USUAL_CAUSES = {
+    "\t": "indent with spaces, not tabs",
+    "\u00a0": "replace the no-break space on this line or the one above with a plain one",
+    "```": "remove the Markdown fence round the sheet",
+}
 # JSON writers escape an emoji as two surrogates, which YAML does not allow.
 _ESCAPE = re.compile(r"\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}", re.IGNORECASE)
 
@@ -125,9 +130,10 @@ def read_source(data: str | bytes, file: str) -> Source:
 def _give_up_on(source: Source, text: str, error: yaml.MarkedYAMLError) -> NoReturn:
     marks: list[Any] = [error.problem_mark, error.context_mark]
     number = marks[0].line
-    line = "".join(text.splitlines()[number : number + 1])
     began = f" {error.context} from line {marks[1].line + 1}" if marks[1] else ""
-    suggestion = "indent with spaces, not tabs" if "\t" in line else f"check the indentation, and {QUOTE_IT}"
+    near = "".join(text.splitlines()[max(0, number - 1) : number + 1])
+    hints = (hint for sign, hint in _USUAL_CAUSES.items() if sign in near)
+    suggestion = next(hints, f"check the indentation, and {QUOTE_IT}")
     source.give_up(number + 1, f"this is not valid YAML: {error.problem}{began}", suggestion)
 
 

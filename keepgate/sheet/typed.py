@@ -167,7 +167,7 @@ def _locate(item: Item, shape: _Shape, error: ErrorDetails) -> tuple[Path, Item,
 def _explain(item: Item, shape: _Shape, error: ErrorDetails) -> tuple[str, str]:
     kind, context = error["type"], error.get("ctx", {})
     text = item.value if isinstance(item.value, str) else None
-    found = f"`{brief(text)}`" if text else "nothing" if text == "" else "a list or mapping"
+    found = f"`{brief(text)}`" if text else "a list or mapping"
     if kind == "missing":
         return "this key is missing", f"add `{item.path[-1]}:`"
     if kind == "extra_forbidden":
@@ -176,7 +176,7 @@ def _explain(item: Item, shape: _Shape, error: ErrorDetails) -> tuple[str, str]:
     if kind == "literal_error":
         suggestion = nearest(text or "", shape.words) if shape.words else f"write {context['expected']}"
         return f"expected {context['expected']}, but found {found}", suggestion
-    if kind in ("too_short", "string_too_short"):
+    if kind in ("too_short", "string_too_short") or text == "":
         return "this is empty", "fill it in"
     if kind in ("too_long", "string_too_long"):
         return f"this is longer than the limit of {context['max_length']:,}", "shorten it"

@@ -157,6 +157,15 @@ def test_an_earlier_run_of_the_same_configuration_is_named_with_its_verdict():
     assert not assess(staged(dataset=elsewhere), elsewhere, earlier).warnings
 
 
+def test_arms_beyond_the_budget_are_named_as_not_examined():
+    arms = {f"a{n}": {"batches": 100 + n} for n in range(1000)}
+    bar = "top1 >= max(" + "200, " * 100 + "accepted)"
+    [passed_over] = report(bar, arms=arms, seeds=[1, 2]).findings
+    assert passed_over.kind == "not_examined"
+    assert 0 < len(passed_over.arms) < 1000
+    assert not report(bar.replace("accepted", "1"), arms=arms).findings
+
+
 def test_an_ordinary_bar_can_be_staged_on_a_tiny_panel():
     tiny = replace(
         DATASET, vocabulary=260, panel_rows=40, baselines={"unigram": Scores({"top1": 6, "top8": 20})}

@@ -117,6 +117,8 @@ def test_a_mistake_gets_one_message_that_names_it(keys, key, words):
         (sheet_text() + "---\nname: second\n", 15, "second document"),
         (sheet_text(question="café").encode("latin-1"), 3, "UTF-8"),
         (sheet_text().replace("Go on.", "Go on, then stop."), 13, "put quotes"),
+        ("```yaml\n" + sheet_text(), 1, "Markdown fence"),
+        (sheet_text().replace("format: ", "format:\u00a0"), 2, "no-break space"),
         ("\n", 1, "sheet new"),
         ("- a list\n", 1, "mapping"),
     ],
