@@ -242,15 +242,17 @@ def _scores_hits(sheet: Sheet, bars: dict[str, Node]) -> bool:
 
 
 def _guards(ranges: Ranges) -> Iterator[Finding]:
-    """Checks, power rules and stops that would end the arm whatever it scored."""
+    """Rules other than bars that come out the same whatever the arm scores."""
     fatal: dict[Section, tuple[bool, str]] = {
         "checks": (True, "check {} can never hold, so no verdict but blocked is possible"),
         "power": (True, "power rule {} can never hold, so the test cannot decide"),
         "stops": (False, "stop rule {} would end every run at its first checkpoint"),
+        "fresh": (False, "fresh rule {} cannot be missed, so the slice would be spent for nothing"),
     }
     for section, (needed, message) in fatal.items():
         for name, rule in ranges.sheet.rules(section, ranges.arm).items():
-            if not can_be(needed, [rule], ranges):
+            where = Ranges(ranges.sheet, ranges.arm, None) if section == "fresh" else ranges
+            if not can_be(needed, [rule], where):
                 yield Finding(
                     kind="cannot_decide",
                     message=message.format(name),

@@ -81,8 +81,14 @@ class Trial:
             return self.results.baselines.get(owner) or Unknown(f"there are no scores for {owner}")
         if owner != START:
             return self.endings[owner or arm, seed].final
-        run = self.endings[arm, seed].run
-        return run.checkpoints.get(0) or Unknown(f"{arm} on seed {seed} has no step 0", run.halted)
+        ending = self.endings[arm, seed]
+        if 0 in ending.run.checkpoints:
+            return ending.run.checkpoints[0]
+        return (
+            ending.final
+            if isinstance(ending.final, Unknown)
+            else Unknown(f"{arm} on seed {seed} has no step 0")
+        )
 
     def _slice_scores(self, arm: str, seed: int, owner: str) -> Scores | Unknown:
         if owner in BASELINES:

@@ -1,6 +1,6 @@
 """From a draft to the sheet that is stored: every default filled in, and the dataset pinned."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from keepgate.canonical import canonical_json
@@ -21,9 +21,9 @@ class DatasetFacts:
     """On the development panel."""
 
 
-def pin(draft: Draft, dataset: DatasetFacts, inherited_tags: Iterable[str] = ()) -> Sheet:
+def pin(draft: Draft, dataset: DatasetFacts) -> Sheet:
     setups = resolved(draft, dataset.vocabulary, dataset.training_rows)
-    return sealed(draft, setups, dataset.digest, inherited_tags)
+    return sealed(draft, setups, dataset.digest)
 
 
 def resolved(draft: Draft, vocabulary: int, training_rows: int) -> dict[str, Setup]:
@@ -42,7 +42,7 @@ def resolved(draft: Draft, vocabulary: int, training_rows: int) -> dict[str, Set
     return setups
 
 
-def sealed(draft: Draft, setups: Mapping[str, Setup], dataset_digest: str, tags: Iterable[str] = ()) -> Sheet:
+def sealed(draft: Draft, setups: Mapping[str, Setup], dataset_digest: str) -> Sheet:
     source = draft.source()
     last_step = max(setup.config["batches"] for setup in setups.values())
     check_checkpoints(source, draft.checkpoints, last_step)
@@ -50,6 +50,5 @@ def sealed(draft: Draft, setups: Mapping[str, Setup], dataset_digest: str, tags:
     pins = {
         "dataset_digest": dataset_digest,
         "checkpoints": [step for step in draft.checkpoints if step < last_step],
-        "tags": sorted({*draft.tags, *tags}),
     }
     return load_sheet(canonical_json(draft.model_dump() | factored(draft.trainer, setups) | pins))

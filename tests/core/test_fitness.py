@@ -88,6 +88,7 @@ def test_a_bar_that_some_result_meets_and_some_misses_is_not_refused(bar):
         (["top1 > unigram.top1"], {"noise": "spread(top1)"}, "within_noise"),
         (["top1 >= C.top1 + 9"], VERSUS, "within_noise"),
         (["wins(C) > losses(C)"], VERSUS, "within_noise"),
+        ([SOUND], {"fresh": {"f": "top1 >= 0"}}, "cannot_decide"),
         ([SOUND], {"seeds": [1]}, "one_seed"),
         ([SOUND], {"arms": {"A": {}, "B": {"blocks": 4}}}, "same_arms"),
         ([SOUND], {"checks": {"c": "rows == 14_287"}}, "cannot_decide"),
