@@ -62,6 +62,7 @@ _REPLAY: dict[Kind, Callable[[State, Entry], None]] = {
     Kind.CONFIRMED: runs.confirmed,
     Kind.VERDICT: runs.verdict,
     Kind.CORRECTION: _correction,
+    Kind.RESTORED: runs.restored,
 }
 
 

@@ -162,6 +162,12 @@ def slice_opened(state: State, entry: Entry) -> None:
     history.slice_baselines = baselines
 
 
+def restored(state: State, entry: Entry) -> None:
+    """A slice may have been opened after the backup was taken, so a restore spends it."""
+    for digest in entry.data["slices"]:
+        state.opened_slices.put(digest, entry.hash)
+
+
 def confirmed(state: State, entry: Entry) -> None:
     history, scores = state.history(entry), entry.data["scores"]
     require(

@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from keepgate.ledger import Kind
 from keepgate.verify import state
 from keepgate.verify.ledger import VerifyError, verify_ledger
-from tests.support.ledgers import Ledger, rehashed
+from tests.support.ledgers import SLICE, Ledger, rehashed
 
 STRANGER = Ed25519PrivateKey.generate()
 FRESH = {"fresh": {"holds_up": "top1 > unigram.top1"}}
@@ -156,6 +156,12 @@ def test_a_ledger_forged_whole_shows_against_the_owners_key(whole):
         (lambda x: x.released(**FRESH).claim().record(top1=1).open_slice(), "no arm would"),
         (
             lambda x: [x.released(name=n, **FRESH).claim().record().open_slice() for n in "ab"],
+            "opened before",
+        ),
+        (
+            lambda x: (
+                x.released(**FRESH).claim().record().note(Kind.RESTORED, "", slices=[SLICE]).open_slice()
+            ),
             "opened before",
         ),
         (lambda x: x.add(Kind.CORRECTION, "owner", None, entry=1, hash=x.head), "not the one that it names"),
