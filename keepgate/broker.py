@@ -4,6 +4,7 @@ The database is the queue of record. A message says only "look for work", so one
 forged does no harm: the claim decides.
 """
 
+import contextlib
 import logging
 import queue
 import threading
@@ -105,7 +106,11 @@ class Waker:
     def _publish(self, url: str) -> None:
         app = celery_app(url)
         # Celery loads these on first use, which would otherwise fall on the first release.
-        _ = app.amqp, app.backend, app.connection_for_write().transport
+        _ = app.amqp, app.backend
+        # On SQLite, two processes that both make a missing queue collide; so make them before a worker is up.
+        with contextlib.suppress(Exception), app.connection_for_write() as connection:
+            for name in map(queue_name, ("cuda", "host")):
+                connection.ensure_connection(max_retries=0).default_channel.queue_declare(name)
         while (device := self._devices.get()) is not None:
             try:
                 publish(app, device)

@@ -127,18 +127,6 @@ def test_every_request_is_dropped_unanswered_and_repeated(lab):
     assert (kinds["claimed"], kinds["record"], kinds["confirmed"], kinds["verdict"]) == (2, 2, 1, 1)
 
 
-def test_a_file_that_is_not_the_pinned_one_is_never_trained_on(lab):
-    def flip(path, body):
-        return body[:-1] + bytes([body[-1] ^ 1]) if "/files/" in path else body
-
-    with Proxy(lab.port, rewrite=flip) as proxy:
-        lab.start_worker(url=proxy.url)
-        assert lab.decide(sheet_text("swapped", seeds=[1]))["verdict"] == "blocked"
-    run = only_run(lab, "swapped")
-    assert (run["status"], run["checkpoints"], outcomes(run)) == ("failed", [], ["error"] * 3)
-    assert "damaged or replaced" in run["reason"]
-
-
 def test_a_stalled_worker_is_superseded_and_lets_go(lab, patient):
     stalled = lab.start_worker(commands=patient.registration)
     name = lab.launch(patient.sheet("superseded"))
@@ -194,6 +182,12 @@ def test_a_pod_with_a_dead_broker_does_the_work_and_exits_when_idle(lab):
     assert worker.process.wait(60) == 0
     assert lab.owner.sheet(name)["state"] == "decided"
     assert "rented" not in [pod["name"] for pod in lab.owner.pods()["items"]]
+
+
+def test_a_rented_pod_that_never_reaches_the_service_ends_itself(lab):
+    worker = lab.start_worker(url=f"http://127.0.0.1:{free_port()}", exit_when_idle=0.1, wait=False)
+    assert worker.process.wait(60) == 1
+    assert "error: no answer from" in worker.output()
 
 
 def test_a_worker_that_may_not_join_says_why(lab):

@@ -10,6 +10,7 @@ from keepgate.verify.ledger import verify_ledger
 from keepgate_kernels.device import has_gpu
 from keepgate_workers import checks
 from tests.support.lab import Lab
+from tests.support.proxy import Proxy
 from tests.support.small import sheet_text
 
 K16 = {"config": {"kept_cells": 16, "start": "sixteen"}, "arms": {"A": {}, "R": {"objective": "R"}}}
@@ -66,29 +67,52 @@ def test_only_a_release_trains_and_only_once(deaf_lab):
         assert record["device"]["kind"] == "host" and record["audited"] and record["versions"]
         assert float(record["usd"]) == pytest.approx(float(record["seconds"]) / 1000, abs=2e-6)
     assert len(list(lab.owner.ledger(sheet="k16", kind="claimed"))) == 1
-    assert (verified(lab).runs, verified(lab).verdicts) == (6, 2)
+    assert (verified(lab).runs, verified(lab).verdicts) == (5, 2)
     assert [(pod["name"], pod["card"]) for pod in lab.owner.pods()["items"]] == [("pod-1", "test card")]
+    assert "unregistered task of type 'celery.starmap'" in lab.workers[0].output()
     assert lab.workers[0].stop() == 0
     assert lab.owner.pods()["items"] == []
 
 
-def test_a_release_written_into_the_database_trains_nothing(tmp_path):
-    with Lab(tmp_path) as lab:
-        lab.add_dataset()
-        lab.launch(sheet_text("honest", device="cuda"))
-        forged = lab.owner.sheet(lab.make_fit(sheet_text("forged")))
-        with lab.database().begin() as db:
-            row = dict(db.execute(text("SELECT * FROM releases")).mappings().one())
-            signed = json.loads(row["signed"])
-            signed["release"] |= {"sheet": "forged", "digest": forged["digest"], "nonce": "f" * 64}
-            row |= {"id": 2, "sheet": "forged", "nonce": "f" * 64, "signed": json.dumps(signed)}
-            db.execute(table("releases", *map(column, row)).insert(), row)
-            db.execute(text("UPDATE sheets SET state = 'released' WHERE name = 'forged'"))
-        lab.start_worker()
-        assert lab.decided("forged")["verdict"] == "blocked"
-        for run in lab.runs("forged").values():
-            assert (run["status"], run["checkpoints"], run["model_digest"]) == ("failed", [], None)
-            assert "does not carry the owner's signature" in run["reason"]
+def test_a_release_written_into_the_database_trains_nothing(lab):
+    lab.launch(sheet_text("honest", device="cuda"))
+    forged = lab.owner.sheet(lab.make_fit(sheet_text("forged")))
+    with lab.database().begin() as db:
+        row = dict(db.execute(text("SELECT * FROM releases WHERE sheet = 'honest'")).mappings().one())
+        signed = json.loads(row["signed"])
+        signed["release"] |= {"sheet": "forged", "digest": forged["digest"], "nonce": "f" * 64}
+        row |= {"id": row["id"] + 1, "sheet": "forged", "nonce": "f" * 64, "signed": json.dumps(signed)}
+        db.execute(table("releases", *map(column, row)).insert(), row)
+        db.execute(text("UPDATE sheets SET state = 'released' WHERE name = 'forged'"))
+    lab.start_worker()
+    lab.decide(sheet_text("released-later"))
+    assert lab.runs("forged") == {}
+    assert "sign" in lab.owner.sheet("forged")["waiting"]
+
+
+def test_a_worker_trains_nothing_unsigned_even_if_the_service_asks(lab):
+    def other_seed(path, body):
+        return body.replace(b'"seed":1,', b'"seed":77,') if path == "/v1/claims" else body
+
+    def flipped_bit(path, body):
+        return body[:-1] + bytes([body[-1] ^ 1]) if "/files/" in path else body
+
+    def other_terms(path, body):
+        return body.replace(b'"revision":1,', b'"revision":2,') if path == "/v1/claims" else body
+
+    lies = {
+        other_seed: "no further run",
+        flipped_bit: "damaged or replaced",
+        other_terms: "owner's signature",
+    }
+    with Proxy(lab.port) as proxy:
+        lab.start_worker(url=proxy.url)
+        for lie, reason in lies.items():
+            proxy.rewrite = lie
+            sheet = lab.decide(sheet_text(lie.__name__.replace("_", "-"), seeds=[1]))
+            (run,) = lab.runs(sheet["name"]).values()
+            assert (sheet["verdict"], run["status"], run["checkpoints"]) == ("blocked", "failed", [])
+            assert reason in run["reason"] and len(run["attempts"]) == 3
 
 
 @pytest.mark.gpu

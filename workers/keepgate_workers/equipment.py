@@ -72,7 +72,7 @@ def equip(settings: WorkerSettings) -> Equipment:
         try:
             warm(open_device(kind))
             devices[kind] = open_device(kind)
-        except DeviceError as error:
+        except (DeviceError, OSError) as error:
             if not commands and (settings.devices or (kind == kinds[-1] and not devices)):
                 raise KeepgateError(str(error)) from error
             log.warning("the built-in trainers cannot run on %s: %s", kind, error)

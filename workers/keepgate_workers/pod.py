@@ -70,6 +70,7 @@ class Pod:
             raise self._fatal
 
     def _join_patiently(self) -> None:
+        began, limit = time.monotonic(), self._settings.exit_when_idle
         for tries, pause in enumerate(pauses()):
             try:
                 # A mistyped key would otherwise cost every sheet its three attempts.
@@ -80,7 +81,8 @@ class Pod:
                     self._join()
                 return
             except KeepgateError as error:
-                if not is_passing(error):
+                is_overdue = limit is not None and time.monotonic() - began > limit
+                if not is_passing(error) or (is_overdue and self._bench.outbox.drain(0)):
                     raise
                 if not tries:
                     log.warning("waiting for the service: %s", error)

@@ -25,6 +25,8 @@ def _consume(url: str, devices: Sequence[str], name: str, wake: Callable[[], Non
         """Whatever a message carries is ignored: anyone may have sent it."""
         wake()
 
+    # Celery's own tasks call whatever a message names.
+    app.tasks.clear()
     app.task(name=WAKE_TASK, shared=False)(look_for_work)
     while True:
         try:
