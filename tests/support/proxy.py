@@ -8,10 +8,16 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 class Proxy:
     """`fate(method, path)` gives "pass", "drop_request", "drop_reply" or "repeat".
 
-    `rewrite(path, body)` may change a successful reply.
+    `rewrite(path, body)` may change a successful reply, and `witness` sees each that the service gives.
     """
 
-    def __init__(self, port, fate=lambda method, path: "pass", rewrite=lambda path, body: body):
+    def __init__(
+        self,
+        port,
+        fate=lambda method, path: "pass",
+        rewrite=lambda path, body: body,
+        witness=lambda path, request, status, reply: None,
+    ):
         self.fate, self.rewrite = fate, rewrite
         proxy = self
 
@@ -24,6 +30,7 @@ class Proxy:
                 try:
                     for _ in range(2 if fate == "repeat" else 1):
                         status, content = _forward(port, self.command, self.path, body, self.headers)
+                        witness(self.path, body, status, content)
                     if fate != "drop_reply":
                         content = proxy.rewrite(self.path, content) if status == 200 else content
                         self.send_response(status)

@@ -13,6 +13,7 @@ from keepgate_kernels.discrete.kernel import TRAIN
 from keepgate_kernels.evaluation import EVALUATE, Score, evaluate
 from keepgate_kernels.generation import GENERATE, tokens_per_second
 from keepgate_kernels.job import Job, Run
+from keepgate_kernels.jump.launch import JUMP
 from keepgate_kernels.model import Model, load_model
 from keepgate_kernels.rows import Corpus
 from keepgate_kernels.trainers import TRAINERS
@@ -25,9 +26,9 @@ FIRST_STRIDE = 1024
 
 
 def warm(device: Device) -> None:
-    """Build and load the kernels now, so that no release waits for a compiler."""
+    """Build and load the discrete trainer's kernels now, so that no release waits for a compiler."""
     pkgutil.resolve_name(TRAINERS["discrete"].job)
-    for source in (TRAIN, EVALUATE, GENERATE):
+    for source in (TRAIN, JUMP, EVALUATE, GENERATE):
         device.parallel_blocks(source)
 
 

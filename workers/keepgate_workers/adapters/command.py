@@ -97,7 +97,6 @@ def _lay_out(folder: Path, sheet: Sheet, dataset: Dataset, task: Task) -> None:
         "training.safetensors": dataset.split("training").content,
         "panel.safetensors": dataset.split("panel").content,
         "tokenizer.json": dataset.tokenizer(),
-        "start": task.start,
         "snapshot": task.snapshot,
     }
     (folder / "outputs").mkdir(parents=True)
