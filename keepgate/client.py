@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 from keepgate.connection import Connection, Json, ServiceError, Unreachable, given
 from keepgate.errors import KeepgateError
+from keepgate.sheet.limits import MAX_SHEET_BYTES
 from keepgate.upload import multipart
 
 __all__ = ["Client", "ServiceError", "Unreachable"]
@@ -104,8 +105,12 @@ class Client(Connection):
         """Stage a sheet's text, or the file at a `Path`. With a reason, amend the sheet of that name."""
         if isinstance(sheet, str):
             return self._post("sheets", text=sheet, reason=reason)
+        with sheet.open("rb") as file:
+            data = file.read(MAX_SHEET_BYTES + 1)
+        if len(data) > MAX_SHEET_BYTES:
+            raise KeepgateError(f"{sheet} is larger than {MAX_SHEET_BYTES // 1024} KiB, the most for a sheet")
         try:
-            text = sheet.read_text(encoding="utf-8-sig")
+            text = data.decode(json.detect_encoding(data))
         except UnicodeDecodeError:
             raise KeepgateError(f"{sheet} is not UTF-8 text; save it as UTF-8") from None
         return self._post("sheets", text=text, filename=sheet.name, reason=reason)

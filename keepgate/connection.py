@@ -17,6 +17,8 @@ Json = dict[str, Any]
 LOOPBACK = ("127.0.0.1", "::1", "localhost")
 # `keepgate serve` leaves its address in this file of the lab's home, for clients on the same machine.
 URL_FILE = "url"
+# Most callers stop within a screenful; those who go on want few round trips.
+FIRST_PAGE, LATER_PAGES = 128, 1000
 
 
 class ServiceError(KeepgateError):
@@ -88,12 +90,13 @@ class Connection:
 
     def pages(self, path: str, **params: Any) -> Iterator[Json]:
         """Every item of a list, fetched a page at a time. Parameters that are None are left out."""
+        limit = FIRST_PAGE
         while True:
-            page = self.request("GET", path, params=given(params))
+            page = self.request("GET", path, params={"limit": limit} | given(params))
             yield from page["items"]
             if not page.get("next_cursor"):
                 return
-            params["cursor"] = page["next_cursor"]
+            params["cursor"], limit = page["next_cursor"], LATER_PAGES
 
     def download(self, path: str, *, sha256: str | None = None, **options: Any) -> bytes:
         with self.stream("GET", path, **options) as response:
@@ -112,6 +115,9 @@ class Connection:
         **options: Any,
     ) -> None:
         """Download to `target`, which is replaced only once all of it has come."""
+        target = target.resolve()
+        if not target.parent.is_dir() or (target.exists() and not target.is_file()):
+            raise KeepgateError(f"cannot write {target}: name a regular file in a folder that exists")
         partial = target.with_name(f".{secrets.token_hex(8)}.part")
         digest = hashlib.sha256()
         try:

@@ -26,6 +26,7 @@ SECTIONS = {
     "Results": dict.fromkeys(("watch", "runs", "run", "generate", "replay"), "runs")
     | dict.fromkeys(("pods", "costs"), "pods"),
     "Evidence": {"ledger": "ledger", "verify": "ledger"},
+    "Operate": dict.fromkeys(("backup", "restore", "migrate"), "operations"),
 }
 MODULES = {name: module for section in SECTIONS.values() for name, module in section.items()}
 

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 SHEET = "k16.yaml"
 DATASET = "text"
 PASSPHRASE = "throwaway"
+PROMPTS = ("def ", "    if not", "        raise", "# The")
 REVIEW = {
     "measures": "Next-token hits and cell occupancy on held-out paragraphs, against count tables.",
     "computable": "Yes: the built-in trainer reports every metric that the bars name.",
@@ -172,12 +173,24 @@ def _decide(lab: DemoLab, name: str) -> Json:
     heading("6. The worker checks the signature and trains; the service gives the verdict")
     judgement = follow(lab.owner, name, check=lab.worker.check_alive)["judgement"]
     views.judgement(judgement)
+    _generate(lab, name)
     return {
         "verdict": judgement["verdict"],
         "arms": judgement["arms"],
         "rehearsal": judgement["rehearsal"],
         "records": sum(1 for _ in lab.owner.ledger(sheet=name, kind="record")),
     }
+
+
+def _generate(lab: DemoLab, name: str) -> None:
+    """Only a model that earned a KEEP has anything to say."""
+    from keepgate_workers.checks import generate
+
+    if run := next((run for run in lab.owner.runs(name) if run["verdict"] == "KEEP"), None):
+        heading(f"Arm {run['arm']}, from its exported file, continues:")
+        for prompt in PROMPTS:
+            line = generate(lab.owner, run["id"], prompt, 24)["text"].partition("\n")[0]
+            say(f"  {prompt}{line}")
 
 
 def _verify(lab: DemoLab) -> bool:

@@ -19,11 +19,12 @@ if TYPE_CHECKING:
 def init(piped: bool) -> None:
     """Create a lab in KEEPGATE_HOME, with you as its owner."""
     from keepgate_service import bootstrap
+    from keepgate_service.members.keys import SHORTEST_PASSPHRASE
     from keepgate_service.settings import load_settings
 
     settings = load_settings()
     if not piped:
-        note("Choose the passphrase that will release runs. It is stored nowhere.")
+        note(f"Choose the passphrase that will release runs, of {SHORTEST_PASSPHRASE} characters or more.")
     owner = bootstrap.init(settings, read_secret("Passphrase", piped, new=True))
 
     def show() -> None:
@@ -66,7 +67,8 @@ def serve(host: str, port: int, with_worker: bool) -> None:
                 cleanup.enter_context(_local_worker(settings, url))
             answer({"url": url}, lambda: say(f"Keepgate is serving on {url}"))
 
-        server.serve(settings, host, port, on_ready)
+        # The worker stops while the service still answers, so that it can give its runs back.
+        server.serve(settings, host, port, on_ready, on_stop=cleanup.close)
 
 
 def _local_worker(settings: "Settings", url: str) -> "Child":

@@ -48,7 +48,7 @@ def follow(
         def seen(sheet: Json) -> None:
             check()
             if sheet["state"] == "running" and not sheet["waiting"]:
-                runs = list(client.runs(name, limit=1000))
+                runs = list(client.runs(name))
                 done, total = (sum(run[key] or 0 for run in runs) for key in ("step", "last_step"))
                 update(f"{name} is running", done, total)
             else:

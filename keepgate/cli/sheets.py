@@ -1,6 +1,7 @@
 """Writing, staging and reviewing sheets."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,13 @@ from keepgate.cli.base import (
 from keepgate.cli.members import show_token
 from keepgate.cli.terminal import Columns, markdown, page, say, tabulate, when
 from keepgate.errors import KeepgateError
+from keepgate.sheet.limits import MAX_SHEET_BYTES
+
+
+def _head(file: Path) -> bytes:
+    """Enough for the parser to see that a file is too long."""
+    with file.open("rb") as source:
+        return source.read(MAX_SHEET_BYTES + 1)
 
 
 @click.group(cls=Group)
@@ -35,8 +43,6 @@ def sheet() -> None:
 @click.option("--device", type=click.Choice(["cuda", "host"]), default="cuda", show_default=True)
 def new(file: Path | None, name: str | None, dataset: str, device: str) -> None:
     """Write a commented sheet to FILE, or to standard output."""
-    import re
-
     from keepgate.fitness.report import check_sheet
     from keepgate.sheet.template import new_sheet
 
@@ -59,7 +65,7 @@ def check(file: Path) -> None:
     """Check a sheet. Needs no service."""
     from keepgate.fitness.report import check_sheet
 
-    draft, fitness = check_sheet(file.read_bytes(), str(file))
+    draft, fitness = check_sheet(_head(file), str(file))
 
     def show() -> None:
         say(f"{file}: {draft.name} is a valid sheet.")
@@ -77,7 +83,7 @@ def judge(file: Path, results: Path) -> None:
     """Give the verdict that these results would get. Needs no service."""
     from keepgate.rules.results_file import judge_files
 
-    judgement = judge_files(file.read_bytes(), results.read_bytes(), str(file), str(results))
+    judgement = judge_files(_head(file), results.read_bytes(), str(file), str(results))
     result = judgement.model_dump(mode="json")
     answer(result, lambda: views.judgement(result))
 

@@ -1,12 +1,12 @@
 """How sheets and verdicts look in a terminal."""
 
-import json
 from collections.abc import Callable
 from typing import Any
 
 import click
 
 from keepgate.cli.terminal import Columns, Json, fields, heading, markdown, say, tabulate, when
+from keepgate.errors import KeepgateError
 
 QUESTIONS = ("measures", "computable", "reachable", "timely")
 HOLD_COLUMNS: Columns = {
@@ -60,13 +60,17 @@ def fitness(report: Json) -> None:
 
 def registration(sheet: Json) -> None:
     """Everything that a reviewer, or an owner about to release, should have read."""
+    from keepgate.canonical import canonical_json
     from keepgate.fitness.report import FitnessReport
     from keepgate.markdown import sheet_page
     from keepgate.sheet.model import load_sheet
 
-    markdown(
-        sheet_page(load_sheet(json.dumps(sheet["sheet"])), FitnessReport.model_validate(sheet["fitness"]))
-    )
+    shown = load_sheet(canonical_json(sheet["sheet"]))
+    if shown.digest != sheet["digest"]:
+        raise KeepgateError(
+            f"the service's copy of {sheet['name']} does not hash to its digest; do not trust it"
+        )
+    markdown(sheet_page(shown, FitnessReport.model_validate(sheet["fitness"])))
     if len(sheet["revisions"]) > 1:
         heading("Revisions")
         columns: Columns = {"revision": "number", "digest": lambda each: each["digest"][:8], "by": "author"}

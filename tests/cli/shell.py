@@ -50,6 +50,8 @@ class Shell:
             [*program[1:], *shlex.split(line)],
             env=os.environ | {"TERM": "xterm"} | self.variables,
             encoding="utf-8",
+            # Ctrl-C makes a terminal drop its pending output, perhaps half-way through a character.
+            codec_errors="replace",
             timeout=200,
         )
 

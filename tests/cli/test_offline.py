@@ -39,6 +39,17 @@ def test_quick_commands_import_nothing_heavy(line):
     assert not imported & {"httpx", "numpy", "rich", "sqlalchemy", "cryptography", "keepgate_service"}
 
 
+def test_init_takes_a_piped_passphrase_once_and_stores_no_secret(offline, tmp_path):
+    shell = offline.using(KEEPGATE_HOME=str(tmp_path))
+    assert "--passphrase-stdin" in shell.refused("init")
+    made = shell.json("init --passphrase-stdin", stdin="a piped passphrase\n")
+    assert "already" in shell.refused("init --passphrase-stdin", stdin="another passphrase\n")
+    stored = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+    assert made["owner_key"].encode() in stored
+    for secret in ("a piped passphrase", made["token"], made["recovery_code"]):
+        assert secret.encode() not in stored
+
+
 def test_a_new_sheet_passes_check_and_overwrites_nothing(offline):
     offline("sheet new", "My Pilot.yaml")
     assert offline.json("sheet check", "My Pilot.yaml")["name"] == "my-pilot"
@@ -87,7 +98,8 @@ def test_a_missing_setting_gets_its_remedy(offline, variables, remedy):
 
 @pytest.mark.parametrize(("line", "extra"), [("serve", "service"), ("worker", "worker"), ("demo", "service")])
 def test_a_missing_extra_gets_one_line(line, extra):
-    bare = "import sys; sys.modules.update(numpy=None, sqlalchemy=None, pydantic_settings=None); import keepgate.__main__"
+    absent = dict.fromkeys(["numpy", "sqlalchemy", "pydantic_settings", "uvicorn"])
+    bare = f"import sys; sys.modules.update({absent}); import keepgate.__main__"
     result = subprocess.run([sys.executable, "-c", bare, line], capture_output=True, text=True)
     assert result.returncode == 1
     assert len(result.stderr.splitlines()) == 1

@@ -80,6 +80,10 @@ def test_a_failed_download_leaves_the_old_file(lab, run):
     assert [path.read_text() for path in Path().iterdir()] == ["old"]
 
 
+def test_an_export_needs_a_folder_to_go_in(owner):
+    assert "folder that exists" in owner.refused("ledger export missing/ledger.jsonl")
+
+
 def test_lists_follow_the_cursor(lab):
     assert list(lab.owner.pages("/v1/members", limit=1)) == list(lab.owner.members())
 

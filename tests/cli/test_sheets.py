@@ -44,12 +44,25 @@ def test_amend_diff_and_withdraw(author):
 
 
 def test_an_invited_reviewer_reads_and_reviews_but_the_author_cannot(author, owner):
-    stage(author, "invited")
+    digest = stage(author, "invited")["digest"]
     author.refused(f"review invited --verdict FIT {ANSWERS}")
     guest = author.using(KEEPGATE_TOKEN=author.json("sheet invite invited --reviewer guest")["token"])
-    assert "beat the unigram" in guest("sheet show invited")
+    assert digest in guest("sheet show invited")
     assert "is not_fit" in guest(f"review invited --verdict NOT_FIT {ANSWERS}")
     assert "NOT_FIT by guest, invited by lab-a" in owner("sheet show invited")
+
+
+@pytest.mark.parametrize("command", ["check", "stage"])
+def test_a_long_file_is_refused_and_not_cut_to_fit(author, command):
+    Path("long.yaml").write_text(sheet_text("long") + "\n#" + "x" * 2**22)
+    assert "256" in author.refused(f"sheet {command} long.yaml")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_sheet_saved_on_windows_has_the_clean_files_digest(author, encoding):
+    digest = stage(author, "windows")["digest"]
+    Path("saved.yaml").write_text(sheet_text("windows") + "\n# café\n", encoding, newline="\r\n")
+    assert author.json("sheet stage saved.yaml")["digest"] == digest
 
 
 def test_watch_gives_up_at_its_timeout(author):

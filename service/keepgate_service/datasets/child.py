@@ -6,6 +6,7 @@ It prints its progress as JSON lines. If the service dies, the next line meets a
 import json
 import re
 import shutil
+import signal
 import sys
 from pathlib import Path
 
@@ -76,4 +77,6 @@ def main(folder: Path, boundary: str, recipe: Recipe) -> None:
 
 
 if __name__ == "__main__":
+    for number in (signal.SIGINT, signal.SIGPIPE):
+        signal.signal(number, signal.SIG_DFL)
     main(Path(sys.argv[1]), sys.argv[2], Recipe.model_validate_json(sys.argv[3]))

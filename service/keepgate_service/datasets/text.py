@@ -19,7 +19,7 @@ from .recipe import DatasetError
 SWITCH = b"\xff"
 
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
-JSON_RECORD = re.compile(r'\s*\{\s*(".*)?"(text|messages)"\s*:.*\}$')
+JSON_RECORD = re.compile(r'\s*\{\s*(".*)?"(text|messages)"\s*:')
 
 
 class Part(BaseModel):
@@ -49,7 +49,7 @@ def read_documents(path: Path, by: str) -> Iterator[bytes]:
     if first is None:
         return
     lines = itertools.chain([first], lines)
-    if path.suffix.lower() in JSON_SUFFIXES or JSON_RECORD.match(first[1]):
+    if path.suffix.lower() in JSON_SUFFIXES or (first[1].endswith("}") and JSON_RECORD.match(first[1])):
         yield from filter(None, (_record(line, f"{path.name} line {n}") for n, line in lines if line))
     else:
         yield from _plain((line.encode() for _, line in lines), by)

@@ -13,7 +13,7 @@ from keepgate_service.errors import Conflict
 from keepgate_service.settings import load_settings
 from tests.service.datasets.corpus import lines, make, token_documents, token_file
 
-LINES = lines(6000)
+LINES = lines(3000)
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
@@ -74,8 +74,8 @@ def test_the_same_text_added_again_gets_no_new_slices(service, add):
     assert add("renamed", LINES) == shared
     assert add("other-vocabulary", LINES, vocabulary=260) == shared
     assert add("fewer-rows", LINES, rows=30) == shared
-    assert add("reordered-and-longer", LINES[::-1] + lines(2000, seed=1)) == shared
-    assert add("unrelated", lines(6000, seed=2) + LINES[:60]) == ["sealed"] * 3
+    assert add("reordered-and-longer", LINES[::-1] + lines(1000, seed=1)) == shared
+    assert add("unrelated", lines(3000, seed=2) + LINES[:30]) == ["sealed"] * 3
 
 
 def test_a_panel_cannot_come_back_as_a_sealed_slice(service, add):
