@@ -32,9 +32,7 @@ class LabMetrics(Collector):
     db: Db
 
     def _counts(self, column: InstrumentedAttribute[str]) -> dict[str, int]:
-        return {
-            value: count for value, count in self.db.execute(select(column, func.count()).group_by(column))
-        }
+        return dict(self.db.execute(select(column, func.count()).group_by(column)).tuples().all())
 
     def collect(self) -> Iterator[Gauge]:
         db = self.db

@@ -17,7 +17,7 @@ async def health() -> dict[str, str]:
 
 @router.get("/readyz")
 def readiness(service: Running) -> dict[str, str]:
-    """The database answers and the disk takes a file. The broker is not asked, since work goes on without it."""
+    """The database answers and the disk takes a file. Work goes on without the broker."""
     with service.read() as db:
         head(db)
     with service.blobs.incoming() as path:

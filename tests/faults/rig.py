@@ -1,0 +1,168 @@
+"""A lab of real processes, and the ways to hurt it. Each fault is a context: it lasts until that is left."""
+
+import contextlib
+import signal
+from collections import defaultdict
+from datetime import UTC, datetime, timedelta
+from unittest import mock
+
+from keepgate import broker, signing
+from keepgate.errors import KeepgateError
+from tests.faults.disk import Disk
+from tests.support.lab import Lab
+from tests.support.proxy import Proxy
+from tests.support.servers import Postgres, Redis
+
+LEASE_SECONDS = 3
+MEMBERS = ("pod-a", "pod-b")
+CHEAP_KEYS = {"memory_cost": 32, "iterations": 1, "lanes": 1}
+
+
+class Rig:
+    """`production` is PostgreSQL and Redis; otherwise both database and broker are SQLite files."""
+
+    def __init__(self, folder, production, command, chance):
+        self.folder, self.production, self.command, self.chance = folder, production, command, chance
+        self.workers, self.pod_names = {}, {}
+        self.harmed = defaultdict(list)
+        """By pod, the spans of time in which it may rightly have lost an attempt."""
+        self.answered = []
+        """Each request of a worker that the service answered, as (path, request, status, reply)."""
+
+    def __enter__(self):
+        with contextlib.ExitStack() as stack:
+            self.disk = stack.enter_context(Disk())
+            self.postgres = self.redis = database_url = None
+            if self.production:
+                with mock.patch("tempfile.tempdir", str(self.disk.path)):
+                    self.postgres = stack.enter_context(Postgres(durable=True))
+                self.redis = stack.enter_context(Redis())
+                database_url = self.postgres.url(self.postgres.new_database())
+            settings = {"lease_seconds": LEASE_SECONDS, "sweep_seconds": 0.2, "max_pods": 16}
+            self.lab = lab = Lab(self.folder, database_url, self.redis and self.redis.url, **settings)
+            # The logs stay where there is room for them.
+            lab.home = self.disk.path / "home"
+            with mock.patch.object(signing, "ARGON2_COST", CHEAP_KEYS):
+                stack.enter_context(lab)
+            self.proxy = stack.enter_context(
+                Proxy(lab.port, witness=lambda *seen: self.answered.append(seen))
+            )
+            self.celery = broker.celery_app(lab.broker_url or broker.embedded_url(lab.home))
+            for member in MEMBERS:
+                lab.add_member(member, "worker")
+                self._start_worker(member)
+            lab.add_dataset()
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *details):
+        self._stack.__exit__(*details)
+
+    def _start_worker(self, member):
+        name = self.pod_names[member] = f"pod-{len(self.lab.workers) + 1}"
+        settings = {"pod_name": name, "commands": self.command, "ask_seconds": 0.5, "snapshot_seconds": 0.3}
+        self.workers[member] = self.lab.start_worker(member, wait=False, url=self.proxy.url, **settings)
+
+    def check_alive(self):
+        """Nothing may die but by the harness's hand."""
+        for child in (self.lab.service, *self.workers.values()):
+            child.check_alive()
+
+    def _busy_member(self):
+        with contextlib.suppress(KeepgateError):
+            if busy := sorted(pod["member"] for pod in self.lab.owner.pods()["items"] if pod["busy"]):
+                return self.chance.choice(busy)
+        return self.chance.choice(MEMBERS)
+
+    @contextlib.contextmanager
+    def _harming(self, *members):
+        began, pods = datetime.now(UTC), [self.pod_names[member] for member in members]
+        yield
+        for pod in pods:
+            self.harmed[pod].append((began, datetime.now(UTC) + timedelta(seconds=LEASE_SECONDS)))
+
+    @contextlib.contextmanager
+    def kill_worker(self):
+        member = self._busy_member()
+        with self._harming(member):
+            self.workers[member].kill()
+            yield
+        self._start_worker(member)
+
+    @contextlib.contextmanager
+    def pause_worker(self):
+        member = self._busy_member()
+        process = self.workers[member].process
+        with self._harming(member):
+            process.send_signal(signal.SIGSTOP)
+            yield
+            process.send_signal(signal.SIGCONT)
+
+    @contextlib.contextmanager
+    def _fates(self, *fates):
+        self.proxy.fate = lambda method, path: self.chance.choice(fates)
+        yield
+        self.proxy.fate = lambda method, path: "pass"
+
+    @contextlib.contextmanager
+    def drop_requests(self):
+        with self._harming(*MEMBERS), self._fates("drop_request", "drop_reply", "pass", "pass"):
+            yield
+
+    def repeat_requests(self):
+        return self._fates("repeat")
+
+    @contextlib.contextmanager
+    def repeat_messages(self):
+        for _ in range(10):
+            broker.publish(self.celery, "host")
+        yield
+
+    @contextlib.contextmanager
+    def drop_messages(self):
+        def purge():
+            with self.celery.connection_for_write() as connection:
+                connection.default_channel.queue_purge(broker.queue_name("host"))
+
+        purge()
+        yield
+        purge()
+
+    @contextlib.contextmanager
+    def kill_api(self):
+        self.lab.service.kill()
+        yield
+        self.lab.start_service()
+
+    @contextlib.contextmanager
+    def kill_redis(self):
+        self.redis.kill()
+        yield
+        self.redis.start()
+
+    @contextlib.contextmanager
+    def kill_postgres(self):
+        self.postgres.kill()
+        yield
+        self.postgres.start()
+
+    @contextlib.contextmanager
+    def fill_disk(self):
+        with self.disk.full(self.lab.service.process):
+            yield
+        # PostgreSQL gives up when it cannot write its log. Whatever runs it would start it again.
+        if self.postgres and not self.postgres.answers():
+            self.postgres.kill()
+            self.postgres.start()
+
+    def faults(self):
+        """Groups from each of which one may strike at a time. They begin in this order and end in reverse."""
+        servers = [[self.kill_redis], [self.kill_postgres]] if self.production else []
+        return [
+            [self.kill_worker, self.pause_worker],
+            [self.drop_requests, self.repeat_requests],
+            [self.drop_messages, self.repeat_messages],
+            [self.kill_api],
+            *servers,
+            [self.fill_disk],
+        ]

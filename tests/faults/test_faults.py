@@ -1,0 +1,81 @@
+"""Sheets run while faults strike. By default each kind of fault strikes once; for a long run:
+
+    KEEPGATE_TEST_FAULTS=200 KEEPGATE_TEST_SEED=7 pytest tests/faults -s
+
+The seed fixes which faults strike, in what order and for how long, but not what the processes are doing then.
+"""
+
+import contextlib
+import os
+import random
+import time
+from collections import Counter
+
+import pytest
+
+from tests.faults.invariants import INVARIANTS, UNDISTURBED, Aftermath
+from tests.faults.rig import LEASE_SECONDS, Rig
+from tests.faults.workload import Workload, write_command
+
+FAULTS = int(os.environ.get("KEEPGATE_TEST_FAULTS", 0))
+SEED = int(os.environ.get("KEEPGATE_TEST_SEED", 0))
+PAST_THE_LEASE = LEASE_SECONDS + 1
+
+
+def each_once(rig):
+    """The service's own faults come apart from the workers', or a lost attempt would prove nothing."""
+    yield [rig.pause_worker, rig.repeat_requests, rig.repeat_messages], PAST_THE_LEASE
+    yield [rig.drop_messages, rig.fill_disk], 1
+    if rig.production:
+        yield [rig.kill_redis, rig.kill_postgres], PAST_THE_LEASE
+    yield [rig.kill_api], 0 if rig.production else LEASE_SECONDS
+    yield [rig.kill_worker, rig.drop_requests], 0.5
+
+
+def at_random(rig, chance, count):
+    groups = rig.faults()
+    while count:
+        places = sorted(chance.sample(range(len(groups)), min(count, chance.randint(1, 3))))
+        faults = [chance.choice(groups[place]) for place in places]
+        count -= len(faults)
+        is_long = rig.pause_worker in faults or chance.random() < 0.3
+        yield faults, PAST_THE_LEASE if is_long else chance.uniform(0.05, 1.5)
+
+
+def wait_for_work(rig, workload):
+    since = len(rig.answered)
+
+    def has_reported():
+        workload.check()
+        rig.check_alive()
+        return any(path.endswith("/report") and status == 200 for path, _, status, _ in rig.answered[since:])
+
+    rig.lab.eventually(has_reported)
+
+
+@pytest.mark.timeout(300 + 20 * FAULTS)
+@pytest.mark.parametrize("production", [True, False], ids=["production", "embedded"])
+def test_nothing_is_lost_or_run_twice(tmp_path, production):
+    chance, command, struck = random.Random(SEED), write_command(tmp_path), Counter()
+    with Rig(tmp_path, production, command, random.Random(SEED)) as rig:
+        workload = Workload(rig.lab, command)
+        for kind in workload.kinds:
+            workload.make_fit(f"never-released-{kind}", kind)
+            workload.decide(UNDISTURBED.format(kind), kind)
+        with workload.running():
+            for faults, seconds in at_random(rig, chance, FAULTS) if FAULTS else each_once(rig):
+                # Each blow must land on a lab that has got over the last, and is at work.
+                wait_for_work(rig, workload)
+                time.sleep(chance.uniform(0, 0.5))
+                with contextlib.ExitStack() as stack:
+                    for fault in faults:
+                        stack.enter_context(fault())
+                    time.sleep(seconds)
+                struck.update(fault.__name__ for fault in faults)
+        rig.check_alive()
+        after = Aftermath(rig, workload)
+        for invariant in INVARIANTS:
+            invariant(after)
+    assert FAULTS or struck.keys() == {fault.__name__ for group in rig.faults() for fault in group}
+    attempts = Counter(each["outcome"] for record in after.records.values() for each in record["attempts"])
+    print(f"\nfaults: {dict(struck)}\nsheets: {len(workload.released)}, attempts: {dict(attempts)}")

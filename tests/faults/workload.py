@@ -1,0 +1,123 @@
+"""A lab, a reviewer and an owner who keep sheets coming, and repeat what gets no answer."""
+
+import contextlib
+import itertools
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from keepgate.errors import KeepgateError
+from keepgate_workers.adapters.registry import parse_command
+from keepgate_workers.link import is_passing
+from tests.support.lab import ANSWERS
+from tests.support.small import sheet_text
+
+AT_ONCE = 2
+PATIENCE_SECONDS = 120
+# Unlike the built-in trainer, it needs the worker's disk.
+COMMAND = """#!/bin/sh
+set -e
+for step in 0 1 2; do
+  echo "{\\"step\\": $step, \\"metrics\\": {\\"top1\\": $((200 * step))}}"
+  sleep 0.15
+done
+grep -o '"seed": *[0-9]*' run.json > outputs/model
+"""
+
+
+def write_command(folder):
+    path = folder / "slow"
+    path.write_text(COMMAND)
+    path.chmod(0o755)
+    return f"slow={path}"
+
+
+def kinds_of_sheet(command):
+    trainer = {"command": "slow", "digest": parse_command(command).digest(), "metrics": ["top1"]}
+    learns = {"learns": "top8 > start.top8"}
+    return {
+        "fresh": {
+            "config": {"batches": 2000},
+            "checkpoints": [500, 1000],
+            "bars": learns,
+            "fresh": {"again": "top8 > 0"},
+        },
+        "stops": {
+            "config": {"batches": 1500},
+            "arms": {"a": {}, "r": {"objective": "R"}},
+            "checkpoints": [400, 800],
+            "stops": {"collapsed": "cells < 40"},
+        },
+        "command": {"trainer": trainer, "config": {"batches": 2}, "checkpoints": [1]},
+    }
+
+
+def patiently(action, done_already=()):
+    """`done_already` are the refusals that a repeat may get if the first try took effect."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while True:
+        try:
+            return action()
+        except KeepgateError as error:
+            if getattr(error, "problem", {}).get("type", "").rpartition(":")[2] in done_already:
+                return None
+            if not is_passing(error) or time.monotonic() > deadline:
+                raise
+        time.sleep(0.1)
+
+
+class Workload:
+    def __init__(self, lab, command):
+        self.lab, self.kinds = lab, kinds_of_sheet(command)
+        self.released = {}
+        """The kind of each sheet that was released."""
+        self.heads = []
+        """Heads of the ledger that were read after something was acknowledged."""
+        self._numbers = itertools.count()
+        self._ending = threading.Event()
+
+    def make_fit(self, name, kind):
+        lab = self.lab
+        phrase = patiently(lambda: lab.author.stage(sheet_text(name, **self.kinds[kind])))["phrase"]
+        patiently(lambda: lab.reviewer.review(name, "FIT", **ANSWERS))
+        return phrase
+
+    def decide(self, name, kind):
+        owner, passphrase = self.lab.owner, self.lab.passphrase
+        phrase = self.make_fit(name, kind)
+        patiently(lambda: owner.release(name, phrase, passphrase), ("already_released", "started"))
+        self.released[name] = kind
+        self.heads.append(patiently(owner.ledger_head))
+        self.lab.eventually(lambda: self._is_settled(name))
+        self.heads.append(patiently(owner.ledger_head))
+
+    def _is_settled(self, name):
+        time.sleep(0.1)
+        verdict = patiently(lambda: self.lab.owner.sheet(name))["verdict"]
+        if verdict == "blocked":
+            # Three faults in a row may have hit one run.
+            patiently(
+                lambda: self.lab.owner.retry(name, self.lab.passphrase), ("nothing_to_retry", "slice_scored")
+            )
+        return verdict not in (None, "blocked")
+
+    def _keep_deciding(self):
+        while not self._ending.is_set():
+            number = next(self._numbers)
+            self.decide(f"sheet-{number}", list(self.kinds)[number % len(self.kinds)])
+
+    @contextlib.contextmanager
+    def running(self):
+        """On leaving, waits for the verdict of every sheet that was begun."""
+        with ThreadPoolExecutor(AT_ONCE) as pool:
+            self._drivers = [pool.submit(self._keep_deciding) for _ in range(AT_ONCE)]
+            try:
+                yield
+            finally:
+                self._ending.set()
+        self.check()
+
+    def check(self):
+        for driver in self._drivers:
+            if driver.done():
+                driver.result()
