@@ -298,7 +298,7 @@ def _tables() -> None:
         sa.PrimaryKeyConstraint("id", name="runs_pk"),
     )
     op.create_index("a_run_is_made_once", "runs", ["sheet", "arm", "seed"], unique=True)
-    op.create_index("runs_by_configuration", "runs", ["configuration"])
+    op.create_index("runs_by_configuration_id", "runs", ["configuration", "id"])
     op.create_index("runs_by_dataset_id", "runs", ["dataset", "id"])
     op.create_index("runs_by_lab_id", "runs", ["lab", "id"])
     op.create_index("runs_by_sheet_id", "runs", ["sheet", "id"])

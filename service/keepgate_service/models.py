@@ -330,7 +330,7 @@ class Run(Base):
     __table_args__ = (
         Index("a_run_is_made_once", "sheet", "arm", "seed", unique=True),
         Index(None, "sheet", "status"),
-        *_listed_by("sheet", "status", "lab", "verdict", "dataset"),
+        *_listed_by("sheet", "status", "lab", "verdict", "dataset", "configuration"),
     )
     id: Mapped[Serial]
     sheet: Mapped[SheetName]
@@ -342,7 +342,7 @@ class Run(Base):
     rehearsal: Mapped[bool]
     trainer: Mapped[str]
     code_digest: Mapped[str]
-    configuration: Mapped[str] = mapped_column(index=True)
+    configuration: Mapped[str]
     last_step: Mapped[int]
     status: Mapped[str] = mapped_column(default=Status.QUEUED)
     claim: Mapped[str | None]

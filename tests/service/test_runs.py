@@ -156,6 +156,15 @@ def test_a_command_that_reports_nan_twice_is_blocked_and_keeps_its_files(desk):
     assert list(desk.service.blobs.scratch.iterdir()) == []
 
 
+def test_the_last_scores_of_a_run_that_failed_decide_nothing(desk):
+    desk.launch(seeds=[1, 2, 3])
+    pod = desk.pod(most_runs=2)
+    ok(pod.finish(pod.claim()))
+    for _ in range(3):
+        ok(pod.each(pod.claim(), checkpoints=[point(0, 0), point(LAST, 400)], end={"outcome": "error"}))
+    assert desk.sheet()["verdict"] == "blocked"
+
+
 def test_a_fault_is_final_and_blocks(desk):
     pod, claim = started(desk)
     ok(pod.each(claim, end={"outcome": "fault", "reason": "the loss is not finite"}))

@@ -3,6 +3,7 @@
 import csv
 import io
 
+from keepgate_service.runs import views
 from tests.support.desk import code, ok
 
 
@@ -88,7 +89,7 @@ def test_the_owner_signs_the_models_that_a_sheet_starts_from(desk):
     assert pod.fetch(claim, claim["release"]["release"]["starts"]["a"]["2"]).content == b"model of a on 2"
 
 
-def test_lists_filter_sort_and_page(desk):
+def test_lists_filter_sort_and_page(desk, monkeypatch):
     desk.decide("won", arms={"a": {}, "r": {"objective": "R"}}, tags=["good"])
     desk.decide("lost", top1=0, question="Is 100% of it luck?")
     ok(desk.stage("waits", member="lab-b"))
@@ -115,6 +116,8 @@ def test_lists_filter_sort_and_page(desk):
     assert run_ids(sort="sheet") == [5, 6, 1, 2, 3, 4]
     assert run_ids(setting=["objective=A", "read=route"], order="oldest") == [1, 2, 5, 6]
     assert run_ids(verdict="negative") == run_ids(q="luck") == [6, 5]
+    monkeypatch.setattr(views, "FEW_SHEETS", 1)
+    assert (run_ids(setting="objective=R"), run_ids(q="luck")) == ([4, 3], [6, 5])
     for bad in ({"cursor": "nonsense"}, {"limit": 0}, {"q": "\0"}, {"sort": "reason"}):
         assert code(desk.send("viewer", "GET", "runs", params=bad), 422)
 

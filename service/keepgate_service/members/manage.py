@@ -58,8 +58,11 @@ def revoke_member(db: Db, caller: Caller, name: str) -> Member:
         owners = select(func.count()).where(Member.role == "owner", Member.revoked_at.is_(None))
         if member.role == "owner" and db.scalar(owners) == 1:
             raise Conflict(f"{name} is the only owner; add another first, or replace its token", "last_owner")
-        member.revoked_at = db.now
-        append(db, Kind.MEMBER_REVOKED, caller.name, None, {"name": name})
+        # A lab holds the tokens of the reviewers that it invited.
+        invited = select(Member).filter_by(role="reviewer", added_by=name, revoked_at=None)
+        for each in (member, *db.scalars(invited)):
+            each.revoked_at = db.now
+            append(db, Kind.MEMBER_REVOKED, caller.name, None, {"name": each.name})
     return member
 
 

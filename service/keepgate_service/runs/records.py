@@ -63,6 +63,9 @@ def seal(db: Db, actor: str, sheet: Sheet, statuses: Mapping[Run, Status]) -> No
         run.status, run.ended_at = status, db.now
         if status == Status.STOPPED:
             run.reason = f"the stop rule {run.stop_rule} held" if run.stop_rule else "the owner stopped it"
+        if status == Status.FAILED:
+            # Last scores that no attempt went on to stand by must not decide a verdict.
+            checkpoints[run.id] = [point for point in checkpoints[run.id] if point["step"] < run.last_step]
         data = {
             "run": run.id,
             "arm": run.arm,

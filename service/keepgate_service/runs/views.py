@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from sqlalchemy import Select, select, tuple_
+from sqlalchemy import ColumnElement, Select, select
 
 from keepgate_kernels.trainers import TRAINERS
 from keepgate_service.context import Db, Service
@@ -19,6 +19,7 @@ from keepgate_service.runs.schemas import RunSummary, RunView
 from keepgate_service.sheets.lookup import definition_named
 from keepgate_service.sheets.views import Filter
 
+FEW_SHEETS = 300
 FIELDS = tuple(RunSummary.model_fields)
 _SUMMARIES = select(*(getattr(Run, field) for field in FIELDS))
 
@@ -49,19 +50,28 @@ def find_run(db: Db, number: int) -> Run:
     raise NotFound(f"there is no run {number}; `keepgate runs` shows those that there are")
 
 
-def _narrowed(query: Select[Any], wanted: RunFilter) -> Select[Any]:
+def _narrowed(db: Db, query: Select[Any], wanted: RunFilter) -> Select[Any]:
     query = query.filter_by(**wanted.equalities("sheet", "status"))
     for setting in wanted.setting:
-        arms = select(ArmSetting.sheet, ArmSetting.arm).where(ArmSetting.setting == setting)
-        query = query.where(tuple_(Run.sheet, Run.arm).in_(arms))
-    return query.where(Run.sheet.in_(select(Sheet.name).where(wanted.text_matches()))) if wanted.q else query
+        sheets = select(ArmSetting.sheet).where(ArmSetting.setting == setting)
+        query = _within(db, query, sheets, (ArmSetting.sheet == Run.sheet) & (ArmSetting.arm == Run.arm))
+    if wanted.q:
+        query = _within(db, query, select(Sheet.name).where(wanted.text_matches()), Sheet.name == Run.sheet)
+    return query
+
+
+def _within(db: Db, query: Select[Any], sheets: Select[str], joined: ColumnElement[bool]) -> Select[Any]:
+    """SQLite cannot tell a rare match, best looked up by sheet, from a common one, best met in list order."""
+    names = db.scalars(sheets.limit(FEW_SHEETS)).all()
+    query = query.where(sheets.where(joined).exists())
+    return query.where(Run.sheet.in_(names)) if len(names) < FEW_SHEETS else query
 
 
 def list_runs(db: Db, wanted: RunFilter) -> Page[RunSummary]:
     """Newest first, but one sheet's runs come in the sheet's own order."""
     if wanted.sheet and not wanted.order:
         wanted = wanted.model_copy(update={"order": "oldest"})
-    rows, cursor = page(db, _narrowed(_SUMMARIES, wanted), Run.id, wanted, wanted.sort)
+    rows, cursor = page(db, _narrowed(db, _SUMMARIES, wanted), Run.id, wanted, wanted.sort)
     return Page[RunSummary](items=[dict(zip(FIELDS, row, strict=True)) for row in rows], next_cursor=cursor)
 
 
@@ -89,7 +99,7 @@ def _as_text(cell: object) -> object:
 def runs_csv(service: Service, wanted: RunFilter) -> Iterator[str]:
     """Every matching run, a page at a time, with a column for each metric that its trainer reports."""
     with service.read() as db:
-        commands = _narrowed(select(Run.sheet), wanted).where(Run.trainer.not_in(TRAINERS)).distinct()
+        commands = _narrowed(db, select(Run.sheet), wanted).where(Run.trainer.not_in(TRAINERS)).distinct()
         declared = [definition_named(db, name).metrics or () for name in db.scalars(commands).all()]
     fields = [field for field in FIELDS if field != "metrics"]
     known = [trainer.metrics for trainer in TRAINERS.values()] + declared

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import delete, func, insert, select
+from sqlalchemy import delete, insert, select
 
 from keepgate.fitness.report import EarlierRun, FitnessReport, assess
 from keepgate.ledger import Kind
 from keepgate.records import baseline_scores
+from keepgate.sheet.limits import MAX_RUNS
 from keepgate.sheet.model import Sheet as Definition
 from keepgate.sheet.parse import parse_sheet
 from keepgate.sheet.pin import DatasetFacts, pin
@@ -24,7 +25,7 @@ from keepgate_service.releases.releasing import void_release
 from keepgate_service.sheets import lineage
 from keepgate_service.sheets.lookup import find_sheet, move, panel_baselines, sheet_named, tags_of
 
-MOST_EARLIER_RUNS = 20
+MOST_EARLIER_ARMS = 100
 # A longer one is a document, not something that anyone filters by, and PostgreSQL could not index it.
 LONGEST_SETTING = 256
 
@@ -65,10 +66,10 @@ def prepare(service: Service, text: str, filename: str) -> Prepared:
 def _earlier_runs(db: Db, definition: Definition) -> list[EarlierRun]:
     arm = Run.configuration, Run.sheet, Run.arm, Run.verdict, Run.rehearsal
     same = Run.configuration.in_([definition.configuration(name) for name in definition.arms])
-    query = select(*arm).where(same).group_by(*arm).order_by(func.max(Run.id).desc()).limit(MOST_EARLIER_RUNS)
+    latest = db.execute(select(*arm).where(same).order_by(Run.id.desc()).limit(MAX_RUNS))
     return [
         EarlierRun(configuration, sheet, name, verdict or None, rehearsal)
-        for configuration, sheet, name, verdict, rehearsal in db.execute(query)
+        for configuration, sheet, name, verdict, rehearsal in latest.unique().all()[:MOST_EARLIER_ARMS]
     ]
 
 
