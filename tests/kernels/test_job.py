@@ -101,9 +101,9 @@ def test_teams_that_share_a_launch_keep_apart(training, runs, unbroken):
 
 def test_short_tiles_change_nothing(monkeypatch, training, runs, unbroken):
     monkeypatch.setattr(teams, "ENOUGH_AHEAD", 1)
-    device = HostDevice(team=8)
-    for number in (4, 8, 9):
-        assert teams.formation(runs[number].config, 8).tile_rows < 64
+    device = HostDevice(team=16)
+    for number in (4, 6):
+        assert teams.formation(runs[number].config, 16).tile_rows < 64
         assert trained(device, training, [runs[number]]).snapshot(0) == unbroken[number]
 
 

@@ -12,11 +12,10 @@ TILE_ROWS = TRAIN.constant("TILE_ROWS")
 MAX_SLOTS = TRAIN.constant("MAX_SLOTS")
 # About one batch in forty commits, so a longer look ahead is nearly always thrown away.
 MAX_WINDOW = 128
-# A round lasts as long as its slowest block. Once it looks this many coordinates ahead, spare blocks do
-# more good by cutting tiles short, most of all for the reads that take in a whole row.
+# A round lasts as long as its slowest block, and under the reads that take in a whole row a frequent token
+# is slow. So once a round looks this many coordinates ahead, spare blocks go to cutting its tiles short.
 ENOUGH_AHEAD = 24
 MAX_CUTS = {"flock": 8, "relation": 8}
-QUICK_READ_CUTS = 2
 # Counting a tile for the guard takes about half as long as scoring one.
 AUDIT_TILES = 2
 
@@ -49,7 +48,7 @@ def formation(config: DiscreteConfig, blocks: int) -> Formation:
     scorers = blocks - apart
     tiles = -(-config.batch_rows // TILE_ROWS)
     cuts = scorers // (tiles * max(config.coordinates, ENOUGH_AHEAD))
-    tile_rows = -(-TILE_ROWS // max(1, min(cuts, MAX_CUTS.get(config.read, QUICK_READ_CUTS))))
+    tile_rows = -(-TILE_ROWS // max(1, min(cuts, MAX_CUTS.get(config.read, 1))))
     parts = min(-(-config.batch_rows // tile_rows), scorers)
     groups = min(config.coordinates, scorers // parts)
     slot_bits = (config.coordinates - 1).bit_length()
