@@ -28,6 +28,7 @@ from keepgate_kernels.starts import start_model
 
 SECONDS_EACH = 0.1
 WARM_STEPS = 20
+BASE: dict[str, Any] = {"batches": 10**6, "batch_rows": 256, "rivals": 8}
 COMPARED: list[dict[str, Any]] = [
     *({"batch_rows": rows, "rivals": rivals} for rows in (64, 256, 1024, 4096) for rivals in (1, 8)),
     {"rivals": 64},
@@ -159,17 +160,17 @@ def plain_seconds(device: Device, training: Corpus, config: HingeConfig) -> floa
 def main(text: Path, kind: str) -> None:
     device = open_device(kind)
     training, panel = splits(text)
-    print(device.describe())
+    print(device.describe(), BASE)
     for settings in COMPARED + ALONE:
-        config = HingeConfig(batches=10**6, **settings)
+        config = HingeConfig(**BASE | settings)
         # The arrays go first, which also builds the kernel.
         plain = plain_seconds(device, training, config) if settings in COMPARED else None
         ours = kernel_seconds(device, training, config)
         beside = f"  arrays {plain * 1e6:9.0f} µs  {plain / ours:6.1f}x" if plain else ""
         print(f"{settings!s:52} {ours * 1e6:9.1f} µs{beside}")
-    config = HingeConfig(batches=10**6)
+    config = HingeConfig(**BASE)
     together = kernel_seconds(device, training, config, runs=128)
-    print(f"128 runs at the defaults, a step of each: {together * 1e6:.0f} µs")
+    print(f"128 runs, a step of each: {together * 1e6:.0f} µs")
     job = HingeJob(device, training, [Run(config, 1)])
     job.score(0, panel)
     started = time.perf_counter()

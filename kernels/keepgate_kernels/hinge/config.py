@@ -14,7 +14,7 @@ BATCHES = 8192
 
 class HingeConfig(TrainerConfig):
     batch_rows: int = Field(256, ge=1, le=65536, description="Training rows in a batch.")
-    rivals: int = Field(8, ge=1, le=64, description="Rivals in a row's loss (highest, random).")
+    rivals: int = Field(16, ge=1, le=64, description="Rivals in a row's loss (highest, random).")
     rival_set: Literal["highest", "all", "random"] = Field("highest", description="How rivals are chosen.")
     margin: Decimal = Field(Decimal(1), ge=0, le=10**6, description="The lead at which a hinge is zero.")
     learning_rate: Decimal = Field(

@@ -111,8 +111,8 @@ INLINE void add_tile(DescendShared& shared, const Tile& tile, i64 step, int firs
 }
 
 // AdaGrad. It is blind to the gradient's scale, so the whole-number sums serve as they are, and it leaves
-// alone a vector that the batch did not reach. As the rate falls, a pull toward the vector's root grows:
-// without it the table shrinks toward the origin, where snapping loses all that was learned.
+// alone a vector that the batch did not reach. As the rate falls, a pull toward the vector's root grows,
+// so that the export loses less.
 INLINE void update(DescendShared& shared, const Tile& tile, int rank, i64 step) {
   const Descent& descent = shared.descent;
   const Geometry& geometry = shared.fixed.geometry;
@@ -169,7 +169,8 @@ INLINE void descend_block(const DescendArguments& arguments, DescendShared& shar
   const Table& table = descent.table;
   const Rows& rows = arguments.rows;
   Barrier barrier = {descent.outcome->arrivals, descent.size};
-  Tile tile = {shared.fixed, shared.queries, table.seen, table.model->vocabulary, table.model->blocks, descent.row_bits};
+  const Model& model = *table.model;
+  Tile tile = {shared.fixed, shared.queries, table.seen, model.vocabulary, model.blocks, descent.row_bits};
 
   i64 step = descent.step;
   for (u32 first_row = descent.first_row; step < descent.stop; ++step) {
@@ -179,7 +180,8 @@ INLINE void descend_block(const DescendArguments& arguments, DescendShared& shar
       sync_block();
       // This thread has no row to read, so its look at the flag costs no time.
       ONE_THREAD shared.halting = global_load(*arguments.halt) != 0;
-      read_queries(tile, table, rows, [&](int r) { return wrap(first_row + first + r, rows.count, descent.reciprocal); });
+      auto index_of = [&](int r) { return wrap(first_row + first + r, rows.count, descent.reciprocal); };
+      read_queries(tile, table, rows, index_of);
       if (shared.halting) break;
       add_tile(shared, tile, step, first);
     }

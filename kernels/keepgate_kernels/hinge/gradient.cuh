@@ -36,7 +36,8 @@ INLINE void add_row_slopes(const Tile& tile, const Objective& objective, int r, 
                            int away) {
   const Turn& turn = tile.fixed.turns[tile.queries.frames[r][block]];
   add_slope(tile, objective, tile.queries.targets[r], block, axis, -toward);
-  add_slope(tile, objective, tile.queries.sources[r][block], block, turn.source[axis], turn.sign[axis] * (toward - away));
+  int turned_back = turn.sign[axis] * (toward - away);
+  add_slope(tile, objective, tile.queries.sources[r][block], block, turn.source[axis], turned_back);
 }
 
 // A token as seen from a query, with a bit for each coordinate.

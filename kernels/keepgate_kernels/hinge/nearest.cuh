@@ -114,7 +114,8 @@ INLINE void find_nearest(Search& search, const Tile& tile, int k, bool with_targ
     int token = (i & ((1 << depth_bits) - 1)) * LANES + (token_in(found) & (LANES - 1));
     bool skipped = !with_target && token == tile.queries.targets[r];
     if (found == NO_TOKEN || token == token_in(found)) return found;
-    if (runner_up(found) > rough_distance(search.best[k - 1][r]) || token >= tile.vocabulary || skipped) return NO_TOKEN;
+    if (token >= tile.vocabulary || skipped) return NO_TOKEN;
+    if (runner_up(found) > rough_distance(search.best[k - 1][r])) return NO_TOKEN;
     return key_of(distance(tile.queries.points[r], tile.point(token)), token);
   });
 }

@@ -31,7 +31,9 @@ MIXED = [
 
 
 def run_of(seed=1, earlier=None, snapshot=None, **settings):
-    return Run(HingeConfig(**{"batches": 30, "batch_rows": 100} | settings), seed, earlier, snapshot)
+    return Run(
+        HingeConfig(**{"batches": 30, "batch_rows": 100, "rivals": 8} | settings), seed, earlier, snapshot
+    )
 
 
 def trained(device, training, runs):
