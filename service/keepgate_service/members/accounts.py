@@ -4,7 +4,7 @@ import secrets
 from dataclasses import dataclass
 from typing import Literal
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import Connection, bindparam, select
 
 from keepgate.canonical import sha256_hex
 from keepgate_service.context import Db, Service
@@ -42,7 +42,11 @@ def authenticate(service: Service, token: str | None) -> Caller:
             "send a member's token as `Authorization: Bearer TOKEN`; clients read KEEPGATE_TOKEN"
         )
     with service.connect() as connection:
-        row = connection.execute(_BY_TOKEN, {"hash": sha256_hex(token.encode())}).first()
+        return holder_of(connection, sha256_hex(token.encode()))
+
+
+def holder_of(connection: Connection, token_hash: str) -> Caller:
+    row = connection.execute(_BY_TOKEN, {"hash": token_hash}).first()
     if row is None:
         raise Unauthorized("this token is unknown or was revoked; ask the owner for a new one")
     return Caller(row.name, row.role, row.added_by, row.sheet)

@@ -38,7 +38,7 @@ def fresh_baselines(db: Db, sheet: Sheet) -> str:
     return db.service.sealed.read(split["baselines"]).decode()
 
 
-def _results(db: Db, sheet: Sheet, confirmed: Sequence[dict[str, Any]] = ()) -> Results:
+def results_of(db: Db, sheet: Sheet, confirmed: Sequence[dict[str, Any]] = ()) -> Results:
     lines = (
         select(LedgerEntry.line).join(Run, Run.record_entry == LedgerEntry.seq).where(Run.sheet == sheet.name)
     )
@@ -52,7 +52,7 @@ def _results(db: Db, sheet: Sheet, confirmed: Sequence[dict[str, Any]] = ()) -> 
 
 
 def runs_to_score(db: Db, sheet: Sheet) -> Sequence[Run]:
-    wanted = set(runs_to_confirm(definition_of(db, sheet), _results(db, sheet)))
+    wanted = set(runs_to_confirm(definition_of(db, sheet), results_of(db, sheet)))
     runs = db.scalars(select(Run).where(Run.sheet == sheet.name).order_by(Run.id))
     return [run for run in runs if (run.arm, run.seed) in wanted]
 
@@ -61,7 +61,7 @@ def advance(db: Db, sheet: Sheet) -> None:
     """Move a running sheet on, if all of its runs have ended."""
     if db.scalar(select(Run.id).where(Run.sheet == sheet.name, Run.status.in_(OPEN)).limit(1)):
         return
-    results = _results(db, sheet)
+    results = results_of(db, sheet)
     if not runs_to_confirm(definition_of(db, sheet), results):
         _decide(db, sheet, results)
     elif sheet.rehearsal or db.scalar(select(SliceUse.slice).where(SliceUse.sheet == sheet.name)):
@@ -77,7 +77,7 @@ def conclude(db: Db, actor: str, sheet: Sheet, scores: list[dict[str, Any]]) -> 
     data = {"slice": terms_of(used_release(db, sheet.name)).slice, "scores": scores}
     append(db, Kind.CONFIRMED, actor, sheet.name, data)
     sheet.confirmed = bool(scores)
-    _decide(db, sheet, _results(db, sheet, scores))
+    _decide(db, sheet, results_of(db, sheet, scores))
 
 
 def _decide(db: Db, sheet: Sheet, results: Results) -> None:
