@@ -173,9 +173,7 @@ def _refusals(ranges: Ranges) -> Iterator[Finding]:
         yield refusal(
             "cannot_be_missed", f"the bars cannot be missed {panel}", "ask for a lead over a control"
         )
-    elif sheet.arm(arm).trainer == FLOAT_TRAINER and not can_be(
-        False, sheet.export_bars(arm).values(), ranges
-    ):
+    elif sheet.reads_floats(arm) and not can_be(False, sheet.export_bars(arm).values(), ranges):
         advice = "add a bar on the exported model, such as `top1 >= unigram.top1 + noise`"
         yield refusal("float_scores_alone", "the bars could be met on float scores alone", advice)
     for name, rule in sheet.rules("fresh", arm).items():

@@ -7,7 +7,7 @@ from keepgate.rules.evaluate import Unknown
 from keepgate.rules.results import Results
 from keepgate.rules.syntax import COMPARISONS
 from keepgate.rules.trial import Ruling, Trial, not_finite
-from keepgate.sheet.model import FLOAT_TRAINER, VERDICTS, Frozen, Section, Sheet, Verdict
+from keepgate.sheet.model import VERDICTS, Frozen, Section, Sheet, Verdict
 
 Basis = Literal["panel", "fresh", "practice"]
 BASIS_WORDS = {"panel": "the development panel", "fresh": "a fresh slice", "practice": "the practice slice"}
@@ -123,7 +123,7 @@ def _on_panel(trial: Trial, arm: str, faults: dict[str, str]) -> _Step | None:
     if len({ending.run.model for ending in endings} - {None}) < 2:
         return "inconclusive", "every bar holds, but the seeds gave fewer than two different models"
 
-    if sheet.arm(arm).trainer == FLOAT_TRAINER and not sheet.export_bars(arm):
+    if sheet.reads_floats(arm) and not sheet.export_bars(arm):
         return "inconclusive", "every bar holds, but on float scores alone"
     return None
 

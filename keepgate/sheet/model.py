@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from keepgate.canonical import canonical_json, sha256_hex
 from keepgate.errors import KeepgateError
-from keepgate.rules.reads import Names
+from keepgate.rules.reads import FLOAT_METRICS, Names
 from keepgate.rules.syntax import PAIRED, Node, parse_rule
 
 Verdict = Literal["KEEP", "blocked", "inconclusive", "diagnostic_stop", "negative"]
@@ -177,6 +177,11 @@ class Sheet(Frozen):
     def arms_read(self, arm: str, *sections: Section) -> set[str]:
         rules = [rule for section in sections for rule in self.rules(section, arm).values()]
         return {read.owner for rule in rules for read in self.names.reads(rule) if read.owner in self.arms}
+
+    def reads_floats(self, arm: str) -> bool:
+        """Whether a float score, its own or another arm's, enters the arm's bars."""
+        reads = (read for rule in self.rules("bars", arm).values() for read in self.names.reads(rule))
+        return not self.is_command and any(read.metric in FLOAT_METRICS for read in reads)
 
     def export_bars(self, arm: str) -> dict[str, Node]:
         """The arm's bars that float scores alone cannot meet."""

@@ -136,6 +136,12 @@ def test_a_float_sheet_needs_a_real_bar_on_the_exported_model(bars):
     assert not report(*bars, SOUND, trainer="float_hinge").refused
 
 
+def test_an_arm_cannot_keep_on_a_float_controls_score():
+    mixed = {"arms": {"a": {}, "b": {"trainer": "float_hinge"}}, "controls": ["b"]}
+    assert ("float_scores_alone", True) in findings("b.float_top1 > 200", **mixed)
+    assert not report("top1 > b.float_top1 + 200", **mixed).refused
+
+
 def test_the_added_gap_bar_is_shown_but_makes_no_sheet_a_test():
     assert findings("top1 >= 0", trainer="float_hinge") == {("cannot_be_missed", True)}
     assert [bar.bar for bar in report(SOUND, trainer="float_hinge").bars] == ["b0", "export_gap_band"]
