@@ -26,12 +26,12 @@ if TYPE_CHECKING:
     from keepgate.client import Client
     from keepgate.local import Child
 
-SHEET = "k16.yaml"
+SHEET = "demo.yaml"
 DATASET = "text"
 PASSPHRASE = "throwaway"
-PROMPTS = ("def ", "    if not", "        raise", "# The")
+PROMPTS = ("def __repr__(", "if not isinstance(", "        raise", "# The")
 REVIEW = {
-    "measures": "Next-token hits and cell occupancy on held-out paragraphs, against count tables.",
+    "measures": "Next-token hits on held-out paragraphs, against count tables.",
     "computable": "Yes: the built-in trainer reports every metric that the bars name.",
     "reachable": "Yes: each bar is below the panel's row count, and a model with no hits misses it.",
     "timely": "Yes: it takes seconds, and nothing else waits.",
