@@ -8,6 +8,7 @@ from fastapi import FastAPI
 
 from keepgate_service import problems
 from keepgate_service.context import Service
+from keepgate_service.dashboard import app as dashboard
 from keepgate_service.datasets import routes as datasets
 from keepgate_service.ledger import routes as ledger
 from keepgate_service.limits import BodyLimit
@@ -42,5 +43,5 @@ def create_app(service: Service) -> FastAPI:
     # Routes are tried in order, so the busiest come first.
     for noun in (claims, runs, pods, sheets, releases, members, datasets, ledger, operations):
         app.include_router(noun.router, responses=problems.DOCUMENTED)
-
+    dashboard.install(app)
     return app

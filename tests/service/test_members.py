@@ -15,7 +15,8 @@ READERS = "owner lab viewer"
 ROUTES = {
     f"{READERS} worker reviewer": "GET me",
     f"{READERS} worker": "GET keys",
-    f"{READERS} reviewer": "GET sheets/{name}, GET sheets/{name}/diff, GET sheets/{name}/report",
+    f"{READERS} reviewer": """GET sheets/{name}, GET sheets/{name}/diff, GET sheets/{name}/report,
+        POST sign-in-links""",
     READERS: """GET members, GET sheets, GET holds, GET inbox, GET pods, GET costs, GET datasets,
         GET datasets/{name}, GET ledger, GET ledger/head, GET ledger/export, GET runs, GET runs.csv,
         GET runs/{run}, GET runs/{run}/model, GET runs/{run}/log, GET runs/{run}/outputs/{name},

@@ -1,0 +1,1 @@
+"""Server-rendered pages over the functions that the API calls."""

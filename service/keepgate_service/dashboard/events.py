@@ -1,0 +1,73 @@
+"""Ledger entries in words, for timelines."""
+
+from typing import NamedTuple
+
+from keepgate.ledger import Kind
+from keepgate_service.dashboard.formats import count
+from keepgate_service.ledger.entries import Entry
+
+
+class Event(NamedTuple):
+    seq: int
+    hash: str
+    at: str
+    kind: str
+    actor: str
+    sheet: str | None
+    what: str
+    note: str | None
+    """What a member or a worker wrote."""
+
+
+def event(entry: Entry) -> Event:
+    try:
+        what, note = _told(entry), entry["data"].get("reason") or entry["data"].get("text")
+    except (LookupError, TypeError, AttributeError):
+        # The ledger's page must open on an entry that was tampered with, to say so.
+        what, note = "wrote an entry that cannot be read", None
+    return Event(*(entry.get(key) for key in Event._fields[:6]), what, note)  # type: ignore[call-arg, arg-type]
+
+
+def _told(entry: Entry) -> str:
+    data = entry["data"]
+    match entry["kind"]:
+        case Kind.STAGED:
+            return "staged it" if data["revision"] == 1 else f"amended it, as revision {data['revision']}"
+        case Kind.REVIEWED:
+            return f"found revision {data['revision']} {data['verdict']}"
+        case Kind.RELEASED:
+            despite = "".join(f" despite {hold}" for hold in data["release"]["waived"])
+            return f"released {data['release']['digest'][:8]}{despite}"
+        case Kind.RELEASE_VOIDED:
+            return f"voided the release ({data['why']})"
+        case Kind.CLAIMED:
+            return f"took {count(len(data['runs']), 'run')} to {data['kind']}"
+        case Kind.ATTEMPT_ENDED:
+            return f"ended an attempt at {count(len(data['runs']), 'run')} ({data['outcome']})"
+        case Kind.STOPPED | Kind.RETRIED:
+            return f"{entry['kind']} {count(len(data['runs']), 'run') if data['runs'] else 'the confirming'}"
+        case Kind.RECORD | Kind.RUN_FAILED:
+            mark = ", a rehearsal" if data["rehearsal"] else ""
+            return f"sealed run {data['run']} ({data['arm']}, seed {data['seed']}{mark}) as {data['status']}"
+        case Kind.CONFIRMED:
+            return f"scored {count(len(data['scores']), 'model')} on the slice"
+        case Kind.VERDICT:
+            return "gave the verdict"
+        case Kind.TAGGED:
+            return f"tagged it {', '.join(data['tags'])}"
+    return _PLAIN[entry["kind"]].format_map(data)
+
+
+_PLAIN = {
+    Kind.KEY_SET: "set the owner's key",
+    Kind.MEMBER_ADDED: "added {name} as {role}",
+    Kind.MEMBER_REVOKED: "revoked {name}",
+    Kind.TOKEN_REPLACED: "replaced the token of {name}",
+    Kind.DATASET_ADDED: "added the dataset {name}",
+    Kind.WITHDRAWN: "withdrew it",
+    Kind.REVIEWER_INVITED: "invited {name} to review it",
+    Kind.HOLD_PLACED: "placed the hold {name} on {tag}",
+    Kind.HOLD_LIFTED: "lifted the hold {name}",
+    Kind.SLICE_OPENED: "opened the sealed slice {slice:.8}",
+    Kind.CORRECTION: "corrected entry {entry}",
+}

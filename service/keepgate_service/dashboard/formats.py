@@ -1,0 +1,91 @@
+"""The templates, and how numbers, times and users' text are written in them."""
+
+import re
+from datetime import datetime
+from decimal import Decimal
+from importlib.metadata import version
+from urllib.parse import urlencode
+
+from fastapi import Request
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+from keepgate.cli.terminal import duration, safe_lines
+from keepgate.rules.verdict import BASIS_WORDS
+from keepgate.sheet.diff import written
+from keepgate_service.members.accounts import READERS
+
+NOTHING = "–"
+SIGNS = {">=": "≥", "<=": "≤", "==": "=", "!=": "≠"}
+
+
+def number(value: int | float | str | None, sign: str = "") -> str:
+    """A metric or a rule's figure. All but whole numbers are stored as text, NaN among them."""
+    if value is None:
+        return NOTHING
+    text = f"{value:{sign},}" if isinstance(value, int) else f"{float(value):{sign},.6g}"
+    return text.replace("nan", "NaN").replace("inf", "∞").replace("-", "−")
+
+
+def count(amount: int, noun: str, plural: str = "") -> str:
+    return f"{amount:,} {noun if amount == 1 else plural or noun + 's'}"
+
+
+def usd(amount: Decimal | str) -> str:
+    amount = Decimal(amount)
+    return "< $0.01" if 0 < amount < Decimal("0.005") else f"${amount:,.2f}"
+
+
+def age(moment: datetime | str, now: datetime) -> Markup:
+    """How long ago, or how soon; the exact time is in the title."""
+    moment = datetime.fromisoformat(moment) if isinstance(moment, str) else moment
+    seconds = (now - moment).total_seconds()
+    span = "1 min" if abs(seconds) < 120 else duration(abs(seconds))
+    words = "just now" if abs(seconds) < 60 else f"{span} ago" if seconds > 0 else f"in {span}"
+    return Markup(f'<time datetime="{moment:%FT%TZ}" title="{moment:%F %T} UTC">{words}</time>')
+
+
+def waited(seconds: float) -> str:
+    return "under 2 min" if seconds < 120 else duration(seconds)
+
+
+def message(text: str) -> Markup:
+    """One of the service's messages, with what it puts in backticks set as code."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(safe_lines(text))))
+
+
+def clock(moment: datetime | str) -> str:
+    return f"{datetime.fromisoformat(str(moment)):%F %T} UTC"
+
+
+def relink(request: Request, path: str = "", **changes: object) -> str:
+    """This page's address with other parameters. Any change starts again from the first page."""
+    kept = [pair for pair in request.query_params.multi_items() if pair[0] not in ("cursor", *changes)]
+    query = urlencode([(key, value) for key, value in (*kept, *changes.items()) if value], doseq=True)
+    return f"{path}?{query}" if query or not path else path
+
+
+def _visible(value: object) -> object:
+    """Characters that would hide or reorder what the owner signs are spelled out, on every page."""
+    return safe_lines(value) if type(value) is str and not value.isprintable() else value
+
+
+templates = Environment(
+    loader=PackageLoader("keepgate_service.dashboard"),
+    autoescape=True,
+    finalize=_visible,
+    undefined=StrictUndefined,
+    auto_reload=False,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_FILTERS = (number, count, usd, age, waited, message, clock, duration, written)
+templates.filters |= {each.__name__: each for each in _FILTERS}
+templates.globals.update(
+    relink=relink,
+    VERSION=version("keepgate"),
+    BASIS_WORDS=BASIS_WORDS,
+    NOTHING=NOTHING,
+    READERS=READERS,
+    SIGNS=SIGNS,
+)

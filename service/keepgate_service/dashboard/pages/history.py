@@ -1,0 +1,76 @@
+"""Finding sheets and runs, with the API's own filters."""
+
+import re
+from typing import Any, TypeVar
+
+from fastapi import APIRouter, Response
+from pydantic import ValidationError
+from sqlalchemy import select
+
+from keepgate.sheet.model import VERDICTS
+from keepgate_service.context import Db
+from keepgate_service.dashboard.curves import in_order
+from keepgate_service.dashboard.visits import Visit, Visiting, problem_of
+from keepgate_service.models import Dataset, Member, State, Status
+from keepgate_service.runs.routes import export_runs
+from keepgate_service.runs.views import RunFilter, list_runs
+from keepgate_service.sheets.views import Filter, SheetFilter, list_sheets
+from keepgate_service.web import Reader
+
+router = APIRouter()
+
+Wanted = TypeVar("Wanted", bound=Filter)
+
+PAGE = 50
+METRIC_COLUMNS = 4
+_BETWEEN_SETTINGS = re.compile(r"[\s,]+(?=[\w.-]+=)")
+
+
+def _wanted(visit: Visit, kind: type[Wanted]) -> Wanted:
+    """People type `read: route, kept_cells = 16` in the one box for settings."""
+    given = visit.query
+    if typed := given.pop("setting", "")[:1024]:
+        given["setting"] = _BETWEEN_SETTINGS.split(re.sub(r" *= *|: +", "=", typed))
+    return kind.model_validate(given | {"limit": PAGE})
+
+
+def _filter(visit: Visit, kind: type[Wanted]) -> Wanted | None:
+    try:
+        return _wanted(visit, kind)
+    except ValidationError as error:
+        visit.refusal = problem_of(error)
+        return None
+
+
+def _page(visit: Visit, db: Db, template: str, own: dict[str, Any], **values: Any) -> Response:
+    choices = {
+        "lab": db.scalars(select(Member.name).where(Member.role == "lab").order_by(Member.name)).all(),
+        "verdict": VERDICTS,
+        "dataset": db.scalars(select(Dataset.name).order_by(Dataset.name)).all(),
+    }
+    is_filtered = bool(visit.query.keys() - {"sort", "order", "run"})
+    return visit.page(template, choices=choices | own, is_filtered=is_filtered, **values)
+
+
+@router.get("/sheets")
+def sheets_page(_: Reader, visit: Visiting) -> Response:
+    wanted = _filter(visit, SheetFilter)
+    with visit.service.read() as db:
+        found = wanted and list_sheets(db, wanted)
+        return _page(visit, db, "sheets.html", {"state": State}, found=found)
+
+
+@router.get("/runs")
+def runs_page(_: Reader, visit: Visiting) -> Response:
+    wanted = _filter(visit, RunFilter)
+    with visit.service.read() as db:
+        found = wanted and list_runs(db, wanted)
+        metrics = in_order(name for run in found.items for name in run.metrics) if found else []
+        return _page(
+            visit, db, "runs.html", {"status": Status}, found=found, columns=metrics[:METRIC_COLUMNS]
+        )
+
+
+@router.get("/runs.csv")
+def runs_csv(caller: Reader, visit: Visiting) -> Response:
+    return export_runs(visit.service, caller, _wanted(visit, RunFilter))

@@ -1,0 +1,75 @@
+"""The inbox, and the holds that the owner places and lifts there."""
+
+from collections.abc import Collection
+
+from fastapi import APIRouter, Response
+from fastapi.responses import RedirectResponse
+from sqlalchemy import func, select
+
+from keepgate.ledger import Kind
+from keepgate_service.context import Db
+from keepgate_service.dashboard.visits import Visit, Visiting
+from keepgate_service.fields import Passphrase
+from keepgate_service.ledger.entries import Entry, list_entries
+from keepgate_service.members.accounts import READERS
+from keepgate_service.models import Run, Sheet, State
+from keepgate_service.paging import Paging
+from keepgate_service.pods.places import list_pods
+from keepgate_service.releases import routes as api
+from keepgate_service.releases.holds import NewHold
+from keepgate_service.releases.inbox import inbox
+from keepgate_service.web import Anyone, NameInPath, Owner
+
+router = APIRouter()
+
+LATEST = 6
+
+
+def _latest_verdicts(db: Db) -> list[Entry]:
+    """Those that stand: a retry takes a verdict back."""
+    entries = list_entries(db, Paging(limit=LATEST), kind=Kind.VERDICT).items
+    states = select(Sheet.name, Sheet.state).where(Sheet.name.in_([entry["sheet"] for entry in entries]))
+    decided = dict(db.execute(states).all())
+    return [entry for entry in entries if decided.pop(entry["sheet"], None) == State.DECIDED]
+
+
+def progress_of(db: Db, sheets: Collection[str]) -> dict[str, float]:
+    """The part of each sheet's steps that is done."""
+    sums = select(Run.sheet, func.sum(Run.step), func.sum(Run.last_step)).where(Run.sheet.in_(sheets))
+    return {name: done / (steps or 1) for name, done, steps in db.execute(sums.group_by(Run.sheet))}
+
+
+def _page(visit: Visit) -> Response:
+    with visit.service.read() as db:
+        found = inbox(db)
+        return visit.page(
+            "inbox.html",
+            inbox=found,
+            progress=progress_of(db, [sheet.name for sheet in found.running]),
+            pods=list_pods(db),
+            verdicts=_latest_verdicts(db),
+        )
+
+
+@router.get("/")
+def inbox_page(caller: Anyone, visit: Visiting) -> Response:
+    if caller.sheet:
+        return RedirectResponse(f"/sheets/{caller.sheet}", 303)
+    caller.require(*READERS)
+    return _page(visit)
+
+
+@router.post("/holds")
+def place_hold(caller: Owner, visit: Visiting) -> Response:
+    def place() -> None:
+        api.place_hold(visit.service, caller, NewHold.model_validate(visit.filled))
+
+    return visit.act(place, "/", lambda: _page(visit))
+
+
+@router.post("/holds/{name}/lift")
+def lift_hold(caller: Owner, visit: Visiting, name: NameInPath) -> Response:
+    def lift() -> None:
+        api.lift_hold(visit.service, caller, name, Passphrase.model_validate(visit.form))
+
+    return visit.act(lift, "/", lambda: _page(visit))

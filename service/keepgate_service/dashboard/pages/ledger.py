@@ -1,0 +1,66 @@
+"""The ledger's entries, its head, and whether it verifies."""
+
+import json
+
+from fastapi import APIRouter, Response
+from fastapi.responses import RedirectResponse
+
+from keepgate.ledger import Kind
+from keepgate_service.dashboard.events import event
+from keepgate_service.dashboard.verifier import Verifier
+from keepgate_service.dashboard.visits import Visiting
+from keepgate_service.errors import NotFound
+from keepgate_service.fields import Name
+from keepgate_service.ledger import store
+from keepgate_service.ledger.entries import list_entries
+from keepgate_service.models import LedgerEntry
+from keepgate_service.paging import Paging
+from keepgate_service.web import NumberInPath, Reader
+
+router = APIRouter(prefix="/ledger")
+
+PAGE = 50
+MOST_CHARACTERS = 100_000
+
+
+class EntryFilter(Paging):
+    sheet: Name | None = None
+    kind: Kind | None = None
+
+
+@router.get("")
+def ledger_page(_: Reader, visit: Visiting) -> Response:
+    verifier: Verifier = visit.request.app.state.verifier
+    wanted = EntryFilter.model_validate(visit.query | {"limit": PAGE})
+    with visit.service.read() as db:
+        head, found = store.head(db), list_entries(db, wanted, wanted.sheet, wanted.kind)
+    if verifier.is_due(head):
+        verifier.start(head)
+    return visit.page(
+        "ledger.html",
+        head=head,
+        checking=verifier.is_working,
+        check=verifier.last,
+        events=[event(entry) for entry in found.items],
+        next_cursor=found.next_cursor,
+        kinds=list(Kind),
+    )
+
+
+@router.post("/verify")
+def verify_again(_: Reader, visit: Visiting) -> Response:
+    with visit.service.read() as db:
+        visit.request.app.state.verifier.start(store.head(db))
+    return RedirectResponse("/ledger", 303)
+
+
+@router.get("/{seq}")
+def entry_page(_: Reader, visit: Visiting, seq: NumberInPath) -> Response:
+    with visit.service.read() as db:
+        row, head = db.get(LedgerEntry, seq), store.head(db)
+    if row is None:
+        raise NotFound(f"the ledger has no entry {seq}; its head is entry {head.seq}")
+    entry = json.loads(row.line)
+    data = json.dumps(entry["data"], indent=2, ensure_ascii=False)
+    shown = data[:MOST_CHARACTERS]
+    return visit.page("entry.html", row=row, event=event(entry), head=head, data=shown, is_cut=shown != data)

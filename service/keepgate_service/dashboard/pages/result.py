@@ -1,0 +1,122 @@
+"""A sheet's result: its verdict with the working shown, or as much of that as there is so far."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Response
+from sqlalchemy import select
+
+from keepgate.ledger import Kind
+from keepgate.rules.explain import judge
+from keepgate.sheet.model import VERDICTS
+from keepgate.sheet.model import Sheet as Definition
+from keepgate_service.context import Db
+from keepgate_service.dashboard import curves, rulings
+from keepgate_service.dashboard.cell_maps import CellMap, cell_map, thinned
+from keepgate_service.dashboard.events import event
+from keepgate_service.dashboard.pages.inbox import progress_of
+from keepgate_service.dashboard.pages.sheet import offers
+from keepgate_service.dashboard.visits import Visiting
+from keepgate_service.ledger.entries import list_entries
+from keepgate_service.models import Checkpoint, Run, Sheet
+from keepgate_service.paging import Paging
+from keepgate_service.runs import verdicts
+from keepgate_service.runs.views import RunFilter, list_runs
+from keepgate_service.sheets.lookup import definition_of, find_sheet
+from keepgate_service.sheets.schemas import SheetView
+from keepgate_service.sheets.views import sheet_view
+from keepgate_service.web import NameInPath, Reader
+
+router = APIRouter()
+
+# What one page shows of a sheet that may have 4,096 runs of 1,000 checkpoints.
+MOST_ARMS = 128
+MOST_RUNS = 32
+MOST_POINTS = 1536
+FEW_SEEDS, MANY_SEEDS = 4, 128
+MOST_MAPS = 16
+# Judging takes time in proportion to the runs, and a live page asks again every two seconds.
+MOST_JUDGED_LIVE = 128
+
+
+def _arms_in_order(sheet: SheetView, definition: Definition) -> list[str]:
+    """Where not all can be drawn, those that gave the sheet its verdict come first."""
+    if not (judged := sheet.arms) or len(definition.arms) <= curves.MOST_LINES:
+        return list(definition.arms)
+    return sorted(
+        definition.arms, key=lambda arm: VERDICTS.index(judged[arm]["verdict"]) if arm in judged else 1
+    )
+
+
+def _rules(db: Db, row: Sheet, sheet: SheetView, definition: Definition) -> list[rulings.Rule]:
+    if sheet.judgement:
+        return list(sheet.judgement["rules"])
+    if not sheet.runs or definition.run_count > MOST_JUDGED_LIVE:
+        return []
+    return [vars(rule) for rule in judge(definition, verdicts.results_of(db, row)).rules]
+
+
+def _lines(db: Db, definition: Definition, arms: Sequence[str]) -> list[curves.Line]:
+    most = max(2, MOST_POINTS // (len(arms) * definition.seed_count))
+    lines = []
+    for arm in map(definition.arm, arms):
+        wanted = (
+            Run.sheet == definition.name,
+            Run.arm == arm.name,
+            Checkpoint.step.in_(thinned(arm.steps, most)),
+        )
+        points = db.execute(select(Checkpoint.step, Checkpoint.metrics).join(Run).where(*wanted))
+        lines.append(curves.Line(arm.name, arm.last_step, arm.control, list(points.tuples())))
+    return lines
+
+
+def _cell_maps(db: Db, name: str, arms: Sequence[str]) -> list[tuple[Any, CellMap]]:
+    """The latest checkpoint of each arm's first few seeds."""
+    maps = []
+    for arm in arms:
+        runs = select(Run.id, Run.arm, Run.seed).where(Run.sheet == name, Run.arm == arm).order_by(Run.seed)
+        for run in db.execute(runs.limit(min(FEW_SEEDS, MOST_MAPS // len(arms)))).all():
+            points = select(Checkpoint.step, Checkpoint.cell_counts).where(Checkpoint.run == run.id)
+            point = db.execute(points.order_by(Checkpoint.step.desc()).limit(1)).first()
+            if point and point.cell_counts:
+                maps.append((run, cell_map(point.step, point.cell_counts)))
+    return maps
+
+
+@router.get("/sheets/{name}/result")
+def result_page(
+    caller: Reader, visit: Visiting, name: NameInPath, arm: Annotated[list[str] | None, Query()] = None
+) -> Response:
+    with visit.service.read() as db:
+        row = find_sheet(db, name)
+        sheet, definition = sheet_view(db, row), definition_of(db, row)
+        ordered = _arms_in_order(sheet, definition)
+        shown = ([each for each in ordered if each in (arm or ())] or ordered)[: curves.MOST_LINES]
+        rules = _rules(db, row, sheet, definition)
+        most_seeds = MANY_SEEDS if len(shown) == 1 and arm else FEW_SEEDS
+        bars = rulings.bar_marks(definition, rules, sheet.fitness, shown)
+        read = [each for arm in shown for each in definition.rules("bars", arm).values()]
+        first = curves.in_order(each.metric for rule in read for each in definition.names.reads(rule))
+        first = [metric for metric in first if metric != "rows"]
+        runs = list_runs(db, RunFilter(sheet=name, limit=MOST_RUNS)).items
+        ids = select(Run.arm, Run.seed, Run.id).where(Run.sheet == name, Run.arm.in_(shown))
+        corrections = list_entries(db, Paging(order="oldest"), name, Kind.CORRECTION).items
+        return visit.page(
+            "result.html",
+            sheet=sheet,
+            definition=definition,
+            offers=offers(db, caller, row),
+            progress=progress_of(db, [name]).get(name, 0),
+            arms=list(dict.fromkeys([*ordered[:MOST_ARMS], *shown])),
+            colours={each: place for place, each in enumerate(shown)},
+            tables=rulings.rule_tables(rules, shown, most_seeds),
+            most_seeds=most_seeds,
+            charts=curves.charts(
+                _lines(db, definition, shown), bars + curves.baseline_marks(db, definition), first
+            ),
+            maps=_cell_maps(db, name, shown),
+            runs=runs,
+            columns=curves.in_order((metric for run in runs for metric in run.metrics), first)[:5],
+            run_ids={(arm, seed): number for arm, seed, number in db.execute(ids)},
+            corrections=[event(entry) for entry in corrections],
+        )

@@ -1,0 +1,98 @@
+"""One run's record."""
+
+import os
+
+from fastapi import APIRouter, Response
+from pydantic import BaseModel, ValidationError
+
+from keepgate_service.context import Db
+from keepgate_service.dashboard import curves
+from keepgate_service.dashboard.cell_maps import cell_map, thinned
+from keepgate_service.dashboard.visits import Visiting
+from keepgate_service.fields import Passphrase, Reason
+from keepgate_service.models import Run
+from keepgate_service.runs import files
+from keepgate_service.runs import routes as api
+from keepgate_service.runs.schemas import RunView
+from keepgate_service.runs.views import find_run, run_view
+from keepgate_service.sheets.lookup import definition_named
+from keepgate_service.web import NumberInPath, Owner, Reader
+
+router = APIRouter(prefix="/runs/{run}")
+
+SAMPLES = "samples.json"
+MOST_BYTES = 32 * 1024
+CHECKPOINTS_A_PAGE = 48
+MOST_POINTS = 256
+
+
+class Sample(BaseModel):
+    prompt: str
+    text: str
+
+
+class Samples(BaseModel):
+    samples: list[Sample]
+
+
+def _samples(db: Db, run: Run, view: RunView) -> list[Sample]:
+    """The worker generated them, since the service runs no model. A command may write anything there."""
+    if not view.record or SAMPLES not in view.record["outputs"]:
+        return []
+    with files.run_output(db, run, SAMPLES).open("rb") as file:
+        try:
+            return Samples.model_validate_json(file.read(MOST_BYTES)).samples
+        except ValidationError:
+            return []
+
+
+def _log_tail(db: Db, run: Run, view: RunView) -> str | None:
+    if not any(attempt["log"] for attempt in view.attempts):
+        return None
+    with files.run_log(db, run, None).open("rb") as file:
+        skipped = file.seek(max(0, file.seek(0, os.SEEK_END) - MOST_BYTES))
+        return ("…" if skipped else "") + "\n".join(file.read().decode(errors="replace").splitlines())
+
+
+def line_of(view: RunView, label: str) -> curves.Line:
+    points = [(point.step, point.metrics) for point in thinned(view.checkpoints, MOST_POINTS)]
+    return curves.Line(label, view.last_step, points=list(points))
+
+
+@router.get("")
+def run_page(_: Reader, visit: Visiting, run: NumberInPath, step: int = 0) -> Response:
+    with visit.service.read() as db:
+        row = find_run(db, run)
+        view, definition = run_view(db, row), definition_named(db, row.sheet)
+        later = [point for point in view.checkpoints if point.step >= step]
+        points = later[:CHECKPOINTS_A_PAGE]
+        return visit.page(
+            "run.html",
+            run=view,
+            definition=definition,
+            points=points,
+            next_step=later[len(points)].step if len(later) > len(points) else None,
+            metrics=curves.in_order(metric for point in points for metric in point.metrics),
+            maps=[cell_map(point.step, point.cell_counts) for point in points if point.cell_counts],
+            charts=curves.charts([line_of(view, row.arm)], curves.baseline_marks(db, definition)),
+            samples=_samples(db, row, view),
+            log=_log_tail(db, row, view),
+        )
+
+
+@router.post("/stop")
+def stop(caller: Owner, visit: Visiting, run: NumberInPath) -> Response:
+    return visit.act(
+        lambda: api.stop_run(visit.service, caller, run, Reason.model_validate(visit.filled)),
+        f"/runs/{run}",
+        lambda: run_page(caller, visit, run),
+    )
+
+
+@router.post("/retry")
+def retry(caller: Owner, visit: Visiting, run: NumberInPath) -> Response:
+    return visit.act(
+        lambda: api.retry_run(visit.service, caller, run, Passphrase.model_validate(visit.form)),
+        f"/runs/{run}",
+        lambda: run_page(caller, visit, run),
+    )

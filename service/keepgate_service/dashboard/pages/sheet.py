@@ -1,0 +1,138 @@
+"""A sheet's registration, and every step that a member can take on it."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+from fastapi import APIRouter, Response
+from pydantic import BaseModel
+from sqlalchemy import select
+
+from keepgate.ledger import Kind
+from keepgate_service.context import Db
+from keepgate_service.dashboard.events import Event, event
+from keepgate_service.dashboard.visits import Visit, Visiting
+from keepgate_service.fields import Passphrase, Reason
+from keepgate_service.members.accounts import READERS, Caller
+from keepgate_service.models import LedgerEntry, Sheet, State
+from keepgate_service.releases import gate
+from keepgate_service.releases import routes as releases
+from keepgate_service.runs.queue import retryable
+from keepgate_service.sheets import routes as sheets
+from keepgate_service.sheets import views
+from keepgate_service.sheets.lookup import definition_of, find_sheet
+from keepgate_service.sheets.schemas import NewReview, NewTags
+from keepgate_service.web import Anyone, Lab, NameInPath, Owner
+
+router = APIRouter(prefix="/sheets/{name}")
+
+MOST_EVENTS = 30
+MOST_ANCESTORS = 8
+
+
+def offers(db: Db, caller: Caller, sheet: Sheet) -> set[str]:
+    """The steps to show a form for. The gate decides again when one is sent."""
+    rules = {
+        "owner": {"release": gate.RELEASABLE, "revoke": gate.REVOKE},
+        "lab": {"review": gate.REVIEW, "withdraw": gate.WITHDRAW},
+        "reviewer": {"review": gate.REVIEW},
+    }.get(caller.role, {})
+    case = gate.Case(db, sheet, caller)
+    steps = {step for step in rules if not gate.refusal(rules[step], case)}
+    if caller.role == "owner":
+        if sheet.state in (State.RUNNING, State.CONFIRMING):
+            steps.add("stop")
+        if db.scalar(select(Sheet.id).where(Sheet.id == sheet.id, retryable())):
+            steps.add("retry")
+    return steps
+
+
+def _timeline(db: Db, name: str) -> list[Event]:
+    """Newest first. A sheet can have thousands of records, and its result lists them."""
+    about = LedgerEntry.sheet == name, LedgerEntry.kind.not_in((Kind.RECORD, Kind.RUN_FAILED))
+    lines = select(LedgerEntry.line).where(*about).order_by(LedgerEntry.seq.desc()).limit(MOST_EVENTS)
+    return [event(json.loads(line)) for line in db.scalars(lines)]
+
+
+def _ancestors(db: Db, sheet: Sheet) -> list[Sheet]:
+    found: list[Sheet] = []
+    while sheet.parent and len(found) < MOST_ANCESTORS:
+        sheet = find_sheet(db, sheet.parent)
+        found.insert(0, sheet)
+    return found
+
+
+@router.get("")
+def sheet_page(
+    caller: Anyone, visit: Visiting, name: NameInPath, revision: sheets.RevisionNumber = None
+) -> Response:
+    caller.require(*READERS, sheet=name)
+    with visit.service.read() as db:
+        sheet = find_sheet(db, name)
+        # An invitation is good for one sheet, and for neither the ledger nor the state of other sheets.
+        is_reader = caller.role in READERS
+        view = views.sheet_view(db, sheet)
+        needs: dict[str, list[Any]] = defaultdict(list)
+        for bar in view.fitness["bars"]:
+            needs[bar["bar"]] += [bar] if bar["needs"] else []
+        return visit.page(
+            "sheet.html",
+            sheet=view,
+            needs=needs,
+            definition=definition_of(db, sheet),
+            offers=offers(db, caller, sheet),
+            diff=views.diff(db, sheet, None, revision),
+            timeline=_timeline(db, name) if is_reader else [],
+            ancestors=_ancestors(db, sheet) if is_reader else [],
+        )
+
+
+def _step(
+    visit: Visit, caller: Caller, name: str, route: Callable[..., Any], body: type[BaseModel], then: str = ""
+) -> Response:
+    """Send the form to the API's own route."""
+    return visit.act(
+        lambda: route(visit.service, caller, name, body.model_validate(visit.filled)),
+        f"/sheets/{name}{then}",
+        lambda: sheet_page(caller, visit, name),
+    )
+
+
+@router.post("/review")
+def review(caller: Anyone, visit: Visiting, name: NameInPath) -> Response:
+    return _step(visit, caller, name, sheets.review_sheet, NewReview)
+
+
+@router.post("/withdraw")
+def withdraw(caller: Lab, visit: Visiting, name: NameInPath) -> Response:
+    return _step(visit, caller, name, sheets.withdraw_sheet, Reason)
+
+
+@router.post("/release")
+def release(caller: Owner, visit: Visiting, name: NameInPath) -> Response:
+    return _step(visit, caller, name, releases.release_sheet, releases.TypedRelease, "/result")
+
+
+@router.post("/revoke")
+def revoke(caller: Owner, visit: Visiting, name: NameInPath) -> Response:
+    return _step(visit, caller, name, releases.revoke_release, Reason)
+
+
+@router.post("/stop")
+def stop(caller: Owner, visit: Visiting, name: NameInPath) -> Response:
+    return _step(visit, caller, name, releases.stop_sheet, Reason, "/result")
+
+
+@router.post("/retry")
+def retry(caller: Owner, visit: Visiting, name: NameInPath) -> Response:
+    return _step(visit, caller, name, releases.retry_sheet, Passphrase, "/result")
+
+
+@router.post("/tag")
+def tag(caller: Owner, visit: Visiting, name: NameInPath) -> Response:
+    def add() -> None:
+        tags = visit.form.get("tags", "").replace(",", " ").split()
+        sheets.tag_sheet(visit.service, caller, name, NewTags(tags=tags))
+
+    return visit.act(add, f"/sheets/{name}", lambda: sheet_page(caller, visit, name))

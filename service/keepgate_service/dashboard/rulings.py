@@ -1,0 +1,82 @@
+"""A judgement's rules arranged for reading: a table for each rule, and the levels to draw on charts."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from keepgate.sheet.model import SECTIONS
+from keepgate.sheet.model import Sheet as Definition
+from keepgate.sheet.problems import listed
+from keepgate_service.dashboard.curves import Mark
+
+Rule = Mapping[str, Any]
+"""A `RuleResult`, as the stored judgement has it."""
+
+_SECTION_ORDER = ("bars", "fresh", *SECTIONS)
+
+
+class RuleTable(NamedTuple):
+    section: str
+    name: str
+    rule: str
+    rows: list[Rule]
+    tally: dict[bool | None, int]
+    """Over every arm and seed, shown or not."""
+    low: float
+    high: float
+
+    def place(self, value: float) -> str:
+        """How far along the table's gauge a value lies."""
+        return f"{100 * (value - self.low) / (self.high - self.low or 1):.1f}%"
+
+
+def _worst_first(rule: Rule) -> tuple[int, float]:
+    return (False, None, True).index(rule["holds"]), rule["margin"] or 0
+
+
+def rule_tables(rules: Sequence[Rule], arms: Collection[str], most_seeds: int) -> list[RuleTable]:
+    """An arm with more than `most_seeds` seeds is shown by its worst."""
+    grouped: dict[tuple[str, str], dict[str, list[Rule]]] = defaultdict(lambda: defaultdict(list))
+    for rule in rules:
+        grouped[rule["section"], rule["name"]][rule["arm"]].append(rule)
+    tables = []
+    for (section, name), by_arm in grouped.items():
+        rows = []
+        for seeds in (by_arm[arm] for arm in arms if arm in by_arm):
+            rows += seeds if len(seeds) <= most_seeds else sorted(seeds, key=_worst_first)[:most_seeds]
+        if rows:
+            results = [rule["holds"] for seeds in by_arm.values() for rule in seeds]
+            tally = {holds: results.count(holds) for holds in (True, False, None)}
+            figures = [0, *(row[key] or 0 for row in rows for key in ("value", "threshold"))]
+            span = min(figures), max(figures) * 1.04
+            tables.append(RuleTable(section, name, rows[0]["rule"], rows, tally, *span))
+    return sorted(tables, key=lambda table: _SECTION_ORDER.index(table.section))
+
+
+def _label(definition: Definition, name: str) -> str:
+    arms = definition.bars[name].arms
+    return f"bar {name}" + ("" if len(arms) == len(definition.judged_arms) else f" ({listed(arms, 3)})")
+
+
+def bar_marks(
+    definition: Definition, rules: Sequence[Rule], fitness: Mapping[str, Any], arms: Collection[str]
+) -> list[Mark]:
+    """Each bar's hardest threshold on these arms; until one is known, what the fitness report worked out."""
+    levels: dict[tuple[str, str], list[tuple[str, float]]] = defaultdict(list)
+    for rule in rules:
+        if rule["section"] == "bars" and rule["arm"] in arms and rule["threshold"] is not None:
+            levels[rule["measure"], rule["name"]].append((rule["comparison"], rule["threshold"]))
+    for bar in fitness["bars"]:
+        if bar["threshold"] is not None and any(arm in arms for arm in bar["arms"]):
+            metric, comparison = bar["needs"].split()[:2]
+            if comparison[0] in "<>=":
+                levels.setdefault((metric, bar["bar"]), [(comparison, bar["threshold"])])
+    return [
+        Mark(
+            metric,
+            _label(definition, name),
+            (min if found[0][0][0] == "<" else max)(level for _, level in found),
+            is_bar=True,
+        )
+        for (metric, name), found in levels.items()
+    ]
