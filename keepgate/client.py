@@ -43,6 +43,13 @@ class Client(Connection):
     def me(self) -> Json:
         return self._get("me")
 
+    def sign_in_link(self, page: str = "/") -> Json:
+        """With `url`, which opens a page of the dashboard signed in as this member, once."""
+        link = self._post("sign-in-links")
+        path, secret = link["path"].split("#")
+        query = "" if page == "/" else f"?next={quote(page)}"
+        return link | {"url": f"{self.url}{path}{query}#{secret}"}
+
     def members(self) -> Iterator[Json]:
         return self.pages(route("members"))
 

@@ -15,6 +15,7 @@ SECTIONS = {
         "demo": "demo",
         "init": "lab",
         "serve": "lab",
+        "dashboard": "lab",
         "worker": "lab",
         "member": "members",
         "passphrase": "members",

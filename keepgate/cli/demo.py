@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import sys
 import sysconfig
 import tempfile
 import time
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from keepgate.local import Child
 
 SHEET = "demo.yaml"
+SHEET_TO_TRY = "k16.yaml"
 DATASET = "text"
 PASSPHRASE = "throwaway"
 PROMPTS = ("def __repr__(", "if not isinstance(", "        raise", "# The")
@@ -67,6 +69,7 @@ def demo(device: str | None) -> None:
             name = _register(lab, device)
             _release(lab, name)
             result = _decide(lab, name) | {"verified": _verify(lab)}
+            _offer_dashboard(lab, name, device)
     answer(result, lambda: say("The lab is deleted. `keepgate init` creates one of your own."))
 
 
@@ -122,12 +125,16 @@ def _add_dataset(lab: DemoLab) -> None:
     datasets.describe(added)
 
 
+def _stage(lab: DemoLab, example: str, device: str) -> Json:
+    text = (resources.files("keepgate_sheets") / example).read_text(encoding="utf-8")
+    return lab.lab.stage(re.sub(r"(?m)^device:.*$", "", text) + f"\ndevice: {device}\n")
+
+
 def _register(lab: DemoLab, device: str) -> str:
     from keepgate.client import ServiceError
 
     heading("3. lab-a stages a sheet, and a scripted reviewer finds it FIT")
-    text = (resources.files("keepgate_sheets") / SHEET).read_text(encoding="utf-8")
-    staged = lab.lab.stage(re.sub(r"(?m)^device:.*$", "", text) + f"\ndevice: {device}\n")
+    staged = _stage(lab, SHEET, device)
     name: str = staged["name"]
     views.state(staged)
     views.state(lab.reviewer.review(name, "FIT", **REVIEW))
@@ -200,3 +207,16 @@ def _verify(lab: DemoLab) -> bool:
     result = verify_file(export, lab.owner_key)
     say(f"{result['entries']} entries: the chain is whole, the release is signed and the verdict recomputes.")
     return bool(result["verified"])
+
+
+def _offer_dashboard(lab: DemoLab, name: str, device: str) -> None:
+    heading("8. The dashboard")
+    if wants_json() or refusal_to_type():
+        say("On a terminal, and without --json, the demo ends here with a link that opens it signed in.")
+        return
+    waiting = lab.reviewer.review(_stage(lab, SHEET_TO_TRY, device)["name"], "FIT", **REVIEW)
+    say("This link opens the result, signed in as the owner:")
+    say(f"  {lab.owner.sign_in_link(f'/sheets/{name}/result')['url']}")
+    say(f"The sheet {waiting['name']} waits in the inbox; release it there with the passphrase {PASSPHRASE}.")
+    click.echo("Press Enter to delete the lab.", nl=False)
+    sys.stdin.readline()

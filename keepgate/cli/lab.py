@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from keepgate.cli.base import Command, answer, exit_on_signals, passphrase_option, read_secret
+from keepgate.cli.base import Command, answer, connect, exit_on_signals, passphrase_option, read_secret
 from keepgate.cli.terminal import fields, heading, note, say
 
 if TYPE_CHECKING:
@@ -65,10 +65,27 @@ def serve(host: str, port: int, with_worker: bool) -> None:
             cleanup.callback((settings.home / URL_FILE).unlink, missing_ok=True)
             if with_worker:
                 cleanup.enter_context(_local_worker(settings, url))
-            answer({"url": url}, lambda: say(f"Keepgate is serving on {url}"))
+            answer({"url": url}, lambda: _announce(url))
 
         # The worker stops while the service still answers, so that it can give its runs back.
         server.serve(settings, host, port, on_ready, on_stop=cleanup.close)
+
+
+def _announce(url: str) -> None:
+    say(f"Keepgate is serving on {url}")
+    say(f"The dashboard is at {url}/ (sign in with a token, or by the link from `keepgate dashboard`)")
+
+
+@click.command(cls=Command)
+def dashboard() -> None:
+    """Print a link that signs a browser in to the dashboard, once."""
+    link = connect().sign_in_link()
+
+    def show() -> None:
+        say(link["url"])
+        note("It signs you in once, within ten minutes.")
+
+    answer(link, show)
 
 
 def _local_worker(settings: "Settings", url: str) -> "Child":

@@ -51,7 +51,7 @@ def waited(seconds: float) -> str:
 
 def message(text: str) -> Markup:
     """One of the service's messages, with what it puts in backticks set as code."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(safe_lines(text))))
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(safe_lines(text)))))
 
 
 def clock(moment: datetime | str) -> str:

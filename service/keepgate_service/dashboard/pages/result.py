@@ -1,5 +1,6 @@
 """A sheet's result: its verdict with the working shown, or as much of that as there is so far."""
 
+import re
 from collections.abc import Sequence
 from typing import Annotated, Any
 
@@ -34,18 +35,17 @@ MOST_ARMS = 128
 MOST_RUNS = 32
 MOST_POINTS = 1536
 FEW_SEEDS, MANY_SEEDS = 4, 128
-MOST_MAPS = 16
+MOST_MAPS = 8
 # Judging takes time in proportion to the runs, and a live page asks again every two seconds.
 MOST_JUDGED_LIVE = 128
 
 
 def _arms_in_order(sheet: SheetView, definition: Definition) -> list[str]:
-    """Where not all can be drawn, those that gave the sheet its verdict come first."""
-    if not (judged := sheet.arms) or len(definition.arms) <= curves.MOST_LINES:
-        return list(definition.arms)
-    return sorted(
-        definition.arms, key=lambda arm: VERDICTS.index(judged[arm]["verdict"]) if arm in judged else 1
-    )
+    """k2 before k10. Where not all can be drawn, the best verdicts and the controls come first."""
+    arms = sorted(definition.arms, key=lambda arm: re.sub(r"\d+", lambda digits: digits[0].zfill(20), arm))
+    if (judged := sheet.arms) and len(arms) > curves.MOST_LINES:
+        arms.sort(key=lambda arm: VERDICTS.index(judged[arm]["verdict"]) if arm in judged else 0.5)
+    return arms
 
 
 def _rules(db: Db, row: Sheet, sheet: SheetView, definition: Definition) -> list[rulings.Rule]:
@@ -108,6 +108,7 @@ def result_page(
             offers=offers(db, caller, row),
             progress=progress_of(db, [name]).get(name, 0),
             arms=list(dict.fromkeys([*ordered[:MOST_ARMS], *shown])),
+            next_arms=ordered[ordered.index(shown[-1]) + 1 :][: curves.MOST_LINES],
             colours={each: place for place, each in enumerate(shown)},
             tables=rulings.rule_tables(rules, shown, most_seeds),
             most_seeds=most_seeds,

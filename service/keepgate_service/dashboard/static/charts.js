@@ -51,10 +51,12 @@ function drawMarks(plot, { marks, lines }, colours) {
     ctx.setLineDash((mark.is_bar ? [6, 4] : [1, 3]).map((length) => length * ratio));
     ctx.stroke(new Path2D(`M${bbox.left} ${y + 0.5}h${bbox.width}`));
 
-    // A label goes over its line, else under it, else further along; the tooltip has those that fit nowhere.
+    // A label goes on a side of its line that no other line is close to. The tooltip has any that fit nowhere.
     const text = `${mark.label} ${full.format(mark.value)}`;
     const width = Math.min(ctx.measureText(text).width, bbox.width);
-    const spots = [bbox.left + 4 * ratio, bbox.left + bbox.width - width].flatMap((x) => [[x, y - 2 * ratio], [x, y + 15 * ratio]]);
+    const near = marks.map((other) => Math.round(plot.valToPos(other.value, "y", true)) - y).filter((gap) => Math.abs(gap) < 15 * ratio);
+    const sides = [...(near.some((gap) => gap < 0) ? [] : [-2]), ...(near.some((gap) => gap > 0) ? [] : [15])];
+    const spots = [bbox.left + 4 * ratio, bbox.left + bbox.width - width].flatMap((x) => sides.map((side) => [x, y + side * ratio]));
     const free = spots.filter(([x, base]) =>
       base < bbox.top + bbox.height && taken.every(([left, right, other]) => Math.abs(other - base) > 12 * ratio || x > right || x + width < left),
     );
