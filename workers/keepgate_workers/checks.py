@@ -65,8 +65,8 @@ def continue_text(model: bytes, tokenizer: bytes | None, prompt: str, count: int
         raise KeepgateError(f"cannot generate {count} tokens; ask for 1 to {MAX_TOKENS}")
     loaded = load_model(model)
     ids = [START_MARKER, *text.encode(tokenizer, prompt, loaded.vocabulary)]
-    # Building the kernel is no part of the model's speed.
-    _host().parallel_blocks(generation.GENERATE)
+    # The first call builds and loads the kernel, which is no part of the model's speed.
+    generation.generate(_host(), loaded, ids, 1)
     began = time.perf_counter()
     made = generation.generate(_host(), loaded, ids, count)
     speed = int(len(made) / (time.perf_counter() - began))
