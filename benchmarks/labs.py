@@ -6,7 +6,10 @@ training, one set of small models stands in for every sheet's: the numbers are n
 
 import contextlib
 import json
+import os
 import random
+import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,6 +18,7 @@ from typing import Any
 
 import click
 
+from benchmarks.timing import Wire
 from keepgate import local, protocol
 from keepgate.client import Client
 from keepgate_kernels.trainers import TRAINERS
@@ -35,6 +39,8 @@ ARMS = {"A": {"objective": "A"}, "R": {"objective": "R"}}
 SEEDS = [1, 2, 3, 4, 5]
 LABS = ("lab-a", "lab-b", "lab-c")
 WAITING_SHEETS = 20
+SIZES = {"fresh": 1, "small": 100, "large": 10_000}
+READY = "READY"
 
 
 def numbered_sheet(number: int) -> str:
@@ -83,9 +89,9 @@ def _stage_and_review(db: Db, callers: dict[str, Caller], number: int) -> Any:
     return reviews.review(db, callers["reviewer"], sheet.name, NewReview(verdict="FIT", **ANSWERS))
 
 
-def build(folder: Path, sheets: int, database_url: str | None = None) -> None:
+def build(folder: Path, sheets: int) -> None:
     """`sheets` decided sheets of ten runs each, of which sheet-0 is really trained, and a few that wait."""
-    with Lab(folder, database_url) as lab:
+    with Lab(folder) as lab:
         for name, role in [*((name, "lab") for name in LABS[1:]), ("viewer", "viewer")]:
             lab.add_member(name, role)
         lab.add_dataset()
@@ -114,18 +120,39 @@ def build(folder: Path, sheets: int, database_url: str | None = None) -> None:
                         reports.take_report(db, worker, claim.id, _report(claim, samples, 200 + number))
         with service.write() as db:
             places.leave(db, worker, pod.id)
+    (folder / READY).touch()
+
+
+@contextlib.contextmanager
+def copy_of(folder: Path, size: str) -> Iterator[Path]:
+    """A lab to use up, copied from the one of this size in `folder`, which is made if it is not there."""
+    if not (folder / size / READY).exists():
+        shutil.rmtree(folder / size, ignore_errors=True)
+        build(folder / size, SIZES[size])
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        copy = shutil.copytree(folder / size, Path(scratch, size))
+        # Or the first commits would wait for the copy to reach the disk.
+        os.sync()
+        yield copy
 
 
 @dataclass
 class Served:
-    url: str
+    port: int
     home: Path
     tokens: dict[str, str]
     owner_key: str
     child: local.Child
 
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.port}"
+
     def client(self, member: str) -> Client:
         return Client(self.url, self.tokens[member])
+
+    def wire(self, member: str) -> Wire:
+        return Wire(self.port, self.tokens[member])
 
 
 @contextlib.contextmanager
@@ -134,8 +161,7 @@ def served(folder: Path, **settings: object) -> Iterator[Served]:
     port, home = local.free_port(), folder / "home"
     variables = {f"KEEPGATE_{key.upper()}": str(value) for key, value in settings.items() if value}
     with local.start_service(home, port, variables, folder / "service.log") as child:
-        credentials = json.loads((folder / "credentials.json").read_text())
-        yield Served(f"http://127.0.0.1:{port}", home, **credentials, child=child)
+        yield Served(port, home, **json.loads((folder / "credentials.json").read_text()), child=child)
 
 
 @click.command(help=__doc__)

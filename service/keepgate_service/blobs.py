@@ -22,6 +22,11 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
+def digest_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 class BlobStore:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -69,9 +74,7 @@ class BlobStore:
 
     def adopt(self, path: Path, digest: str | None = None) -> str:
         """Move in a file that was made under `scratch`. Give `digest` only if you hashed it yourself."""
-        if digest is None:
-            with path.open("rb") as file:
-                digest = hashlib.file_digest(file, "sha256").hexdigest()
+        digest = digest or digest_of(path)
         self._move_in(path, digest)
         sync(self.folder)
         return digest

@@ -4,7 +4,6 @@ It is taken while the service runs. The database is read in one snapshot, and th
 stored before any row names it and never changes, so all that the snapshot names are there.
 """
 
-import hashlib
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -17,7 +16,8 @@ from pydantic import BaseModel
 from sqlalchemy import URL, text
 
 from keepgate.errors import KeepgateError
-from keepgate_service.blobs import BlobStore, sync
+from keepgate.signing import Digest
+from keepgate_service.blobs import BlobStore, digest_of, sync
 from keepgate_service.bootstrap import explained, open_service, worker_file
 from keepgate_service.context import Service
 from keepgate_service.database import migrate
@@ -34,7 +34,8 @@ class Manifest(BaseModel):
     format: Literal[1] = 1
     taken_at: datetime
     head: Head
-    files: dict[Literal["blobs", "sealed"], list[str]]
+    database: Digest
+    files: dict[Literal["blobs", "sealed"], list[Digest]]
 
 
 @contextmanager
@@ -48,13 +49,16 @@ def lab_in(folder: Path) -> Iterator[Service]:
         yield service
 
 
+def copy_intact(source: Path, target: Path, digest: str) -> None:
+    shutil.copyfile(source, target)
+    if digest_of(target) != digest:
+        raise KeepgateError(f"{source} is damaged: its SHA-256 is no longer {digest}")
+
+
 def copy_files(source: Path, digests: list[str], target: BlobStore, progress: Progress) -> None:
     for done, digest in enumerate(digests, 1):
         with target.incoming() as path:
-            shutil.copyfile(source / digest, path)
-            with path.open("rb") as file:
-                if hashlib.file_digest(file, "sha256").hexdigest() != digest:
-                    raise KeepgateError(f"{source / digest} is damaged: it no longer has that SHA-256")
+            copy_intact(source / digest, path, digest)
             target.adopt(path, digest)
         progress(f"copying {source.name}", done, len(digests))
 
@@ -84,7 +88,8 @@ def back_up(
         partial, taken_at = Path(name), service.clock()
         _snapshot(service, partial, progress)
         with lab_in(partial) as copy, copy.read() as db:
-            manifest = Manifest(taken_at=taken_at, head=head(db), files={})
+            last = head(db)
+        manifest = Manifest(taken_at=taken_at, head=last, database=digest_of(partial / DATABASE), files={})
         for key, source, target in (
             ("blobs", service.blobs, copy.blobs),
             ("sealed", service.sealed, copy.sealed),

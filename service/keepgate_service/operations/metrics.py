@@ -32,7 +32,7 @@ class LabMetrics(Collector):
     db: Db
 
     def _counts(self, column: InstrumentedAttribute[str]) -> dict[str, int]:
-        return dict(self.db.execute(select(column, func.count()).group_by(column)).tuples().all())
+        return dict(self.db.execute(select(column, func.count()).group_by(column)).all())
 
     def collect(self) -> Iterator[Gauge]:
         db = self.db

@@ -6,7 +6,6 @@ may have been read, so the restored lab has neither.
 
 import shutil
 import tempfile
-from collections.abc import Iterator
 from contextlib import closing
 from datetime import datetime
 from pathlib import Path
@@ -16,14 +15,13 @@ from sqlalchemy import delete, select
 
 from keepgate.errors import KeepgateError
 from keepgate.ledger import Kind
-from keepgate.verify.ledger import verify_ledger
 from keepgate_service.bootstrap import explained, is_set_up, worker_file
 from keepgate_service.context import Db, Service
 from keepgate_service.database import migrate
 from keepgate_service.datasets.catalog import manifest_of
-from keepgate_service.ledger.store import SERVICE, Head, append, export
+from keepgate_service.ledger.store import SERVICE, Head, append
 from keepgate_service.models import Claim, Dataset, Pod, Sheet, SliceUse, State
-from keepgate_service.operations.backup import DATABASE, MANIFEST, Manifest, copy_files, lab_in
+from keepgate_service.operations.backup import DATABASE, MANIFEST, Manifest, copy_files, copy_intact, lab_in
 from keepgate_service.operations.tables import Progress, copy_rows
 from keepgate_service.releases.releasing import void_release
 from keepgate_service.runs import leases, verdicts
@@ -83,17 +81,6 @@ def _void(db: Db, manifest: Manifest) -> Restored:
     return restored
 
 
-def _verify(copy: Service, head: Head, progress: Progress) -> None:
-    def lines() -> Iterator[bytes]:
-        done = 0
-        for batch in export(copy, head.seq):
-            done += batch.count("\n")
-            yield from batch.encode().splitlines(keepends=True)
-            progress("verifying the ledger", done, head.seq)
-
-    verify_ledger(lines(), head=head.hash)
-
-
 def restore(
     settings: Settings, folder: Path, progress: Progress = lambda stage, done, total: None
 ) -> Restored:
@@ -108,10 +95,9 @@ def restore(
         shutil.copy(folder / worker_file(settings).name, worker_file(settings))
         # The backup itself is never written to, though its schema may need an upgrade.
         with tempfile.TemporaryDirectory(dir=service.blobs.scratch) as scratch:
-            shutil.copyfile(folder / DATABASE, Path(scratch, DATABASE))
-            with lab_in(Path(scratch)) as copy:
-                _verify(copy, manifest.head, progress)
-                with copy.read() as source, service.write() as db:
-                    _refuse_a_lab(db)
-                    copy_rows(source.connection(), db.connection(), progress)
-                    return _void(db, manifest)
+            progress("checking the database", 0, 0)
+            copy_intact(folder / DATABASE, Path(scratch, DATABASE), manifest.database)
+            with lab_in(Path(scratch)) as copy, copy.read() as source, service.write() as db:
+                _refuse_a_lab(db)
+                copy_rows(source.connection(), db.connection(), progress)
+                return _void(db, manifest)

@@ -1,0 +1,122 @@
+"""`keepgate serve` as an operator meets it: several at once, its log, readiness and shutdown."""
+
+import http.client
+import json
+import logging
+import subprocess
+import sys
+
+import httpx
+import pytest
+
+from keepgate import local
+from keepgate.client import Client, ServiceError
+from keepgate_service.operations.logs import configure_logs
+from tests.support.lab import Lab
+from tests.support.servers import Postgres, Redis
+from tests.support.small import sheet_text
+
+
+@pytest.fixture(scope="module")
+def production(tmp_path_factory):
+    with Postgres() as postgres, Redis() as redis:
+        url = postgres.url(postgres.new_database()).replace("keepgate@", "keepgate:hunter2@")
+        with Lab(tmp_path_factory.mktemp("lab"), url, redis.url, log_level="debug", sweep_seconds=0.2) as lab:
+            lab.add_dataset()
+            yield lab, postgres, redis
+
+
+def variables(lab):
+    return {f"KEEPGATE_{key.upper()}": str(value) for key, value in lab.settings.items()}
+
+
+def test_two_processes_serve_one_lab_and_agree_on_its_metrics(production):
+    lab, port = production[0], local.free_port()
+    with local.start_service(lab.home, port, variables(lab), lab.folder / "second.log"):
+        second = f"http://127.0.0.1:{port}"
+        worker = lab.start_worker(url=second)
+        assert lab.decide(sheet_text("shared"))["runs"] == {"finished": 2}
+        worker.stop()
+        with Client(second, lab.tokens["owner"]) as other:
+            scrapes = [client.download("/metrics").decode().splitlines() for client in (lab.owner, other)]
+    first, second = ([line for line in lines if line.startswith("keepgate_runs")] for lines in scrapes)
+    assert first == second and 'keepgate_runs{status="finished"} 2.0' in first
+    assert [any("/report" in line for line in lines) for lines in scrapes] == [False, True]
+
+
+def test_the_sweeper_makes_good_the_wake_up_that_redis_lost(production):
+    lab, _, redis = production
+    worker = lab.start_worker(ask_seconds=3600)
+    lab.eventually(lambda: "listening for wake-ups" in worker.output())
+    redis.kill()
+    name = lab.launch(sheet_text("lost"))
+    lab.eventually(lambda: "took no wake-up" in lab.service.output())
+    assert lab.owner.sheet(name)["state"] == "released"
+    redis.start()
+    assert lab.decided(name)["runs"] == {"finished": 2}
+    worker.stop()
+
+
+def test_readiness_follows_the_database_and_the_log_holds_no_secret(production):
+    lab, postgres, _ = production
+    with pytest.raises(ServiceError):
+        lab.owner.release("shared", "release shared 00000000", "a mistyped passphrase")
+    httpx.get(f"{lab.url}/v1/{lab.tokens['owner']}?passphrase=in-a-query")
+    postgres.kill()
+    assert [httpx.get(f"{lab.url}/{path}").status_code for path in ("healthz", "readyz")] == [200, 503]
+    postgres.start()
+    lab.eventually(lambda: httpx.get(f"{lab.url}/readyz").is_success)
+
+    log = lab.service.output()
+    events = [json.loads(line) for line in log.splitlines() if not line.startswith("Keepgate is serving")]
+    refused = {"route": "/v1/sheets/{name}/release", "status": 403, "member": "owner", "level": "info"}
+    assert any(refused.items() <= event.items() for event in events)
+    assert any(event["level"] == "error" and "storage" in event["event"] for event in events)
+    secrets = ["hunter2", "mistyped", "in-a-query", lab.passphrase, *lab.tokens.values()]
+    assert not any(secret in log for secret in secrets)
+
+
+def test_the_commands_back_up_a_running_lab_and_restore_it_elsewhere(production, tmp_path):
+    def keepgate(*words, **environment):
+        command = [sys.executable, "-m", "keepgate", *words]
+        return subprocess.run(command, env=environment, capture_output=True, text=True, check=True).stdout
+
+    lab = production[0]
+    lab.launch(sheet_text("unused"))
+    made = keepgate("backup", tmp_path / "backup", "--json", KEEPGATE_HOME=lab.home, **variables(lab))
+    assert json.loads(made)["head"] == lab.owner.ledger_head()
+    assert "unused" in keepgate("restore", tmp_path / "backup", KEEPGATE_HOME=tmp_path / "home")
+    lab.owner.revoke("unused")
+
+
+def test_a_shutdown_finishes_the_request_in_hand(production):
+    lab, body = production[0], json.dumps({"text": sheet_text("last")}).encode()
+    connection = http.client.HTTPConnection("127.0.0.1", lab.port)
+    headers = {"Authorization": f"Bearer {lab.tokens['lab-a']}", "Content-Type": "application/json"}
+    connection.request("POST", "/v1/sheets", body[:10], headers | {"Content-Length": str(len(body))})
+    lab.owner.me()
+    lab.service.process.terminate()
+
+    def is_closed():
+        try:
+            httpx.get(f"{lab.url}/healthz")
+        except httpx.TransportError:
+            return True
+
+    lab.eventually(is_closed)
+    connection.send(body[10:])
+    assert connection.getresponse().status == 200
+    assert lab.service.process.wait(30) == 0
+    lab.start_service()
+    assert lab.owner.sheet("last")["state"] == "staged"
+
+
+def test_a_secret_in_a_librarys_error_is_masked(capsys, caplog, monkeypatch):
+    # So that the level is put back afterwards.
+    caplog.set_level("INFO", "keepgate_service")
+    monkeypatch.setattr(logging.root, "handlers", [])
+    configure_logs("info")
+    error = OSError(f"redis://:hunter2@127.0.0.1:1/0 refused kg_{'A' * 43}\nand a second line")
+    logging.getLogger("library").error("it failed", exc_info=error)
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "redis://***@127.0.0.1:1/0 refused kg_***\n" in json.loads(line)["exception"]
