@@ -5,7 +5,11 @@ from collections.abc import Iterator
 from typing import Any, TextIO
 
 import click
-import numpy as np
+
+try:
+    import numpy as np
+except ImportError:
+    raise SystemExit("Error: this needs NumPy; install it with: pip install 'keepgate[kernels]'") from None
 
 from keepgate_kernels.device import Device, DeviceError, open_device
 from keepgate_kernels.discrete.step import step
