@@ -4,6 +4,7 @@ import sqlite3
 from importlib.resources import files
 from typing import Any
 
+import pydantic_core
 from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError
 
@@ -45,6 +46,7 @@ def open_engine(settings: Settings) -> Engine:
         "max_overflow": 8,
         "pool_use_lifo": True,
         "hide_parameters": True,
+        "json_deserializer": pydantic_core.from_json,
     }
     if url.get_backend_name() == "sqlite":
         arguments: dict[str, Any] = {"isolation_level": None, "timeout": LOCK_WAIT_SECONDS}

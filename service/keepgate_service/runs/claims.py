@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from sqlalchemy import insert, select
+from sqlalchemy import bindparam, insert, select
 
 from keepgate import protocol
 from keepgate.ledger import Kind
@@ -18,9 +18,11 @@ from keepgate_service.models import Attempt, Checkpoint, Claim, Pod, Run, Sheet,
 from keepgate_service.runs import leases, queue, verdicts
 from keepgate_service.sheets.lookup import definition_of, find_sheet, move, used_release
 
+_CLAIM = select(Claim).where(Claim.id == bindparam("claim"))
+
 
 def find_claim(db: Db, caller: Caller, claim_id: str) -> Claim:
-    claim = db.get(Claim, claim_id)
+    claim = db.scalar(_CLAIM, {"claim": claim_id})
     if claim is None or claim.member != caller.name:
         raise NotFound(f"{caller.name} has no claim {claim_id}")
     return claim

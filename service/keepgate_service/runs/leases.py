@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
-from sqlalchemy import Row, func, select
+from sqlalchemy import Row, bindparam, func, select
 
 from keepgate.ledger import Kind
 from keepgate_service.context import Db
@@ -23,10 +23,14 @@ DONE = "done"
 Ended = tuple[Run, Attempt, dict[str, Any]]
 """An attempt with its ending, in the shape of `protocol.Ending`."""
 
+_ATTEMPTS = (
+    select(Run, Attempt).join(Attempt).where(Attempt.claim == bindparam("claim")).order_by(Attempt.run)
+)
+_SOME_ATTEMPTS = _ATTEMPTS.where(Attempt.run.in_(bindparam("runs")))
+
 
 def attempts_of(db: Db, claim: Claim, only: list[int] | None = None) -> Sequence[Row[Run, Attempt]]:
-    query = select(Run, Attempt).join(Attempt).where(Attempt.claim == claim.id).order_by(Attempt.run)
-    return db.execute(query if only is None else query.where(Attempt.run.in_(only))).all()
+    return db.execute(_ATTEMPTS if only is None else _SOME_ATTEMPTS, {"claim": claim.id, "runs": only}).all()
 
 
 def holds(attempt: Attempt, run: Run) -> bool:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import Any
 
-from sqlalchemy import insert, select
+from sqlalchemy import bindparam, insert, select
 
 from keepgate import protocol
 from keepgate.protocol import Directions, Ending, RunReport
@@ -27,6 +27,11 @@ from keepgate_service.sheets.lookup import (
 
 Recorded = dict[int, Scores]
 
+_POINTS = select(Checkpoint.run, Checkpoint.step, Checkpoint.metrics, Checkpoint.hits).where(
+    Checkpoint.run.in_(bindparam("runs"))
+)
+_ADD_POINTS = insert(Checkpoint)
+
 
 def store_files(service: Service, caller: Caller, claim_id: str, report: protocol.Report) -> None:
     """Before the transaction, so that a record never names a file that is not safely on disk."""
@@ -44,8 +49,7 @@ def take_report(db: Db, caller: Caller, claim_id: str, report: protocol.Report) 
     attempts = {run.id: (run, attempt) for run, attempt in leases.attempts_of(db, claim, ids)}
     definition = definition_named(db, claim.sheet)
     recorded: dict[int, Recorded] = defaultdict(dict)
-    points = select(Checkpoint.run, Checkpoint.step, Checkpoint.metrics, Checkpoint.hits)
-    for number, step, metrics, hits in db.execute(points.where(Checkpoint.run.in_(ids))):
+    for number, step, metrics, hits in db.execute(_POINTS, {"runs": ids}):
         recorded[number][step] = Scores(metrics, hits)
 
     directions, rows = Directions(), []
@@ -64,7 +68,7 @@ def take_report(db: Db, caller: Caller, claim_id: str, report: protocol.Report) 
             elif not (run and attempt and _is_repeat(definition, run, attempt, part, recorded[run.id])):
                 directions.lost.append(part.run)
         if rows:
-            db.connection().execute(insert(Checkpoint), rows)
+            db.connection().execute(_ADD_POINTS, rows)
     if ended:
         leases.end_attempts(db, caller.name, claim, list(ended.values()))
     return directions

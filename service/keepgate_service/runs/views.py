@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, Select, select
+from sqlalchemy import ColumnElement, Select, bindparam, select
 
 from keepgate_kernels.trainers import TRAINERS
 from keepgate_service.context import Db, Service
@@ -22,6 +22,14 @@ from keepgate_service.sheets.views import Filter
 FEW_SHEETS = 300
 FIELDS = tuple(RunSummary.model_fields)
 _SUMMARIES = select(*(getattr(Run, field) for field in FIELDS))
+# Building a statement takes longer than running it, so those of the busiest routes are built once.
+_RUN = select(Run).where(Run.id == bindparam("run"))
+_POINTS = (
+    select(Checkpoint.step, Checkpoint.metrics, Checkpoint.cell_counts)
+    .where(Checkpoint.run == bindparam("run"))
+    .order_by(Checkpoint.step)
+)
+_LINE = select(LedgerEntry.line).where(LedgerEntry.seq == bindparam("seq"))
 
 
 class RunFilter(Filter):
@@ -45,7 +53,7 @@ class RunFilter(Filter):
 
 
 def find_run(db: Db, number: int) -> Run:
-    if run := db.get(Run, number):
+    if run := db.scalar(_RUN, {"run": number}):
         return run
     raise NotFound(f"there is no run {number}; `keepgate runs` shows those that there are")
 
@@ -76,15 +84,12 @@ def list_runs(db: Db, wanted: RunFilter) -> Page[RunSummary]:
 
 
 def run_view(db: Db, run: Run) -> RunView:
-    points = select(Checkpoint.step, Checkpoint.metrics, Checkpoint.cell_counts).where(
-        Checkpoint.run == run.id
-    )
-    line = run.record_entry and db.scalar(select(LedgerEntry.line).where(LedgerEntry.seq == run.record_entry))
+    line = run.record_entry and db.scalar(_LINE, {"seq": run.record_entry})
     record = data_of(line) if line else None
     return RunView(
         **{field: getattr(run, field) for field in FIELDS},
         config=definition_named(db, run.sheet).arm(run.arm).config,
-        checkpoints=db.execute(points.order_by(Checkpoint.step)).all(),
+        checkpoints=db.execute(_POINTS, {"run": run.id}).all(),
         attempts=record["attempts"] if record else attempts_by_run(db, [run.id])[run.id],
         record=record,
         record_entry=run.record_entry,
