@@ -15,6 +15,8 @@ from keepgate.errors import KeepgateError
 
 FORMAT = 1
 GENESIS = "0" * 64
+SERVICE = "keepgate"
+"""The actor of what no member did: a lapse, an expiry, a verdict."""
 _OPENING = '{"hash":"%s",'
 _OPENING_LENGTH = len(_OPENING % GENESIS)
 

@@ -1,4 +1,8 @@
-"""The verdict: seven steps for each arm, of which the first that applies decides."""
+"""The verdict: seven steps for each arm, of which the first that applies decides.
+
+A verdict's reasons go into the ledger and `verify` works them out again, so their wording is part of the
+ledger's format: old ledgers would not verify if it changed.
+"""
 
 from typing import Literal
 

@@ -4,12 +4,14 @@ from datetime import datetime
 from typing import Any
 
 from keepgate.canonical import canonical_json, sha256_hex
-from keepgate.ledger import Entry
+from keepgate.ledger import Entry, Kind
 from keepgate.signing import KeyLink, Release, SignedRelease, check_link, check_release
 from keepgate.verify.state import Dataset, History, Member, State, Unsound, require
 
 
 def key_set(state: State, entry: Entry) -> None:
+    if state.keys:
+        by_owner(state, entry)
     link = KeyLink.model_validate(entry.data)
     check_link(link, state.keys)
     state.keys = link.keys
@@ -39,11 +41,15 @@ def _enrol(state: State, entry: Entry, member: Member) -> None:
 
 def member_changed(state: State, entry: Entry) -> None:
     by_owner(state, entry)
-    require(state.members.get(entry.data["name"]), "there is no member of that name")
+    member = state.members.get(entry.data["name"])
+    if member is None:
+        raise Unsound("there is no member of that name")
+    # A new token makes a revoked member a member again.
+    member.revoked = entry.kind is Kind.MEMBER_REVOKED
 
 
 def dataset_added(state: State, entry: Entry) -> None:
-    state.actor(entry, "lab", "owner")
+    state.actor(entry, "lab")
     manifest, baselines = entry.data["manifest"], entry.data["baselines"]
     require(sha256_hex(canonical_json(manifest)) == entry.data["digest"], "the manifest has another digest")
     for digest, text in baselines.items():
@@ -75,7 +81,7 @@ def staged(state: State, entry: Entry) -> None:
 
 
 def withdrawn(state: State, entry: Entry) -> None:
-    state.actor(entry, "lab", "owner")
+    state.actor(entry, "lab")
     history = state.history(entry)
     _require_open(history)
     history.withdrawn, history.release = True, None
@@ -151,6 +157,7 @@ def _earlier(state: State, history: History, name: str) -> History:
 
 
 def release_voided(state: State, entry: Entry) -> None:
+    state.service_or(entry, "owner", "lab", "reviewer")
     history = state.history(entry)
     require(entry.data["nonce"] in history.nonces, "there was no such release")
     if history.release and history.release["nonce"] == entry.data["nonce"]:

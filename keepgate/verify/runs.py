@@ -53,6 +53,7 @@ def _require_no_hold(state: State, history: History) -> None:
 
 
 def attempt_ended(state: State, entry: Entry) -> None:
+    state.service_or(entry, "worker", "owner")
     require(state.history(entry).runs.keys() >= set(entry.data["runs"]), "these runs were never claimed")
 
 
@@ -62,6 +63,7 @@ def stopped(state: State, entry: Entry) -> None:
 
 
 def run_ended(state: State, entry: Entry) -> None:
+    state.service_or(entry, "worker", "owner")
     history, data = state.history(entry), entry.data
     release, sheet = _release(history), history.sheet
     run = _run(history, data["run"], data)
@@ -152,6 +154,7 @@ def _results(state: State, history: History) -> Results:
 
 
 def slice_opened(state: State, entry: Entry) -> None:
+    state.actor(entry, "worker")
     history, digest, baselines = state.history(entry), entry.data["slice"], entry.data["baselines"]
     require(digest == _release(history)["slice"], "this is not the slice that the owner signed for")
     require(not state.opened_slices.get(digest), "the slice had been opened before")
@@ -164,12 +167,17 @@ def slice_opened(state: State, entry: Entry) -> None:
 
 def restored(state: State, entry: Entry) -> None:
     """A slice may have been opened after the backup was taken, so a restore spends it."""
+    state.service_or(entry)
     for digest in entry.data["slices"]:
         state.opened_slices.put(digest, entry.hash)
 
 
 def confirmed(state: State, entry: Entry) -> None:
     history, scores = state.history(entry), entry.data["scores"]
+    if scores:
+        state.actor(entry, "worker")
+    else:
+        state.service_or(entry, "owner")
     require(
         entry.data["slice"] == _release(history)["slice"], "this is not the slice that the owner signed for"
     )
@@ -183,6 +191,7 @@ def confirmed(state: State, entry: Entry) -> None:
 
 
 def verdict(state: State, entry: Entry) -> None:
+    state.service_or(entry)
     history, said = state.history(entry), entry.data
     results = _results(state, history)
     is_due = history.confirmed is not None or not runs_to_confirm(history.sheet, results)
@@ -192,16 +201,8 @@ def verdict(state: State, entry: Entry) -> None:
         said["verdict"] == decision.verdict,
         f"it says {said['verdict']}, but the records give {decision.verdict}",
     )
-    # Reasons are prose, which a later release may word better.
-    for key in ("rehearsal", "basis", "arms_judged", "arms_kept"):
-        require(said[key] == getattr(decision, key), f"its {key} is not what the records give")
-    require(said["arms"].keys() == decision.arms.keys(), "its arms are not those that the sheet judges")
-    for name, arm in decision.arms.items():
-        found = (said["arms"][name]["verdict"], said["arms"][name]["outcome"])
-        require(
-            found == (arm.verdict, arm.outcome), f"the records give arm {name} another verdict or outcome"
-        )
-
+    for key, worked_out in decision.model_dump().items():
+        require(said[key] == worked_out, f"the records do not give its {key}")
     history.verdict = decision.verdict
     state.verdicts += 1
     state.verdicts_due.pop(entry.sheet, None)

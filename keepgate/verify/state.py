@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from keepgate.errors import KeepgateError
-from keepgate.ledger import Entry
+from keepgate.ledger import SERVICE, Entry
 from keepgate.sheet.model import Sheet, load_sheet
 from keepgate.signing import Keys
 
@@ -59,6 +59,7 @@ class Member:
     role: str
     invited_to: str | None = None
     """The one sheet that a reviewer may yet review."""
+    revoked: bool = False
 
 
 @dataclass(slots=True)
@@ -134,8 +135,13 @@ class State:
         return dataset
 
     def actor(self, entry: Entry, *roles: str) -> Member:
-        """Revocation is not held against an entry: its request may have been on its way by then."""
         member = self.members.get(entry.actor)
         if member is None or member.role not in roles:
             raise Unsound(f"{entry.actor} is not a member with the role {' or '.join(roles)}")
+        require(not member.revoked, f"{entry.actor} had been revoked")
         return member
+
+    def service_or(self, entry: Entry, *roles: str) -> None:
+        if entry.actor != SERVICE:
+            require(roles, f"only the service writes such an entry, not {entry.actor}")
+            self.actor(entry, *roles)

@@ -147,6 +147,11 @@ def test_a_ledger_forged_whole_shows_against_the_owners_key(whole):
         (lambda x: x.released().claim().record(0).decide(), "not every run"),
         (lambda x: x.released().claim().record(top1=1).decide(verdict="KEEP"), "records give negative"),
         (lambda x: x.released().claim().record().decide(basis="fresh"), "its basis"),
+        (lambda x: x.released().claim().record().decide(reason="It rests on a fresh slice."), "its reason"),
+        (lambda x: x.released().claim().record().note(Kind.VERDICT, "lab-a"), "only the service"),
+        (lambda x: x.released().claim().note(Kind.RECORD, "lab-a"), "role worker"),
+        (lambda x: x.stage().member(Kind.MEMBER_REVOKED, "lab-b").review(), "lab-b had been revoked"),
+        (lambda x: x.released().claim().member(Kind.MEMBER_REVOKED, "pod-1").record(), "had been revoked"),
         (lambda x: x.released().claim().record().hold(), "was dropped"),
         (lambda x: x.decided().decide(), "already decided"),
         (lambda x: x.decided().retry(0), "nothing to retry"),
@@ -160,7 +165,11 @@ def test_a_ledger_forged_whole_shows_against_the_owners_key(whole):
         ),
         (
             lambda x: (
-                x.released(**FRESH).claim().record().note(Kind.RESTORED, "", slices=[SLICE]).open_slice()
+                x.released(**FRESH)
+                .claim()
+                .record()
+                .note(Kind.RESTORED, "keepgate", slices=[SLICE])
+                .open_slice()
             ),
             "opened before",
         ),
@@ -180,6 +189,7 @@ def test_a_whole_chain_that_breaks_the_gate_is_refused(forge, words):
         lambda x: x.hold().stage().review().release(waived=["freeze"]).claim(),
         lambda x: x.hold("other").released().claim(0).wait(30).claim(1).record().decide(),
         lambda x: x.released().change_key().claim().record().decide(),
+        lambda x: x.member(Kind.MEMBER_REVOKED, "lab-b").member(Kind.TOKEN_REPLACED, "lab-b").released(),
         lambda x: (
             x.decided().stage(**FROM_FIRST).review().release(starts={"A": {"1": "0" * 64, "2": f"{1:064}"}})
         ),

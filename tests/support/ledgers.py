@@ -51,6 +51,9 @@ class Ledger:
     def note(self, kind, actor, /, **data):
         return self.add(kind, actor, self.sheet.name, **data)
 
+    def member(self, kind, name):
+        return self.add(kind, "owner", None, name=name)
+
     def change_key(self, endorser=None):
         new = Ed25519PrivateKey.generate()
         previous = self.keys and self.keys.fingerprint()

@@ -5,15 +5,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from pydantic import BaseModel
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from keepgate.ledger import GENESIS, Kind, write_entry
+from keepgate.ledger import SERVICE as SERVICE
 from keepgate_service.context import Db, Service
-from keepgate_service.models import LedgerEntry
+from keepgate_service.errors import Unauthorized
+from keepgate_service.models import LedgerEntry, Member
 
-SERVICE = "keepgate"
-"""The actor of what no member did: a lapse, an expiry, a verdict."""
 EXPORT_BATCH = 500
+_REVOKED_AT = select(Member.revoked_at).where(Member.name == bindparam("name"))
 
 
 class Head(BaseModel):
@@ -30,7 +31,18 @@ def head(db: Db) -> Head:
     return known
 
 
+def _require_standing(db: Db, actor: str) -> None:
+    """A token is checked when its request arrives, and may be revoked before that gets the writer lock."""
+    checked = db.info.setdefault("actors", {SERVICE})
+    if actor not in checked:
+        # Not through the session, which would flush whatever the caller has half done.
+        if db.connection().scalar(_REVOKED_AT, {"name": actor}):
+            raise Unauthorized(f"{actor} was revoked while this request was under way; nothing was changed")
+        checked.add(actor)
+
+
 def append(db: Db, kind: Kind, actor: str, sheet: str | None, data: dict[str, Any]) -> LedgerEntry:
+    _require_standing(db, actor)
     last = head(db)
     digest, line = write_entry(last.seq + 1, last.hash, db.now, kind, actor, sheet, data)
     entry = LedgerEntry(seq=last.seq + 1, hash=digest, prev=last.hash, kind=kind, sheet=sheet, line=line)

@@ -46,8 +46,8 @@ def replace_token(db: Db, caller: Caller, name: str, unlocked: keys.Unlocked | N
     """The old token ends at once. A revoked member is a member again."""
     member = find_member(db, name)
     _may_issue(db, caller, member.role, unlocked)
-    member.revoked_at = None
     append(db, Kind.TOKEN_REPLACED, caller.name, None, {"name": name})
+    member.revoked_at = None
     return Credentials(name=name, role=member.role, token=issue_token(member), owner_key=keys.current(db).key)
 
 
@@ -61,8 +61,8 @@ def revoke_member(db: Db, caller: Caller, name: str) -> Member:
         # A lab holds the tokens of the reviewers that it invited.
         invited = select(Member).filter_by(role="reviewer", added_by=name, revoked_at=None)
         for each in (member, *db.scalars(invited)):
-            each.revoked_at = db.now
             append(db, Kind.MEMBER_REVOKED, caller.name, None, {"name": each.name})
+            each.revoked_at = db.now
     return member
 
 
