@@ -1,7 +1,6 @@
 """The byte-level BPE. The markers are entries of its vocabulary that no text encodes to."""
 
 import codecs
-from array import array
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
@@ -19,7 +18,12 @@ WORD = r"'(?:[stmd]|re|ve|ll)| ?[\p{L}\p{M}]{1,32}| ?\p{N}{1,32}| ?[^\s\p{L}\p{N
 # the merges.
 SAMPLE_BYTES = 4 * 2**20
 PIECE_BYTES = 2**15
-BATCH_BYTES, BATCH_PIECES = 2**20, 2**13
+BATCH_BYTES, BATCH_PIECES, BATCH_TEXTS = 2**20, 2**13, 32
+# No document holds this: composing (NFC) turns it into an omega, and so does lower-casing a chat's role.
+SEPARATOR = "\N{OHM SIGN}"
+
+Piece = tuple[str, bool, bool, bool]
+"""Text, whether it is a target, and whether it is the first and the last of its document."""
 
 
 def train(texts: Texts, documents: Indices, vocabulary: int) -> Tokenizer:
@@ -38,33 +42,49 @@ def train(texts: Texts, documents: Indices, vocabulary: int) -> Tokenizer:
 
 def encode(tokenizer: Tokenizer, documents: Iterable[bytearray], advance: Callable[[int], None]) -> Split:
     """`advance` is told how many bytes each batch held."""
-    tokens, is_target = array("H"), bytearray()
-    pending: list[tuple[str, bool, bool, bool]] = []
-    size = 0
-
-    def flush() -> None:
-        encodings = tokenizer.encode_batch_fast([piece for piece, *_ in pending])
-        for encoding, (_, target, first, last) in zip(encodings, pending, strict=True):
-            if first:
-                tokens.append(START)
-                is_target.append(False)
-            tokens.fromlist(encoding.ids)
-            if last:
-                tokens.append(END)
-            is_target.extend((b"\1" if target else b"\0") * (len(tokens) - len(is_target)))
-        pending.clear()
+    joining = _tokenizer(tokenizer.model)
+    joining.add_special_tokens([SEPARATOR])
+    tokens, is_target = bytearray(), bytearray()
+    for batch, size in _batches(documents):
+        split = _encode_batch(joining, batch)
+        tokens += split.tokens.data
+        is_target += split.is_target.data
         advance(size)
+    return Split(np.frombuffer(tokens, np.uint16), np.frombuffer(is_target, bool))
 
+
+def _batches(documents: Iterable[bytearray]) -> Iterator[tuple[list[Piece], int]]:
+    batch: list[Piece] = []
+    size = 0
     for document in documents:
         pieces = _pieces(document)
-        for place, (piece, target) in enumerate(pieces, 1):
-            pending.append((piece, target, place == 1, place == len(pieces)))
-            size += len(piece) if piece.isascii() else len(piece.encode())
-            if size >= BATCH_BYTES or len(pending) >= BATCH_PIECES:
-                flush()
-                size = 0
-    flush()
-    return Split(np.frombuffer(tokens, np.uint16), np.frombuffer(is_target, bool))
+        for place, (text, target) in enumerate(pieces, 1):
+            batch.append((text, target, place == 1, place == len(pieces)))
+            size += len(text) if text.isascii() else len(text.encode())
+            if size >= BATCH_BYTES or len(batch) >= BATCH_PIECES:
+                yield batch, size
+                batch, size = [], 0
+    if batch:
+        yield batch, size
+
+
+def _encode_batch(joining: Tokenizer, batch: list[Piece]) -> Split:
+    """Pieces are joined into a few texts, since each text costs the tokenizer more than a short line does."""
+    texts, targets, firsts, lasts = zip(*batch, strict=True)
+    share = -(-len(texts) // BATCH_TEXTS)
+    joined = [SEPARATOR.join(texts[at : at + share]) + SEPARATOR for at in range(0, len(texts), share)]
+    ids = np.concatenate([encoding.ids for encoding in joining.encode_batch_fast(joined)])
+    ends = np.flatnonzero(ids == joining.token_to_id(SEPARATOR))
+    sizes = np.diff(ends, prepend=-1)
+    # The separator after a document's last piece becomes its end marker, and the others go.
+    kept = np.ones(len(ids), bool)
+    ids[ends], kept[ends] = END, lasts
+    starts = (ends + 1 - sizes)[np.array(firsts)]
+    kept = np.insert(kept, starts, True)
+    return Split(
+        np.insert(ids, starts, START)[kept].astype(np.uint16),
+        np.insert(np.repeat(targets, sizes), starts, False)[kept],
+    )
 
 
 def to_bytes(tokenizer: Tokenizer) -> bytes:

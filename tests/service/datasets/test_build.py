@@ -74,6 +74,13 @@ def test_text_that_spells_a_marker_stays_text(tmp_path):
     assert min(made.tokenizer.encode("".join(bpe.MARKERS)).ids) > 1
 
 
+def test_text_that_holds_the_separator_keeps_its_documents_apart(tmp_path):
+    made = make(tmp_path, {"a.txt": "\n".join(f"{n} {bpe.SEPARATOR} each" for n in range(300))})
+    training = made.texts(made.manifest["training"])
+    assert len(training) == made.manifest["training"]["documents"] > 100
+    assert all(text.endswith(" \N{GREEK CAPITAL LETTER OMEGA} each") for text in training)
+
+
 def test_a_prompt_encodes_as_a_document_did(made):
     training = made.manifest["training"]
     assert made.tokenizer.encode(made.texts(training)[0]).ids == list(made.documents(training)[0][1:-1])
