@@ -13,6 +13,7 @@ from pathlib import Path
 
 Row = tuple[tuple[int, ...], int]
 Table = dict[tuple[int, ...], Counter[int]]
+Model = dict[tuple[int, ...], int]
 
 
 class Split:
@@ -32,34 +33,40 @@ class Split:
         return tuple(self.tokens[first:place]), self.tokens[place]
 
 
-def hits(table: Table, rows: list[Row]) -> str:
-    best = {past: counts.most_common(1)[0][0] for past, counts in table.items()}
+def likeliest(table: Table) -> Model:
+    return {past: counts.most_common(1)[0][0] for past, counts in table.items()}
+
+
+def report(step: int, best: Model, rows: list[Row]) -> None:
     marks = []
     for past, target in rows:
         known = (best[past[cut:]] for cut in range(len(past) + 1) if past[cut:] in best)
         marks.append("1" if next(known, None) == target else "0")
-    return "".join(marks)
+    metrics = {"top1": marks.count("1"), "contexts": len(best)}
+    print(json.dumps({"step": step, "metrics": metrics, "hits": "".join(marks)}), flush=True)
 
 
 def main() -> None:
     run, config = (json.loads(Path(name).read_text()) for name in ("run.json", "config.json"))
-    training, panel = Split("training.safetensors"), Split("panel.safetensors")
+    panel = Split("panel.safetensors")
     rows = [panel.row(place, config["context"]) for place in panel.targets]
+    if run["task"] == "score":
+        saved = json.loads(Path("model").read_text())
+        report(config["batches"], {tuple(past): target for past, target in saved}, rows)
+        return
+    training = Split("training.safetensors")
     chance = random.Random(run["seed"])
     table: Table = defaultdict(Counter)
     print(f"counting contexts of up to {config['context']} tokens")
     for step in range(config["batches"] + 1):
         if step in run["steps"]:
-            marks = hits(table, rows)
-            metrics = {"top1": marks.count("1"), "contexts": len(table)}
-            print(json.dumps({"step": step, "metrics": metrics, "hits": marks}), flush=True)
+            report(step, likeliest(table), rows)
         if step < config["batches"]:
             for place in chance.choices(training.targets, k=config["batch_rows"]):
                 past, target = training.row(place, config["context"])
                 for cut in range(len(past) + 1):
                     table[past[cut:]][target] += 1
-    model = sorted((past, counts.most_common(1)[0][0]) for past, counts in table.items())
-    Path("outputs/model.json").write_text(json.dumps(model))
+    Path("outputs/model.json").write_text(json.dumps(sorted(likeliest(table).items())))
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ question: Does a table counted on 100,000 sampled rows beat the unigram, row for
 trainer:
   command: counts
   # sha256sum examples/count_trainer.py
-  digest: df18d993961778e06b73f5be316e12040de34f05fbd6a34b4a03fb517e14ee09
+  digest: a0b8b265e94174182b3f1ad5e6f0ed4b78d84a80e3849883d9fff24e631b428e
   metrics: [top1, contexts]
 dataset: text
 device: host

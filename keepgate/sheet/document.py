@@ -81,7 +81,9 @@ class Document(Frozen):
     question: Text = Field(description="What the run is for.")
     trainer: Command | str = Field(description="A built-in trainer, or a command that workers registered.")
     dataset: Short = Field(description="A dataset's name.")
-    device: Literal["cuda", "host"] = Field("cuda", description="`host` makes the sheet a rehearsal.")
+    device: Literal["cuda", "host"] = Field(
+        "cuda", description="A built-in trainer on `host` is a rehearsal."
+    )
     config: dict[str, Any] = Field({}, description="Settings that the arms share.")
     arms: dict[str, Any] = Field(min_length=1, description="Each arm's overrides of `config`.")
     seeds: Annotated[tuple[Annotated[int, Field(ge=0, le=MAX_SEED)], ...], Field(min_length=1)] | SeedDraw = (

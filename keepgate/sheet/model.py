@@ -121,7 +121,8 @@ class Sheet(Frozen):
 
     @property
     def rehearsal(self) -> bool:
-        return self.device == "host"
+        """The host stands in for a GPU only under our own kernels; for a command it just picks workers."""
+        return self.device == "host" and not self.is_command
 
     @property
     def is_command(self) -> bool:

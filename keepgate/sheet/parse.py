@@ -14,7 +14,7 @@ from keepgate.sheet.problems import brief, listed, nearest
 from keepgate.sheet.rule_checks import RuleChecker
 from keepgate.sheet.source import Item, Source, read_source
 from keepgate.sheet.typed import typed, validated
-from keepgate_kernels.trainers import TIMED_METRICS, TRAINERS
+from keepgate_kernels.trainers import TRAINERS
 
 # They stand in for keys that were refused, so that the rest of the sheet can still be checked.
 _STAND_INS: dict[str, Any] = {
@@ -138,9 +138,6 @@ def _check_references(source: Source, document: Document, setups: dict[str, Setu
         if taken := {"noise", *LOGIC}.intersection(document.trainer.metrics):
             message = f"`{min(taken)}` already has a meaning in rules"
             source.complain(source.at("trainer", "metrics"), message, "rename the metric")
-        if document.fresh:
-            message = "a command's models cannot be scored on a fresh slice"
-            source.complain(source.at("fresh"), message, "remove `fresh`, or use a built-in trainer")
         return
     for arm, setup in setups.items():
         if isinstance(start := setup.config.get("start"), dict):
@@ -158,7 +155,7 @@ def _rules(source: Source, document: Document, setups: dict[str, Setup], judged:
     declared = document.trainer.metrics if isinstance(document.trainer, Command) else None
     given = {name: trainer.metrics for name, trainer in TRAINERS.items()}
     metrics = {arm: declared or (given[setups[arm].trainer] if arm in setups else None) for arm in arms}
-    checker = RuleChecker(source, metrics or {"": None}, () if declared else TIMED_METRICS)
+    checker = RuleChecker(source, metrics or {"": None}, is_command=bool(declared))
     seeds, steps = _seed_count(document), len(document.checkpoints)
 
     let = checker.named_values()

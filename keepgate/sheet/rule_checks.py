@@ -43,12 +43,13 @@ class RuleChecker:
         self,
         source: Source,
         metrics: Mapping[str, tuple[str, ...] | None],
-        timed: Collection[str] = TIMED_METRICS,
+        *,
+        is_command: bool,
     ) -> None:
         """`metrics` has every arm; None stands for an arm whose trainer was refused."""
         self.source = source
         self.metrics = metrics
-        self.timed = timed
+        self.is_command = is_command
         self._terms = 0
         self._every_metric = {metric for given in set(metrics.values()) for metric in given or ()}
         self._knows_metrics = None not in metrics.values()
@@ -103,10 +104,12 @@ class RuleChecker:
             return f"a stop rule cannot read `{read}`", f"it sees only its own run and the baselines{through}"
         if read.op != "name" or read.owner in BASELINES:
             return None
-        if section == "fresh" and (read.owner == START or read.metric not in PANEL_METRICS):
-            gives = f"it gives {', '.join(PANEL_METRICS)} of the final models"
+        is_scored = self.is_command or read.metric in PANEL_METRICS
+        if section == "fresh" and (read.owner == START or not is_scored):
+            gives = f"it gives {'the metrics' if self.is_command else ', '.join(PANEL_METRICS)} of the final models"
             return f"a fresh slice does not give `{read}`", gives + through
-        if read.metric in self.timed and (section == "stops" or read.owner == START):
+        is_timed = not self.is_command and read.metric in TIMED_METRICS
+        if is_timed and (section == "stops" or read.owner == START):
             return f"`{read.metric}` is measured only at the last checkpoint", "read it there"
         if read.owner in ("", START):
             for metrics, arm in trainers.items():

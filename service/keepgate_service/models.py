@@ -22,6 +22,8 @@ from sqlalchemy import (
 )
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
+from keepgate_kernels.trainers import TRAINERS
+
 
 class State(StrEnum):
     STAGED = "staged"
@@ -210,7 +212,7 @@ class Sheet(Base):
 
     @property
     def rehearsal(self) -> bool:
-        return self.device == "host"
+        return self.device == "host" and self.trainer in TRAINERS
 
 
 class Revision(Base):

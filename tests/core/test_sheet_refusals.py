@@ -40,7 +40,7 @@ def test_every_problem_comes_at_once_with_file_line_key_and_suggestion():
         ({"trainer": COMMAND | {"digest": "abc"}}, "trainer.digest", "SHA-256"),
         ({"trainer": COMMAND, "config": {}}, "config.batches", "last step"),
         ({"trainer": COMMAND, "bars": {"b": "top8 > 3"}}, "bars.b", "unknown name `top8`"),
-        ({"trainer": COMMAND, "fresh": {"f": "top1 > 3"}}, "fresh", "cannot be scored"),
+        ({"trainer": COMMAND, "fresh": {"f": "loss < start.loss"}}, "fresh.f", "not give `start.loss`"),
         ({"device": "cpu"}, "device", "'cuda' or 'host'"),
         ({"config": {"blocks": True}}, "config.blocks", "whole number"),
         ({"config": {"batches": 1.5}}, "config.batches", "whole number"),

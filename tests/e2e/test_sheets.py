@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from keepgate.canonical import sha256_hex
 from keepgate.errors import KeepgateError
 from keepgate_workers import checks
 from tests.support.small import sample_text, sheet_text
@@ -16,6 +17,11 @@ SHIPPED = sorted(
     (path for path in importlib.resources.files("keepgate_sheets").iterdir() if path.name.endswith(".yaml")),
     key=str,
 )
+ONLY_TRAINS = """#!/bin/sh
+test -f training.safetensors || { echo no training split; exit 1; }
+cp run.json outputs/model
+for step in 0 200; do echo '{"step": '$step', "metrics": {"top1": 400}}'; done
+"""
 LEARNS = {"learns": "accepted > 0 and top8 > 0"}
 
 
@@ -96,6 +102,37 @@ def test_the_example_command_earns_its_keep(lab):
     assert len(json.loads(model)) == run["metrics"]["contexts"]
     with pytest.raises(KeepgateError, match="trained by the command counts"):
         checks.replay(lab.author, run["id"])
+
+
+def test_a_command_on_the_host_is_no_rehearsal_and_confirms_on_a_sealed_slice(lab):
+    sheet = yaml.safe_load((EXAMPLES / "count_trainer.yaml").read_text())
+    sheet |= {"name": "counts-fresh", "arms": {"a": {"context": 1, "batch_rows": 100}}}
+    sheet["fresh"] = {"again": "wins(unigram) > losses(unigram) + noise and contexts > 1"}
+    decided = lab.decide(json.dumps(sheet))
+    assert (decided["verdict"], decided["judgement"]["basis"], decided["rehearsal"]) == (
+        "KEEP",
+        "fresh",
+        False,
+    )
+    assert [each["state"] for each in lab.owner.dataset("text")["slices"]].count("spent") == 1
+    (entry,) = lab.owner.ledger(sheet="counts-fresh", kind="confirmed")
+    for score in entry["data"]["scores"]:
+        record = lab.runs("counts-fresh")["a", score["seed"]]["record"]["checkpoints"][-1]
+        assert score["metrics"]["contexts"] == record["metrics"]["contexts"]
+        assert score["hits"] != record["hits"]
+
+
+def test_a_command_that_cannot_score_a_model_spends_no_slice(lab, tmp_path):
+    program = tmp_path / "trainer"
+    program.write_text(ONLY_TRAINS)
+    program.chmod(0o755)
+    trainer = {"command": "only-trains", "digest": sha256_hex(ONLY_TRAINS.encode()), "metrics": ["top1"]}
+    with lab.start_worker(commands=f"only-trains={program}"):
+        sheet = lab.decide(sheet_text("unscored", trainer=trainer, fresh={"again": "top1 > unigram.top1"}))
+    assert sheet["verdict"] == "blocked"
+    assert not list(lab.owner.ledger(sheet="unscored", kind="slice_opened"))
+    reasons = [entry["data"]["reason"] for entry in lab.owner.ledger(sheet="unscored", kind="attempt_ended")]
+    assert len(reasons) == 3 and all("no training split" in reason for reason in reasons)
 
 
 def test_generate_continues_a_prompt_from_the_export(lab, trained):

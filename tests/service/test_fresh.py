@@ -91,5 +91,6 @@ def test_a_retry_takes_another_slice_if_its_own_has_gone(desk):
 def test_the_owner_may_stop_a_confirmation(desk):
     pod, claim, digest = confirming(desk)
     assert ok(desk.post("owner", "sheets/s/stop"))["verdict"] != "KEEP"
+    assert ok(pod.beat(claim))["lost"] == [run["id"] for run in claim["runs"]]
     assert code(pod.fetch(claim, digest)) == code(pod.confirm(claim)) == "superseded"
     assert slices(desk) == ["sealed"] * 3

@@ -215,3 +215,41 @@ def test_the_digest_follows_content_and_arguments_but_not_place(tmp_path):
 def test_a_bad_registration_names_its_cause(registration, message):
     with pytest.raises(KeepgateError, match=message):
         parse_command(registration)
+
+
+@pytest.fixture
+def score(paper, tmp_path):
+    """Has a shell script score a model on a sealed slice, for a fresh rule that reads top1 and hits."""
+
+    def start(script):
+        program = tmp_path / "scorer"
+        program.write_text(PREAMBLE + script)
+        program.chmod(0o755)
+        registered = parse_command(f"mine={program}")
+        trainer = {"command": "mine", "digest": registered.digest(), "metrics": ["top1"]}
+        sheet = paper.sheet(trainer=trainer, config={"batches": 10}, fresh={"f": "top1 > losses(unigram)"})
+        task = Task(1, 7)
+        task.arm = sheet.arm("a")
+        dataset = Dataset(paper.manifest, paper.files.__getitem__, Cache())
+        split = command.Split(b"sealed words", 2, is_sealed=True)
+        point = command.score(registered, sheet, dataset, task, program, split, tmp_path / "run")
+        command.require_fresh_scores(sheet, task, point)
+        return point
+
+    return start
+
+
+@pytest.mark.parametrize(
+    ("script", "words"),
+    [
+        ("exit 3", "status 3"),
+        ("say 0 1", "did not report step 10"),
+        ("say 10 1", r"does not give losses\(unigram\)"),
+        ("""say 10 1 ', "hits": "0101"'""", "2 digits"),
+    ],
+)
+def test_a_failure_to_score_says_why_and_neither_quotes_nor_keeps_the_slice(score, tmp_path, script, words):
+    with pytest.raises(KeepgateError, match=words) as failure:
+        score(f"cat panel.safetensors; echo; {script}")
+    assert "sealed words" not in str(failure.value)
+    assert not (tmp_path / "run").exists()

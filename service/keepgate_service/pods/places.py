@@ -99,7 +99,8 @@ def heartbeat(db: Db, caller: Caller, pod_id: str, beat: protocol.Heartbeat) -> 
     ).all():
         pod.worked_at, pod.idle_notified = db.now, False
         if claim.kind == "confirm":
-            leases.renew_confirmation(db, claim, find_sheet(db, claim.sheet))
+            if not leases.renew_confirmation(db, claim, find_sheet(db, claim.sheet)):
+                directions.lost += db.scalars(select(Run.id).where(Run.sheet == claim.sheet))
             continue
         leases.renew(db, claim)
         for run, attempt in leases.attempts_of(db, claim):

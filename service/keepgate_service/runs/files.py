@@ -74,6 +74,8 @@ def confirming_input(db: Db, claim: Claim, digest: str) -> Path:
     if not leases.renew_confirmation(db, claim, sheet):
         raise Conflict(f"this claim may no longer confirm {sheet.name}", "superseded")
     if digest != terms_of(used_release(db, sheet.name)).slice:
+        if digest in _unsealed(manifest_for(db, sheet.dataset)):
+            return db.service.blobs.path(digest)
         model = db.scalar(select(Run.model_digest).filter_by(sheet=sheet.name, model_digest=digest).limit(1))
         return _stored(db, model, f"{digest} is not an input of this claim")
     if sheet.rehearsal:

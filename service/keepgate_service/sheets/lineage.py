@@ -31,7 +31,7 @@ def _problems(db: Db, definition: Definition) -> Iterator[str]:
         if earlier is None or name == definition.name:
             yield f"{key}: there is no other sheet called {name}; stage that one first"
         elif key != "parent" and earlier.rehearsal and not definition.rehearsal:
-            yield f"{key}: {name} is a rehearsal, and a cuda sheet cannot rest on one"
+            yield f"{key}: {name} is a rehearsal, and only another rehearsal can rest on one"
         elif arm and (problem := _start_problem(db, definition, arm, definition_of(db, earlier))):
             yield f"{key}: {problem}"
 

@@ -7,14 +7,17 @@ import selectors
 import shutil
 import subprocess
 import sys
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
-from keepgate.protocol import FileName
+from keepgate.errors import KeepgateError
+from keepgate.protocol import Checkpoint, FileName
+from keepgate.rules.reads import BASELINES
+from keepgate.rules.syntax import PAIRED
 from keepgate.sheet.model import Sheet
 from keepgate_workers.adapters.output import BadCheckpoint, Log, StepLines, read_checkpoint
 from keepgate_workers.adapters.registry import Command
@@ -27,6 +30,7 @@ MAX_OUTPUTS = 256
 MAX_FILE_BYTES = 2**30
 FULL_DISK_BYTES = 2**20
 HALT_POLL_SECONDS = 0.1
+LOG_TAIL_BYTES = 500
 NOT_FINITE = ("NaN", "Infinity", "-Infinity")
 # Secrets go by too many names to list, so the environment is chosen rather than filtered.
 PASSED_ON = ("PATH", "HOME", "USER", "LANG", "TZ", "LD_LIBRARY_PATH", "VIRTUAL_ENV")
@@ -35,13 +39,17 @@ WARDEN = Path(__file__).with_name("warden.py")
 FILE_NAME = TypeAdapter(FileName)
 
 
+class Split(NamedTuple):
+    content: bytes
+    rows: int
+    is_sealed: bool
+
+
 def train(
     command: Command, sheet: Sheet, dataset: Dataset, task: Task, folder: Path
 ) -> Iterator[list[Update]]:
-    _lay_out(folder, sheet, dataset, task)
-    # Fetching the data can take long enough for a rebuild.
-    if command.digest() != task.arm.code_digest:
-        raise Refused(f"{command.name} has changed, and is no longer the code that {sheet.name} pins")
+    files = {f"{name}.safetensors": dataset.split(name).content for name in ("training", "panel")}
+    _lay_out(folder, sheet, dataset, task, files | {"snapshot": task.snapshot})
     log = Log()
     end = None
     with closing(_run(command, folder, task, log)) as lines:
@@ -76,10 +84,56 @@ def train(
     yield [end]
 
 
-def _lay_out(folder: Path, sheet: Sheet, dataset: Dataset, task: Task) -> None:
+def score(
+    command: Command, sheet: Sheet, dataset: Dataset, task: Task, model: Path, split: Split, folder: Path
+) -> Checkpoint:
+    """Have the command score a final model on the split, which stands in the panel's place."""
+    last, log, found = task.arm.last_step, Log(), None
+    files = {"panel.safetensors": split.content}
+    _lay_out(folder, sheet, dataset, task, files, task="score", steps=[last], rows=split.rows)
+    shutil.copyfile(model, folder / "model")
+    try:
+        with closing(_run(command, folder, task, log)) as lines:
+            for line in lines:
+                if not found and line["step"] == last and "metrics" in line:
+                    found = read_checkpoint(line, sheet.metrics or (), split.rows)
+        if found:
+            return found
+        problem = f"it did not report step {last}"
+    except BadCheckpoint as error:
+        problem = str(error)
+    except subprocess.CalledProcessError as error:
+        problem = f"it exited with status {error.returncode}"
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+    # The reason goes into the ledger, and what a command prints may quote the text that it was given.
+    if not split.is_sealed:
+        problem += f"; its output ends: {log.content()[-LOG_TAIL_BYTES:].decode(errors='replace')}"
+    raise KeepgateError(f'{command.name} failed at the task "score": {problem}')
+
+
+def require_fresh_scores(sheet: Sheet, task: Task, point: Checkpoint) -> None:
+    """That the command scores all that the fresh rules read, or a slice would be spent for nothing."""
+    for rule in sheet.rules("fresh", task.arm.name).values():
+        for read in sorted(sheet.names.reads(rule)):
+            is_own = read.op == "name" and read.owner not in BASELINES
+            if (is_own and read.metric not in point.metrics) or (read.op in PAIRED and point.hits is None):
+                raise KeepgateError(f'the task "score" does not give {read}, which a fresh rule reads')
+
+
+def _lay_out(
+    folder: Path,
+    sheet: Sheet,
+    dataset: Dataset,
+    task: Task,
+    inputs: Mapping[str, bytes | None],
+    /,
+    **changes: Any,
+) -> None:
     manifest = dataset.manifest
     run = {
         "format": FORMAT,
+        "task": "train",
         "sheet": sheet.name,
         "arm": task.arm.name,
         "seed": task.seed,
@@ -92,12 +146,10 @@ def _lay_out(folder: Path, sheet: Sheet, dataset: Dataset, task: Task) -> None:
         "rows": manifest["panel"]["rows"],
     }
     files = {
-        "run.json": json.dumps(run).encode(),
+        "run.json": json.dumps(run | changes).encode(),
         "config.json": json.dumps(task.arm.config).encode(),
-        "training.safetensors": dataset.split("training").content,
-        "panel.safetensors": dataset.split("panel").content,
         "tokenizer.json": dataset.tokenizer(),
-        "snapshot": task.snapshot,
+        **inputs,
     }
     (folder / "outputs").mkdir(parents=True)
     for name, content in files.items():
@@ -107,6 +159,9 @@ def _lay_out(folder: Path, sheet: Sheet, dataset: Dataset, task: Task) -> None:
 
 def _run(command: Command, folder: Path, task: Task, log: Log) -> Generator[dict[str, Any], None, None]:
     """The command's lines that name a step. However this ends, no process of the command is left."""
+    # Fetching the data can take long enough for a rebuild.
+    if command.digest() != task.arm.code_digest:
+        raise Refused(f"{command.name} has changed, and is no longer the code that the sheet pins")
     environment = {
         key: value
         for key, value in os.environ.items()
