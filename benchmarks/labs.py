@@ -100,7 +100,7 @@ def build(folder: Path, sheets: int) -> None:
         samples = lab.runs("sheet-0")
         lab.stop_workers()
         lab.service.stop()
-    credentials = {"tokens": lab.tokens, "owner_key": lab.owner_key}
+    credentials = {"tokens": lab.tokens, "owner_key": lab.owner_key, "recovery_code": lab.recovery_code}
     (folder / "credentials.json").write_text(json.dumps(credentials))
     with contextlib.closing(open_service(lab.service_settings)) as service:
         callers = {name: authenticate(service, token) for name, token in lab.tokens.items()}
@@ -142,6 +142,7 @@ class Served:
     home: Path
     tokens: dict[str, str]
     owner_key: str
+    recovery_code: str
     child: local.Child
 
     @property
