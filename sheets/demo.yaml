@@ -10,6 +10,7 @@ arms:
   jump: {rule: jump, read: port, looks: 3, copy_pointer: true}
 seeds: [1, 2]
 controls: [unigram, successor, trigram]
+checkpoints: [1, 4, 8, 10, 2000, 6000]  # the jump rule takes about a dozen steps, the others 16,404
 noise: max(ceil(rows / 120), spread(top1))
 bars:
   above_successor: top1 > successor.top1 + noise

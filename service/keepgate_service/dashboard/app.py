@@ -9,6 +9,7 @@ from fastapi import Depends, FastAPI, Request, Response
 from fastapi.responses import RedirectResponse
 from fastapi.security import HTTPAuthorizationCredentials
 from fastapi.staticfiles import StaticFiles
+from pydantic import ValidationError
 from starlette.datastructures import MutableHeaders
 from starlette.types import Message, Receive, Scope, Send
 
@@ -50,7 +51,7 @@ def create_pages(api: FastAPI) -> FastAPI:
     pages = FastAPI(openapi_url=None)
     pages.state, api.state.verifier = api.state, Verifier(api.state.service)
     pages.dependency_overrides[web.identify] = visits.signed_in
-    for kind in problems.HANDLED:
+    for kind in (*problems.HANDLED, ValidationError):
         pages.add_exception_handler(kind, _show_error)
     for module in (inbox, sheet, result, run, history, compare, ledger, sign_in):
         pages.include_router(module.router)

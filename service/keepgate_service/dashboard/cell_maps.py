@@ -3,9 +3,12 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
-Item = TypeVar("Item")
+from sqlalchemy import select
+
+from keepgate_service.context import Db
+from keepgate_service.models import Checkpoint
 
 SIDE = 16
 # Where each shade ends, in multiples of an even share of the tokens.
@@ -29,8 +32,7 @@ def cell_map(step: int, counts: Sequence[int]) -> CellMap:
     return CellMap(step, counts, sum(map(bool, counts)), paths)
 
 
-def thinned(items: Sequence[Item], most: int) -> Sequence[Item]:
-    """Evenly spaced, with the first and the last."""
-    if len(items) <= most:
-        return items
-    return [items[round(place * (len(items) - 1) / (most - 1))] for place in range(most)]
+def latest_map(db: Db, run: int) -> CellMap | None:
+    points = select(Checkpoint.step, Checkpoint.cell_counts).where(Checkpoint.run == run)
+    point = db.execute(points.order_by(Checkpoint.step.desc()).limit(1)).first()
+    return cell_map(point.step, point.cell_counts) if point and point.cell_counts else None

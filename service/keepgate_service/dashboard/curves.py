@@ -3,31 +3,35 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, select
 
 from keepgate.records import baseline_scores
 from keepgate.rules.results import Metric
+from keepgate.sheet.model import Arm
 from keepgate.sheet.model import Sheet as Definition
 from keepgate_service.context import Db
+from keepgate_service.models import Checkpoint, Run
 from keepgate_service.sheets.lookup import manifest_for, panel_baselines
 
 # As many as there are colours that can be told apart.
 MOST_LINES = 8
 HEADLINE = ("top1", "top8", "admitted", "cells", "loss")
 MOST_CHARTS = 24
+# A sheet may have 1,000 checkpoints and 4,096 runs; a chart is some 300 pixels wide.
+MOST_STEPS = 100
+MOST_POINTS = 1536
 
 Chart = dict[str, Any]
 
 
-@dataclass
-class Line:
+class Line(NamedTuple):
     """One run, or all the seeds of an arm."""
 
     label: str
-    last_step: int
-    control: bool = False
-    points: list[tuple[int, Mapping[str, Metric]]] = field(default_factory=list)
+    arm: Arm
+    points: Sequence[tuple[int, Mapping[str, Metric]]]
 
 
 class Mark(NamedTuple):
@@ -44,6 +48,15 @@ def in_order(metrics: Iterable[str], first: Iterable[str] = ()) -> list[str]:
     return [name for name in dict.fromkeys((*first, *HEADLINE, *present)) if name in present]
 
 
+def read_line(db: Db, label: str, arm: Arm, runs: ColumnElement[bool], runs_drawn: int = 1) -> Line:
+    """`runs_drawn` counts those of every line. Of too many steps, evenly spaced ones are read."""
+    steps = arm.steps
+    most = max(2, min(MOST_STEPS, MOST_POINTS // runs_drawn))
+    spaced = {steps[round(place * (len(steps) - 1) / (most - 1))] for place in range(most)}
+    points = select(Checkpoint.step, Checkpoint.metrics).join(Run).where(runs, Checkpoint.step.in_(spaced))
+    return Line(label, arm, db.execute(points).all())
+
+
 def baseline_marks(db: Db, definition: Definition) -> list[Mark]:
     """The baselines that the sheet names as controls, on the development panel."""
     scores = baseline_scores(panel_baselines(db, manifest_for(db, definition.dataset)))
@@ -58,11 +71,11 @@ def baseline_marks(db: Db, definition: Definition) -> list[Mark]:
 def charts(lines: Sequence[Line], marks: Sequence[Mark] = (), first: Sequence[str] = ()) -> list[Chart]:
     """A chart for each metric that says something, those named in `first` ahead of the others."""
     # Arms of 12 steps and of 16,000 can share an axis only as parts of their own runs.
-    scaled = len({line.last_step for line in lines}) > 1
+    scaled = len({line.arm.last_step for line in lines}) > 1
     values: dict[str, list[dict[float, list[float]]]] = defaultdict(lambda: [{} for _ in lines])
     for place, line in enumerate(lines):
         for step, metrics in line.points:
-            x = (100 * step / line.last_step if line.last_step else 100) if scaled else step
+            x = (100 * step / line.arm.last_step if line.arm.last_step else 100) if scaled else step
             for name, value in metrics.items():
                 values[name][place].setdefault(x, []).append(float(value))
     made = []
@@ -76,7 +89,7 @@ def charts(lines: Sequence[Line], marks: Sequence[Mark] = (), first: Sequence[st
                 {
                     "metric": name,
                     "scaled": scaled,
-                    "end": 100 if scaled else lines[0].last_step,
+                    "end": 100 if scaled else lines[0].arm.last_step,
                     "lines": [_series(line, by_x) for line, by_x in drawn],
                     "marks": [mark._asdict() for mark in marks if mark.metric == name],
                     "not_finite": not_finite,
@@ -91,4 +104,4 @@ def _series(line: Line, by_x: Mapping[float, list[float]]) -> dict[str, Any]:
     for x, seeds in sorted(by_x.items()):
         mean = sum(value / len(seeds) for value in seeds)
         rows.append((x, mean, min(seeds), max(seeds)) if math.isfinite(mean) else (x, None, None, None))
-    return {"label": line.label, "control": line.control, "rows": rows}
+    return {"label": line.label, "control": line.arm.control, "rows": rows}

@@ -1,31 +1,34 @@
 """Ledger entries in words, for timelines."""
 
-from typing import NamedTuple
+import json
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
 
 from keepgate.ledger import Kind
 from keepgate_service.dashboard.formats import count
 from keepgate_service.ledger.entries import Entry
+from keepgate_service.models import LedgerEntry
 
 
 class Event(NamedTuple):
-    seq: int
-    hash: str
-    at: str
-    kind: str
-    actor: str
-    sheet: str | None
-    what: str
-    note: str | None
+    row: LedgerEntry
+    at: datetime | None = None
+    actor: str = ""
+    what: str = "This entry cannot be read."
+    note: str | None = None
     """What a member or a worker wrote."""
+    data: Any = None
 
 
-def event(entry: Entry) -> Event:
+def event(row: LedgerEntry) -> Event:
     try:
-        what, note = _told(entry), entry["data"].get("reason") or entry["data"].get("text")
-    except (LookupError, TypeError, AttributeError):
+        entry = json.loads(row.line)
+        data, at = entry["data"], datetime.fromisoformat(entry["at"]).astimezone(UTC)
+        note = data.get("reason") or data.get("text")
+        return Event(row, at, entry["actor"], _told(entry), note and str(note), data)
+    except (ValueError, LookupError, TypeError, AttributeError):
         # The ledger's page must open on an entry that was tampered with, to say so.
-        what, note = "wrote an entry that cannot be read", None
-    return Event(*(entry.get(key) for key in Event._fields[:6]), what, note)  # type: ignore[call-arg, arg-type]
+        return Event(row, data=row.line)
 
 
 def _told(entry: Entry) -> str:
@@ -70,4 +73,5 @@ _PLAIN = {
     Kind.HOLD_LIFTED: "lifted the hold {name}",
     Kind.SLICE_OPENED: "opened the sealed slice {slice:.8}",
     Kind.CORRECTION: "corrected entry {entry}",
+    Kind.RESTORED: "restored the lab from a backup",
 }

@@ -42,7 +42,7 @@ def age(moment: datetime | str, now: datetime) -> Markup:
     seconds = (now - moment).total_seconds()
     span = "1 min" if abs(seconds) < 120 else duration(abs(seconds))
     words = "just now" if abs(seconds) < 60 else f"{span} ago" if seconds > 0 else f"in {span}"
-    return Markup(f'<time datetime="{moment:%FT%TZ}" title="{moment:%F %T} UTC">{words}</time>')
+    return Markup(f'<time datetime="{moment:%FT%TZ}" title="{clock(moment)}">{words}</time>')
 
 
 def waited(seconds: float) -> str:
@@ -54,8 +54,8 @@ def message(text: str) -> Markup:
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(safe_lines(text)))))
 
 
-def clock(moment: datetime | str) -> str:
-    return f"{datetime.fromisoformat(str(moment)):%F %T} UTC"
+def clock(moment: datetime) -> str:
+    return f"{moment:%F %T} UTC"
 
 
 def relink(request: Request, path: str = "", **changes: object) -> str:

@@ -1,6 +1,7 @@
 """Browsing the ledger, and correcting it in the only way there is: with another entry."""
 
 import json
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 from pydantic import Field, StrictInt
@@ -24,9 +25,15 @@ class Correction(Body):
     text: FilledText
 
 
-def list_entries(db: Db, paging: Paging, sheet: str | None = None, kind: Kind | None = None) -> Page[Entry]:
+def find_entries(
+    db: Db, paging: Paging, sheet: str | None, kind: Kind | None
+) -> tuple[Sequence[LedgerEntry], str | None]:
     filters = {key: value for key, value in {"sheet": sheet, "kind": kind}.items() if value}
-    rows, cursor = page(db, select(LedgerEntry).filter_by(**filters), LedgerEntry.seq, paging)
+    return page(db, select(LedgerEntry).filter_by(**filters), LedgerEntry.seq, paging)
+
+
+def list_entries(db: Db, paging: Paging, sheet: str | None = None, kind: Kind | None = None) -> Page[Entry]:
+    rows, cursor = find_entries(db, paging, sheet, kind)
     return Page[Entry](items=[json.loads(row.line) for row in rows], next_cursor=cursor)
 
 

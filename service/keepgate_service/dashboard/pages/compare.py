@@ -6,11 +6,11 @@ from fastapi import APIRouter, Query, Response
 
 from keepgate.sheet.diff import written
 from keepgate_service.dashboard import curves
-from keepgate_service.dashboard.cell_maps import cell_map
-from keepgate_service.dashboard.pages.run import line_of
+from keepgate_service.dashboard.cell_maps import latest_map
 from keepgate_service.dashboard.visits import Visiting
 from keepgate_service.fields import MAX_ID
-from keepgate_service.runs.views import find_run, run_view
+from keepgate_service.models import Run
+from keepgate_service.runs.views import find_run
 from keepgate_service.sheets.lookup import definition_named
 from keepgate_service.web import Reader
 
@@ -25,24 +25,26 @@ def compare_page(
 ) -> Response:
     chosen = list(dict.fromkeys(run or ()))
     with visit.service.read() as db:
-        runs = [run_view(db, find_run(db, number)) for number in chosen[: curves.MOST_LINES]]
-        definitions = [definition_named(db, each.sheet) for each in runs]
-    setups = []
-    for each, definition in zip(runs, definitions, strict=True):
-        arm = definition.arm(each.arm)
-        pins = {"trainer": arm.trainer, "code digest": arm.code_digest[:12], "device": definition.device}
-        config = {key: written(value) for key, value in each.config.items()}
-        setups.append(config | pins | {"dataset": each.dataset, "seed": str(each.seed)})
+        runs = [find_run(db, number) for number in chosen[: curves.MOST_LINES]]
+        setups, lines, panels = [], [], set()
+        for each in runs:
+            definition = definition_named(db, each.sheet)
+            arm = definition.arm(each.arm)
+            pins = {"trainer": arm.trainer, "code digest": arm.code_digest[:12], "device": definition.device}
+            setup = arm.config | pins | {"dataset": each.dataset, "seed": each.seed}
+            setups.append({key: written(value) for key, value in setup.items()})
+            lines.append(curves.read_line(db, f"run {each.id}", arm, Run.id == each.id))
+            panels.add(definition.dataset_digest)
+        maps = [(each, found) for each in runs if (found := latest_map(db, each.id))]
     settings = {key: [setup.get(key) for setup in setups] for setup in setups for key in setup}
-    ends = [(each, point) for each in runs for point in each.checkpoints[-1:] if point.cell_counts]
     return visit.page(
         "compare.html",
         runs=runs,
         left_out=len(chosen) - len(runs),
-        same_panel=len({definition.dataset_digest for definition in definitions}) == 1,
+        same_panel=len(panels) == 1,
         differing={key: values for key, values in settings.items() if len(set(values)) > 1},
         shared={key: values[0] for key, values in settings.items() if len(set(values)) == 1},
         metrics=curves.in_order(metric for each in runs for metric in each.metrics),
-        charts=curves.charts([line_of(each, f"run {each.id}") for each in runs]),
-        maps=[(each, cell_map(point.step, point.cell_counts or ())) for each, point in ends],
+        charts=curves.charts(lines),
+        maps=maps,
     )

@@ -12,7 +12,7 @@ from keepgate_service.dashboard.visits import Visiting
 from keepgate_service.errors import NotFound
 from keepgate_service.fields import Name
 from keepgate_service.ledger import store
-from keepgate_service.ledger.entries import list_entries
+from keepgate_service.ledger.entries import find_entries
 from keepgate_service.models import LedgerEntry
 from keepgate_service.paging import Paging
 from keepgate_service.web import NumberInPath, Reader
@@ -33,7 +33,8 @@ def ledger_page(_: Reader, visit: Visiting) -> Response:
     verifier: Verifier = visit.request.app.state.verifier
     wanted = EntryFilter.model_validate(visit.query | {"limit": PAGE})
     with visit.service.read() as db:
-        head, found = store.head(db), list_entries(db, wanted, wanted.sheet, wanted.kind)
+        head = store.head(db)
+        rows, cursor = find_entries(db, wanted, wanted.sheet, wanted.kind)
     if verifier.is_due(head):
         verifier.start(head)
     return visit.page(
@@ -41,8 +42,8 @@ def ledger_page(_: Reader, visit: Visiting) -> Response:
         head=head,
         checking=verifier.is_working,
         check=verifier.last,
-        events=[event(entry) for entry in found.items],
-        next_cursor=found.next_cursor,
+        events=[event(row) for row in rows],
+        next_cursor=cursor,
         kinds=list(Kind),
     )
 
@@ -60,7 +61,7 @@ def entry_page(_: Reader, visit: Visiting, seq: NumberInPath) -> Response:
         row, head = db.get(LedgerEntry, seq), store.head(db)
     if row is None:
         raise NotFound(f"the ledger has no entry {seq}; its head is entry {head.seq}")
-    entry = json.loads(row.line)
-    data = json.dumps(entry["data"], indent=2, ensure_ascii=False)
+    told = event(row)
+    data = json.dumps(told.data, indent=2, ensure_ascii=False)
     shown = data[:MOST_CHARACTERS]
-    return visit.page("entry.html", row=row, event=event(entry), head=head, data=shown, is_cut=shown != data)
+    return visit.page("entry.html", row=row, event=told, head=head, data=shown, is_cut=shown != data)

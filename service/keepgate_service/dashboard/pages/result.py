@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 from sqlalchemy import select
@@ -13,13 +13,13 @@ from keepgate.sheet.model import VERDICTS
 from keepgate.sheet.model import Sheet as Definition
 from keepgate_service.context import Db
 from keepgate_service.dashboard import curves, rulings
-from keepgate_service.dashboard.cell_maps import CellMap, cell_map, thinned
+from keepgate_service.dashboard.cell_maps import CellMap, latest_map
 from keepgate_service.dashboard.events import event
 from keepgate_service.dashboard.pages.inbox import progress_of
 from keepgate_service.dashboard.pages.sheet import offers
 from keepgate_service.dashboard.visits import Visiting
-from keepgate_service.ledger.entries import list_entries
-from keepgate_service.models import Checkpoint, Run, Sheet
+from keepgate_service.ledger.entries import find_entries
+from keepgate_service.models import Run, Sheet
 from keepgate_service.paging import Paging
 from keepgate_service.runs import verdicts
 from keepgate_service.runs.views import RunFilter, list_runs
@@ -33,7 +33,6 @@ router = APIRouter()
 # What one page shows of a sheet that may have 4,096 runs of 1,000 checkpoints.
 MOST_ARMS = 128
 MOST_RUNS = 32
-MOST_POINTS = 1536
 FEW_SEEDS, MANY_SEEDS = 4, 128
 MOST_MAPS = 8
 # Judging takes time in proportion to the runs, and a live page asks again every two seconds.
@@ -57,30 +56,17 @@ def _rules(db: Db, row: Sheet, sheet: SheetView, definition: Definition) -> list
 
 
 def _lines(db: Db, definition: Definition, arms: Sequence[str]) -> list[curves.Line]:
-    most = max(2, MOST_POINTS // (len(arms) * definition.seed_count))
-    lines = []
-    for arm in map(definition.arm, arms):
-        wanted = (
-            Run.sheet == definition.name,
-            Run.arm == arm.name,
-            Checkpoint.step.in_(thinned(arm.steps, most)),
-        )
-        points = db.execute(select(Checkpoint.step, Checkpoint.metrics).join(Run).where(*wanted))
-        lines.append(curves.Line(arm.name, arm.last_step, arm.control, list(points.tuples())))
-    return lines
+    of_sheet, drawn = Run.sheet == definition.name, len(arms) * definition.seed_count
+    return [
+        curves.read_line(db, arm, definition.arm(arm), of_sheet & (Run.arm == arm), drawn) for arm in arms
+    ]
 
 
-def _cell_maps(db: Db, name: str, arms: Sequence[str]) -> list[tuple[Any, CellMap]]:
-    """The latest checkpoint of each arm's first few seeds."""
-    maps = []
-    for arm in arms:
-        runs = select(Run.id, Run.arm, Run.seed).where(Run.sheet == name, Run.arm == arm).order_by(Run.seed)
-        for run in db.execute(runs.limit(min(FEW_SEEDS, MOST_MAPS // len(arms)))).all():
-            points = select(Checkpoint.step, Checkpoint.cell_counts).where(Checkpoint.run == run.id)
-            point = db.execute(points.order_by(Checkpoint.step.desc()).limit(1)).first()
-            if point and point.cell_counts:
-                maps.append((run, cell_map(point.step, point.cell_counts)))
-    return maps
+def _cell_maps(db: Db, name: str, arms: Sequence[str]) -> list[tuple[Run, CellMap]]:
+    """Of each arm's first few seeds."""
+    seeds = select(Run).where(Run.sheet == name).order_by(Run.seed).limit(MOST_MAPS // len(arms))
+    runs = [run for arm in arms for run in db.scalars(seeds.where(Run.arm == arm))]
+    return [(run, found) for run in runs if (found := latest_map(db, run.id))]
 
 
 @router.get("/sheets/{name}/result")
@@ -100,7 +86,7 @@ def result_page(
         first = [metric for metric in first if metric != "rows"]
         runs = list_runs(db, RunFilter(sheet=name, limit=MOST_RUNS)).items
         ids = select(Run.arm, Run.seed, Run.id).where(Run.sheet == name, Run.arm.in_(shown))
-        corrections = list_entries(db, Paging(order="oldest"), name, Kind.CORRECTION).items
+        corrections, _ = find_entries(db, Paging(order="oldest"), name, Kind.CORRECTION)
         return visit.page(
             "result.html",
             sheet=sheet,

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ValidationError
 
 from keepgate_service.context import Db
 from keepgate_service.dashboard import curves
-from keepgate_service.dashboard.cell_maps import cell_map, thinned
+from keepgate_service.dashboard.cell_maps import cell_map
 from keepgate_service.dashboard.visits import Visiting
 from keepgate_service.fields import Passphrase, Reason
 from keepgate_service.models import Run
@@ -23,7 +23,6 @@ router = APIRouter(prefix="/runs/{run}")
 SAMPLES = "samples.json"
 MOST_BYTES = 32 * 1024
 CHECKPOINTS_A_PAGE = 48
-MOST_POINTS = 256
 
 
 class Sample(BaseModel):
@@ -54,17 +53,13 @@ def _log_tail(db: Db, run: Run, view: RunView) -> str | None:
         return ("…" if skipped else "") + "\n".join(file.read().decode(errors="replace").splitlines())
 
 
-def line_of(view: RunView, label: str) -> curves.Line:
-    points = [(point.step, point.metrics) for point in thinned(view.checkpoints, MOST_POINTS)]
-    return curves.Line(label, view.last_step, points=list(points))
-
-
 @router.get("")
 def run_page(_: Reader, visit: Visiting, run: NumberInPath, step: int = 0) -> Response:
     with visit.service.read() as db:
         row = find_run(db, run)
         view, definition = run_view(db, row), definition_named(db, row.sheet)
         later = [point for point in view.checkpoints if point.step >= step]
+        line = curves.read_line(db, row.arm, definition.arm(row.arm), Run.id == run)
         points = later[:CHECKPOINTS_A_PAGE]
         return visit.page(
             "run.html",
@@ -74,7 +69,7 @@ def run_page(_: Reader, visit: Visiting, run: NumberInPath, step: int = 0) -> Re
             next_step=later[len(points)].step if len(later) > len(points) else None,
             metrics=curves.in_order(metric for point in points for metric in point.metrics),
             maps=[cell_map(point.step, point.cell_counts) for point in points if point.cell_counts],
-            charts=curves.charts([line_of(view, row.arm)], curves.baseline_marks(db, definition)),
+            charts=curves.charts([line], curves.baseline_marks(db, definition)),
             samples=_samples(db, row, view),
             log=_log_tail(db, row, view),
         )

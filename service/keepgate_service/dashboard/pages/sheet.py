@@ -1,6 +1,5 @@
 """A sheet's registration, and every step that a member can take on it."""
 
-import json
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
@@ -51,8 +50,8 @@ def offers(db: Db, caller: Caller, sheet: Sheet) -> set[str]:
 def _timeline(db: Db, name: str) -> list[Event]:
     """Newest first. A sheet can have thousands of records, and its result lists them."""
     about = LedgerEntry.sheet == name, LedgerEntry.kind.not_in((Kind.RECORD, Kind.RUN_FAILED))
-    lines = select(LedgerEntry.line).where(*about).order_by(LedgerEntry.seq.desc()).limit(MOST_EVENTS)
-    return [event(json.loads(line)) for line in db.scalars(lines)]
+    rows = select(LedgerEntry).where(*about).order_by(LedgerEntry.seq.desc()).limit(MOST_EVENTS)
+    return [event(row) for row in db.scalars(rows)]
 
 
 def _ancestors(db: Db, sheet: Sheet) -> list[Sheet]:

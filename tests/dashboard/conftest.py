@@ -1,0 +1,59 @@
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from keepgate_service.dashboard.verifier import Verifier
+from tests.dashboard.visitor import Visitor
+from tests.service.conftest import api, desk, template_lab  # noqa: F401
+from tests.support.lab import Lab
+from tests.support.servers import missing
+
+QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+
+
+@pytest.fixture
+def visit(desk):  # noqa: F811
+    """Gives a member's browser, signed in; with no member, a stranger's."""
+    desk.http.app.state.verifier = Verifier(desk.service)
+    return lambda member=None: Visitor(desk, member)
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    with Lab(tmp_path_factory.mktemp("lab")) as lab:
+        lab.add_dataset()
+        yield lab
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    if not (program := shutil.which("chromium")):
+        missing("chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=QUIET)
+
+
+@pytest.fixture
+def browse(chromium, lab):
+    """Gives a member's tab. No tab may raise an error, break the policy, or ask another host for anything."""
+    contexts, troubles = [], []
+
+    def open_tab(member=None, **options):
+        contexts.append(chromium.new_context(base_url=lab.url, **options))
+        page = contexts[-1].new_page()
+        page.on("pageerror", troubles.append)
+        page.on("dialog", lambda dialog: (troubles.append(dialog.message), dialog.dismiss()))
+        page.on("console", lambda line: "Content Security Policy" in line.text and troubles.append(line.text))
+        page.on("request", lambda sent: sent.url.startswith(lab.url) or troubles.append(sent.url))
+        if member:
+            page.goto("/sign-in")
+            page.get_by_label("Your token").fill(lab.tokens[member])
+            page.keyboard.press("Enter")
+            page.get_by_role("button", name="Sign out").wait_for()
+        return page
+
+    yield open_tab
+    for context in contexts:
+        context.close()
+    assert not troubles
