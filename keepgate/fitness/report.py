@@ -15,6 +15,7 @@ from keepgate.sheet.model import FLOAT_TRAINER, GAP_BAR, SECTIONS, Frozen, Secti
 from keepgate.sheet.parse import Draft, parse_sheet
 from keepgate.sheet.pin import DatasetFacts
 from keepgate.sheet.problems import listed
+from keepgate.sheet.source import Source
 
 Kind = Literal[
     "cannot_be_met",
@@ -79,8 +80,8 @@ class FitnessReport(Frozen):
     def warnings(self) -> list[str]:
         return [str(finding) for finding in self.findings if not finding.refuses]
 
-    def raise_if_refused(self, draft: Draft) -> None:
-        source = draft.source()
+    def raise_if_refused(self, source: Source) -> None:
+        """With whatever else has been found wrong with the source."""
         for finding in self.findings:
             if finding.refuses:
                 path = (part for part in (finding.section, finding.bar) if part)
@@ -92,7 +93,7 @@ def check_sheet(text: str | bytes, file: str = "sheet") -> tuple[Draft, FitnessR
     """All that can be checked with no service: the format, and what is true of the bars on any panel."""
     draft = parse_sheet(text, file)
     report = assess(draft, None)
-    report.raise_if_refused(draft)
+    report.raise_if_refused(draft.source())
     return draft, report
 
 

@@ -106,14 +106,15 @@ class RuleChecker:
             return None
         is_scored = self.is_command or read.metric in PANEL_METRICS
         if section == "fresh" and (read.owner == START or not is_scored):
-            gives = f"it gives {'the metrics' if self.is_command else ', '.join(PANEL_METRICS)} of the final models"
+            metrics = "the metrics" if self.is_command else ", ".join(PANEL_METRICS)
+            gives = f"it gives {metrics} of the final models"
             return f"a fresh slice does not give `{read}`", gives + through
         is_timed = not self.is_command and read.metric in TIMED_METRICS
         if is_timed and (section == "stops" or read.owner == START):
             return f"`{read.metric}` is measured only at the last checkpoint", "read it there"
         if read.owner in ("", START):
-            for metrics, arm in trainers.items():
-                if metrics is not None and read.metric not in metrics:
+            for given, arm in trainers.items():
+                if given is not None and read.metric not in given:
                     return f"arm {arm} has no `{read.metric}`", "use it in a bar limited to the arms that do"
         return None
 

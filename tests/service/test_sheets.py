@@ -4,7 +4,8 @@ import csv
 import io
 
 from keepgate_service.runs import views
-from tests.support.desk import code, ok
+from tests.support.desk import ROWS, code, ok
+from tests.support.small import sample_text
 
 
 def names(desk, **filters):
@@ -17,8 +18,10 @@ def test_a_bad_sheet_is_refused_with_its_problems_and_leaves_nothing(desk):
     assert code(response, 422) == "sheet"
     assert response.json()["errors"][0]["key"].startswith("bars.typo")
     assert code(desk.stage(bars={"impossible": "top1 > rows"}), 422) == "sheet"
-    assert code(desk.stage(dataset="absent"), 422) == "no_dataset"
-    assert code(desk.stage(parent="absent"), 422) == "lineage"
+    (problem,) = desk.stage(dataset="texts").json()["errors"]
+    assert (problem["line"], problem["key"], problem["suggestion"]) == (1, "dataset", "did you mean `text`?")
+    both = desk.stage(parent="absent", bars={"impossible": "top1 > rows"}).json()["errors"]
+    assert [problem["key"] for problem in both] == ["parent", "bars.impossible"]
     assert code(desk.stage(question="a\0b"), 422)
     assert code(
         desk.send(
@@ -87,6 +90,16 @@ def test_the_owner_signs_the_models_that_a_sheet_starts_from(desk):
     ok(desk.release())
     claim = pod.claim()
     assert pod.fetch(claim, claim["release"]["release"]["starts"]["a"]["2"]).content == b"model of a on 2"
+
+
+def test_a_model_is_never_scored_on_text_that_it_was_trained_on(desk):
+    for name, rows in (("larger", 2 * ROWS), ("smaller", ROWS // 2)):
+        recipe = {"name": name, "vocabulary": 400, "rows": rows}
+        ok(desk.send("lab-a", "POST", "datasets", params=recipe, files={"files": ("a.txt", sample_text())}))
+    desk.decide("first")
+    config = {"batches": 0, "start": {"sheet": "first", "arm": "a"}}
+    assert "trained on text that larger holds out" in desk.stage(dataset="larger", config=config).text
+    ok(desk.stage(dataset="smaller", config=config))
 
 
 def test_lists_filter_sort_and_page(desk, monkeypatch):

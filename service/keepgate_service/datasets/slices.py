@@ -25,9 +25,13 @@ OVERLAP_SHARE = 20
 UNSEALED = "unsealed:"
 
 
+def _unsealed_key(split: dict[str, Any]) -> str:
+    return f"{UNSEALED}{split['file'][:32]}"
+
+
 def remember_documents(db: Db, manifest: dict[str, Any], fingerprints: list[list[int]]) -> None:
     """Record what the panel, the practice slice and each sealed slice are made of."""
-    keys = [UNSEALED + split["file"][:32] for split in unsealed_splits(manifest)]
+    keys = [_unsealed_key(split) for split in unsealed_splits(manifest)]
     for key, documents in zip(
         keys + [split["file"] for split in manifest["sealed"]], fingerprints, strict=True
     ):
@@ -35,6 +39,17 @@ def remember_documents(db: Db, manifest: dict[str, Any], fingerprints: list[list
             db.execute(
                 insert(SealedDocument), [{"slice": key, "fingerprint": each} for each in set(documents)]
             )
+
+
+def holds_out_training_of(db: Db, ours: dict[str, Any], theirs: dict[str, Any]) -> bool:
+    """Whether ours is their corpus split again with more rows, which it took from their training split."""
+    if ours["training"] == theirs["training"] or ours["panel"]["rows"] <= theirs["panel"]["rows"]:
+        return False
+    larger, smaller = (
+        select(SealedDocument.fingerprint).where(SealedDocument.slice == _unsealed_key(manifest["panel"]))
+        for manifest in (ours, theirs)
+    )
+    return not db.scalar(select(smaller.except_(larger).exists()))
 
 
 def slice_states(db: Db, manifest: dict[str, Any]) -> list[State]:

@@ -6,52 +6,61 @@ from sqlalchemy import select
 
 from keepgate.sheet.model import Arm, Draw
 from keepgate.sheet.model import Sheet as Definition
+from keepgate.sheet.problems import nearest
 from keepgate_service.context import Db
+from keepgate_service.datasets.slices import holds_out_training_of
 from keepgate_service.errors import Conflict, Invalid
 from keepgate_service.models import Run, Status
 from keepgate_service.sheets.lookup import definition_of, manifest_for, sheet_named
 
+Key = tuple[str, ...]
+Complaint = tuple[str, str]
+"""What is wrong, and what to do about it."""
+
 
 def check(db: Db, definition: Definition) -> None:
-    """At staging, and again at release, since the other sheets may have been amended in between."""
-    if problems := list(_problems(db, definition)):
-        raise Invalid("\n".join(f"{definition.name}: {problem}" for problem in problems), "lineage")
+    """Under the writer lock, and again at release, since the other sheets may have been amended by then."""
+    lines = [
+        f"{definition.name}: {'.'.join(key)}: {'; '.join(said)}" for key, said in problems(db, definition)
+    ]
+    if lines:
+        raise Invalid("\n".join(lines), "lineage")
 
 
-def _problems(db: Db, definition: Definition) -> Iterator[str]:
-    links: list[tuple[str, str, Arm | None]] = []
+def problems(db: Db, definition: Definition) -> Iterator[tuple[Key, Complaint]]:
+    links: list[tuple[Key, str, Arm | None]] = []
     if definition.parent:
-        links.append(("parent", definition.parent, None))
+        links.append((("parent",), definition.parent, None))
     if definition.after:
-        links.append(("after", definition.after.sheet, None))
+        links.append((("after", "sheet"), definition.after.sheet, None))
     arms = map(definition.arm, definition.arms)
-    links += [(f"arms.{arm.name}.start", arm.start[0], arm) for arm in arms if arm.start]
+    links += [(("arms", arm.name, "start"), arm.start[0], arm) for arm in arms if arm.start]
     for key, name, arm in links:
         earlier = sheet_named(db, name)
         if earlier is None or name == definition.name:
-            yield f"{key}: there is no other sheet called {name}; stage that one first"
-        elif key != "parent" and earlier.rehearsal and not definition.rehearsal:
-            yield f"{key}: {name} is a rehearsal, and only another rehearsal can rest on one"
-        elif arm and (problem := _start_problem(db, definition, arm, definition_of(db, earlier))):
-            yield f"{key}: {problem}"
+            yield key, (f"there is no other sheet called {name}", "stage that one first")
+        elif key != ("parent",) and earlier.rehearsal and not definition.rehearsal:
+            yield key, (f"{name} is a rehearsal", "only another rehearsal can rest on one")
+        elif arm and (complaint := _start_problem(db, definition, arm, definition_of(db, earlier))):
+            yield key, complaint
 
 
-def _start_problem(db: Db, definition: Definition, arm: Arm, earlier: Definition) -> str | None:
-    assert arm.start
-    source = arm.start[1]
+def _start_problem(db: Db, definition: Definition, arm: Arm, earlier: Definition) -> Complaint | None:
+    assert arm.start and not isinstance(definition.seeds, Draw)
+    source, use_its_dataset = arm.start[1], f"set `dataset: {earlier.dataset}`"
     if source not in earlier.arms:
-        return f"{earlier.name} has no arm {source}; its arms are {', '.join(earlier.arms)}"
+        return f"{earlier.name} has no arm {source}", nearest(source, earlier.arms)
     if earlier.is_command:
-        return f"{earlier.name} is trained by a command, whose models the built-in trainers cannot read"
-    if isinstance(definition.seeds, Draw):
-        return "each seed starts from the earlier run on the same seed, so the seeds cannot be drawn"
+        return f"{earlier.name} is trained by a command", "start from a built-in trainer's models"
     if not isinstance(earlier.seeds, Draw) and (missing := set(definition.seeds) - set(earlier.seeds)):
-        return f"{earlier.name} has no run on seed {min(missing)}"
+        return f"{earlier.name} has no run on seed {min(missing)}", "list only seeds that it has"
     if (blocks := earlier.arm(source).config["blocks"]) != arm.config["blocks"]:
-        return f"that arm's models have {blocks} blocks; set `blocks: {blocks}`"
+        return f"that arm's models have {blocks} blocks", f"set `blocks: {blocks}`"
     ours, theirs = manifest_for(db, definition.dataset), manifest_for(db, earlier.dataset)
     if any(ours[key] != theirs[key] for key in ("vocabulary", "tokenizer")):
-        return f"its dataset, {earlier.dataset}, has other tokens than {definition.dataset}"
+        return f"its dataset has other tokens than {definition.dataset}", use_its_dataset
+    if holds_out_training_of(db, ours, theirs):
+        return f"its models were trained on text that {definition.dataset} holds out", use_its_dataset
     return None
 
 

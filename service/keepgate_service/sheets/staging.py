@@ -14,18 +14,20 @@ from keepgate.sheet.limits import MAX_RUNS
 from keepgate.sheet.model import Sheet as Definition
 from keepgate.sheet.parse import parse_sheet
 from keepgate.sheet.pin import DatasetFacts, pin
+from keepgate.sheet.problems import SheetError, nearest
 from keepgate_service.context import Db, Service
 from keepgate_service.datasets.catalog import find_dataset, manifest_of
-from keepgate_service.errors import Conflict, Invalid, NotFound
+from keepgate_service.errors import Conflict, NotFound
 from keepgate_service.ledger.store import append
 from keepgate_service.members.accounts import Caller
-from keepgate_service.models import ArmSetting, Revision, Run, Sheet, State
+from keepgate_service.models import ArmSetting, Dataset, Revision, Run, Sheet, State
 from keepgate_service.releases import gate, holds
 from keepgate_service.releases.releasing import void_release
 from keepgate_service.sheets import lineage
 from keepgate_service.sheets.lookup import find_sheet, move, panel_baselines, sheet_named, tags_of
 
 MOST_EARLIER_ARMS = 100
+MOST_SUGGESTED = 1000
 # A longer one is a document, not something that anyone filters by, and PostgreSQL could not index it.
 LONGEST_SETTING = 256
 
@@ -39,11 +41,15 @@ class Prepared:
 def prepare(service: Service, text: str, filename: str) -> Prepared:
     """Parse, pin and assess a sheet, all of which is done before taking the writer lock."""
     draft = parse_sheet(text, filename)
+    source = draft.source()
     with service.read() as db:
         try:
             dataset = find_dataset(db, draft.dataset)
-        except NotFound as error:
-            raise Invalid(f"{filename}: dataset: {error}", "no_dataset") from None
+        except NotFound:
+            names = db.scalars(select(Dataset.name).order_by(Dataset.id.desc()).limit(MOST_SUGGESTED)).all()
+            suggestion = nearest(draft.dataset, names) if names else "add it with `keepgate dataset add`"
+            source.complain(source.at("dataset"), f"there is no dataset called {draft.dataset}", suggestion)
+            raise SheetError(source.problems) from None
         manifest = manifest_of(dataset)
         facts = DatasetFacts(
             digest=dataset.digest,
@@ -54,12 +60,13 @@ def prepare(service: Service, text: str, filename: str) -> Prepared:
         )
         definition = pin(draft, facts)
         earlier = _earlier_runs(db, definition)
-    fitness = assess(definition, facts, earlier)
-    fitness.raise_if_refused(draft)
+        for key, complaint in lineage.problems(db, definition):
+            source.complain(source.at(*key), *complaint)
     if definition.fresh and not manifest["practice" if definition.rehearsal else "sealed"]:
-        raise Invalid(
-            f"{filename}: fresh: {dataset.name} is too small to have a slice for it", "no_fresh_slice"
-        )
+        message = f"{dataset.name} is too small to have a slice for it"
+        source.complain(source.at("fresh"), message, "use a larger dataset, or remove `fresh`")
+    fitness = assess(definition, facts, earlier)
+    fitness.raise_if_refused(source)
     return Prepared(definition, fitness)
 
 
