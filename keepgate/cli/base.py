@@ -73,6 +73,13 @@ class Group(click.Group):
         super().__init__(*args, **settings)
         self.params.append(_json_option())
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if ctx.parent and not ctx.resilient_parsing and not self.get_command(ctx, args[0]):
+            ctx.fail(f"No such command {args[0]!r}; begin with one of {', '.join(self.list_commands(ctx))}.")
+        return super().resolve_command(ctx, args)
+
 
 def wants_json() -> bool:
     return bool(click.get_current_context().meta.get("json"))

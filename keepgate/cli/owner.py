@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections import Counter
 
 import click
 
@@ -16,7 +17,7 @@ from keepgate.cli.base import (
     read_secret,
     reason_option,
 )
-from keepgate.cli.terminal import Columns, Json, aside, duration, heading, say, tabulate
+from keepgate.cli.terminal import Columns, Json, aside, duration, heading, note, say, tabulate
 from keepgate.errors import KeepgateError
 
 
@@ -37,6 +38,11 @@ def inbox() -> None:
 
     def show() -> None:
         tabulate(found["items"], waiting, "Nothing waits.")
+        states = {each["name"]: each["state"] for each in (*found["items"], *found["running"])}
+        shown = Counter(states.values())
+        for state, count in found["counts"].items():
+            if (more := count - shown[state]) > 0:
+                say(f"{more} more sheets are {state}: keepgate sheet list --state {state}")
         if found["running"]:
             heading("Running")
             tabulate(found["running"], {"sheet": "name", "lab": "lab", "state": "state"})
@@ -82,8 +88,9 @@ def release(name: str) -> None:
     if (caller := client.me())["role"] != "owner":
         raise KeepgateError(f"only an owner releases, and this token is that of {caller['name']}")
     sheet = client.sheet(name)
-    if sheet["state"] != "fit":
-        raise KeepgateError(f"{name} is {sheet['state']}; only a sheet with a FIT review awaits a release")
+    if (sheet["state"], sheet["needs"]) != ("fit", "release"):
+        why = sheet["waiting"] or "only a sheet that is fit awaits a release"
+        raise KeepgateError(f"{name} is {sheet['state']}; {why}")
     show_for_release(sheet)
     released = client.release(name, *type_release())
 
@@ -152,7 +159,11 @@ def hold() -> None:
 @reason_option
 def add(name: str, tag: str, reason: str | None) -> None:
     """Place a named hold."""
-    answer(connect().hold(name, tag, reason), lambda: say(f"Placed the hold {name} on {tag}."))
+    client = connect()
+    answer(client.hold(name, tag, reason), lambda: say(f"Placed the hold {name} on {tag}."))
+    # A mistyped tag would hold nothing while the owner believed the sheets held.
+    if tag.casefold() != "all" and not next(client.sheets(tag=tag), None):
+        note(f"No sheet is tagged {tag} yet; `keepgate tag SHEET {tag}` brings one under the hold.")
 
 
 @hold.command()

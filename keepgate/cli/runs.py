@@ -82,6 +82,9 @@ def runs(name: str | None, limit: int | None, csv: bool, **filters: Any) -> None
 
     client = connect()
     filters["sheet"] = name or filters["sheet"]
+    if filters["sheet"]:
+        # A mistyped name is an error, not a sheet with no runs.
+        client.sheet(filters["sheet"])
     if not csv:
         listing(client.runs(**filters), limit, RUN_COLUMNS, "No runs.")
         return

@@ -189,7 +189,12 @@ def report(name: str) -> None:
 
 @click.command(cls=Command)
 @click.argument("name")
-@click.option("--verdict", required=True, type=click.Choice(["FIT", "NOT_FIT"]))
+@click.option(
+    "--verdict",
+    required=True,
+    metavar="FIT|NOT_FIT",
+    type=click.Choice(["FIT", "NOT_FIT"], case_sensitive=False),
+)
 @click.option("--measures", required=True, help="What does it measure?")
 @click.option("--computable", required=True, help="Can it be computed now?")
 @click.option("--reachable", required=True, help="Can the instrument reach the bar?")

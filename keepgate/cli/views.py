@@ -48,7 +48,11 @@ def next_step(sheet: Json) -> None:
         "fit": f"the owner runs `keepgate release {name}`. Nothing runs until then.",
         "released": f"`keepgate watch {name}` follows it.",
     }
-    if sheet["state"] in steps:
+    if sheet["needs"] == "sheet":
+        say(f"Next: it cannot be released yet, as {sheet['waiting']}.")
+    elif sheet["needs"] == "hold":
+        say(f"Next: {sheet['waiting']}, and waits for the owner's `keepgate hold lift`.")
+    elif sheet["state"] in steps:
         say(f"Next: {steps[sheet['state']]}")
 
 

@@ -15,6 +15,7 @@ from starlette.requests import ClientDisconnect
 from keepgate.errors import KeepgateError
 from keepgate.sheet.problems import SheetError
 from keepgate_service.errors import Refusal
+from keepgate_service.fields import NAME_PATTERN, NO_NUL
 from keepgate_service.members.keys import GUESS_WINDOW
 
 MEDIA_TYPE = "application/problem+json"
@@ -23,6 +24,10 @@ HEADERS = {
     401: {"WWW-Authenticate": "Bearer"},
     429: {"Retry-After": str(GUESS_WINDOW.seconds)},
     503: {"Retry-After": "1"},
+}
+PATTERNS = {
+    NAME_PATTERN: "start it with a letter or digit, and use only a to z, digits, `-`, `_` and `.`",
+    NO_NUL: "remove the NUL character from it",
 }
 HANDLED = (
     KeepgateError,
@@ -71,6 +76,10 @@ def problem(
     )
 
 
+def _plainly(error: Mapping[str, Any]) -> str:
+    return PATTERNS.get(error.get("ctx", {}).get("pattern"), str(error["msg"]))
+
+
 def explain(error: Exception) -> Response:
     match error:
         case Refusal():
@@ -82,13 +91,15 @@ def explain(error: Exception) -> Response:
         case RequestValidationError():
             # Pydantic's errors quote the input, which may be a passphrase.
             errors = [
-                {"key": ".".join(map(str, each["loc"][1:] or each["loc"])), "message": each["msg"]}
+                {"key": ".".join(map(str, each["loc"][1:] or each["loc"])), "message": _plainly(each)}
                 for each in error.errors()[:MOST_ERRORS]
             ]
             return problem(422, "invalid", "; ".join("{key}: {message}".format(**e) for e in errors), errors)
         case HTTPException(__cause__=Refusal() as cause):
             # FastAPI wraps whatever is raised while it reads a body.
             return explain(cause)
+        case HTTPException(status_code=404):
+            return problem(404, "http", "there is no such route; /openapi.json lists those that there are")
         case HTTPException():
             return problem(error.status_code, "http", error.detail, headers=error.headers)
         case ClientDisconnect():

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from keepgate_service.releases.inbox import MOST_OF_A_STATE
 from tests.cli.shell import finish, plain
 from tests.support.small import sheet_text
 
@@ -67,6 +68,28 @@ def test_a_tag_brings_a_sheet_under_a_hold_that_only_the_passphrase_lifts(lab, o
     assert "pause" in owner("hold list")
     owner("hold lift pause --passphrase-stdin", stdin=f"{lab.passphrase}\r\n")
     assert "pause" not in owner("hold list")
+
+
+def test_what_cannot_go_ahead_says_so_before_any_passphrase_is_typed(lab, owner, reviewer):
+    first = fit(lab, "earlier", tags=["slow"])
+    lab.author.stage(sheet_text("later", device="cuda", after={"sheet": first, "verdict": "KEEP"}))
+    said = reviewer("review later --verdict fit --measures m --computable c --reachable r --timely t")
+    assert "cannot be released yet" in said
+    status, shown = finish(owner.terminal("release later"))
+    assert (status, "has no verdict yet" in shown) == (1, True)
+    assert "No sheet is tagged slwo" in owner.call("hold add typo --tag slwo").stderr
+    assert not owner.call("hold add patience --tag slow").stderr
+    assert "add, lift, list" in owner.call("hold patience").stderr
+    lab.release(first)
+    assert "Next: it is held by patience" in owner(f"sheet show {first}")
+
+
+def test_the_inbox_counts_what_it_does_not_show(lab, owner):
+    names = [lab.author.stage(sheet_text(f"many-{n}"))["name"] for n in range(MOST_OF_A_STATE + 2)]
+    more = lab.owner.inbox()["counts"]["staged"] - MOST_OF_A_STATE
+    assert f"{more} more sheets are staged" in owner("inbox")
+    for name in names:
+        lab.author.withdraw(name)
 
 
 def test_members_get_replaced_and_revoked_tokens(lab, owner):

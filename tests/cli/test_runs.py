@@ -8,8 +8,14 @@ import pytest
 from keepgate import Client
 from keepgate.client import ServiceError
 from keepgate.errors import KeepgateError
+from keepgate_workers.adapters.registry import parse_command
 from tests.support.small import sample_text, sheet_text
 
+FAILS_UNTIL_MENDED = """#!/bin/sh
+test -f "$1" || exit 1
+cp run.json outputs/model
+for step in 0 200; do echo '{"step": '$step', "metrics": {"top1": 400}}'; done
+"""
 MANUAL = Path(__file__).parents[2] / "docs/cli.md"
 
 
@@ -31,6 +37,7 @@ def test_runs_as_a_table_json_and_csv(run, author):
     assert author("runs done").count("200/200") == 2
     assert sorted(row["seed"] for row in csv.DictReader(author("runs done --csv").splitlines())) == ["1", "2"]
     assert author("runs done --status failed") == "No runs.\n"
+    assert "no sheet called dnoe" in author.refused("runs dnoe")
 
 
 def test_a_record_and_its_model(run, author):
@@ -55,6 +62,23 @@ def test_the_owner_stops_a_sheet_and_cannot_retry_what_did_not_fail(lab, owner):
     owner(f"stop {name} --reason enough")
     assert owner.json(f"watch {name}")["verdict"] == "diagnostic_stop"
     assert "fail" in owner.refused(f"retry {name} --passphrase-stdin", stdin=lab.passphrase)
+
+
+def test_the_owner_retries_one_failed_run_and_then_the_rest(lab, owner, tmp_path):
+    program, mended = tmp_path / "trainer", tmp_path / "mended"
+    program.write_text(FAILS_UNTIL_MENDED)
+    program.chmod(0o755)
+    registration = f"flaky={program} {mended}"
+    trainer = {"command": "flaky", "digest": parse_command(registration).digest(), "metrics": ["top1"]}
+    with lab.start_worker(commands=registration):
+        assert lab.decide(sheet_text("flaky", trainer=trainer))["verdict"] == "blocked"
+        mended.touch()
+        first = lab.runs("flaky")["a", 1]["id"]
+        assert f"Queued run {first}" in owner(f"retry --run {first} --passphrase-stdin", stdin=lab.passphrase)
+        assert owner.json("watch flaky")["runs"] == {"finished": 1, "failed": 1}
+        owner("retry flaky --passphrase-stdin", stdin=lab.passphrase)
+        assert owner.json("watch flaky")["verdict"] == "KEEP"
+    assert [run["attempt"] for run in lab.runs("flaky").values()] == [4, 4]
 
 
 def test_an_export_verifies_until_it_is_changed_or_cut(lab, run, owner, offline):

@@ -102,3 +102,9 @@ def test_a_dead_endpoint_keeps_no_notification_from_a_live_one():
         notifier.close()
         note = received.get(timeout=60)
     assert (note["title"], note["message"]) == ("s waits for release", "<b>as typed</b>")
+
+
+def test_a_refusal_says_what_to_do_instead(desk):
+    assert "member add NAME --role lab" in desk.stage(member="owner").json()["detail"]
+    assert "use only a to z" in desk.post("owner", "holds", name="month end", tag="all").json()["detail"]
+    assert "/openapi.json" in desk.send("owner", "GET", "experiments").json()["detail"]

@@ -33,7 +33,12 @@ class Caller:
             return
         if self.sheet:
             raise Forbidden(f"this invitation is good only for reading and reviewing {self.sheet}")
-        raise Forbidden(f"this needs the role {' or '.join(roles)}, and {self.name} has the role {self.role}")
+        remedy = "ask the owner"
+        if "owner" not in roles:
+            remedy = f"the owner makes such a token with `keepgate member add NAME --role {roles[0]}`"
+        raise Forbidden(
+            f"this needs the role {' or '.join(roles)}, and {self.name} has the role {self.role}; {remedy}"
+        )
 
 
 def authenticate(service: Service, token: str | None) -> Caller:

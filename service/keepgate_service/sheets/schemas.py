@@ -88,6 +88,7 @@ class SheetView(SheetSummary):
     holds: list[HoldOverSheet]
     phrase: str
     release: ReleaseView | None
+    needs: str | None = Field(description="What it waits for, in the inbox's words; `waiting` says why.")
     waiting: str | None
     runs: dict[str, int]
     children: list[str]

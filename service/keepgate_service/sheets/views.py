@@ -108,6 +108,7 @@ def sheet_view(db: Db, sheet: Sheet) -> SheetView:
         holds=holds_over(db, sheet, release),
         phrase=phrase_for(sheet),
         release=release and _release_view(release, load_sheet(revisions[-1].canonical)),
+        needs=wait and wait.needs,
         waiting=wait and wait.why,
         runs=dict(db.execute(statuses).all()),
         children=db.scalars(select(Sheet.name).where(Sheet.parent == sheet.name).order_by(Sheet.id)).all(),
