@@ -101,10 +101,13 @@ def _from_text(files: Sequence[Path], recipe: Recipe, progress: Progress) -> Spl
         progress("tokenizing", done, total)
 
     corpus = bpe.encode(tokenizer, texts.read(distinct), advance)
+    duplicates = len(texts.fingerprints) - len(distinct)
+    # Holding out copies the tokens, which is when memory peaks.
+    del texts, distinct, sizes
     return Splits(
         tokenizer.get_vocab_size(),
         bpe.to_bytes(tokenizer),
-        len(texts.fingerprints) - len(distinct),
+        duplicates,
         *hold_out(corpus, fingerprints, heads, recipe.rows),
     )
 
