@@ -54,6 +54,7 @@ def pages(lab: Served, run: int) -> dict[str, str]:
         "runs, by sheet": "/runs?sort=sheet",
         "runs, filtered": "/runs?lab=lab-b&verdict=negative&dataset=text",
         "runs, filtered and sorted": "/runs?dataset=text&status=finished&sort=-lab",
+        "runs, one filter, sorted": "/runs?dataset=text&sort=-verdict",
         "runs, no match": "/runs?dataset=text&lab=lab-a&status=finished&verdict=blocked",
         "runs, common setting": "/runs?setting=objective=R",
         "runs, two settings": "/runs?setting=objective=R+kept_cells=16",
@@ -85,6 +86,11 @@ def measure(lab: Served, repeats: int) -> None:
             seconds = times[0], statistics.median(times[1:]), max(times[1:]), cpu
             figures = "".join(f"{1000 * each:8.1f}" for each in seconds)
             click.echo(f"{label:28}{figures}{len(page.content) / 1024:8.0f}")
+        began = time.perf_counter()
+        while "Check again" not in (text := browser.get("/ledger").text):
+            time.sleep(0.5)
+        outcome = "verifies" if "<h2>Verifies" in text else "DOES NOT VERIFY"
+        click.echo(f"{time.perf_counter() - began:.1f} s later the ledger's page says that it {outcome}")
 
 
 @click.command(help=__doc__)

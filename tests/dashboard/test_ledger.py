@@ -37,9 +37,8 @@ def test_the_page_answers_first_and_the_check_follows_the_head(desk, visit):
         ("DELETE FROM ledger WHERE kind = 'verdict'", "the tail was cut"),
     ],
 )
+@pytest.mark.parametrize("template_lab", ["sqlite"], indirect=True)
 def test_tampering_shows(desk, visit, tampering, fault):
-    if desk.service.settings.database_url:
-        pytest.skip("the file is edited behind the service's back")
     desk.decide()
     viewer = visit("viewer")
     assert "Verifies" in checked(viewer)

@@ -33,7 +33,7 @@ def count(amount: int, noun: str, plural: str = "") -> str:
 
 def usd(amount: Decimal | str) -> str:
     amount = Decimal(amount)
-    return "< $0.01" if 0 < amount < Decimal("0.005") else f"${amount:,.2f}"
+    return "<\N{NO-BREAK SPACE}$0.01" if 0 < amount < Decimal("0.005") else f"${amount:,.2f}"
 
 
 def age(moment: datetime | str, now: datetime) -> Markup:
