@@ -1,7 +1,7 @@
 """Times every route and command on a fresh lab and on a large one: `python -m benchmarks.everything LABS`.
 
-LABS is a folder that keeps the labs, as for `benchmarks.service`. A route's figure is the median of its calls,
-and a command's is one call. It exits with 1 if there is a route or a command that it did not time.
+LABS is a folder that keeps the labs, as for `benchmarks.service`. A route's figure is the median of its
+calls, and a command's is one call. It exits with 1 if there is a route or a command that it did not time.
 """
 
 import contextlib

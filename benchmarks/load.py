@@ -1,7 +1,7 @@
 """Many clients and workers at once, on each database: `python -m benchmarks.load`.
 
-The clients never pause. A tenth of their turns stage and review a sheet and the rest read, while the owner keeps
-sheets released for real workers to train. It exits with 1 on any error, lost attempt or ledger that fails.
+The clients never pause. A tenth of their turns stage and review a sheet and the rest read, while the owner
+keeps sheets released for real workers to train. It exits with 1 on any error, lost attempt or bad ledger.
 """
 
 import contextlib
@@ -64,7 +64,7 @@ def measure(lab: Lab, clients: int, workers: int, seconds: float) -> str:
     median, slow = (1000 * statistics.quantiles(times, n=100)[place] for place in (49, 98))
     return (
         f"no error in {len(times):,} requests (median {median:.0f} ms, 99th percentile {slow:.0f} ms); "
-        f"{len(decided)} sheets decided; the service's peak was {peak_megabytes(lab.service.process.pid):.0f} MB"
+        f"{len(decided)} sheets decided; peak memory {peak_megabytes(lab.service.process.pid):.0f} MB"
     )
 
 

@@ -1,8 +1,8 @@
 """Times the service beside MLflow's: `python -m benchmarks.service LABS --mlflow PROGRAM`.
 
-LABS is a folder that keeps the labs of 1,000 and 100,000 records, and MLflow's 1,000 runs; whichever is missing
-is made. PROGRAM is `mlflow` in an environment of its own. Both servers are one process on SQLite. They get their
-requests in alternating bursts, from the same client, and each figure is a median.
+LABS is a folder that keeps the labs of 1,000 and 100,000 records, and MLflow's 1,000 runs; whichever is
+missing is made. PROGRAM is `mlflow` in an environment of its own. Both servers are one process on SQLite.
+They get their requests in alternating bursts, from the same client, and each figure is a median.
 """
 
 import contextlib
@@ -66,7 +66,7 @@ def race(work: str, burst: int, contenders: dict[str, Contender]) -> None:
     for name, contender in contenders.items():
         median, cpu = statistics.median(contender.times), contender.cpu / len(contender.times)
         click.echo(
-            f"{work:20} {name:18} {1000 * median:7.2f} ms {peer / median:6.1f}x   server CPU {1000 * cpu:6.2f} ms"
+            f"{work:20} {name:18} {1000 * median:7.2f} ms {peer / median:6.1f}x  CPU {1000 * cpu:6.2f} ms"
         )
 
 

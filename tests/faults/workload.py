@@ -46,7 +46,7 @@ def kinds_of_sheet(command):
             "config": {"batches": 1500},
             "arms": {"a": {}, "r": {"objective": "R"}},
             "checkpoints": [400, 800],
-            "stops": {"collapsed": "cells < 40"},
+            "stops": {"costly": "loss > 2000 * rows"},
         },
         "command": {"trainer": trainer, "config": {"batches": 2}, "checkpoints": [1]},
     }
@@ -93,13 +93,13 @@ class Workload:
 
     def _is_settled(self, name):
         time.sleep(0.1)
-        verdict = patiently(lambda: self.lab.owner.sheet(name))["verdict"]
-        if verdict == "blocked":
-            # Three faults in a row may have hit one run.
-            patiently(
-                lambda: self.lab.owner.retry(name, self.lab.passphrase), ("nothing_to_retry", "slice_scored")
-            )
-        return verdict not in (None, "blocked")
+        owner, passphrase = self.lab.owner, self.lab.passphrase
+        sheet = patiently(lambda: owner.sheet(name))
+        # Three faults in a row may have hit one run, or one confirmation.
+        if sheet["verdict"] == "blocked" or (sheet["verdict"] and "failed" in sheet["runs"]):
+            patiently(lambda: owner.retry(name, passphrase), ("nothing_to_retry", "slice_scored"))
+            return False
+        return sheet["verdict"]
 
     def _keep_deciding(self):
         while not self._ending.is_set():
