@@ -107,9 +107,8 @@ class CudaDevice(Device):
             try:
                 module.load(ptx.encode())
             except driver.CUDADriverError as error:
-                raise DeviceError(
-                    f"the driver refused {source.entry} ({error}): it must support CUDA {build.nvrtc_version()}"
-                ) from error
+                needed = f"it must support CUDA {build.nvrtc_version()}"
+                raise DeviceError(f"the driver refused {source.entry} ({error}): {needed}") from error
             function = module.get_function(source.entry)
             driver.funcSetAttribute(function.ptr, MAX_DYNAMIC_SHARED_BYTES, shared)
             each = driver.occupancyMaxActiveBlocksPerMultiprocessor(function.ptr, self.threads, shared)

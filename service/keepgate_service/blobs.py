@@ -39,6 +39,9 @@ class BlobStore:
     def has(self, digest: str) -> bool:
         return self.path(digest).exists()
 
+    def digests(self) -> list[str]:
+        return sorted(path.name for path in self.folder.iterdir() if path.is_file())
+
     def read(self, digest: str) -> bytes:
         return self.path(digest).read_bytes()
 

@@ -67,8 +67,8 @@ def test_readiness_follows_the_database_and_the_log_holds_no_secret(production):
     postgres.start()
     lab.eventually(lambda: httpx.get(f"{lab.url}/readyz").is_success)
 
-    log = lab.service.output()
-    events = [json.loads(line) for line in log.splitlines() if not line.startswith("Keepgate is serving")]
+    log, greeting = lab.service.output(), ("Keepgate is serving", "The dashboard is at")
+    events = [json.loads(line) for line in log.splitlines() if not line.startswith(greeting)]
     refused = {"route": "/v1/sheets/{name}/release", "status": 403, "member": "owner", "level": "info"}
     assert any(refused.items() <= event.items() for event in events)
     assert any(event["level"] == "error" and "storage" in event["event"] for event in events)

@@ -89,13 +89,10 @@ def back_up(
         _snapshot(service, partial, progress)
         with lab_in(partial) as copy, copy.read() as db:
             last = head(db)
-        manifest = Manifest(taken_at=taken_at, head=last, database=digest_of(partial / DATABASE), files={})
-        for key, source, target in (
-            ("blobs", service.blobs, copy.blobs),
-            ("sealed", service.sealed, copy.sealed),
-        ):
-            manifest.files[key] = sorted(path.name for path in source.folder.iterdir() if path.is_file())
-            copy_files(source.folder, manifest.files[key], target, progress)
+        files = {"blobs": service.blobs.digests(), "sealed": service.sealed.digests()}
+        copy_files(service.blobs.folder, files["blobs"], copy.blobs, progress)
+        copy_files(service.sealed.folder, files["sealed"], copy.sealed, progress)
+        manifest = Manifest(taken_at=taken_at, head=last, database=digest_of(partial / DATABASE), files=files)
         shutil.copy(worker_file(settings), partial)
         (partial / MANIFEST).write_text(manifest.model_dump_json())
         for path in [*partial.iterdir(), partial]:
