@@ -1,6 +1,5 @@
 """Files named by their SHA-256. Once a call returns, the file survives a crash and never changes."""
 
-import hashlib
 import os
 import shutil
 import tempfile
@@ -10,21 +9,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from keepgate.canonical import sha256_hex
+from keepgate.files import digest_of, sync
 
 ABANDONED_SECONDS = 24 * 3600
-
-
-def sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
-def digest_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class BlobStore:

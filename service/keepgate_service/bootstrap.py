@@ -9,6 +9,7 @@ from sqlalchemy import select
 from sqlalchemy.exc import DatabaseError
 
 from keepgate.errors import KeepgateError
+from keepgate.home import LOCAL_WORKER_FILE
 from keepgate_service.context import Db, Service
 from keepgate_service.database import migrate
 from keepgate_service.members import keys
@@ -35,7 +36,7 @@ def is_set_up(db: Db) -> bool:
 
 
 def worker_file(settings: Settings) -> Path:
-    return settings.home / "local-worker.json"
+    return settings.home / LOCAL_WORKER_FILE
 
 
 def init(settings: Settings, passphrase: str) -> dict[str, str]:

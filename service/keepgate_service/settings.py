@@ -2,12 +2,13 @@
 
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, ValidationError, field_validator
+from pydantic import AfterValidator, Field, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from keepgate.errors import KeepgateError
+from keepgate.home import DEFAULT_HOME, whole_path
 
 DAY = 24 * 3600
 
@@ -15,7 +16,7 @@ DAY = 24 * 3600
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="KEEPGATE_", env_ignore_empty=True, allow_inf_nan=False)
 
-    home: Path = Path("~/.keepgate")
+    home: Annotated[Path, AfterValidator(whole_path)] = DEFAULT_HOME
     database_url: str | None = Field(None, repr=False)
     broker_url: str | None = Field(None, repr=False)
     notify: str = Field("", repr=False, description="Apprise URLs, with spaces between them.")
@@ -28,11 +29,6 @@ class Settings(BaseSettings):
     max_pods: int = Field(4, ge=0)
     max_usd_per_hour: Decimal = Field(Decimal(8), ge=0)
     max_upload_bytes: int = Field(2**30, gt=0)
-
-    @field_validator("home")
-    @classmethod
-    def _absolute(cls, home: Path) -> Path:
-        return home.expanduser().absolute()
 
 
 def load_settings(**overrides: Any) -> Settings:

@@ -9,13 +9,12 @@ from unittest import mock
 from keepgate import broker, signing
 from keepgate.errors import KeepgateError
 from tests.faults.disk import Disk
-from tests.support.lab import Lab
+from tests.support.lab import CHEAP_KEYS, Lab
 from tests.support.proxy import Proxy
 from tests.support.servers import Postgres, Redis
 
 LEASE_SECONDS = 3
 MEMBERS = ("pod-a", "pod-b")
-CHEAP_KEYS = {"memory_cost": 32, "iterations": 1, "lanes": 1}
 
 
 class Rig:

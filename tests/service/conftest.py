@@ -10,9 +10,9 @@ from keepgate_service import bootstrap
 from keepgate_service.app import create_app
 from keepgate_service.settings import Settings
 from tests.support.desk import PASSPHRASE, ROWS, Desk, ok
+from tests.support.lab import CHEAP_KEYS
 from tests.support.small import sample_text
 
-CHEAP = {"memory_cost": 32, "iterations": 1, "lanes": 1}
 MEMBERS = {"lab-a": "lab", "lab-b": "lab", "viewer": "viewer", "pod-1": "worker", "pod-2": "worker"}
 
 
@@ -31,7 +31,7 @@ def template_lab(request, api, tmp_path_factory):
     database = server and server.new_database()
     settings = Settings(home=tmp_path_factory.mktemp("lab"), database_url=server and server.url(database))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(signing, "ARGON2_COST", CHEAP)
+        patch.setattr(signing, "ARGON2_COST", CHEAP_KEYS)
         secrets = bootstrap.init(settings, PASSPHRASE)
     desk = Desk(api, settings, {"tokens": {"owner": secrets["token"]}})
     with closing(desk.service):
@@ -46,7 +46,7 @@ def template_lab(request, api, tmp_path_factory):
 def desk(template_lab, api, tmp_path, monkeypatch):
     """Whatever a test does through the API, the ledger that it leaves must verify offline."""
     home, server, template, secrets = template_lab
-    monkeypatch.setattr(signing, "ARGON2_COST", CHEAP)
+    monkeypatch.setattr(signing, "ARGON2_COST", CHEAP_KEYS)
     shutil.copytree(home, tmp_path / "home")
     database = server and server.new_database(template)
     desk = Desk(api, Settings(home=tmp_path / "home", database_url=server and server.url(database)), secrets)

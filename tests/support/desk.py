@@ -11,10 +11,9 @@ from keepgate.protocol import Report
 from keepgate_kernels.trainers import TRAINERS
 from keepgate_service.context import Service
 from keepgate_service.sweeper import sweep
+from tests.support.lab import ANSWERS, PASSPHRASE
 from tests.support.small import sheet_text
 
-PASSPHRASE = "a throwaway passphrase"
-ANSWERS = {"measures": "top-1", "computable": "yes", "reachable": "yes", "timely": "yes"}
 LAST = 200
 ROWS = 500
 

@@ -117,7 +117,7 @@ def test_a_full_disk_costs_a_command_no_attempt(paper, bench, monkeypatch):
 def test_reports_wait_in_memory_when_the_disk_is_full_too(tmp_path, monkeypatch):
     service = Service()
     service.up.clear()
-    monkeypatch.setattr(outbox_module, "_sync", no_room)
+    monkeypatch.setattr(outbox_module, "sync", no_room)
     outbox = Outbox(service, tmp_path / "outbox")
     for number in range(12):
         outbox.post(Parcel("claim", "report", b"%d" % number, {}))

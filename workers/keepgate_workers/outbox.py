@@ -7,7 +7,6 @@ if the disk is full, so only the loss of service, disk and process together lose
 import contextlib
 import json
 import logging
-import os
 import shutil
 import threading
 import time
@@ -20,6 +19,7 @@ from typing import Any, Literal
 
 from keepgate.client import Client
 from keepgate.errors import KeepgateError
+from keepgate.files import sync
 from keepgate_workers.link import JSON, has_status, is_passing, pauses
 from keepgate_workers.task import File
 
@@ -141,10 +141,10 @@ def _store(parcel: Parcel, folder: Path) -> None:
             (folder / name).hardlink_to(file)
         else:
             (folder / name).write_bytes(file)
-        _sync(folder / name)
+        sync(folder / name)
     (folder / "unfinished").rename(folder / ADDRESS)
-    _sync(folder)
-    _sync(folder.parent)
+    sync(folder)
+    sync(folder.parent)
     kept = _load(folder)
     parcel.body, parcel.uploads, parcel.folder = kept.body, kept.uploads, folder
 
@@ -153,11 +153,3 @@ def _load(folder: Path) -> Parcel:
     address = json.loads((folder / ADDRESS).read_bytes())
     uploads = {digest: folder / digest for digest in address["uploads"]}
     return Parcel(address["claim"], address["route"], folder / BODY, uploads, folder=folder)
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

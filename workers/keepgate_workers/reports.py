@@ -1,10 +1,10 @@
 """From an adapter's updates to as few requests as their size allows."""
 
-import hashlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from keepgate.canonical import sha256_hex
+from keepgate.files import digest_of
 from keepgate.protocol import MAX_REPORT_BYTES, Ending, Report, RunReport, Snapshot
 from keepgate_workers.task import File, Update
 
@@ -20,20 +20,13 @@ def clean_reason(text: str) -> str:
     return text.replace("\0", "").encode(errors="replace").decode()[:MAX_REASON]
 
 
-def _digest(file: File) -> str:
-    if isinstance(file, Path):
-        with file.open("rb") as content:
-            return hashlib.file_digest(content, "sha256").hexdigest()
-    return sha256_hex(file)
-
-
 def run_report(update: Update, seconds: float) -> tuple[RunReport, Files]:
     """The report, and the files that it names."""
     digests: dict[File, str] = {}
 
     def name(file: File) -> str:
         if file not in digests:
-            digests[file] = _digest(file)
+            digests[file] = digest_of(file) if isinstance(file, Path) else sha256_hex(file)
         return digests[file]
 
     report = RunReport(run=update.task.run, checkpoints=[update.checkpoint] if update.checkpoint else [])

@@ -6,16 +6,14 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import Field, SecretStr, ValidationError, ValidationInfo, field_validator
+from pydantic import AfterValidator, Field, SecretStr, ValidationError, ValidationInfo, field_validator
 from pydantic_core import PydanticKnownError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from keepgate.broker import embedded_url
 from keepgate.errors import KeepgateError
+from keepgate.home import DEFAULT_HOME, LOCAL_WORKER_FILE, whole_path
 from keepgate.protocol import Device, Label
-
-# `keepgate init` leaves this in the lab's home.
-LOCAL_WORKER = "local-worker.json"
 
 
 class WorkerSettings(BaseSettings):
@@ -25,7 +23,7 @@ class WorkerSettings(BaseSettings):
 
     url: str | None = Field(None, description="the service's address")
     token: SecretStr = Field(description="a token from `keepgate member add NAME --role worker`")
-    home: Path = Path("~/.keepgate")
+    home: Annotated[Path, AfterValidator(whole_path)] = DEFAULT_HOME
     owner_key: str = Field("", description="the owner's public key, which `keepgate init` printed")
     broker_url: str | None = None
     devices: Annotated[list[Device], NoDecode] = []
@@ -38,16 +36,11 @@ class WorkerSettings(BaseSettings):
     """With no wake-up, because the broker is down or out of reach, an idle pod asks this often."""
     snapshot_seconds: float = Field(60, gt=0)
 
-    @field_validator("home")
-    @classmethod
-    def _absolute(cls, home: Path) -> Path:
-        return home.expanduser().absolute()
-
     @field_validator("owner_key")
     @classmethod
     def _given_or_local(cls, key: str, known: ValidationInfo) -> str:
         """The key never comes from the service, since it is what the service's word is checked against."""
-        local = known.data.get("home", Path()) / LOCAL_WORKER
+        local = known.data.get("home", Path()) / LOCAL_WORKER_FILE
         if not key and not local.exists():
             raise PydanticKnownError("missing")
         return key.lower() or str(json.loads(local.read_bytes())["owner_key"])
@@ -64,7 +57,7 @@ class WorkerSettings(BaseSettings):
 
     def broker(self) -> str | None:
         """A pod far from the lab need not reach the broker: it then finds work by asking."""
-        if self.broker_url is None and (self.home / LOCAL_WORKER).exists():
+        if self.broker_url is None and (self.home / LOCAL_WORKER_FILE).exists():
             return embedded_url(self.home)
         return self.broker_url
 

@@ -15,12 +15,12 @@ from keepgate.protocol import Checkpoint, Claim, ClaimedRun, Confirmation, Direc
 from keepgate.records import baseline_scores
 from keepgate.rules.results import Scores
 from keepgate.rules.stops import stop_rule
-from keepgate_kernels.model import load_model
 from keepgate_workers import reports
 from keepgate_workers.adapters import builtin, command
 from keepgate_workers.checking import Refused, Signed, check_claim, snapshot_label
+from keepgate_workers.confirming import fresh_scores
 from keepgate_workers.equipment import VERSIONS, Equipment, was_upgraded
-from keepgate_workers.inputs import Cache, Dataset, DatasetFile
+from keepgate_workers.inputs import Cache, Dataset
 from keepgate_workers.link import is_passing, pauses
 from keepgate_workers.outbox import Outbox, Parcel
 from keepgate_workers.task import Outcome, Task, Update
@@ -165,11 +165,9 @@ class Work:
             task.step, task.snapshot = run.snapshot.step, snapshot[len(label) :]
 
     def _confirm(self, signed: Signed) -> None:
-        """Fetching the slice spends it, so whatever else can fail comes first."""
-        for run in self.claim.runs:
-            if not run.model:
-                raise KeepgateError(f"arm {run.arm} left no model on seed {run.seed} to score on the slice")
-        points = self._score_by_command(signed) if signed.sheet.is_command else self._score(signed)
+        bench = self._bench
+        dataset, folder = Dataset(signed.manifest, self._fetch, bench.cache), bench.scratch / self.claim.id
+        points = fresh_scores(bench.equipment, signed, dataset, self.claim, self.tasks, folder)
         scores = []
         for run, point in zip(self.claim.runs, points, strict=True):
             if self.tasks[run.id].halt:
@@ -177,34 +175,6 @@ class Work:
             hits = point.hits if signed.sheet.needs_hits else None
             scores.append(FreshScore(run=run.id, metrics=point.metrics, hits=hits))
         self._post_confirmation(Confirmation(scores=scores))
-
-    def _score(self, signed: Signed) -> Iterator[Checkpoint]:
-        device = self._bench.equipment.devices[signed.sheet.device]
-        models = [load_model(self._fetch(str(run.model))) for run in self.claim.runs]
-        fresh = DatasetFile(self._fetch(str(signed.release.slice)), signed.manifest["vocabulary"]).corpus
-        for model in models:
-            yield builtin.score_model(device, model, fresh)
-
-    def _score_by_command(self, signed: Signed) -> Iterator[Checkpoint]:
-        bench, sheet, manifest = self._bench, signed.sheet, signed.manifest
-        dataset, folder = Dataset(manifest, self._fetch, bench.cache), bench.scratch / self.claim.id
-        folder.mkdir(parents=True)
-        for run in self.claim.runs:
-            self.tasks[run.id].arm = sheet.arm(run.arm)
-            (folder / str(run.id)).write_bytes(self._fetch(str(run.model)))
-
-        def score(task: Task, split: command.Split) -> Checkpoint:
-            program, model = bench.equipment.commands[sheet.trainer], folder / str(task.run)
-            return command.score(program, sheet, dataset, task, model, split, folder / "scoring")
-
-        # A command that only knows how to train shows that on the panel, while the slice is still sealed.
-        first = self.tasks[self.claim.runs[0].id]
-        panel = command.Split(dataset.split("panel").content, manifest["panel"]["rows"], is_sealed=False)
-        command.require_fresh_scores(sheet, first, score(first, panel))
-        entry = next(split for split in manifest["sealed"] if split["file"] == signed.release.slice)
-        fresh = command.Split(self._fetch(entry["file"]), entry["rows"], is_sealed=True)
-        for task in self.tasks.values():
-            yield score(task, fresh)
 
     def _post_confirmation(self, confirmation: Confirmation) -> None:
         self._bench.outbox.post(Parcel(self.claim.id, "confirm", confirmation.model_dump_json().encode(), {}))

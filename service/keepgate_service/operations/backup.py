@@ -16,8 +16,9 @@ from pydantic import BaseModel
 from sqlalchemy import URL, text
 
 from keepgate.errors import KeepgateError
+from keepgate.files import digest_of, sync
 from keepgate.signing import Digest
-from keepgate_service.blobs import BlobStore, digest_of, sync
+from keepgate_service.blobs import BlobStore
 from keepgate_service.bootstrap import explained, open_service, worker_file
 from keepgate_service.context import Service
 from keepgate_service.database import migrate

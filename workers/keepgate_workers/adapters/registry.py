@@ -11,6 +11,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from keepgate.errors import KeepgateError
+from keepgate.files import digest_of
 from keepgate_kernels.trainers import TRAINERS
 
 # A program is gone for a moment while it is rebuilt. No sheet can pin this digest.
@@ -40,8 +41,7 @@ class Command:
 
 @lru_cache(maxsize=256)
 def _file_digest(path: Path, changed_ns: int) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return digest_of(path)
 
 
 def parse_command(registration: str) -> Command:
