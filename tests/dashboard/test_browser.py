@@ -67,6 +67,9 @@ def test_from_review_through_a_typed_release_on_a_phone_to_a_verdict(lab, browse
         with owner.expect_navigation():
             owner.get_by_role("button", name="Sign and release").tap()
         assert owner.locator(".injected").count() == 0
+        if passphrase != lab.passphrase:
+            expect(owner.get_by_role("alert")).to_be_in_viewport()
+            expect(owner.get_by_label("Passphrase")).to_be_focused()
     expect(owner.locator("#verdict")).to_contain_text("Nothing has run")
 
     owner.evaluate("() => { window.neverReloaded = true }")
@@ -156,6 +159,14 @@ def test_a_live_page_spares_an_open_form_and_says_when_it_is_cut_off(lab, browse
     expect(page.get_by_label("Name")).to_have_value("half-typed")
     page.context.set_offline(True)
     expect(page.get_by_role("status")).to_contain_text("not answering", timeout=WAIT)
+
+
+def test_a_released_sheet_that_is_amended_is_shown_anew_as_a_whole(lab, browse):
+    lab.launch(sheet_text("moved", device="cuda"))
+    page = browse("owner")
+    page.goto("/sheets/moved#facts")
+    lab.author.stage(sheet_text("moved", device="cuda", bars={"higher": "top1 > 99"}), "aim higher")
+    expect(page.locator(".rule").first).to_have_text("top1 > 99", timeout=WAIT)
 
 
 def test_the_demo_ends_with_a_link_to_its_result_and_a_sheet_to_release(lab, browse, monkeypatch, capsys):

@@ -58,8 +58,9 @@ def test_a_result_has_each_bar_by_seed_and_curves_with_their_marks(desk, visit):
     unigram = desk.get("datasets/text")["baselines"]["unigram"]["top1"]
     assert {mark["label"]: mark["value"] for mark in chart["marks"]} == {"bar high": 304, "unigram": unigram}
 
-    for run, top1 in zip(claim["runs"], (290, 310), strict=True):
-        ok(pod.finish(claim | {"runs": [run]}, top1))
+    ok(pod.finish(claim | {"runs": claim["runs"][1:]}, 310))
+    assert "holds on 1 of 2, 1 pending" in viewer.read("/sheets/s/result")
+    ok(pod.finish(claim | {"runs": claim["runs"][:1]}, 290))
     page = viewer.read("/sheets/s/result")
     assert desk.sheet()["judgement"]["reason"] in page and "Follows, as registered: Stop." in page
     assert "a 1 290 ≥ 304 −14 ✗ false a 2 310 ≥ 304 +6 ✓ holds" in page

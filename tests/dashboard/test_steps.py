@@ -20,6 +20,11 @@ def test_forms_follow_the_gate(desk, visit):
     assert offered() == [{"revoke"}, {"withdraw"}, {"review"}, set()]
     desk.pod().claim()
     assert offered() == [{"stop"}, set(), set(), set()]
+    owner, run = visitors[0], f"/runs/{desk.runs()[0]['id']}"
+    assert "has stopped" not in owner.read("/sheets/s/result") + owner.read(run)
+    owner.post(f"{run}/stop", reason="")
+    assert "has stopped 1 run;" in owner.read("/sheets/s/result")
+    assert "has stopped it;" in owner.read(run) and not owner.forms(run)
 
 
 def test_a_refused_form_keeps_what_was_typed_but_the_passphrase(desk, visit):
@@ -59,7 +64,7 @@ def test_the_owner_is_shown_not_fits_invitations_holds_and_changes(desk, visit):
     assert "wider noise 4 9" in page
 
     owner.post("/sheets/s/release", phrase=desk.sheet()["phrase"], passphrase=PASSPHRASE)
-    assert "it is held by budget" in owner.read("/")
+    assert "It is held by budget." in owner.read("/")
     assert owner.post("/holds/budget/lift", passphrase="not the right one").status_code == 403
     owner.post("/holds/budget/lift", passphrase=PASSPHRASE)
     assert [hold["name"] for hold in desk.get("holds")["items"]] == ["other"]
@@ -76,7 +81,9 @@ def test_failed_runs_are_retried_and_stopped(desk, visit):
         ok(pod.each(pod.claim(), end={"outcome": "error", "reason": "out of memory"}))
     first = desk.runs()[0]["id"]
     assert "Every attempt failed: out of memory" in owner.read(f"/runs/{first}")
-    assert "says nothing about the model" in owner.read("/sheets/s/result")
+    page = owner.read("/sheets/s/result")
+    assert "says nothing about the model" in page and "failed out of memory" in page
+    assert "unknown on all 3" in page and "holds on 0" not in page
     assert "needs a retry" in owner.read("/") and "No verdicts yet" not in owner.read("/")
 
     def statuses():

@@ -1,6 +1,7 @@
 """The templates, and how numbers, times and users' text are written in them."""
 
 import re
+from collections.abc import Iterable
 from datetime import datetime
 from decimal import Decimal
 from importlib.metadata import version
@@ -54,6 +55,16 @@ def message(text: str) -> Markup:
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(safe_lines(text)))))
 
 
+def sentence(text: str) -> Markup:
+    """A message that stands alone."""
+    return message(f"{text[0].upper()}{text[1:]}.")
+
+
+def naturally(names: Iterable[str]) -> list[str]:
+    """k2 before k10."""
+    return sorted(names, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
+
+
 def clock(moment: datetime) -> str:
     return f"{moment:%F %T} UTC"
 
@@ -79,7 +90,7 @@ templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_FILTERS = (number, count, usd, age, waited, message, clock, duration, written)
+_FILTERS = (number, count, usd, age, waited, message, sentence, naturally, clock, duration, written)
 templates.filters |= {each.__name__: each for each in _FILTERS}
 templates.globals.update(
     relink=relink,

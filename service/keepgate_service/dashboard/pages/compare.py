@@ -33,7 +33,7 @@ def compare_page(
             pins = {"trainer": arm.trainer, "code digest": arm.code_digest[:12], "device": definition.device}
             setup = arm.config | pins | {"dataset": each.dataset, "seed": each.seed}
             setups.append({key: written(value) for key, value in setup.items()})
-            lines.append(curves.read_line(db, f"run {each.id}", arm, Run.id == each.id))
+            lines.append(curves.read_line(db, f"run {each.id} ({each.arm})", arm, Run.id == each.id))
             panels.add(definition.dataset_digest)
         maps = [(each, found) for each in runs if (found := latest_map(db, each.id))]
     settings = {key: [setup.get(key) for setup in setups] for setup in setups for key in setup}

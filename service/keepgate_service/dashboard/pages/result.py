@@ -1,11 +1,10 @@
 """A sheet's result: its verdict with the working shown, or as much of that as there is so far."""
 
-import re
 from collections.abc import Sequence
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from keepgate.ledger import Kind
 from keepgate.rules.explain import judge
@@ -15,11 +14,12 @@ from keepgate_service.context import Db
 from keepgate_service.dashboard import curves, rulings
 from keepgate_service.dashboard.cell_maps import CellMap, latest_map
 from keepgate_service.dashboard.events import event
+from keepgate_service.dashboard.formats import naturally
 from keepgate_service.dashboard.pages.inbox import progress_of
 from keepgate_service.dashboard.pages.sheet import offers
 from keepgate_service.dashboard.visits import Visiting
 from keepgate_service.ledger.entries import find_entries
-from keepgate_service.models import Run, Sheet
+from keepgate_service.models import Run, Sheet, Status
 from keepgate_service.paging import Paging
 from keepgate_service.runs import verdicts
 from keepgate_service.runs.views import RunFilter, list_runs
@@ -40,8 +40,8 @@ MOST_JUDGED_LIVE = 128
 
 
 def _arms_in_order(sheet: SheetView, definition: Definition) -> list[str]:
-    """k2 before k10. Where not all can be drawn, the best verdicts and the controls come first."""
-    arms = sorted(definition.arms, key=lambda arm: re.sub(r"\d+", lambda digits: digits[0].zfill(20), arm))
+    """Where not all can be drawn, the best verdicts and the controls come first."""
+    arms = naturally(definition.arms)
     if (judged := sheet.arms) and len(arms) > curves.MOST_LINES:
         arms.sort(key=lambda arm: VERDICTS.index(judged[arm]["verdict"]) if arm in judged else 0.5)
     return arms
@@ -55,11 +55,23 @@ def _rules(db: Db, row: Sheet, sheet: SheetView, definition: Definition) -> list
     return [vars(rule) for rule in judge(definition, verdicts.results_of(db, row)).rules]
 
 
+def _metrics_in_bars(definition: Definition, arms: Sequence[str]) -> list[str]:
+    bars = [rule for arm in arms for rule in definition.rules("bars", arm).values()]
+    metrics = (read.metric for rule in bars for read in definition.names.reads(rule))
+    return curves.in_order(metric for metric in metrics if metric != "rows")
+
+
 def _lines(db: Db, definition: Definition, arms: Sequence[str]) -> list[curves.Line]:
     of_sheet, drawn = Run.sheet == definition.name, len(arms) * definition.seed_count
     return [
         curves.read_line(db, arm, definition.arm(arm), of_sheet & (Run.arm == arm), drawn) for arm in arms
     ]
+
+
+def _stopping(db: Db, name: str) -> int:
+    """A run that the owner has stopped goes on until its worker hears of it."""
+    told = select(func.count()).where(Run.sheet == name, Run.status == Status.RUNNING, Run.stopped_by_owner)
+    return db.scalar(told) or 0
 
 
 def _cell_maps(db: Db, name: str, arms: Sequence[str]) -> list[tuple[Run, CellMap]]:
@@ -81,9 +93,7 @@ def result_page(
         rules = _rules(db, row, sheet, definition)
         most_seeds = MANY_SEEDS if len(shown) == 1 and arm else FEW_SEEDS
         bars = rulings.bar_marks(definition, rules, sheet.fitness, shown)
-        read = [each for arm in shown for each in definition.rules("bars", arm).values()]
-        first = curves.in_order(each.metric for rule in read for each in definition.names.reads(rule))
-        first = [metric for metric in first if metric != "rows"]
+        first = _metrics_in_bars(definition, shown)
         runs = list_runs(db, RunFilter(sheet=name, limit=MOST_RUNS)).items
         ids = select(Run.arm, Run.seed, Run.id).where(Run.sheet == name, Run.arm.in_(shown))
         corrections, _ = find_entries(db, Paging(order="oldest"), name, Kind.CORRECTION)
@@ -102,6 +112,7 @@ def result_page(
                 _lines(db, definition, shown), bars + curves.baseline_marks(db, definition), first
             ),
             maps=_cell_maps(db, name, shown),
+            stopping=_stopping(db, name),
             runs=runs,
             columns=curves.in_order((metric for run in runs for metric in run.metrics), first)[:5],
             run_ids={(arm, seed): number for arm, seed, number in db.execute(ids)},

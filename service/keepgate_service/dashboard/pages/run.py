@@ -65,6 +65,7 @@ def run_page(_: Reader, visit: Visiting, run: NumberInPath, step: int = 0) -> Re
             "run.html",
             run=view,
             definition=definition,
+            is_stopping=row.stopped_by_owner,
             points=points,
             next_step=later[len(points)].step if len(later) > len(points) else None,
             metrics=curves.in_order(metric for point in points for metric in point.metrics),

@@ -2,10 +2,17 @@
 "use strict";
 
 const FONT = "11px Inter, system-ui, sans-serif";
+// The distances between ticks on an axis of steps or counts.
+const WHOLE = Array.from({ length: 32 }, (_, power) => [1, 2, 5].map((digit) => digit * 10 ** power)).flat();
 const plots = new Map();
 const brief = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 4 });
 const full = new Intl.NumberFormat("en", { maximumFractionDigits: 1, maximumSignificantDigits: 5, roundingPriority: "morePrecision" });
-const tick = (value) => (value && Math.abs(Math.log10(Math.abs(value)) - 5.5) > 9 ? value.toExponential(1) : brief.format(value));
+
+function tick(value) {
+  const size = Math.abs(value);
+  if (size && (size < 3e-4 || size > 3e14)) return value.toExponential(1);
+  return (size < 1e5 && size % 100 ? full : brief).format(value);
+}
 
 // A canvas cannot read the stylesheet's variables, and they hold both themes until an element uses them.
 function colour(name) {
@@ -91,8 +98,11 @@ function showValues(plot, chart, tip) {
 function draw(holder, colours) {
   const chart = JSON.parse(holder.nextElementSibling.textContent);
   const levels = chart.marks.map((mark) => mark.value);
+  const isCount = chart.lines.every(({ rows }) => rows.every(([, , low, high]) => !(low % 1 || high % 1)));
   const axis = { font: FONT, stroke: colours.muted, ticks: { show: false }, grid: { stroke: colours.grid, width: 1 } };
   const edge = { width: 0, stroke: "transparent", points: { show: false } };
+  // Bands that lie on one another would hide the lines.
+  const opacity = Math.min(0.16, 0.4 / chart.lines.length);
   const tip = Object.assign(element("div", "tip"), { hidden: true });
   const options = {
     width: holder.clientWidth,
@@ -110,14 +120,14 @@ function draw(holder, colours) {
       },
     },
     axes: [
-      { ...axis, size: 26, gap: 6, space: 56, grid: { show: false }, values: (_, ticks) => ticks.map((x) => (chart.scaled ? `${x}%` : x % 1 ? "" : tick(x))) },
-      { ...axis, size: 50, gap: 6, space: 34, values: (_, ticks) => ticks.map(tick) },
+      { ...axis, size: 26, gap: 6, space: 56, incrs: WHOLE, grid: { show: false }, values: (_, ticks) => ticks.map((x) => (chart.scaled ? `${x}%` : tick(x))) },
+      { ...axis, size: 50, gap: 6, space: 34, ...(isCount && { incrs: WHOLE }), values: (_, ticks) => ticks.map(tick) },
     ],
     series: [{}, ...chart.lines.flatMap((line, place) => {
       const stroke = colours[`line-${place}`];
       return [{ stroke, width: 2, dash: line.control ? [5, 4] : [], points: { show: line.rows.length < 40, size: 5, fill: stroke } }, edge, edge];
     })],
-    bands: chart.lines.map((_, place) => ({ series: [3 * place + 3, 3 * place + 2], fill: colours[`line-${place}`].replace(")", ", 0.16)") })),
+    bands: chart.lines.map((_, place) => ({ series: [3 * place + 3, 3 * place + 2], fill: colours[`line-${place}`].replace(")", `, ${opacity})`) })),
     hooks: { draw: [(plot) => drawMarks(plot, chart, colours)], setCursor: [(plot) => showValues(plot, chart, tip)] },
   };
   const tables = chart.lines.map((line) => [0, 1, 2, 3].map((column) => line.rows.map((row) => row[column])));

@@ -63,11 +63,16 @@ function renew(region, fresh) {
   focusable(fresh)[focus]?.focus({ preventScroll: true });
 }
 
+// Not `location.reload()`: this page may be the answer to a form, which that would send again.
+const reload = () => location.assign(main.dataset.follow);
+
 async function follow() {
   const answer = await fetch(main.dataset.follow);
-  if (answer.redirected) return location.assign(main.dataset.follow);
+  if (answer.redirected) return reload();
   if (!answer.ok) throw new Error(answer.statusText);
   const page = new DOMParser().parseFromString(await answer.text(), "text/html");
+  const { follow: next, edition } = page.querySelector("main").dataset;
+  if (edition !== main.dataset.edition) return reload();
   let behind = false;
   for (const region of main.querySelectorAll("[data-live]")) {
     const fresh = page.getElementById(region.id);
@@ -77,7 +82,7 @@ async function follow() {
     else renew(region, fresh);
   }
   document.title = page.title;
-  if (!behind) main.dataset.follow = page.querySelector("main").dataset.follow;
+  if (!behind) main.dataset.follow = next;
   document.dispatchEvent(new Event("renewed"));
 }
 
