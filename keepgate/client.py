@@ -108,9 +108,13 @@ class Client(Connection):
 
     # Sheets
 
-    def stage(self, sheet: str | Path, reason: str | None = None) -> Json:
-        """Stage a sheet's text, or the file at a `Path`. With a reason, amend the sheet of that name."""
+    def stage(self, sheet: str | Json | Path, reason: str | None = None) -> Json:
+        """Stage a sheet's text, a dict, or the file at a `Path`. With a reason, amend the sheet."""
+        if isinstance(sheet, dict):
+            sheet = json.dumps(sheet, indent=1, ensure_ascii=False)
         if isinstance(sheet, str):
+            if "\n" not in sheet and sheet.endswith((".yaml", ".yml", ".json")):
+                raise KeepgateError(f"a string is taken as a sheet's text; for a file, pass Path({sheet!r})")
             return self._post("sheets", text=sheet, reason=reason)
         with sheet.open("rb") as file:
             data = file.read(MAX_SHEET_BYTES + 1)

@@ -45,7 +45,8 @@ class Connection:
             )
         if not (token.isascii() and token.isprintable()):
             raise KeepgateError("KEEPGATE_TOKEN holds characters that no token has; copy it again")
-        self.url = (url or os.environ.get("KEEPGATE_URL") or _local_url()).strip().rstrip("/")
+        url = url or os.environ.get("KEEPGATE_URL") or _local_url()
+        self.url = url.strip().rstrip("/").removesuffix("/v1")
         address = _parsed(self.url)
         self._http = httpx.Client(
             base_url=address,

@@ -91,7 +91,7 @@ def _plan(sheet: Sheet) -> list[str]:
         "Runs": f"{sheet.run_count:,}",
         "Controls": _text(", ".join(sheet.controls)),
         "Checkpoints": ", ".join(map(str, sheet.checkpoints)),
-        "Estimate": _text(f"{sheet.cost.gpu_minutes} GPU minutes, {sheet.cost.usd} USD"),
+        "Estimate": _text(f"{sheet.cost.gpu_minutes} GPU min, {sheet.cost.usd} USD"),
         "Tags": _text(", ".join(sheet.tags)),
         "Parent": _text(sheet.parent or ""),
         "After": _text(f"{sheet.after.sheet} is {sheet.after.verdict}") if sheet.after else "",

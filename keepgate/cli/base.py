@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
-from keepgate.cli.terminal import Columns, Json, note, safe_lines, tabulate
+from keepgate.cli.progress import progress_if_slow
+from keepgate.cli.terminal import Columns, Json, note, safe_lines, tabulate, wrapped
 from keepgate.errors import KeepgateError
 
 if TYPE_CHECKING:
@@ -76,9 +77,19 @@ class Group(click.Group):
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
-        if ctx.parent and not ctx.resilient_parsing and not self.get_command(ctx, args[0]):
-            ctx.fail(f"No such command {args[0]!r}; begin with one of {', '.join(self.list_commands(ctx))}.")
+        if not ctx.resilient_parsing and not self.get_command(ctx, args[0]):
+            hint = f"No such command {args[0]!r}; {self._instead_of(ctx, args[0])}."
+            ctx.fail(wrapped(f"Error: {hint}", sys.stderr).removeprefix("Error: "))
         return super().resolve_command(ctx, args)
+
+    def _instead_of(self, ctx: click.Context, word: str) -> str:
+        names = self.list_commands(ctx)
+        deeper = [
+            f"`{ctx.command_path} {name} {word}`"
+            for name in names
+            if isinstance(group := self.get_command(ctx, name), click.Group) and word in group.commands
+        ]
+        return f"try {' or '.join(deeper)}" if deeper else f"begin with one of {', '.join(names)}"
 
 
 def wants_json() -> bool:
@@ -94,7 +105,8 @@ def answer(result: Any, show: Callable[[], object]) -> None:
 
 
 def fail(message: str, /, **details: Any) -> NoReturn:
-    click.echo(f"{click.style('Error:', fg='red', bold=True)} {safe_lines(message)}", err=True)
+    text = "\n".join(wrapped(line, sys.stderr) for line in safe_lines(f"Error: {message}").split("\n"))
+    click.echo(click.style("Error:", fg="red", bold=True) + text.removeprefix("Error:"), err=True)
     if wants_json():
         click.echo(json.dumps(details | {"error": message}))
     raise click.exceptions.Exit(1)
@@ -129,13 +141,22 @@ def read_secret(label: str, piped: bool, *, new: bool = False) -> str:
     return str(click.prompt(label, hide_input=True, confirmation_prompt=new, err=True))
 
 
+def _fetch(items: Iterable[Json], most: int | None) -> list[Json]:
+    fetched = []
+    with progress_if_slow("items fetched") as count:
+        for item in itertools.islice(items, most):
+            fetched.append(item)
+            count(len(fetched))
+    return fetched
+
+
 def listing(items: Iterable[Json], limit: int | None, columns: Columns, empty: str) -> None:
     """Print a list that the service gives a page at a time."""
     if wants_json():
-        click.echo(json.dumps({"items": list(itertools.islice(items, limit))}))
+        click.echo(json.dumps({"items": _fetch(items, limit)}))
         return
     limit = limit or DEFAULT_LIMIT
-    shown = list(itertools.islice(items, limit + 1))
+    shown = _fetch(items, limit + 1)
     tabulate(shown[:limit], columns, empty)
     if len(shown) > limit:
         note(f"These are the first {limit}; --limit shows more.")

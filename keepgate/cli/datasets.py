@@ -6,7 +6,8 @@ from typing import Any
 import click
 
 from keepgate.cli.base import INPUT_FILE, Group, answer, connect, limit_option, listing
-from keepgate.cli.terminal import Columns, Json, fields, progress, say, tabulate, when
+from keepgate.cli.progress import progress
+from keepgate.cli.terminal import Columns, Json, fields, say, tabulate, when
 
 
 @click.group(cls=Group)

@@ -19,8 +19,9 @@ from keepgate.cli import datasets, views
 from keepgate.cli.base import INTERRUPTED, Command, answer, exit_on_signals, wants_json
 from keepgate.cli.ledger import verify_file
 from keepgate.cli.owner import refusal_to_type, show_for_release, type_release
+from keepgate.cli.progress import progress
 from keepgate.cli.runs import follow
-from keepgate.cli.terminal import Json, aside, heading, note, progress, say
+from keepgate.cli.terminal import Json, aside, heading, note, say, to_copy
 from keepgate.errors import KeepgateError
 
 if TYPE_CHECKING:
@@ -156,8 +157,6 @@ def _register(lab: DemoLab, device: str) -> str:
 
 
 def _release(lab: DemoLab, name: str) -> None:
-    from keepgate.client import ServiceError
-
     heading("5. The owner reads the sheet and types the release")
     sheet = lab.owner.sheet(name)
     if refusal := refusal_to_type():
@@ -170,9 +169,9 @@ def _release(lab: DemoLab, name: str) -> None:
     note(f"This throwaway lab's passphrase is: {PASSPHRASE}")
     while True:
         try:
-            views.state(lab.owner.release(name, *type_release()))
+            views.state(lab.owner.release(name, *type_release(sheet)))
             return
-        except ServiceError as error:
+        except KeepgateError as error:
             note(f"Refused: {error}")
 
 
@@ -216,7 +215,7 @@ def _offer_dashboard(lab: DemoLab, name: str, device: str) -> None:
         return
     waiting = lab.reviewer.review(_stage(lab, SHEET_TO_TRY, device)["name"], "FIT", **REVIEW)
     say("This link opens the result, signed in as the owner:")
-    say(f"  {lab.owner.sign_in_link(f'/sheets/{name}/result')['url']}")
+    to_copy(lab.owner.sign_in_link(f"/sheets/{name}/result")["url"])
     say(f"The sheet {waiting['name']} waits in the inbox; release it there with the passphrase {PASSPHRASE}.")
     click.echo("Press Enter to delete the lab.", nl=False)
     sys.stdin.readline()

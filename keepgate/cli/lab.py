@@ -2,12 +2,14 @@
 
 import contextlib
 import os
+import sys
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from keepgate.cli.base import Command, answer, connect, exit_on_signals, passphrase_option, read_secret
-from keepgate.cli.terminal import fields, heading, note, say
+from keepgate.cli.terminal import fields, heading, note, say, to_copy
+from keepgate.errors import KeepgateError
 
 if TYPE_CHECKING:
     from keepgate.local import Child
@@ -24,26 +26,46 @@ def init(piped: bool) -> None:
 
     settings = load_settings()
     if not piped:
+        if _is_set_up(settings):
+            raise KeepgateError(
+                f"{settings.home} has a lab already, which `keepgate serve` runs; "
+                "for another, set KEEPGATE_HOME to a new folder"
+            )
         note(f"Choose the passphrase that will release runs, of {SHORTEST_PASSPHRASE} characters or more.")
     owner = bootstrap.init(settings, read_secret("Passphrase", piped, new=True))
 
     def show() -> None:
-        say(f"Created a lab in {owner['home']}. The token and the recovery code are shown only now.")
+        say(f"Created a lab in {owner['home']}.")
+        say("The token and the recovery code are shown only now.")
         say()
         fields(
             {
                 "Owner's token": owner["token"],
-                "Recovery code": f"{owner['recovery_code']}  (replaces a lost passphrase; keep it elsewhere)",
-                "Owner's key": f"{owner['owner_key']}  (public; workers and `verify` check against it)",
+                "Recovery code": owner["recovery_code"],
+                "Owner's key": owner["owner_key"],
             }
         )
+        say()
+        say("The recovery code replaces a lost passphrase; keep it elsewhere.")
+        say("The key is public: workers and `keepgate verify` check against it.")
         heading("Next")
-        say("  keepgate serve --worker")
+        to_copy("keepgate serve --worker")
         say("and in another terminal:")
-        say(f"  export KEEPGATE_TOKEN={owner['token']}")
-        say("  keepgate member add lab-a --role lab")
+        to_copy(f"export KEEPGATE_TOKEN={owner['token']}")
+        to_copy("keepgate member add lab-a --role lab")
 
     answer(owner, show)
+
+
+def _is_set_up(settings: "Settings") -> bool:
+    """Asked first so that nobody chooses a passphrase for nothing. Any fault is `init`'s to report."""
+    from keepgate_service.bootstrap import open_service
+
+    try:
+        open_service(settings).close()
+    except KeepgateError:
+        return False
+    return True
 
 
 @click.command(cls=Command, extra="service")
@@ -52,6 +74,9 @@ def init(piped: bool) -> None:
 @click.option("--worker", "with_worker", is_flag=True, help="Also run a worker on this machine.")
 def serve(host: str, port: int, with_worker: bool) -> None:
     """Run the service and its dashboard."""
+    # Anywhere but on a terminal, standard error is the service's log of JSON lines.
+    if sys.stderr.isatty():
+        note("Starting...")
     from keepgate.connection import URL_FILE
     from keepgate_service import server
     from keepgate_service.settings import load_settings
@@ -73,7 +98,8 @@ def serve(host: str, port: int, with_worker: bool) -> None:
 
 def _announce(url: str) -> None:
     say(f"Keepgate is serving on {url}")
-    say(f"The dashboard is at {url}/ (sign in with a token, or by the link from `keepgate dashboard`)")
+    say(f"The dashboard is at {url}/")
+    say("Sign in there with a token, or by the link from `keepgate dashboard`.")
 
 
 @click.command(cls=Command)

@@ -1,5 +1,6 @@
 """The ledger: reading it, exporting it, and verifying an export."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -7,7 +8,9 @@ from typing import Any
 import click
 
 from keepgate.cli.base import INPUT_FILE, OUTPUT_FILE, Command, Group, answer, connect, limit_option, listing
-from keepgate.cli.terminal import Columns, Json, fields, progress, say, when
+from keepgate.cli.progress import progress, progress_if_slow
+from keepgate.cli.terminal import Columns, Json, fields, say, when
+from keepgate.errors import KeepgateError
 
 REPORT_LINES = 1000
 
@@ -21,9 +24,8 @@ def ledger() -> None:
 @click.argument("file", type=OUTPUT_FILE)
 def export(file: Path) -> None:
     """Write the whole ledger to FILE as JSON Lines."""
-    with progress() as update:
-        update("exporting", 0, 0)
-        connect().export_ledger(file)
+    with progress_if_slow("bytes exported") as count:
+        connect().export_ledger(file, count)
     size = file.stat().st_size
     answer({"file": str(file), "bytes": size}, lambda: say(f"Wrote {file}. Next: keepgate verify {file}"))
 
@@ -36,8 +38,8 @@ def head() -> None:
 
 
 @ledger.command("list")
-@click.option("--sheet")
-@click.option("--kind")
+@click.option("--sheet", help="Only this sheet's entries.")
+@click.option("--kind", help="Only entries of this kind, such as released or verdict.")
 @limit_option
 def list_entries(limit: int | None, **filters: Any) -> None:
     """List entries."""
@@ -84,13 +86,15 @@ def verify_file(file: Path, owner_key: str | None, saved_head: str | None = None
 @click.option("--head", "saved_head", help="An entry's hash saved earlier, to catch a cut tail.")
 def verify(file: Path, owner_key: str | None, saved_head: str | None) -> None:
     """Check an export's chain, signatures and verdicts. Needs no service."""
+    # A key that was cut or mistyped must not make a sound ledger look like someone else's.
+    if owner_key is not None and not re.fullmatch(r"\s*[0-9a-fA-F]{64}\s*", owner_key):
+        raise KeepgateError("--owner-key takes the owner's public key, which is 64 hex digits; copy it again")
     result = verify_file(file, owner_key, saved_head)
 
     def show() -> None:
         say(f"{file} verifies: the chain is whole, each release is signed and each verdict recomputes.")
-        fields(
-            {key.replace("_", " ").capitalize(): value for key, value in result.items() if key != "verified"}
-        )
+        facts = {key.replace("_", " ").capitalize(): value for key, value in result.items()}
+        fields(facts | {"Signed through": f"entry {result['signed_through']}", "Verified": None})
         if not owner_key:
             say("The owner's key was taken from the file itself; --owner-key checks whose ledger it is.")
 

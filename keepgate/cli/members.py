@@ -3,7 +3,7 @@
 import click
 
 from keepgate.cli.base import Group, answer, connect, limit_option, listing, passphrase_option, read_secret
-from keepgate.cli.terminal import Columns, Json, fields, say, when
+from keepgate.cli.terminal import Columns, Json, fields, say, to_copy, when
 
 # A token for one of these can start or release runs, so an owner's token alone must not be able to make one.
 SIGNED_ROLES = ("owner", "worker")
@@ -39,13 +39,13 @@ def show_token(added: Json, url: str, then: str = "") -> None:
     def show() -> None:
         say(f"The token of {added['name']} ({added['role']}) is shown only now. It works with:")
         say()
-        say(f"  export KEEPGATE_URL={url}")
-        say(f"  export KEEPGATE_TOKEN={added['token']}")
+        to_copy(f"export KEEPGATE_URL={url}")
+        to_copy(f"export KEEPGATE_TOKEN={added['token']}")
         if added["role"] == "worker":
-            say(f"  export KEEPGATE_OWNER_KEY={added['owner_key']}")
-            say("  keepgate worker")
+            to_copy(f"export KEEPGATE_OWNER_KEY={added['owner_key']}")
+            to_copy("keepgate worker")
         if then:
-            say(f"  {then}")
+            to_copy(then)
 
     answer(added, show)
 
@@ -105,8 +105,8 @@ def recover(piped: bool) -> None:
 def _show_key(keys: Json) -> None:
     def show() -> None:
         say("The passphrase is changed. Workers follow the new key by themselves.")
-        fields(
-            {"Owner's key": keys["owner_key"], "New recovery code (shown only now)": keys["recovery_code"]}
-        )
+        fields({"Owner's key": keys["owner_key"]})
+        if keys["recovery_code"]:
+            say(f"New recovery code, shown only now: {keys['recovery_code']}")
 
     answer(keys, show)

@@ -5,7 +5,8 @@ from pathlib import Path
 import click
 
 from keepgate.cli.base import Command, answer, exit_on_signals
-from keepgate.cli.terminal import fields, progress, say
+from keepgate.cli.progress import progress, progress_if_slow
+from keepgate.cli.terminal import fields, say
 
 
 @click.command(cls=Command, extra="service")
@@ -57,5 +58,6 @@ def migrate() -> None:
     from keepgate_service import bootstrap
     from keepgate_service.settings import load_settings
 
-    bootstrap.upgrade(load_settings())
+    with progress_if_slow("migrating"):
+        bootstrap.upgrade(load_settings())
     answer({"migrated": True}, lambda: say("The database is up to date."))

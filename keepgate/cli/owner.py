@@ -73,8 +73,12 @@ def show_for_release(sheet: Json) -> None:
             say(f"It will wait for its holds to be lifted, unless you go on with:{waivers}")
 
 
-def type_release() -> tuple[str, str]:
-    return click.prompt("Phrase", err=True), read_secret("Passphrase", piped=False)
+def type_release(sheet: Json) -> tuple[str, str]:
+    phrase = click.prompt("Phrase", err=True)
+    # The service checks the phrase too, but only once the passphrase has been typed for nothing.
+    if phrase.split()[:3] != sheet["phrase"].split():
+        raise KeepgateError(f"nothing is released: the phrase is `{sheet['phrase']}`")
+    return phrase, read_secret("Passphrase", piped=False)
 
 
 @click.command(cls=Command)
@@ -92,7 +96,7 @@ def release(name: str) -> None:
         why = sheet["waiting"] or "only a sheet that is fit awaits a release"
         raise KeepgateError(f"{name} is {sheet['state']}; {why}")
     show_for_release(sheet)
-    released = client.release(name, *type_release())
+    released = client.release(name, *type_release(sheet))
 
     def show() -> None:
         views.state(released)

@@ -3,7 +3,7 @@
 import click
 
 from keepgate.cli.base import Command, answer, connect, listing
-from keepgate.cli.terminal import Columns, duration, say, tabulate
+from keepgate.cli.terminal import Columns, dollars, duration, say, tabulate
 
 
 @click.command(cls=Command)
@@ -37,6 +37,6 @@ def costs() -> None:
         "lab": "lab",
         "runs": "runs",
         "time": lambda each: duration(float(each["seconds"])),
-        "usd": "usd",
+        "cost": lambda each: dollars(each["usd"]),
     }
     listing(connect().costs(), None, columns, "No run has ended yet.")

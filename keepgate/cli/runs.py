@@ -9,14 +9,16 @@ import click
 
 from keepgate.cli import views
 from keepgate.cli.base import OUTPUT_FILE, Command, answer, connect, fail, limit_option, listing, wants_json
+from keepgate.cli.progress import progress, progress_if_slow
 from keepgate.cli.terminal import (
     Columns,
     Json,
+    dollars,
     duration,
     fields,
     heading,
+    note,
     page,
-    progress,
     say,
     tabulate,
     when,
@@ -25,6 +27,7 @@ from keepgate.cli.terminal import (
 if TYPE_CHECKING:
     from keepgate.client import Client
 
+METRICS_ACROSS = 6
 RUN_COLUMNS: Columns = {
     "run": "id",
     "sheet": "sheet",
@@ -66,13 +69,18 @@ def watch(name: str, timeout: float | None) -> None:
     sheet = follow(connect(), name, timeout)
     if sheet["state"] != "decided":
         fail(f"{name} is {sheet['state']}, so it will not run", **sheet)
-    answer(sheet, lambda: views.judgement(sheet["judgement"]))
+
+    def show() -> None:
+        views.judgement(sheet["judgement"])
+        views.next_step(sheet)
+
+    answer(sheet, show)
 
 
 @click.command(cls=Command)
 @click.argument("name", required=False)
 @click.option("--sheet", help="The same as NAME.")
-@click.option("--status")
+@click.option("--status", help="Such as running, finished or failed.")
 @views.history_filters
 @limit_option
 @click.option("--csv", is_flag=True, help="Print every matching run as CSV.")
@@ -90,12 +98,16 @@ def runs(name: str | None, limit: int | None, csv: bool, **filters: Any) -> None
         return
     if limit or wants_json():
         raise click.UsageError("--csv goes with neither --limit nor --json")
-    with client.stream("GET", "/v1/runs.csv", params=given(filters)) as response:
-        if sys.stdout.isatty():
+    request = client.stream("GET", "/v1/runs.csv", params=given(filters))
+    if sys.stdout.isatty():
+        with request as response:
             for line in response.iter_lines():
-                say(line)
-        else:
-            sys.stdout.buffer.writelines(response.iter_bytes())
+                page(line)
+        return
+    with progress_if_slow("bytes fetched") as count, request as response:
+        for chunk in response.iter_bytes():
+            sys.stdout.buffer.write(chunk)
+            count(response.num_bytes_downloaded)
 
 
 @click.command(cls=Command)
@@ -116,10 +128,16 @@ def run(run_id: int, log: bool, model: Path | None, outputs: tuple[tuple[str, Pa
 
     client = connect()
     found = client.run(run_id)
+
+    def save(target: Path, *parts: str, sha256: str | None = None) -> None:
+        with progress_if_slow("bytes fetched") as count:
+            client.save(route("runs", run_id, *parts), target, sha256=sha256, progress=count)
+        note(f"Wrote {target}.")
+
     if model:
-        client.save(route("runs", run_id, "model"), model, sha256=found["model_digest"])
+        save(model, "model", sha256=found["model_digest"])
     for name, target in outputs:
-        client.save(route("runs", run_id, "outputs", *name.split("/")), target)
+        save(target, "outputs", *name.split("/"))
     if log:
         text = client.download(route("runs", run_id, "log")).decode(errors="replace")
         answer(found | {"log": text}, lambda: page(text))
@@ -137,8 +155,8 @@ def _describe(found: Json) -> None:
             "Verdict": found["verdict"],
             "Attempts": found["attempt"],
             "Started": when(found["started_at"]),
-            "Cost": f"{duration(float(found['seconds']))}, ${found['usd']}" if record else None,
-            "Device": list((record.get("device") or {}).values()),
+            "Cost": f"{duration(float(found['seconds']))}, {dollars(found['usd'])}" if record else None,
+            "Device": [f"{part}: {value}" for part, value in (record.get("device") or {}).items() if value],
             **{
                 f"{kind.title()} digest": record.get(f"{kind}_digest")
                 for kind in ("sheet", "code", "dataset")
@@ -152,7 +170,12 @@ def _describe(found: Json) -> None:
         heading("Checkpoints")
         names = dict.fromkeys(name for each in checkpoints for name in each["metrics"])
         rows = [{"step": each["step"]} | names | each["metrics"] for each in checkpoints]
-        tabulate(rows, {name: name for name in ("step", *names)})
+        for first in range(0, len(names), METRICS_ACROSS):
+            if first:
+                say()
+            tabulate(rows, {name: name for name in ("step", *list(names)[first : first + METRICS_ACROSS])})
+    if found["status"] == "failed":
+        say(f"Next: `keepgate run {found['id']} --log` shows what it printed.")
 
 
 @click.command(cls=Command, extra="worker")

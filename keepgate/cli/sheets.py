@@ -20,6 +20,7 @@ from keepgate.cli.base import (
     reason_option,
 )
 from keepgate.cli.members import show_token
+from keepgate.cli.progress import progress_if_slow
 from keepgate.cli.terminal import Columns, markdown, page, say, tabulate, when
 from keepgate.errors import KeepgateError
 from keepgate.sheet.limits import MAX_SHEET_BYTES
@@ -39,8 +40,14 @@ def sheet() -> None:
 @sheet.command()
 @click.argument("file", required=False, type=OUTPUT_FILE)
 @click.option("--name", help="The sheet's name.  [default: from FILE]")
-@click.option("--dataset", default="text", show_default=True)
-@click.option("--device", type=click.Choice(["cuda", "host"]), default="cuda", show_default=True)
+@click.option("--dataset", default="text", show_default=True, help="The dataset's name.")
+@click.option(
+    "--device",
+    type=click.Choice(["cuda", "host"]),
+    default="cuda",
+    show_default=True,
+    help="host is a rehearsal on the CPU.",
+)
 def new(file: Path | None, name: str | None, dataset: str, device: str) -> None:
     """Write a commented sheet to FILE, or to standard output."""
     from keepgate.fitness.report import check_sheet
@@ -65,7 +72,8 @@ def check(file: Path) -> None:
     """Check a sheet. Needs no service."""
     from keepgate.fitness.report import check_sheet
 
-    draft, fitness = check_sheet(_head(file), str(file))
+    with progress_if_slow("checking"):
+        draft, fitness = check_sheet(_head(file), str(file))
 
     def show() -> None:
         say(f"{file}: {draft.name} is a valid sheet.")
@@ -83,7 +91,8 @@ def judge(file: Path, results: Path) -> None:
     """Give the verdict that these results would get. Needs no service."""
     from keepgate.rules.results_file import judge_files
 
-    judgement = judge_files(_head(file), results.read_bytes(), str(file), str(results))
+    with progress_if_slow("judging"):
+        judgement = judge_files(_head(file), results.read_bytes(), str(file), str(results))
     result = judgement.model_dump(mode="json")
     answer(result, lambda: views.judgement(result))
 
@@ -101,7 +110,8 @@ def schema() -> None:
 @click.option("--reason", help="Amend the sheet of this name, for this reason.")
 def stage(file: Path, reason: str | None) -> None:
     """Register a sheet for review."""
-    staged = connect().stage(file, reason)
+    with progress_if_slow("staging"):
+        staged = connect().stage(file, reason)
 
     def show() -> None:
         views.state(staged)
@@ -127,9 +137,9 @@ def show(name: str) -> None:
 
 
 @sheet.command("list")
-@click.option("--state")
+@click.option("--state", help="Such as staged, fit, running or decided.")
 @views.history_filters
-@click.option("--tag")
+@click.option("--tag", help="Only sheets with this tag.")
 @limit_option
 def list_sheets(limit: int | None, **filters: Any) -> None:
     """List sheets, newest first."""
@@ -151,7 +161,10 @@ def list_sheets(limit: int | None, **filters: Any) -> None:
 @click.argument("old", type=int, required=False)
 @click.argument("new", type=int, required=False)
 def diff(name: str, old: int | None, new: int | None) -> None:
-    """Show what changed between two revisions; by default, in the latest."""
+    """Show what changed between two revisions.
+
+    By default they are the last two.
+    """
     found = connect().diff(name, old, new)
 
     def show() -> None:
@@ -183,7 +196,8 @@ def withdraw(name: str, reason: str | None) -> None:
 @click.argument("name")
 def report(name: str) -> None:
     """Print a decided sheet as one page of Markdown."""
-    text = connect().report(name)
+    with progress_if_slow("writing the report"):
+        text = connect().report(name)
     answer({"name": name, "markdown": text}, lambda: markdown(text))
 
 
@@ -191,18 +205,29 @@ def report(name: str) -> None:
 @click.argument("name")
 @click.option(
     "--verdict",
-    required=True,
+    help="Is the test fit to decide its question?",
     metavar="FIT|NOT_FIT",
     type=click.Choice(["FIT", "NOT_FIT"], case_sensitive=False),
 )
-@click.option("--measures", required=True, help="What does it measure?")
-@click.option("--computable", required=True, help="Can it be computed now?")
-@click.option("--reachable", required=True, help="Can the instrument reach the bar?")
-@click.option("--timely", required=True, help="Should it run now?")
+@click.option("--measures", help="What does it measure?")
+@click.option("--computable", help="Can it be computed now?")
+@click.option("--reachable", help="Can the instrument reach the bar?")
+@click.option("--timely", help="Should it run now?")
 @click.option("--digest", help="The digest that you read; the review is refused if the sheet has changed.")
-def review(name: str, verdict: str, **answers: Any) -> None:
-    """Give a TEST FITNESS review of someone else's sheet."""
-    reviewed = connect().review(name, verdict, **answers)
+def review(name: str, digest: str | None, **answers: Any) -> None:
+    """Give a TEST FITNESS review of someone else's sheet.
+
+    It needs the verdict and an answer to each of the four questions.
+    """
+    # Click would name only the first missing option, and a newcomer would try five times.
+    missing = [
+        f"  {option.opts[0]} {option.metavar or 'TEXT'}  {option.help}"
+        for option in review.params
+        if isinstance(option, click.Option) and option.name in answers and answers[option.name] is None
+    ]
+    if missing:
+        raise click.UsageError("\n".join(["The review also needs:", *missing]))
+    reviewed = connect().review(name, digest=digest, **answers)
 
     def show() -> None:
         views.state(reviewed)

@@ -1,12 +1,15 @@
 """Everything that reaches the terminal goes through here, so that users' text stays text."""
 
 import contextlib
+import itertools
+import os
 import re
 import sys
-import time
+import textwrap
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from decimal import Decimal
+from typing import Any, TextIO
 
 import click
 
@@ -32,9 +35,29 @@ def safe_lines(text: str) -> str:
     return "\n".join(safe(line.expandtabs()) for line in text.split("\n"))
 
 
+def _room(stream: TextIO) -> int:
+    """How long a line may be. A file or a pipe gets whole lines, for the programs that read them."""
+    return (stream.isatty() and os.get_terminal_size(stream.fileno()).columns) or sys.maxsize
+
+
+def wrapped(text: str, stream: TextIO, indent: int = 2) -> str:
+    """Broken only between words, so that a token can be copied. The indent marks a line as carried on."""
+    if len(text) <= (room := _room(stream)):
+        return text
+    return textwrap.fill(
+        text, room, subsequent_indent=" " * indent, break_long_words=False, break_on_hyphens=False
+    )
+
+
 def say(text: str = "", *, bold: bool = False) -> None:
-    """One line, whatever the text holds."""
-    click.echo(click.style(safe(text), bold=True) if bold else safe(text))
+    """One paragraph, whatever the text holds."""
+    shown = wrapped(safe(text), sys.stdout)
+    click.echo(click.style(shown, bold=True) if bold else shown)
+
+
+def to_copy(line: str) -> None:
+    """A command or a link, which a line break would spoil."""
+    click.echo(f"  {safe(line)}")
 
 
 def heading(text: str) -> None:
@@ -58,11 +81,11 @@ def markdown(text: str) -> None:
 
 def note(text: str) -> None:
     """A line that is no part of the result."""
-    click.echo(safe(text), err=True)
+    click.echo(wrapped(safe(text), sys.stderr), err=True)
 
 
 def tabulate(items: Iterable[Json], columns: Columns, empty: str = "") -> None:
-    """Columns that are blank in every row are left out."""
+    """Columns that are blank in every row are left out. Those that do not fit go under each row."""
     header = list(columns)
     body = [[_cell(get(item) if callable(get) else item[get]) for get in columns.values()] for item in items]
     if not body:
@@ -70,14 +93,27 @@ def tabulate(items: Iterable[Json], columns: Columns, empty: str = "") -> None:
             say(empty)
         return
     filled = [place for place in range(len(header)) if any(row[place] for row in body)]
-    title, *lines = _aligned([[row[place] for place in filled] for row in (header, *body)])
-    click.echo("\n".join([click.style(title, dim=True), *lines]))
+    widths = [max(_width(row[place]) for row in (header, *body)) for place in filled]
+    room = _room(sys.stdout)
+    fitting = max(1, sum(end - 2 <= room for end in itertools.accumulate(width + 2 for width in widths)))
+
+    def aligned(row: Sequence[str]) -> str:
+        cells = zip(filled[:fitting], widths, strict=False)
+        return "  ".join(_coloured(row[at]) + " " * (width - _width(row[at])) for at, width in cells).rstrip()
+
+    lines = [click.style(aligned(header), dim=True)]
+    for row in body:
+        lines.append(aligned(row))
+        lines += (wrapped(f"  {header[at]}: {row[at]}", sys.stdout, 4) for at in filled[fitting:] if row[at])
+    click.echo("\n".join(lines))
 
 
 def fields(values: Mapping[str, object]) -> None:
     """A line for each value that is not blank."""
-    rows = [[safe(label), cell] for label, value in values.items() if (cell := _cell(value))]
-    click.echo("\n".join(_aligned(rows)))
+    cells = {label: cell for label, value in values.items() if (cell := _cell(value))}
+    indent = max(map(len, cells)) + 2
+    for label, cell in cells.items():
+        click.echo(wrapped(label.ljust(indent) + _coloured(cell), sys.stdout, indent))
 
 
 def _cell(value: object) -> str:
@@ -92,13 +128,8 @@ def _width(text: str) -> int:
     return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text if not unicodedata.combining(c))
 
 
-def _aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        yield "  ".join(
-            (click.style(cell, fg=COLOURS[cell]) if cell in COLOURS else cell) + " " * (width - _width(cell))
-            for cell, width in zip(row, widths, strict=True)
-        ).rstrip()
+def _coloured(cell: str) -> str:
+    return click.style(cell, fg=COLOURS[cell]) if cell in COLOURS else cell
 
 
 def duration(seconds: float) -> str:
@@ -108,59 +139,15 @@ def duration(seconds: float) -> str:
     return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
 
 
+def dollars(amount: str) -> str:
+    """To the cent, but for a cost so small that it would then look free."""
+    usd = Decimal(amount)
+    return "under $0.01" if 0 < usd < Decimal("0.005") else f"${usd:,.2f}"
+
+
 def when(moment: str | None) -> str | None:
     """An ISO 8601 time from the service, to the minute."""
     return moment and f"{moment[:10]} {moment[11:16]} UTC"
-
-
-@contextlib.contextmanager
-def progress() -> Iterator[Callable[[str, int, int], None]]:
-    """Gives a function to call with the stage, and how much is done out of how much (0 if unknown).
-
-    It draws a bar on a terminal; in a log it writes each stage once, and then each tenth of a slow one.
-    """
-    with _bar() if sys.stderr.isatty() else _log() as update:
-        yield update
-
-
-@contextlib.contextmanager
-def _log() -> Iterator[Callable[[str, int, int], None]]:
-    last = ("", 0, 0.0)
-
-    def update(stage: str, done: int, total: int) -> None:
-        nonlocal last
-        tenth, now = 10 * done // total if total else 0, time.monotonic()
-        if stage != last[0] or (tenth > last[1] and now - last[2] > 2):
-            note(f"{stage}: {100 * done // total}%" if stage == last[0] else f"{stage}...")
-            last = (stage, tenth, now)
-
-    yield update
-
-
-@contextlib.contextmanager
-def _bar() -> Iterator[Callable[[str, int, int], None]]:
-    from rich import progress as bars
-    from rich.console import Console
-
-    columns = (
-        bars.SpinnerColumn(),
-        bars.TextColumn("{task.description}", markup=False),
-        bars.BarColumn(),
-        bars.TaskProgressColumn(),
-        bars.TimeElapsedColumn(),
-    )
-    console = Console(stderr=True, markup=False, emoji=False, highlight=False)
-    with bars.Progress(*columns, console=console, transient=True, redirect_stdout=False) as display:
-        tasks: dict[str, bars.TaskID] = {}
-
-        def update(stage: str, done: int, total: int) -> None:
-            if stage not in tasks:
-                if tasks:
-                    display.remove_task(tasks.popitem()[1])
-                tasks[stage] = display.add_task(safe(stage), total=None)
-            display.update(tasks[stage], completed=done, total=total or None)
-
-        yield update
 
 
 def aside() -> contextlib.AbstractContextManager[object]:

@@ -18,14 +18,18 @@ HOLD_COLUMNS: Columns = {
 }
 
 
+def _verdict(ctx: click.Context, _: click.Parameter, typed: str | None) -> str | None:
+    return typed and typed.lower().replace("keep", "KEEP")
+
+
 def history_filters(command: Callable[..., Any]) -> Callable[..., Any]:
     """The options by which both sheets and runs can be found."""
     for option in (
         click.option("--search", "q", metavar="TEXT", help="Part of the sheet's name or question."),
         click.option("--setting", metavar="KEY=VALUE", help="A value in the config."),
-        click.option("--dataset"),
-        click.option("--verdict"),
-        click.option("--lab"),
+        click.option("--dataset", help="A dataset's name."),
+        click.option("--verdict", callback=_verdict, help="Such as KEEP, negative or blocked."),
+        click.option("--lab", help="The member that staged the sheet."),
     ):
         command = option(command)
     return command
@@ -42,8 +46,8 @@ def state(sheet: Json) -> None:
 def next_step(sheet: Json) -> None:
     name = sheet["name"]
     steps = {
-        "staged": f"another lab runs `keepgate review {name}`; `keepgate sheet invite {name}` makes a "
-        "reviewer's token.",
+        "staged": f"another lab or an invited reviewer runs `keepgate review {name}`. "
+        f"To invite one, its lab runs `keepgate sheet invite {name}`.",
         "not_fit": "its lab may amend it with `keepgate sheet stage FILE --reason TEXT`.",
         "fit": f"the owner runs `keepgate release {name}`. Nothing runs until then.",
         "released": f"`keepgate watch {name}` follows it.",
@@ -52,6 +56,8 @@ def next_step(sheet: Json) -> None:
         say(f"Next: it cannot be released yet, as {sheet['waiting']}.")
     elif sheet["needs"] == "hold":
         say(f"Next: {sheet['waiting']}, and waits for the owner's `keepgate hold lift`.")
+    elif sheet["runs"].get("failed"):
+        say(f"Next: `keepgate runs {name} --status failed` says why runs failed.")
     elif sheet["state"] in steps:
         say(f"Next: {steps[sheet['state']]}")
 
@@ -116,9 +122,9 @@ def judgement(result: Json, *, final: bool = True) -> None:
                 "arm": "arm",
                 "seed": "seed",
                 "rule": lambda rule: f"{rule['section']}.{rule['name']}",
+                "result": lambda rule: {True: "holds", False: "fails", None: "unknown"}[rule["holds"]],
                 "value": lambda rule: _number(rule["value"]),
                 "needs": _threshold,
-                "result": lambda rule: {True: "holds", False: "fails", None: "unknown"}[rule["holds"]],
             },
         )
     if not final:

@@ -69,7 +69,22 @@ def _read(text: str | bytes) -> _File:
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"])) or "the file"
+        if first["type"] == "extra_forbidden":
+            known = (_Run if len(first["loc"]) > 1 else _File).model_fields
+            _refuse(f"{where}: unknown key; {nearest(str(first['loc'][-1]), known)}")
+        if first["type"] == "missing" and len(first["loc"]) > 1:
+            _refuse(f"{where}: this key is missing; each run needs `arm` and `seed`")
+        if first["type"] == "int_type" and isinstance(first["input"], str):
+            _refuse(f"{where}: this is text; write a whole number, with no quotes")
         _refuse(f'{where}: {first["msg"]}; results look like {{"baselines": {{…}}, "runs": […]}}')
+    except json.JSONDecodeError as error:
+        rest = error.doc[error.pos :].partition("\n")[0].strip()
+        _refuse(
+            f"line {error.lineno}: this is not valid JSON at {f'`{brief(rest)}`' if rest else 'its end'} "
+            f"({error.msg}); JSON has no comments, Markdown fences or comma after a last item"
+            if error.doc.strip()
+            else "this file is empty; write the results in it as JSON"
+        )
     except (ValueError, RecursionError) as error:
         _refuse(f"this is not valid JSON in UTF-8: {error}")
 

@@ -167,7 +167,7 @@ def _locate(item: Item, shape: _Shape, error: ErrorDetails) -> tuple[Path, Item,
 def _explain(item: Item, shape: _Shape, error: ErrorDetails) -> tuple[str, str]:
     kind, context = error["type"], error.get("ctx", {})
     text = item.value if isinstance(item.value, str) else None
-    found = f"`{brief(text)}`" if text else "a list or mapping"
+    found = f"`{brief(text)}`" if text else "a list" if isinstance(item.value, list) else "a mapping"
     if kind == "missing":
         return "this key is missing", f"add `{item.path[-1]}:`"
     if kind == "extra_forbidden":

@@ -53,6 +53,7 @@ class Shell:
             # Ctrl-C makes a terminal drop its pending output, perhaps half-way through a character.
             codec_errors="replace",
             timeout=200,
+            dimensions=(24, 200),
         )
 
 

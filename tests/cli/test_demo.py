@@ -34,12 +34,14 @@ def test_on_a_terminal_the_user_types_the_release_and_ctrl_c_leaves_nothing(tmp_
     phrase = terminal.match[1]
     terminal.expect(r"passphrase is: (\w+)\s")
     passphrase = terminal.match[1]
-    for typed, outcome in (("release it", "Refused"), (phrase, "is released")):
+    terminal.sendline("release it")
+    terminal.expect("Refused")
+    for typed, outcome in (("not the passphrase", "Refused"), (passphrase, "is released")):
         terminal.expect("Phrase: ")
-        terminal.sendline(typed)
+        terminal.sendline(phrase)
         terminal.expect("Passphrase: ")
         terminal.waitnoecho()
-        terminal.sendline(passphrase)
+        terminal.sendline(typed)
         terminal.expect(outcome)
     children = psutil.Process(terminal.pid).children(recursive=True)
     terminal.sendintr()

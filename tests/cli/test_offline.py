@@ -1,12 +1,13 @@
 import json
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import click
 import pytest
 
-from keepgate.cli import main
+from keepgate.cli import main, progress, terminal
 from keepgate.cli.terminal import safe
 from tests.support.small import sheet_text
 
@@ -44,6 +45,7 @@ def test_init_takes_a_piped_passphrase_once_and_stores_no_secret(offline, tmp_pa
     assert "--passphrase-stdin" in shell.refused("init")
     made = shell.json("init --passphrase-stdin", stdin="a piped passphrase\n")
     assert "already" in shell.refused("init --passphrase-stdin", stdin="another passphrase\n")
+    assert "has a lab already" in shell.refused("init")
     stored = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
     assert made["owner_key"].encode() in stored
     for secret in ("a piped passphrase", made["token"], made["recovery_code"]):
@@ -75,7 +77,7 @@ def test_judge_prints_each_bar_and_the_verdict(offline):
     Path("results.json").write_text(json.dumps({"baselines": {"unigram": {"top1": 10}}, "runs": runs}))
     assert offline.json("sheet judge sheet.yaml results.json")["arms"]["a"]["verdict"] == "negative"
     shown = " ".join(click.unstyle(offline("sheet judge sheet.yaml results.json")).split())
-    assert "a 1 bars.beats 30 > 14 holds a 2 bars.beats 12 > 14 fails" in shown
+    assert "a 1 bars.beats holds 30 > 14 a 2 bars.beats fails 12 > 14" in shown
     assert "Verdict: negative (rehearsal)" in shown
 
 
@@ -104,6 +106,51 @@ def test_a_missing_extra_gets_one_line(line, extra):
     assert result.returncode == 1
     assert len(result.stderr.splitlines()) == 1
     assert f"keepgate[{extra}]" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "hint"),
+    [
+        ("stage first.yaml", "sheet stage`"),
+        ("review first --verdict FIT --measures hits", "--timely TEXT  Should it run now?"),
+    ],
+)
+def test_a_wrong_command_line_is_shown_the_right_one(offline, line, hint):
+    result = offline.call(line)
+    assert (result.exit_code, hint in result.stderr) == (2, True)
+
+
+def test_a_mistyped_key_does_not_discredit_a_ledger(offline):
+    Path("ledger.jsonl").touch()
+    assert "64 hex digits" in offline.refused("verify ledger.jsonl --owner-key 68ace238")
+
+
+def test_a_narrow_terminal_gets_every_word_and_no_long_line(monkeypatch, capsys):
+    monkeypatch.setattr(terminal, "_room", lambda stream: 24)
+    rows = [{"run": 1, "arm": "wide", "why": "the command exited with status 3"}]
+    terminal.tabulate([*rows, {"run": 22, "arm": "a", "why": None}], {key: key for key in rows[0]})
+    terminal.fields({"Token": "kg_ab-cdefgh-ij is shown only now"})
+    assert capsys.readouterr().out.splitlines() == [
+        "run  arm",
+        "1    wide",
+        "  why: the command",
+        "    exited with status 3",
+        "22   a",
+        "Token  kg_ab-cdefgh-ij",
+        "       is shown only now",
+    ]
+
+
+def test_only_slow_work_shows_progress(monkeypatch):
+    shown = threading.Event()
+    monkeypatch.setattr(progress, "note", lambda text: shown.set())
+    monkeypatch.setattr(progress, "QUIET_SECONDS", 600)
+    with progress.progress_if_slow("fetching"):
+        pass
+    assert not shown.is_set()
+    monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
+    with progress.progress_if_slow("fetching"):
+        assert shown.wait(60)
 
 
 def test_what_a_terminal_would_act_on_is_spelled_out():

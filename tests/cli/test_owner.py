@@ -1,7 +1,5 @@
 import json
 
-import pytest
-
 from keepgate_service.releases.inbox import MOST_OF_A_STATE
 from tests.cli.shell import finish, plain
 from tests.support.small import sheet_text
@@ -12,12 +10,12 @@ def fit(lab, name, **changes):
     return lab.make_fit(sheet_text(name, device="cuda", **changes))
 
 
-def type_release(shell, line, passphrase, phrase=None, more=""):
+def type_release(shell, line, passphrase, more=""):
     terminal = shell.terminal(line)
     terminal.expect(r"type: (release \S+ [0-9a-f]{8})")
     page, offered = plain(terminal.before), terminal.match[1]
     terminal.expect("Phrase: ")
-    terminal.sendline((phrase or offered) + more)
+    terminal.sendline(offered + more)
     terminal.expect("Passphrase: ")
     terminal.waitnoecho()
     terminal.sendline(passphrase)
@@ -38,13 +36,15 @@ def test_a_typed_release_shows_sheet_review_and_holds_and_can_be_revoked(lab, ow
     assert "is fit" in owner(f"revoke {name}")
 
 
-@pytest.mark.parametrize("wrong", ["phrase", "passphrase"])
-def test_a_mistyped_release_releases_nothing(lab, owner, wrong):
-    name = fit(lab, f"wrong-{wrong}")
-    typed = {"passphrase": lab.passphrase, wrong: f"release {name} 00000000"}
-    _, status, rest = type_release(owner, f"release {name}", **typed)
-    assert status == 1
-    assert wrong in rest
+def test_a_mistyped_release_releases_nothing(lab, owner):
+    name = fit(lab, "mistyped")
+    terminal = owner.terminal(f"release {name}")
+    terminal.expect("Phrase: ")
+    terminal.sendline(f"release {name} 00000000")
+    status, rest = finish(terminal)
+    assert (status, lab.owner.sheet(name)["phrase"] in rest, "Passphrase" in rest) == (1, True, False)
+    _, status, rest = type_release(owner, f"release {name}", "not the passphrase")
+    assert (status, "not the passphrase" in rest) == (1, True)
     assert lab.owner.sheet(name)["state"] == "fit"
 
 

@@ -1,5 +1,6 @@
 import csv
 import hashlib
+import json
 import re
 from pathlib import Path
 
@@ -37,6 +38,7 @@ def test_runs_as_a_table_json_and_csv(run, author):
     assert author("runs done").count("200/200") == 2
     assert sorted(row["seed"] for row in csv.DictReader(author("runs done --csv").splitlines())) == ["1", "2"]
     assert author("runs done --status failed") == "No runs.\n"
+    assert author("runs done --verdict keep") == author("runs done --verdict KEEP")
     assert "no sheet called dnoe" in author.refused("runs dnoe")
 
 
@@ -72,6 +74,7 @@ def test_the_owner_retries_one_failed_run_and_then_the_rest(lab, owner, tmp_path
     trainer = {"command": "flaky", "digest": parse_command(registration).digest(), "metrics": ["top1"]}
     with lab.start_worker(commands=registration):
         assert lab.decide(sheet_text("flaky", trainer=trainer))["verdict"] == "blocked"
+        assert "runs flaky --status failed" in owner("watch flaky")
         mended.touch()
         first = lab.runs("flaky")["a", 1]["id"]
         assert f"Queued run {first}" in owner(f"retry --run {first} --passphrase-stdin", stdin=lab.passphrase)
@@ -106,6 +109,13 @@ def test_a_failed_download_leaves_the_old_file(lab, run):
 
 def test_an_export_needs_a_folder_to_go_in(owner):
     assert "folder that exists" in owner.refused("ledger export missing/ledger.jsonl")
+
+
+def test_the_client_takes_a_dict_and_the_apis_address_but_no_file_name_as_text(lab):
+    with Client(f"{lab.url}/v1/", lab.tokens["lab-a"]) as client:
+        assert client.stage(json.loads(sheet_text("from-a-dict")))["state"] == "staged"
+        with pytest.raises(KeepgateError, match=r"pass Path\('first.yaml'\)"):
+            client.stage("first.yaml")
 
 
 def test_lists_follow_the_cursor(lab):
