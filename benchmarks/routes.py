@@ -24,7 +24,13 @@ FILTERS += ["q=nowhere", "sort=-verdict", "order=oldest", "limit=1000"]
 READS = [
     *("me", "members", "keys", "datasets", "datasets/text", "inbox", "holds", "pods", "costs"),
     *("sheets", "sheets?state=fit", "sheets?tag=campaign-0", "sheets?sort=name"),
-    *("runs", "runs?sheet=sheet-0", "runs?status=failed", "runs.csv?sheet=sheet-0"),
+    *(
+        "runs",
+        "runs?sheet=sheet-0",
+        "runs?status=failed",
+        "runs?sort=setting.kept_cells",
+        "runs.csv?sheet=sheet-0",
+    ),
     *(f"{noun}?{query}" for noun in ("sheets", "runs") for query in FILTERS),
     *("sheets/sheet-0", "sheets/sheet-0/report", "runs/1", "runs/1/model", "runs/1/inputs"),
     *("ledger", "ledger?sheet=sheet-0", "ledger?kind=key_set", "ledger/head"),

@@ -32,7 +32,8 @@ class Child:
                 # -P: a folder called `keepgate` or `kernels` in the working directory must not be imported.
                 [sys.executable, "-P", "-m", *args],
                 env=inherited | dict(settings),
-                stdin=subprocess.DEVNULL,
+                # Never written to: a worker ends when it closes, as it does even if we are killed.
+                stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=output,
             )
@@ -54,12 +55,13 @@ class Child:
         """Ask for a clean shutdown, insist if none comes, and return the exit status."""
         self.process.terminate()
         with contextlib.suppress(subprocess.TimeoutExpired):
-            return self.process.wait(STOP_SECONDS)
+            self.process.wait(STOP_SECONDS)
         return self.kill()
 
     def kill(self) -> int:
-        self.process.kill()
-        return self.process.wait()
+        with self.process:
+            self.process.kill()
+        return self.process.returncode
 
 
 def start_service(

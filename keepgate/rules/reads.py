@@ -9,8 +9,8 @@ BASELINES = ("unigram", "successor", "trigram")
 BASELINE_METRICS = ("top1", "top8")
 START = "start"
 FLOAT_METRICS = ("float_top1", "export_gap")
-# They say how much work was done or how fast, and nothing of what the exported model predicts.
-_NOT_SCORES = ("rows", "tokens_per_second")
+# They say how much work was done, how fast or how the codes lie, and nothing of what the model predicts.
+_NOT_SCORES = ("rows", "tokens_per_second", "cells", "codes", "candidates", "rivalless")
 
 
 class Read(NamedTuple):

@@ -26,6 +26,8 @@ _ATOM = 8
 _INFIX = {"or": 1, "and": 2, **dict.fromkeys(COMPARISONS, _COMPARISON), "+": 5, "-": 5, "*": 6, "/": 6}
 _BINDING = {**_INFIX, "not": 3, "negate": 7}
 _TOKEN = re.compile(rf"(?P<number>{UNSIGNED})|(?P<name>{NAME})|(?P<sign>[<>=!]=|\*\*|=[<>]|\S)")
+# Messages and pages write numbers so. Inside `min` or `max` one would pass for two.
+_THOUSANDS = re.compile(r"(?<![\w.])\d{1,3},\d{3}(?![\d_])")
 _TYPESET = str.maketrans({"≥": ">=", "≤": "<=", "≠": "!=", "−": "-", "×": "*"})
 _INSTEAD = {
     "=": "write `==` to compare",
@@ -79,6 +81,11 @@ def too_deep() -> RuleError:
 
 @lru_cache(maxsize=1024)
 def parse_rule(text: str) -> Node:
+    if grouped := _THOUSANDS.search(text):
+        raise RuleError(
+            f"`{grouped[0]}` could be one number or two",
+            f"write {grouped[0].replace(',', '_')} for one, or put a space after the comma",
+        )
     parser = _Parser(text)
     node = parser.expression(0, 0)
     parser.expect("", "an operator or the end of the rule")

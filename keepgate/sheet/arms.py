@@ -12,7 +12,7 @@ from keepgate.sheet.limits import MAX_SETTINGS_SIZE
 from keepgate.sheet.problems import nearest
 from keepgate.sheet.source import Item, Source
 from keepgate.sheet.typed import typed, untyped, validated
-from keepgate_kernels.settings import MAX_BATCHES
+from keepgate_kernels.settings import MAX_BATCHES, TrainerConfig
 from keepgate_kernels.trainers import TRAINERS
 
 COMMAND_FORM = "{command: NAME, digest: SHA256, metrics: [NAME, …]}"
@@ -42,15 +42,17 @@ def read_arms(source: Source, trainer: str | Command) -> dict[str, Setup]:
         if not (arm.blank or isinstance(arm.value, dict)):
             source.complain(arm, "expected a mapping of settings", "write {} for an arm with no overrides")
     if isinstance(trainer, Command):
-        configs = {name: _command_config(source, _merged(shared, arm)) for name, arm in arms.items()}
-        return {name: Setup(trainer.command, config) for name, config in configs.items()}
+        return {
+            name: Setup(trainer.command, _command_config(source, _merged(shared, arm)))
+            for name, arm in arms.items()
+        }
 
     chosen = {
         name: known_trainer(source, own) if (own := arm.child("trainer")) else trainer
         for name, arm in arms.items()
     }
     taken = {key for name in set(chosen.values()) if name for key in TRAINERS[name].config.model_fields}
-    setups = {}
+    setups, configs = {}, {}
     for name, arm_trainer in chosen.items():
         if arm_trainer:
             schema = TRAINERS[arm_trainer].config
@@ -61,7 +63,30 @@ def read_arms(source: Source, trainer: str | Command) -> dict[str, Setup]:
             item = _merged(Item(mine, 0, ()), Item(own_settings, arms[name].line, arms[name].path))
             config, _ = validated(source, item, schema, typed(source, item, schema))
             setups[name] = Setup(arm_trainer, plain(config) if config else {})
+            if config:
+                configs[name] = config
+    if len(configs) == len(arms):
+        _refuse_ignored(source, configs)
     return setups
+
+
+def _refuse_ignored(source: Source, configs: Mapping[str, TrainerConfig]) -> None:
+    """An arm would be judged on a setting that it never tried. A shared one need serve only one arm."""
+    ignored = {arm: config.ignored() for arm, config in configs.items()}
+    owners = {arm: source.at("arms", arm).entries for arm in configs}
+    in_use = {
+        key
+        for arm, config in configs.items()
+        for key in config.ONLY_WITH
+        if key not in ignored[arm] and key not in owners[arm]
+    }
+    for arm, keys in ignored.items():
+        for key in keys:
+            if key in owners[arm] or key not in in_use:
+                other, values = configs[arm].ONLY_WITH[key]
+                message = f"this does nothing unless `{other}` is {' or '.join(values)}"
+                item = owners[arm].get(key) or source.at("config", key)
+                source.complain(item, message, f"remove it, or change `{other}`")
 
 
 def plain(config: BaseModel) -> dict[str, Any]:

@@ -190,15 +190,9 @@ class Sheet(Frozen):
         return {name: rule for name, rule in bars.items() if self.names.rests_on_export(rule, arm)}
 
     @cached_property
-    def stops_need_hits(self) -> bool:
-        return self._pairs(*self._rules["stops"].values())
-
-    @cached_property
     def needs_hits(self) -> bool:
         rules = [rule for section in self._rules.values() for rule in section.values()]
-        return self._pairs(*rules, *(rule for _, rule in self.outcome_rules))
-
-    def _pairs(self, *rules: Node) -> bool:
+        rules += [rule for _, rule in self.outcome_rules]
         return any(read.op in PAIRED for rule in rules for read in self.names.reads(rule))
 
     @cached_property

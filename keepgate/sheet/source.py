@@ -78,6 +78,7 @@ class Source:
     file: str
     root: Item = field(default_factory=lambda: Item({}, 1, ()))
     problems: dict[Problem, None] = field(default_factory=dict)
+    is_json: bool = False
 
     def at(self, *path: str | int) -> Item:
         return self.root.at(*path)
@@ -108,7 +109,8 @@ def read_source(data: str | bytes, file: str) -> Source:
         text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         source.give_up(data.count(b"\n", 0, error.start) + 1, "this is not UTF-8 text", "save it as UTF-8")
-    if text.lstrip().startswith("{"):
+    source.is_json = text.lstrip().startswith("{")
+    if source.is_json:
         text = _ESCAPE.sub(
             lambda found: found[0] if len(found[0]) == 2 else json.loads(f'"{found[0]}"'), text
         )
@@ -164,12 +166,23 @@ def _item(source: Source, event: Any, events: Iterator[Any], path: Path) -> Item
 
 def _sequence(source: Source, events: Iterator[Any], path: Path) -> list[Item]:
     items: list[Item] = []
+    unspaced: list[tuple[Item, Item]] = []
     end = -2
     while not isinstance(event := next(events), yaml.SequenceEndEvent):
-        items.append(item := _item(source, event, events, (*path, len(items))))
-        if event.start_mark.index == end + 1 and not item.quoted and re.fullmatch(r"0\d\d", str(item.value)):
-            source.complain(item, "a comma splits this number in two", "write 4096 or 4_096, not 4,096")
+        items.append(_item(source, event, events, (*path, len(items))))
+        if event.start_mark.index == end + 1 and not (items[-2].quoted or items[-1].quoted):
+            unspaced.append((items[-2], items[-1]))
         end = event.end_mark.index
+    # `[64,128]` is two numbers, but not so `[4,096]`, `[1,500]` or `[500, 12,500]`.
+    doubtful = r"\d{1,3},0\d\d"
+    if len(unspaced) < len(items) - 1:
+        doubtful = r"\d{1,3},\d{3}"
+    elif len(items) == 2:
+        doubtful += r"|[1-9],\d{3}"
+    for first, second in () if source.is_json else unspaced:
+        if re.fullmatch(doubtful, written := f"{first.text},{second.text}"):
+            suggestion = f"write {first.text}_{second.text} for one, or put a space after the comma"
+            source.complain(second, f"`{written}` could be one number or two", suggestion)
     return items
 
 

@@ -1,6 +1,6 @@
 """Settings that every trainer shares. Importing this needs neither NumPy nor CuPy."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -78,9 +78,21 @@ class ModelConfig(Shape):
 
 
 class TrainerConfig(Shape):
+    ONLY_WITH: ClassVar[dict[str, tuple[str, tuple[str, ...]]]] = {}
+    """Settings that do nothing unless another has one of these values."""
+
     start: Literal["distinct", "sixteen"] | EarlierArm = Field("distinct", description="The codes at step 0.")
     batch_rows: int = Field(64, ge=1, le=65536, description="Training rows in a batch.")
     batches: Batches | None = Field(None, description="The last step; 0 only evaluates.")
+
+    def ignored(self) -> list[str]:
+        """The settings that were changed from their defaults, to no effect."""
+        return [
+            name
+            for name, (other, values) in self.ONLY_WITH.items()
+            if getattr(self, other) not in values
+            and getattr(self, name) != type(self).model_fields[name].default
+        ]
 
     def resolve(self, vocabulary: int, training_rows: int) -> Self:
         """Fill in the defaults that depend on the dataset; raise ValueError if the two do not fit."""

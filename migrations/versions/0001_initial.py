@@ -154,7 +154,7 @@ def _tables() -> None:
         "arm_settings",
         sa.Column("sheet", sa.Text, nullable=False),
         sa.Column("arm", sa.Text, nullable=False),
-        sa.Column("setting", sa.Text, nullable=False),
+        sa.Column("setting", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
         sa.ForeignKeyConstraint(["sheet"], ["sheets.name"], name="arm_settings_sheet_fk"),
         sa.PrimaryKeyConstraint("sheet", "arm", "setting", name="arm_settings_pk"),
     )

@@ -240,8 +240,10 @@ class ArmSetting(Base):
     __table_args__ = (Index(None, "setting", "sheet", "arm"),)
     sheet: Mapped[SheetKey]
     arm: Mapped[Key]
-    setting: Mapped[Key]
-    """`key=value`."""
+    setting: Mapped[str] = mapped_column(
+        Text().with_variant(Text(collation="C"), "postgresql"), primary_key=True
+    )
+    """As `search.stored_form` gives it, and ordered by its bytes on both databases."""
 
 
 class Review(Base):

@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, Field, TypeAdapter
@@ -13,9 +14,10 @@ from keepgate_service.errors import Invalid
 from keepgate_service.fields import MAX_ID, Phrase
 
 Item = TypeVar("Item")
+Position = tuple[list[Phrase], Annotated[int, Field(ge=0, le=MAX_ID)]]
 
 MAX_LIMIT = 1000
-_POSITION: TypeAdapter[tuple[str, int]] = TypeAdapter(tuple[Phrase, Annotated[int, Field(ge=0, le=MAX_ID)]])
+_POSITION = TypeAdapter[Position](Position)
 
 
 class Paging(BaseModel):
@@ -30,31 +32,37 @@ class Page(BaseModel, Generic[Item]):
 
 
 def page(
-    db: Db, query: Select[Any], key: InstrumentedAttribute[int], paging: Paging, sort: str | None = None
+    db: Db,
+    query: Select[Any],
+    key: InstrumentedAttribute[int],
+    paging: Paging,
+    sort: str | None = None,
+    columns: Sequence[InstrumentedAttribute[str]] = (),
 ) -> tuple[Sequence[Any], str | None]:
     """One page of a query's models or rows, newest first by default, and the next page's cursor.
 
-    `sort` names a text column of the key's table to order by first; a `-` before it reverses the order.
+    `sort` names a text column of the key's table to order by first, unless other `columns` of the rows stand
+    for it. A `-` before it reverses the order.
     """
-    column = getattr(key.class_, sort.removeprefix("-")) if sort else None
+    if sort and not columns:
+        columns = [getattr(key.class_, sort.removeprefix("-"))]
     descending = sort.startswith("-") if sort else paging.order != "oldest"
     if paging.cursor:
-        value, number = _read_cursor(paging.cursor)
-        here: Any = key if column is None else tuple_(column, key)
-        last: Any = number if column is None else (value, number)
+        here, last = tuple_(*columns, key), _read_cursor(paging.cursor, len(columns))
         query = query.where(here < last if descending else here > last)
-    order = [each.desc() if descending else each for each in (column, key) if each is not None]
+    order = [each.desc() if descending else each for each in (*columns, key)]
     result = db.execute(query.order_by(*order).limit(paging.limit + 1))
     rows = result.scalars().all() if len(result.keys()) == 1 else result.all()
     if len(rows) <= paging.limit:
         return rows, None
     final = rows[paging.limit - 1]
-    position = ("" if column is None else getattr(final, column.key), getattr(final, key.key))
+    position = [getattr(final, column.key) for column in columns], getattr(final, key.key)
     return rows[: paging.limit], base64.urlsafe_b64encode(_POSITION.dump_json(position)).decode()
 
 
-def _read_cursor(cursor: str) -> tuple[str, int]:
-    try:
-        return _POSITION.validate_json(base64.urlsafe_b64decode(cursor))
-    except ValueError:
-        raise Invalid("`cursor` must be the `next_cursor` of an earlier page") from None
+def _read_cursor(cursor: str, columns: int) -> tuple[str | int, ...]:
+    with suppress(ValueError):
+        values, number = _POSITION.validate_json(base64.urlsafe_b64decode(cursor))
+        if len(values) == columns:
+            return *values, number
+    raise Invalid("`cursor` must be the `next_cursor` of an earlier page, in the same order")

@@ -129,7 +129,13 @@ def test_each_bar_is_given_as_a_number_on_this_panel(bar, needs, threshold):
 
 
 @pytest.mark.parametrize(
-    "bars", [["float_top1 > 200"], ["float_top1 > 200", "top1 >= 0"], ["float_top1 > 200 or top1 > 200"]]
+    "bars",
+    [
+        ["float_top1 > 200"],
+        ["float_top1 > 200", "top1 >= 0"],
+        ["float_top1 > 200", "cells >= 2"],
+        ["float_top1 > 200 or top1 > 200"],
+    ],
 )
 def test_a_float_sheet_needs_a_real_bar_on_the_exported_model(bars):
     assert ("float_scores_alone", True) in findings(*bars, trainer="float_hinge")

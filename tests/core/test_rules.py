@@ -111,11 +111,11 @@ def test_a_stop_rule_is_not_applied_at_the_last_step_of_a_shorter_arm():
 def test_a_sheet_says_when_hits_are_needed():
     let = {"lead": "wins(unigram)"}
     needs = [
-        (sheet.needs_hits, sheet.stops_need_hits)
+        sheet.needs_hits
         for sheet in (
             staged(let=let),
             staged(let=let, power={"p": "lead > 1"}),
             staged(let=let, stops={"s": "lead < 1"}),
         )
     ]
-    assert needs == [(False, False), (True, False), (True, True)]
+    assert needs == [False, True, True]

@@ -25,6 +25,29 @@ def test_every_problem_comes_at_once_with_file_line_key_and_suggestion():
     assert all(problem.suggestion for problem in refusal.value.problems)
 
 
+def test_a_shared_setting_need_serve_only_one_arm():
+    sheet = staged(config={"sweeps": 3}, arms={"A": {}, "B": {"read": "relation"}})
+    assert sheet.arm("B").config["sweeps"] == 3
+
+
+@pytest.mark.parametrize(
+    ("typed", "seeds"),
+    [
+        ("[4,096]", None),
+        ("[1,500]", None),
+        ("[5, 12,500]", None),
+        ("[64,128]", (64, 128)),
+        ("[1, 500]", (1, 500)),
+    ],
+)
+def test_a_comma_that_may_group_thousands_is_refused_in_a_list(typed, seeds):
+    text = sheet_text().replace("[1, 2]", typed)
+    if seeds:
+        assert staged(text).seeds == seeds
+    else:
+        assert "one number or two" in problems(text)[0].message
+
+
 @pytest.mark.parametrize(
     ("keys", "key", "words"),
     [
@@ -78,6 +101,14 @@ def test_every_problem_comes_at_once_with_file_line_key_and_suggestion():
         ({"bars": {"b": "(top1 > 1) + 1 > 0"}}, "bars.b", "not a number"),
         ({"bars": {"b": "top1 = 3"}}, "bars.b", "`==`"),
         ({"bars": {"b": "top1 > 14,287"}}, "bars.b", "14_287"),
+        ({"bars": {"b": "admitted >= min(4,894, rows)"}}, "bars.b", "4_894"),
+        ({"arms": {"A": {}, "B": {"sweeps": 3}}}, "arms.B.sweeps", "unless `read` is relation"),
+        ({"config": {"crowd": 3}, "arms": TWO}, "config.crowd", "unless `objective` is occupancy"),
+        (
+            {"trainer": "float_hinge", "config": {"rival_set": "all", "rivals": 2}},
+            "config.rivals",
+            "does nothing",
+        ),
         ({"bars": {"b": "top1 > 5%"}}, "bars.b", "0.05 * rows"),
         ({"bars": {"b": "__import__(os) > 1"}}, "bars.b", "no function"),
         ({"bars": {"b": "top1 > unigram.cells"}}, "bars.b", "unknown name"),
@@ -110,7 +141,7 @@ def test_a_mistake_gets_one_message_that_names_it(keys, key, words):
         (sheet_text() + "name: other\n", 14, "first given on line 2"),
         (sheet_text() + "let: {a: &x 1, b: *x}\n", 14, "aliases"),
         (sheet_text() + "parent: !!python/object:os.system x\n", 14, "tags"),
-        (sheet_text() + "checkpoints: [1,096]\n", 14, "comma splits"),
+        (sheet_text() + "checkpoints: [1,096]\n", 14, "one number or two"),
         (sheet_text() + "let:\n\ta: 1\n", 15, "not tabs"),
         (sheet_text() + "parent: a: b\n", 14, "put quotes"),
         (sheet_text() + "parent: é\0\n", 14, "control character"),

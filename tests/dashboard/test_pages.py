@@ -190,6 +190,13 @@ def test_history_filters_sorts_pages_compares_and_exports(desk, visit):
     }.items():
         assert listed(f"/sheets?{query}") == listed(f"/runs?{query}") == names, query
     assert listed("/sheets?sort=-name") == ["low", "high"]
+    assert (
+        listed("/runs?column=kept_cells&sort=setting")
+        == listed("/runs?column=&sort=setting")
+        == ["high", "low"]
+    )
+    assert listed("/runs?column=kept_cells&sort=-setting") == ["low"]
+    assert 'data-label="kept_cells">16<' in viewer.get("/runs?column=kept_cells").text
     cursor = html.unescape(re.search(r'name="cursor" value="([^"]+)"', viewer.get("/runs").text)[1])
     assert viewer.read(f"/runs?cursor={cursor}").count("finished negative") == 2
 

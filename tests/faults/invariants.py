@@ -127,10 +127,8 @@ def only_harm_to_a_worker_costs_an_attempt(after):
             began, ended = (datetime.fromisoformat(attempt[key]) for key in ("started_at", "ended_at"))
             spans = after.rig.harmed[attempt["pod"]]
             was_harmed = any(start <= ended and began <= end for start, end in spans)
-            assert attempt["outcome"] == "gave_back" or (attempt["outcome"] == "lapsed" and was_harmed), (
-                number,
-                attempt,
-            )
+            # An error too: a paused worker cannot see that its command failed on a full disk.
+            assert attempt["outcome"] == "gave_back" or was_harmed, (number, attempt)
 
 
 def no_request_met_a_fault_of_the_service(after):

@@ -7,14 +7,18 @@ import subprocess
 import sys
 
 import httpx
+import psutil
 import pytest
 
 from keepgate import local
 from keepgate.client import Client, ServiceError
+from keepgate_service import bootstrap
 from keepgate_service.operations.logs import configure_logs
-from tests.support.lab import Lab
+from keepgate_service.settings import load_settings
+from tests.support.lab import PASSPHRASE, Lab
 from tests.support.servers import Postgres, Redis
 from tests.support.small import sheet_text
+from tests.support.waiting import eventually
 
 
 @pytest.fixture(scope="module")
@@ -67,8 +71,13 @@ def test_readiness_follows_the_database_and_the_log_holds_no_secret(production):
     postgres.start()
     lab.eventually(lambda: httpx.get(f"{lab.url}/readyz").is_success)
 
-    log, greeting = lab.service.output(), ("Keepgate is serving", "The dashboard is at")
-    events = [json.loads(line) for line in log.splitlines() if not line.startswith(greeting)]
+    log = lab.service.output()
+    # Both streams go to one file, and `serve` greets on the other.
+    events = [
+        json.loads(line)
+        for line in log.splitlines()
+        if "keepgate dashboard" not in line and lab.url not in line
+    ]
     refused = {"route": "/v1/sheets/{name}/release", "status": 403, "member": "owner", "level": "info"}
     assert any(refused.items() <= event.items() for event in events)
     assert any(event["level"] == "error" and "storage" in event["event"] for event in events)
@@ -109,6 +118,16 @@ def test_a_shutdown_finishes_the_request_in_hand(production):
     assert lab.service.process.wait(30) == 0
     lab.start_service()
     assert lab.owner.sheet("last")["state"] == "staged"
+
+
+def test_a_killed_service_takes_its_local_worker_with_it(tmp_path):
+    bootstrap.init(load_settings(home=tmp_path), PASSPHRASE)
+    settings = {"KEEPGATE_HOME": str(tmp_path), "KEEPGATE_DEVICES": "host"}
+    with local.Child(["keepgate", "serve", "--port", "0", "--worker"], settings, tmp_path / "log") as service:
+        eventually(lambda: service.check_alive() or "joined as" in service.output())
+        (worker,) = psutil.Process(service.process.pid).children()
+        service.kill()
+    eventually(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE, 30)
 
 
 def test_a_secret_in_a_librarys_error_is_masked(capsys, caplog, monkeypatch):

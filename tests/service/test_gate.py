@@ -151,6 +151,7 @@ def test_a_revoked_or_expired_release_may_be_given_again(desk):
     desk.wait(0)
     assert desk.sheet()["state"] == "fit"
     assert [entry["data"]["why"] for entry in desk.entries("release_voided")] == ["revoked", "expired"]
+    assert desk.notes.count("s waits for release") == 2
     ok(desk.release())
     assert desk.pod().claim()
 

@@ -12,9 +12,9 @@ import pytest
 
 from keepgate.errors import KeepgateError
 from keepgate_service.blobs import BlobStore
+from keepgate_service.context import Service
 from keepgate_service.database import database_url
 from keepgate_service.limits import MAX_BODY_BYTES
-from keepgate_service.notify import Notifier
 from keepgate_service.settings import load_settings
 from tests.support.desk import code, ok
 
@@ -81,7 +81,7 @@ def test_a_bad_setting_is_named_and_its_secret_is_not(monkeypatch):
         load_settings()
 
 
-def test_a_dead_endpoint_keeps_no_notification_from_a_live_one():
+def test_a_dead_endpoint_keeps_no_notification_from_a_live_one(monkeypatch):
     received = queue.Queue()
 
     class Handler(http.server.BaseHTTPRequestHandler):
@@ -95,9 +95,9 @@ def test_a_dead_endpoint_keeps_no_notification_from_a_live_one():
         http.server.HTTPServer(("127.0.0.1", 0), Handler) as live,
     ):
         threading.Thread(target=live.handle_request, daemon=True).start()
-        notifier = Notifier(
-            [f"json://127.0.0.1:{silent.getsockname()[1]}?rto=3600", f"json://127.0.0.1:{live.server_port}"]
-        )
+        urls = f"json://127.0.0.1:{silent.getsockname()[1]}?rto=3600 json://127.0.0.1:{live.server_port}"
+        monkeypatch.setenv("KEEPGATE_NOTIFY", urls)
+        notifier = Service(load_settings()).notifier
         notifier.send("s waits for release", "<b>as typed</b>")
         notifier.close()
         note = received.get(timeout=60)

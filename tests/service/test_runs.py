@@ -236,6 +236,7 @@ def test_three_attempts_fail_a_run_and_the_owner_may_retry_it(desk):
     restarted.claim()
     desk.lapse()
     assert (statuses(desk), desk.sheet()["verdict"]) == ([("finished", 1), ("failed", 4)], "blocked")
+    assert "s has failed runs" in desk.notes
     assert [each["outcome"] for each in desk.get("runs/2")["attempts"]] == [
         "gave_back",
         "error",

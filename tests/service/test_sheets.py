@@ -67,6 +67,17 @@ def test_after_waits_for_the_verdict_that_it_names(desk):
     ok(desk.release("if-keep"))
 
 
+def test_an_amendment_cannot_make_a_sheet_follow_itself(desk):
+    def following(name):
+        return {"parent": name}, {"after": {"sheet": name, "verdict": "KEEP"}}
+
+    ok(desk.stage("first"))
+    for name, earlier in (("second", "first"), ("third", "second")):
+        ok(desk.stage(name, **{key: value for link in following(earlier) for key, value in link.items()}))
+    for link in following("third"):
+        assert "third itself follows first" in desk.stage("first", "a circle", **link).json()["detail"]
+
+
 def test_a_cuda_sheet_cannot_rest_on_a_rehearsal(desk):
     ok(desk.stage("first", device="cuda"))
     after = {"after": {"sheet": "first", "verdict": "KEEP"}}
@@ -131,8 +142,27 @@ def test_lists_filter_sort_and_page(desk, monkeypatch):
     assert run_ids(verdict="negative") == run_ids(q="luck") == [6, 5]
     monkeypatch.setattr(views, "FEW_SHEETS", 1)
     assert (run_ids(setting="objective=R"), run_ids(q="luck")) == ([4, 3], [6, 5])
-    for bad in ({"cursor": "nonsense"}, {"limit": 0}, {"q": "\0"}, {"sort": "reason"}):
+    unsorted = {"sort": "lab", "cursor": desk.get("runs", limit=1)["next_cursor"]}
+    for bad in ({"cursor": "nonsense"}, unsorted, {"limit": 0}, {"q": "\0"}, {"sort": "reason"}):
         assert code(desk.send("viewer", "GET", "runs", params=bad), 422)
+
+
+def test_runs_sort_by_a_settings_value(desk):
+    values = {"a": 128, "b": -2, "c": "wide", "d": [16, 9, 300], "e": 0.5, "f": -10, "g": 0}
+    arms = {arm: {"size": value, "size2": 1} for arm, value in values.items()} | {"without": {}}
+    command = {"command": "mine", "digest": "ab" * 32, "metrics": ["top1"]}
+    desk.launch(trainer=command, arms=arms, seeds=[1])
+    desk.pod(trainers=[{"name": "mine", "code_digest": command["digest"], "most_runs": 1}]).claim()
+
+    def in_order(**filters):
+        page, found = {"next_cursor": ""}, ""
+        while page["next_cursor"] is not None:
+            page = desk.get("runs", limit=2, cursor=page["next_cursor"], **filters)
+            found += "".join(run["arm"] for run in page["items"])
+        return found
+
+    assert in_order(sort="setting.size") == in_order(sort="-setting.size")[::-1] == "fbgedac"
+    assert in_order(sort="setting.size", setting="size=5e-1") == "e"
 
 
 def test_the_report_and_the_csv(desk):

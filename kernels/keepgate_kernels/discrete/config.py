@@ -1,7 +1,7 @@
 """A discrete sheet's `config`. Importing this needs neither NumPy nor CuPy."""
 
 import math
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -20,6 +20,16 @@ class Guard(Settings):
 
 
 class DiscreteConfig(TrainerConfig, ModelConfig):
+    ONLY_WITH: ClassVar = {
+        "flock_kept": ("read", ("flock", "relation")),
+        "sweeps": ("read", ("relation",)),
+        "looks": ("read", ("port",)),
+        "copy_pointer": ("read", ("port",)),
+        "crowd": ("objective", ("occupancy",)),
+        "passes": ("rule", ("jump",)),
+        "schedule": ("read", ("route", "flock", "relation")),
+    }
+
     rule: Literal["batch", "jump"] = Field("batch", description="Judge a move on a batch, or on every row.")
     passes: int = Field(3, ge=1, le=64, description="Passes over the codes, or the queries and ports (jump).")
     schedule: Literal["canonical", "interleaved"] = Field("canonical", description="The order of families.")
@@ -41,7 +51,6 @@ class DiscreteConfig(TrainerConfig, ModelConfig):
 
     @model_validator(mode="after")
     def _sensible(self) -> Self:
-        # Arms share one `config`, so a setting that this read or objective does not use is no error.
         if self.batches != 0 and "vectors" in self.frozen and not self.read_coordinates:
             raise ValueError(
                 "nothing is left to learn: the vectors are frozen, and the read is frozen or has no "

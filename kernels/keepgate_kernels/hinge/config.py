@@ -1,7 +1,7 @@
 """A float hinge sheet's `config`. Importing this needs neither NumPy nor CuPy."""
 
 from decimal import Decimal
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 from pydantic import Field
 
@@ -13,6 +13,8 @@ BATCHES = 8192
 
 
 class HingeConfig(TrainerConfig):
+    ONLY_WITH: ClassVar = {"rivals": ("rival_set", ("highest", "random"))}
+
     batch_rows: int = Field(256, ge=1, le=65536, description="Training rows in a batch.")
     rivals: int = Field(16, ge=1, le=64, description="Rivals in a row's loss (highest, random).")
     rival_set: Literal["highest", "all", "random"] = Field("highest", description="How rivals are chosen.")

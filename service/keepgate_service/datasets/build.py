@@ -143,6 +143,10 @@ def _from_tokens(files: Sequence[Path], masks: Sequence[Path], rows: int) -> Spl
         if place >= 2:
             documents = np.flatnonzero(~np.isin(fingerprints, seen))
             duplicates += split.documents - len(documents)
+        elif place == 0 and np.isin(fingerprints, seen).all():
+            raise DatasetError(
+                f"{path.name} cannot be the panel: it only repeats documents of the training file"
+            )
         cut = split.gather(documents, rows)
         if not cut.rows:
             raise DatasetError(

@@ -33,15 +33,19 @@ def candidates(fingerprints: Indices, sizes: Indices) -> list[Indices]:
     total, held = sizes.sum(), 0
     heads: list[Indices] = []
     for lane in range(LANES):
-        members = np.flatnonzero(fingerprints % LANES == lane)
+        # A few large documents could leave training with nothing; only the panel is worth that risk.
+        room = total // 2 - held if heads else total
+        members = np.flatnonzero((fingerprints % LANES == lane) & (sizes <= room))
         members = members[np.argsort(fingerprints[members])]
         before = np.cumsum(sizes[members]) - sizes[members]
         head = members[before * (SLICE_SHARE if heads else PANEL_SHARE) < total][: len(sizes) - 1]
-        size = sizes[head].sum()
-        # A few large documents could leave training with nothing; only the panel is worth that risk.
-        if len(head) and (not heads or 2 * (held + size) <= total):
+        head = head[np.cumsum(sizes[head]) <= room]
+        if len(head):
             heads.append(head)
-            held += size
+            held += sizes[head].sum()
+        elif len(heads) == 1:
+            # The next lane would become the practice slice, and another dataset may have it sealed.
+            break
     return heads
 
 

@@ -3,20 +3,23 @@
 import csv
 import io
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Any
 
-from sqlalchemy import ColumnElement, Select, bindparam, select
+from pydantic import Field
+from sqlalchemy import ColumnElement, Select, bindparam, exists, select
+from sqlalchemy.orm import InstrumentedAttribute, aliased
 
 from keepgate_kernels.trainers import TRAINERS
 from keepgate_service.context import Db, Service
 from keepgate_service.errors import NotFound
-from keepgate_service.fields import Name
+from keepgate_service.fields import Name, Phrase
 from keepgate_service.ledger.store import data_of
 from keepgate_service.models import ArmSetting, Checkpoint, LedgerEntry, Run, Sheet, Status
 from keepgate_service.paging import MAX_LIMIT, Page, page
 from keepgate_service.runs.records import attempts_by_run
 from keepgate_service.runs.schemas import RunSummary, RunView
 from keepgate_service.sheets.lookup import definition_named
+from keepgate_service.sheets.search import has_key, stored_form
 from keepgate_service.sheets.views import Filter
 
 FEW_SHEETS = 300
@@ -35,21 +38,7 @@ _LINE = select(LedgerEntry.line).where(LedgerEntry.seq == bindparam("seq"))
 class RunFilter(Filter):
     sheet: Name | None = None
     status: Status | None = None
-    sort: (
-        Literal[
-            "sheet",
-            "lab",
-            "verdict",
-            "dataset",
-            "status",
-            "-sheet",
-            "-lab",
-            "-verdict",
-            "-dataset",
-            "-status",
-        ]
-        | None
-    ) = None
+    sort: Phrase | None = Field(None, pattern=r"^-?(sheet|lab|verdict|dataset|status|setting\.[^=\x00]+)$")
 
 
 def find_run(db: Db, number: int) -> Run:
@@ -60,7 +49,7 @@ def find_run(db: Db, number: int) -> Run:
 
 def _narrowed(db: Db, query: Select[Any], wanted: RunFilter) -> Select[Any]:
     query = query.filter_by(**wanted.equalities("sheet", "status"))
-    for setting in wanted.setting:
+    for setting in map(stored_form, wanted.setting):
         sheets = select(ArmSetting.sheet).where(ArmSetting.setting == setting)
         query = _within(db, query, sheets, (ArmSetting.sheet == Run.sheet) & (ArmSetting.arm == Run.arm))
     if wanted.q:
@@ -79,8 +68,17 @@ def list_runs(db: Db, wanted: RunFilter) -> Page[RunSummary]:
     """Newest first, but one sheet's runs come in the sheet's own order."""
     if wanted.sheet and not wanted.order:
         wanted = wanted.model_copy(update={"order": "oldest"})
-    rows, cursor = page(db, _narrowed(db, _SUMMARIES, wanted), Run.id, wanted, wanted.sort)
-    return Page[RunSummary](items=[dict(zip(FIELDS, row, strict=True)) for row in rows], next_cursor=cursor)
+    query = _narrowed(db, _SUMMARIES, wanted)
+    columns: list[InstrumentedAttribute[str]] = []
+    if key := (wanted.sort or "").partition(".")[2]:
+        own, other = aliased(ArmSetting), aliased(ArmSetting)
+        query = query.join(own, (own.sheet == Run.sheet) & (own.arm == Run.arm)).add_columns(own.setting)
+        # A list has a row for each item, and sorts by the least.
+        lesser = exists().where(other.sheet == own.sheet, other.arm == own.arm, other.setting < own.setting)
+        query = query.where(has_key(own, key), ~lesser.where(has_key(other, key)))
+        columns = [own.setting, own.sheet, own.arm]
+    rows, cursor = page(db, query, Run.id, wanted, wanted.sort, columns)
+    return Page[RunSummary](items=[dict(zip(FIELDS, row, strict=False)) for row in rows], next_cursor=cursor)
 
 
 def run_view(db: Db, run: Run) -> RunView:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from sqlalchemy import select
+from sqlalchemy import exists, select
 
 from keepgate.sheet.model import Arm, Draw
 from keepgate.sheet.model import Sheet as Definition
@@ -10,7 +10,7 @@ from keepgate.sheet.problems import nearest
 from keepgate_service.context import Db
 from keepgate_service.datasets.slices import holds_out_training_of
 from keepgate_service.errors import Conflict, Invalid
-from keepgate_service.models import Run, Status
+from keepgate_service.models import Run, Sheet, Status
 from keepgate_service.sheets.lookup import definition_of, manifest_for, sheet_named
 
 Key = tuple[str, ...]
@@ -39,10 +39,20 @@ def problems(db: Db, definition: Definition) -> Iterator[tuple[Key, Complaint]]:
         earlier = sheet_named(db, name)
         if earlier is None or name == definition.name:
             yield key, (f"there is no other sheet called {name}", "stage that one first")
+        elif not arm and _leads_to(db, earlier, key[0], definition.name):
+            yield key, (f"{name} itself follows {definition.name}", "name a sheet that comes before it")
         elif key != ("parent",) and earlier.rehearsal and not definition.rehearsal:
             yield key, (f"{name} is a rehearsal", "only another rehearsal can rest on one")
         elif arm and (complaint := _start_problem(db, definition, arm, definition_of(db, earlier))):
             yield key, complaint
+
+
+def _leads_to(db: Db, sheet: Sheet, link: str, name: str) -> bool:
+    """Whether following `parent` or `after` from the sheet comes to that name."""
+    column = getattr(Sheet, link)
+    chain = select(column.label("name")).where(Sheet.id == sheet.id).cte(recursive=True)
+    chain = chain.union(select(column).join(chain, Sheet.name == chain.c.name))
+    return bool(db.scalar(select(exists().where(chain.c.name == name))))
 
 
 def _start_problem(db: Db, definition: Definition, arm: Arm, earlier: Definition) -> Complaint | None:

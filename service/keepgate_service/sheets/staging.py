@@ -1,11 +1,9 @@
 """Staging, amending and withdrawing."""
 
 import json
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
-from sqlalchemy import delete, insert, select
+from sqlalchemy import select
 
 from keepgate.fitness.report import EarlierRun, FitnessReport, assess
 from keepgate.ledger import Kind
@@ -20,16 +18,15 @@ from keepgate_service.datasets.catalog import find_dataset, manifest_of
 from keepgate_service.errors import Conflict, NotFound
 from keepgate_service.ledger.store import append
 from keepgate_service.members.accounts import Caller
-from keepgate_service.models import ArmSetting, Dataset, Revision, Run, Sheet, State
+from keepgate_service.models import Dataset, Revision, Run, Sheet, State
 from keepgate_service.releases import gate, holds
 from keepgate_service.releases.releasing import void_release
 from keepgate_service.sheets import lineage
 from keepgate_service.sheets.lookup import find_sheet, move, panel_baselines, sheet_named, tags_of
+from keepgate_service.sheets.search import index_settings
 
 MOST_EARLIER_ARMS = 100
 MOST_SUGGESTED = 1000
-# A longer one is a document, not something that anyone filters by, and PostgreSQL could not index it.
-LONGEST_SETTING = 256
 
 
 @dataclass(frozen=True)
@@ -135,26 +132,7 @@ def _revise(db: Db, sheet: Sheet, prepared: Prepared, reason: str | None) -> Non
             fitness=prepared.fitness.model_dump(mode="json"),
         )
     )
-    db.execute(delete(ArmSetting).where(ArmSetting.sheet == sheet.name))
-    rows = [
-        {"sheet": sheet.name, "arm": arm.name, "setting": setting}
-        for arm in map(definition.arm, definition.arms)
-        for setting in set(_settings({**arm.config, "trainer": arm.trainer, "device": definition.device}))
-        if len(setting) <= LONGEST_SETTING and "\0" not in setting
-    ]
-    db.execute(insert(ArmSetting), rows)
-
-
-def _settings(value: Any, key: str = "") -> Iterator[str]:
-    """Each value as `key=value`. Keys within keys are joined by dots, and a list gives each of its items."""
-    if isinstance(value, dict):
-        for inner, item in value.items():
-            yield from _settings(item, f"{key}.{inner}" if key else inner)
-    elif isinstance(value, list):
-        for item in value:
-            yield from _settings(item, key)
-    else:
-        yield f"{key}={value if isinstance(value, str) else json.dumps(value)}"
+    index_settings(db, definition)
 
 
 def withdraw(db: Db, caller: Caller, name: str, reason: str | None) -> Sheet:

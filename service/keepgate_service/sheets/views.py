@@ -40,6 +40,7 @@ from keepgate_service.sheets.lookup import (
     terms_of,
 )
 from keepgate_service.sheets.schemas import SheetSummary, SheetView
+from keepgate_service.sheets.search import stored_form
 from keepgate_service.sheets.waiting import wait_of
 
 
@@ -75,7 +76,7 @@ def list_sheets(db: Db, wanted: SheetFilter) -> Page[SheetSummary]:
     query = select(Sheet).filter_by(**wanted.equalities("state"))
     if wanted.tag:
         query = query.where(Sheet.name.in_(select(Tag.sheet).where(Tag.tag == wanted.tag)))
-    for setting in wanted.setting:
+    for setting in map(stored_form, wanted.setting):
         query = query.where(Sheet.name.in_(select(ArmSetting.sheet).where(ArmSetting.setting == setting)))
     if wanted.q:
         query = query.where(wanted.text_matches())

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from keepgate_service.datasets import bpe
+from keepgate_service.datasets.lanes import LANES, candidates
 from keepgate_service.datasets.recipe import DatasetError
 from tests.service.datasets.corpus import lines, make
 
@@ -129,6 +130,20 @@ def test_a_small_corpus_gets_smaller_and_fewer_splits(tmp_path, count):
 def test_fewer_than_two_documents_are_refused(tmp_path, text):
     with pytest.raises(DatasetError, match="two or more different documents"):
         make(tmp_path, {"a.txt": text})
+
+
+@pytest.mark.parametrize("lane", range(1, LANES))
+def test_one_huge_document_moves_no_lane_into_anothers_role(lane):
+    fingerprints, sizes = np.arange(1000), np.full(1000, 10)
+    sizes[lane] = 10**6
+    heads = candidates(fingerprints, sizes)
+    assert [set(fingerprints[head] % LANES) for head in heads] == [{each} for each in range(LANES)]
+    assert lane not in np.concatenate(heads)
+
+
+def test_with_an_empty_practice_lane_no_sealed_lane_takes_its_place():
+    fingerprints = np.flatnonzero(np.arange(1000) % LANES != 1)
+    assert len(candidates(fingerprints, np.full(len(fingerprints), 10))) == 1
 
 
 @pytest.mark.skipif(not KJV.exists(), reason="needs ../shared/data/kjv.txt")

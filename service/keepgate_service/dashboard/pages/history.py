@@ -14,6 +14,7 @@ from keepgate_service.dashboard.visits import Visit, Visiting, problem_of
 from keepgate_service.models import Dataset, Member, State, Status
 from keepgate_service.runs.routes import export_runs
 from keepgate_service.runs.views import RunFilter, list_runs
+from keepgate_service.sheets.search import values_of
 from keepgate_service.sheets.views import Filter, SheetFilter, list_sheets
 from keepgate_service.web import Reader
 
@@ -31,6 +32,8 @@ def _wanted(visit: Visit, kind: type[Wanted]) -> Wanted:
     given = visit.query
     if typed := given.pop("setting", "")[:1024]:
         given["setting"] = _BETWEEN_SETTINGS.split(re.sub(r" *= *|: +", "=", typed))
+    if given.get("sort") in ("setting", "-setting"):
+        given["sort"] = f"{given['sort']}.{given['column']}" if "column" in given else None
     return kind.model_validate(given | {"limit": PAGE})
 
 
@@ -48,7 +51,7 @@ def _page(visit: Visit, db: Db, template: str, own: dict[str, Any], **values: An
         "verdict": VERDICTS,
         "dataset": db.scalars(select(Dataset.name).order_by(Dataset.name)).all(),
     }
-    is_filtered = bool(visit.query.keys() - {"sort", "order", "run"})
+    is_filtered = bool(visit.query.keys() - {"sort", "order", "run", "column"})
     return visit.page(template, choices=choices | own, is_filtered=is_filtered, **values)
 
 
@@ -65,9 +68,12 @@ def runs_page(_: Reader, visit: Visiting) -> Response:
     wanted = _filter(visit, RunFilter)
     with visit.service.read() as db:
         found = wanted and list_runs(db, wanted)
-        metrics = in_order(name for run in found.items for name in run.metrics) if found else []
+        runs = found.items if found else []
+        metrics = in_order(name for run in runs for name in run.metrics)[:METRIC_COLUMNS]
+        key = visit.query.get("column", "").replace("\0", "")
+        values = values_of(db, key, {run.sheet for run in runs}) if key else {}
         return _page(
-            visit, db, "runs.html", {"status": Status}, found=found, columns=metrics[:METRIC_COLUMNS]
+            visit, db, "runs.html", {"status": Status}, found=found, columns=metrics, key=key, settings=values
         )
 
 
