@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 from keepgate.connection import Connection, Json, ServiceError, Unreachable, given
 from keepgate.errors import KeepgateError
+from keepgate.progress import Progress, unwatched
 from keepgate.sheet.limits import MAX_SHEET_BYTES
 from keepgate.upload import multipart
 
@@ -79,7 +80,7 @@ class Client(Connection):
         by: str | None = None,
         vocabulary: int | None = None,
         rows: int | None = None,
-        progress: Callable[[str, int, int], None] = lambda stage, done, total: None,
+        progress: Progress = unwatched,
     ) -> Json:
         """`progress` is told the stage, and how much of it is done out of how much (0 if unknown)."""
         parts = [("files", Path(path)) for path in files] + [("masks", Path(path)) for path in masks]
@@ -130,7 +131,7 @@ class Client(Connection):
         return self._get("sheets", name)
 
     def sheets(self, **filters: Any) -> Iterator[Json]:
-        """Filters: state, lab, verdict, dataset, tag, setting, q, order."""
+        """Filters: state, lab, verdict, dataset, tag, setting, q, sort, order."""
         return self.pages(route("sheets"), **filters)
 
     def diff(self, name: str, old: int | None = None, new: int | None = None) -> Json:
@@ -221,7 +222,7 @@ class Client(Connection):
     # Runs, pods and the ledger
 
     def runs(self, sheet: str | None = None, **filters: Any) -> Iterator[Json]:
-        """Further filters: lab, verdict, dataset, status, setting, q, order."""
+        """Further filters: lab, verdict, dataset, status, setting, q, sort, order."""
         return self.pages(route("runs"), sheet=sheet, **filters)
 
     def run(self, run: int) -> Json:

@@ -12,11 +12,10 @@ from typing import Any, Self
 import httpx
 
 from keepgate.errors import KeepgateError
+from keepgate.home import DEFAULT_HOME, URL_FILE, whole_path
 
 Json = dict[str, Any]
 LOOPBACK = ("127.0.0.1", "::1", "localhost")
-# `keepgate serve` leaves its address in this file of the lab's home, for clients on the same machine.
-URL_FILE = "url"
 # Most callers stop within a screenful; those who go on want few round trips.
 FIRST_PAGE, LATER_PAGES = 128, 1000
 
@@ -149,7 +148,7 @@ def given(values: Json) -> Json:
 
 
 def _local_url() -> str:
-    home = Path(os.environ.get("KEEPGATE_HOME") or "~/.keepgate").expanduser()
+    home = whole_path(Path(os.environ.get("KEEPGATE_HOME") or DEFAULT_HOME))
     try:
         return (home / URL_FILE).read_text()
     except OSError:

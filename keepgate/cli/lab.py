@@ -77,7 +77,7 @@ def serve(host: str, port: int, with_worker: bool) -> None:
     # Anywhere but on a terminal, standard error is the service's log of JSON lines.
     if sys.stderr.isatty():
         note("Starting...")
-    from keepgate.connection import URL_FILE
+    from keepgate.home import URL_FILE
     from keepgate_service import server
     from keepgate_service.settings import load_settings
 

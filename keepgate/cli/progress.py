@@ -7,22 +7,20 @@ import time
 from collections.abc import Callable, Iterator
 
 from keepgate.cli.terminal import note, safe
+from keepgate.progress import Progress
 
 QUIET_SECONDS = 1.0
 
 
 @contextlib.contextmanager
-def progress() -> Iterator[Callable[[str, int, int], None]]:
-    """Gives a function to call with the stage, and how much is done out of how much (0 if unknown).
-
-    It draws a bar on a terminal; in a log it writes each stage once, and then now and again how far it is.
-    """
+def progress() -> Iterator[Progress]:
+    """A bar on a terminal. In a log, each stage once, and then now and again how far it is."""
     with _bar() if sys.stderr.isatty() else _log() as update:
         yield update
 
 
 @contextlib.contextmanager
-def _log() -> Iterator[Callable[[str, int, int], None]]:
+def _log() -> Iterator[Progress]:
     last = ("", 0, 0.0)
 
     def update(stage: str, done: int, total: int) -> None:
@@ -42,7 +40,7 @@ def _log() -> Iterator[Callable[[str, int, int], None]]:
 
 
 @contextlib.contextmanager
-def _bar() -> Iterator[Callable[[str, int, int], None]]:
+def _bar() -> Iterator[Progress]:
     from rich import progress as bars
     from rich.console import Console
 

@@ -25,6 +25,7 @@ def _verdict(ctx: click.Context, _: click.Parameter, typed: str | None) -> str |
 def history_filters(command: Callable[..., Any]) -> Callable[..., Any]:
     """The options by which both sheets and runs can be found."""
     for option in (
+        click.option("--sort", metavar="[-]KEY", help="Such as lab or -verdict; for runs also setting.NAME."),
         click.option("--search", "q", metavar="TEXT", help="Part of the sheet's name or question."),
         click.option("--setting", metavar="KEY=VALUE", help="A value in the config."),
         click.option("--dataset", help="A dataset's name."),

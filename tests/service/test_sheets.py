@@ -143,7 +143,14 @@ def test_lists_filter_sort_and_page(desk, monkeypatch):
     monkeypatch.setattr(views, "FEW_SHEETS", 1)
     assert (run_ids(setting="objective=R"), run_ids(q="luck")) == ([4, 3], [6, 5])
     unsorted = {"sort": "lab", "cursor": desk.get("runs", limit=1)["next_cursor"]}
-    for bad in ({"cursor": "nonsense"}, unsorted, {"limit": 0}, {"q": "\0"}, {"sort": "reason"}):
+    for bad in (
+        {"cursor": "nonsense"},
+        unsorted,
+        {"limit": 0},
+        {"q": "\0"},
+        {"sort": "reason"},
+        {"arm": "a"},
+    ):
         assert code(desk.send("viewer", "GET", "runs", params=bad), 422)
 
 

@@ -15,6 +15,7 @@ from keepgate.protocol import Checkpoint, Claim, ClaimedRun, Confirmation, Direc
 from keepgate.records import baseline_scores
 from keepgate.rules.results import Scores
 from keepgate.rules.stops import stop_rule
+from keepgate.sheet.problems import printable
 from keepgate_workers import reports
 from keepgate_workers.adapters import builtin, command
 from keepgate_workers.checking import Refused, Signed, check_claim, snapshot_label
@@ -80,7 +81,7 @@ class Work:
         """Whatever happens, every run gets an ending."""
         try:
             signed = self._check()
-            log.info("%s: %d runs to %s", signed.sheet.name, len(self.tasks), self.claim.kind)
+            log.info("%s: claimed %d to %s", signed.sheet.name, len(self.tasks), self.claim.kind)
             if self.claim.kind == "confirm":
                 self._confirm(signed)
             else:
@@ -211,6 +212,8 @@ class Work:
         for update in updates:
             if update.outcome:
                 del self._open[update.task.run]
+                why = update.reason and f" ({printable(reports.clean_reason(update.reason))})"
+                log.info("run %d ended: %s%s", update.task.run, update.outcome, why)
 
     def _for_the_record(self, update: Update) -> Update:
         if self._signed:

@@ -1,6 +1,6 @@
 """Turns users' files into a dataset: a manifest, and the files that it names by digest."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import starmap, zip_longest
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from keepgate.canonical import canonical_json, sha256_hex
+from keepgate.progress import Progress, unwatched
 
 from . import bpe
 from .baselines import score_baselines
@@ -18,8 +19,6 @@ from .recipe import FORMAT, DatasetError, Recipe
 from .text import read_documents
 from .token_files import is_token_file, read_token_file
 
-# Told the stage, and how much of it is done out of how much (0 if that is unknown).
-Progress = Callable[[str, int, int], None]
 REPORT_BYTES = 2**20
 
 
@@ -46,7 +45,7 @@ def build_dataset(
     folder: Path,
     recipe: Recipe,
     masks: Sequence[Path] = (),
-    progress: Progress = lambda stage, done, total: None,
+    progress: Progress = unwatched,
 ) -> Built:
     """Write the dataset's files into `folder`, each named by its SHA-256."""
     token_files = [path for path in files if is_token_file(path)]

@@ -17,13 +17,14 @@ from sqlalchemy import URL, text
 
 from keepgate.errors import KeepgateError
 from keepgate.files import digest_of, sync
+from keepgate.progress import Progress, unwatched
 from keepgate.signing import Digest
 from keepgate_service.blobs import BlobStore
 from keepgate_service.bootstrap import explained, open_service, worker_file
 from keepgate_service.context import Service
 from keepgate_service.database import migrate
 from keepgate_service.ledger.store import Head, head
-from keepgate_service.operations.tables import Progress, copy_rows
+from keepgate_service.operations.tables import copy_rows
 from keepgate_service.settings import Settings
 
 MANIFEST = "backup.json"
@@ -74,9 +75,7 @@ def _snapshot(service: Service, folder: Path, progress: Progress) -> None:
             copy_rows(source.connection(), target.connection(), progress)
 
 
-def back_up(
-    settings: Settings, folder: Path, progress: Progress = lambda stage, done, total: None
-) -> Manifest:
+def back_up(settings: Settings, folder: Path, progress: Progress = unwatched) -> Manifest:
     """The folder appears only when it is whole."""
     if folder.exists():
         raise KeepgateError(f"{folder} exists; name a new folder for the backup")

@@ -15,6 +15,7 @@ from sqlalchemy import delete, select
 
 from keepgate.errors import KeepgateError
 from keepgate.ledger import Kind
+from keepgate.progress import Progress, unwatched
 from keepgate_service.bootstrap import explained, is_set_up, worker_file
 from keepgate_service.context import Db, Service
 from keepgate_service.database import migrate
@@ -22,7 +23,7 @@ from keepgate_service.datasets.catalog import manifest_of
 from keepgate_service.ledger.store import SERVICE, Head, append
 from keepgate_service.models import Claim, Dataset, Pod, Sheet, SliceUse, State
 from keepgate_service.operations.backup import DATABASE, MANIFEST, Manifest, copy_files, copy_intact, lab_in
-from keepgate_service.operations.tables import Progress, copy_rows
+from keepgate_service.operations.tables import copy_rows
 from keepgate_service.releases.releasing import void_release
 from keepgate_service.runs import leases, verdicts
 from keepgate_service.settings import Settings
@@ -81,9 +82,7 @@ def _void(db: Db, manifest: Manifest) -> Restored:
     return restored
 
 
-def restore(
-    settings: Settings, folder: Path, progress: Progress = lambda stage, done, total: None
-) -> Restored:
+def restore(settings: Settings, folder: Path, progress: Progress = unwatched) -> Restored:
     """All the rows arrive in one transaction, last, so a restore that is cut short can simply be repeated."""
     manifest = _read_manifest(folder)
     with explained(), closing(Service(settings)) as service:

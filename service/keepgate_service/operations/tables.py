@@ -1,16 +1,14 @@
 """Copying every row from one database to another, of the same kind or not."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from sqlalchemy import Connection, func, insert, select
 
+from keepgate.progress import Progress
 from keepgate_service.models import Base
 
 BATCH = 1000
-
-Progress = Callable[[str, int, int], None]
-"""Is told the stage, and how much of it is done out of how much (0 if unknown)."""
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import select
 
 from keepgate.ledger import Kind
+from keepgate.sheet.problems import listed
 from keepgate_service.context import Db
 from keepgate_service.datasets.slices import open_slice
 from keepgate_service.errors import Conflict, NotFound
@@ -33,8 +34,9 @@ def run_input(db: Db, run: Run, digest: str) -> Path:
 
 def run_output(db: Db, run: Run, name: str) -> Path:
     ending = db.scalar(select(Attempt.ending).where(Attempt.run == run.id, Attempt.number == run.attempt))
+    outputs = (ending or {}).get("outputs", {})
     return _stored(
-        db, (ending or {}).get("outputs", {}).get(name), f"run {run.id} has no output of that name"
+        db, outputs.get(name), f"run {run.id} has no such output; it has {listed(outputs) or 'none'}"
     )
 
 

@@ -3,7 +3,7 @@
 import json
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 from sqlalchemy import ColumnElement, func, select
 
 from keepgate.ledger import Kind
@@ -46,6 +46,9 @@ from keepgate_service.sheets.waiting import wait_of
 
 class Filter(Paging):
     """What sheets and runs can both be found by."""
+
+    # A mistyped filter would otherwise match everything.
+    model_config = ConfigDict(extra="forbid")
 
     lab: Name | None = None
     verdict: Verdict | None = None

@@ -34,7 +34,9 @@ def _wanted(visit: Visit, kind: type[Wanted]) -> Wanted:
         given["setting"] = _BETWEEN_SETTINGS.split(re.sub(r" *= *|: +", "=", typed))
     if given.get("sort") in ("setting", "-setting"):
         given["sort"] = f"{given['sort']}.{given['column']}" if "column" in given else None
-    return kind.model_validate(given | {"limit": PAGE})
+    return kind.model_validate(
+        {key: given[key] for key in given.keys() & kind.model_fields} | {"limit": PAGE}
+    )
 
 
 def _filter(visit: Visit, kind: type[Wanted]) -> Wanted | None:
