@@ -90,8 +90,6 @@ def read_entry(line: bytes) -> Entry:
     body = b"{" + line[_OPENING_LENGTH:]
     digest = sha256_hex(body)
     if not line.startswith((_OPENING % digest).encode()):
-        if b'"hash"' not in line:
-            raise EntryError("it is not a ledger entry; give the file that `keepgate ledger export` wrote")
         raise EntryError("it does not match its hash, so it was changed after it was written")
     try:
         fields = json.loads(body)

@@ -109,6 +109,7 @@ def verify_ledger(lines: Iterable[bytes], owner_key: str | None = None, head: st
 def _replayed(state: State, hashes: IO[bytes], line: bytes, number: int, seq: int, last: str) -> Entry:
     entry = None
     try:
+        require(seq or b'"hash"' in line, "this is no ledger; give what `keepgate ledger export` wrote")
         entry = read_entry(line)
         require(
             entry.seq == seq + 1, f"entry {seq + 1} should be here, so entries were dropped, added or moved"
