@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from keepgate import signing
 from tests.support.servers import Postgres, Redis
 
 
@@ -13,6 +14,16 @@ def clean_environment(tmp_path_factory):
             if name == "UOR_LAB" or (name.startswith("KEEPGATE_") and not name.startswith("KEEPGATE_TEST_")):
                 patch.delenv(name)
         patch.setenv("KEEPGATE_HOME", str(tmp_path_factory.mktemp("unused-home")))
+        # Or NumPy's idle threads spin at the start of every child process.
+        patch.setenv("OPENBLAS_NUM_THREADS", "1")
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cheap_keys():
+    """Each key stores its cost, so a service process follows this too. The demo and tutorial pay in full."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(signing, "ARGON2_COST", {"memory_cost": 32, "iterations": 1, "lanes": 1})
         yield
 
 

@@ -6,10 +6,10 @@ from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 from unittest import mock
 
-from keepgate import broker, signing
+from keepgate import broker
 from keepgate.errors import KeepgateError
 from tests.faults.disk import Disk
-from tests.support.lab import CHEAP_KEYS, Lab
+from tests.support.lab import Lab
 from tests.support.proxy import Proxy
 from tests.support.servers import Postgres, Redis
 
@@ -41,8 +41,7 @@ class Rig:
             self.lab = lab = Lab(self.folder, database_url, self.redis and self.redis.url, **settings)
             # The logs stay where there is room for them.
             lab.home = self.disk.path / "home"
-            with mock.patch.object(signing, "ARGON2_COST", CHEAP_KEYS):
-                stack.enter_context(lab)
+            stack.enter_context(lab)
             self.proxy = stack.enter_context(
                 Proxy(lab.port, witness=lambda *seen: self.answered.append(seen))
             )

@@ -4,16 +4,16 @@ from contextlib import closing
 import pytest
 from fastapi.testclient import TestClient
 
-from keepgate import signing
 from keepgate.verify.ledger import verify_ledger
 from keepgate_service import bootstrap
 from keepgate_service.app import create_app
 from keepgate_service.settings import Settings
 from tests.support.desk import PASSPHRASE, ROWS, Desk, ok
-from tests.support.lab import CHEAP_KEYS
 from tests.support.small import sample_text
 
 MEMBERS = {"lab-a": "lab", "lab-b": "lab", "viewer": "viewer", "pod-1": "worker", "pod-2": "worker"}
+# Pytest would make a session's fixture anew whenever the tests change database.
+TEMPLATES = {}
 
 
 @pytest.fixture(scope="session")
@@ -24,15 +24,19 @@ def api(tmp_path_factory):
         yield http
 
 
-@pytest.fixture(scope="session", params=["sqlite", "postgresql"])
+@pytest.fixture(params=["sqlite", "postgresql"])
 def template_lab(request, api, tmp_path_factory):
     """A lab with members and a dataset, for tests to copy."""
-    server = request.getfixturevalue("postgres") if request.param == "postgresql" else None
+    if request.param not in TEMPLATES:
+        server = request.getfixturevalue("postgres") if request.param == "postgresql" else None
+        TEMPLATES[request.param] = make_template(api, tmp_path_factory.mktemp("lab"), server)
+    return TEMPLATES[request.param]
+
+
+def make_template(api, home, server):
     database = server and server.new_database()
-    settings = Settings(home=tmp_path_factory.mktemp("lab"), database_url=server and server.url(database))
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(signing, "ARGON2_COST", CHEAP_KEYS)
-        secrets = bootstrap.init(settings, PASSPHRASE)
+    settings = Settings(home=home, database_url=server and server.url(database))
+    secrets = bootstrap.init(settings, PASSPHRASE)
     desk = Desk(api, settings, {"tokens": {"owner": secrets["token"]}})
     with closing(desk.service):
         for name, role in MEMBERS.items():
@@ -43,10 +47,9 @@ def template_lab(request, api, tmp_path_factory):
 
 
 @pytest.fixture
-def desk(template_lab, api, tmp_path, monkeypatch):
+def desk(template_lab, api, tmp_path):
     """Whatever a test does through the API, the ledger that it leaves must verify offline."""
     home, server, template, secrets = template_lab
-    monkeypatch.setattr(signing, "ARGON2_COST", CHEAP_KEYS)
     shutil.copytree(home, tmp_path / "home")
     database = server and server.new_database(template)
     desk = Desk(api, Settings(home=tmp_path / "home", database_url=server and server.url(database)), secrets)

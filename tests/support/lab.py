@@ -13,8 +13,6 @@ from tests.support.waiting import WAIT_SECONDS, eventually
 
 PASSPHRASE = "a throwaway passphrase"
 ANSWERS = {"measures": "top-1", "computable": "yes", "reachable": "yes", "timely": "yes"}
-# In place of `signing.ARGON2_COST`, where a test derives many keys.
-CHEAP_KEYS = {"memory_cost": 32, "iterations": 1, "lanes": 1}
 
 
 class Lab:

@@ -7,8 +7,10 @@ WAIT_SECONDS = 120
 
 def eventually(look, seconds=WAIT_SECONDS, describe=lambda: ""):
     """What `look()` gives once that is true."""
-    deadline = time.monotonic() + seconds
+    began = time.monotonic()
     while not (found := look()):
-        assert time.monotonic() < deadline, f"still waiting after {seconds} s\n{describe()}"
-        time.sleep(0.03)
+        waited = time.monotonic() - began
+        assert waited < seconds, f"still waiting after {seconds} s\n{describe()}"
+        # Looking takes a core from what is being waited for.
+        time.sleep(min(0.15, 0.02 + waited / 10))
     return found

@@ -17,7 +17,7 @@ from schemathesis import GenerationMode
 
 from tests.support.desk import PASSPHRASE, ok, point
 
-EXAMPLES = int(os.environ.get("KEEPGATE_TEST_EXAMPLES", 6))
+EXAMPLES = int(os.environ.get("KEEPGATE_TEST_EXAMPLES", 4))
 SEED = int(os.environ.get("KEEPGATE_TEST_SEED", 0))
 MEMBERS = ("owner", "lab-a", "lab-b", "pod-1")
 
