@@ -140,8 +140,8 @@ def time_commands(lab: labs.Served) -> None:
         entries = viewer.ledger_head()["seq"]
     ran = run_command("verify", export, "--owner-key", lab.owner_key)
     click.echo(
-        f"{f'verify {entries:,} entries':39} {ran.seconds:7.2f} s   CPU {ran.cpu_seconds:.2f} s, "
-        f"{ran.megabytes:.0f} MB; {ran.seconds * 100_000 / entries:.2f} s for each 100,000"
+        f"{f'verify {entries:,} entries':39} {ran.seconds:7.2f} s   CPU {ran.cpu_seconds:.2f} s; "
+        f"{ran.seconds * 100_000 / entries:.2f} s for each 100,000"
     )
 
 

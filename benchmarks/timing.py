@@ -67,7 +67,6 @@ def peak_megabytes(pid: int) -> float:
 class Ran:
     seconds: float
     cpu_seconds: float
-    megabytes: float
     output: str
 
 
@@ -84,7 +83,7 @@ def run_command(*words: object, variables: Mapping[str, str] = {}, typed: str = 
         _, status, usage = os.wait4(process.pid, 0)
         seconds, process.returncode = time.perf_counter() - began, status
         output.seek(0)
-        ran = Ran(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, output.read())
+        ran = Ran(seconds, usage.ru_utime + usage.ru_stime, output.read())
     if status:
         raise RuntimeError(f"{command} failed:\n{ran.output[-2000:]}")
     return ran

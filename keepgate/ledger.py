@@ -10,6 +10,8 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
+from pydantic_core import from_json
+
 from keepgate.canonical import sha256_hex
 from keepgate.errors import KeepgateError
 
@@ -92,7 +94,7 @@ def read_entry(line: bytes) -> Entry:
     if not line.startswith((_OPENING % digest).encode()):
         raise EntryError("it does not match its hash, so it was changed after it was written")
     try:
-        fields = json.loads(body)
+        fields = from_json(body)
         if fields["format"] != FORMAT:
             raise EntryError(f"it has format {fields['format']}; upgrade Keepgate to read it")
         return Entry(hash=digest, **{**fields, "kind": Kind(fields["kind"])})

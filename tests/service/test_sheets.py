@@ -141,6 +141,8 @@ def test_lists_filter_sort_and_page(desk, monkeypatch):
     assert run_ids(setting=["objective=A", "read=route"], order="oldest") == [1, 2, 5, 6]
     assert run_ids(verdict="negative") == run_ids(q="luck") == [6, 5]
     monkeypatch.setattr(views, "FEW_SHEETS", 1)
+    monkeypatch.setattr(views, "FEW_RUNS", 1)
+    assert run_ids(sort="-sheet", verdict="KEEP", status="finished") == [4, 3, 2, 1]
     assert (run_ids(setting="objective=R"), run_ids(q="luck")) == ([4, 3], [6, 5])
     unsorted = {"sort": "lab", "cursor": desk.get("runs", limit=1)["next_cursor"]}
     for bad in (

@@ -45,13 +45,12 @@ def store_files(service: Service, caller: Caller, claim_id: str, report: protoco
 def take_report(db: Db, caller: Caller, claim_id: str, report: protocol.Report) -> Directions:
     claim = find_claim(db, caller, claim_id)
     ids = list({part.run for part in report.runs})
-    leases.renew(db, claim)
-    attempts = {run.id: (run, attempt) for run, attempt in leases.attempts_of(db, claim, ids)}
     definition = definition_named(db, claim.sheet)
     recorded: dict[int, Recorded] = defaultdict(dict)
-    for number, step, metrics, hits in db.execute(_POINTS, {"runs": ids}):
+    for number, step, metrics, hits in db.connection().execute(_POINTS, {"runs": ids}):
         recorded[number][step] = Scores(metrics, hits)
-
+    attempts = {run.id: (run, attempt) for run, attempt in leases.attempts_of(db, claim, ids)}
+    leases.renew(db, claim)
     directions, rows = Directions(), []
     ended: dict[int, leases.Ended] = {}
     with db.no_autoflush:

@@ -23,6 +23,7 @@ from keepgate_service.sheets.search import has_key, stored_form
 from keepgate_service.sheets.views import Filter
 
 FEW_SHEETS = 300
+FEW_RUNS = 5000
 FIELDS = tuple(RunSummary.model_fields)
 _SUMMARIES = select(*(getattr(Run, field) for field in FIELDS))
 # Building a statement takes longer than running it, so those of the busiest routes are built once.
@@ -48,13 +49,22 @@ def find_run(db: Db, number: int) -> Run:
 
 
 def _narrowed(db: Db, query: Select[Any], wanted: RunFilter) -> Select[Any]:
-    query = query.filter_by(**wanted.equalities("sheet", "status"))
+    for name, value in wanted.equalities("sheet", "status").items():
+        column = getattr(Run, name)
+        # A common value is met soonest in the list's own order, so keep SQLite from that value's index.
+        if wanted.sort and wanted.sort.removeprefix("-") != name and _is_common(db, column == value):
+            column = column + ""
+        query = query.where(column == value)
     for setting in map(stored_form, wanted.setting):
         sheets = select(ArmSetting.sheet).where(ArmSetting.setting == setting)
         query = _within(db, query, sheets, (ArmSetting.sheet == Run.sheet) & (ArmSetting.arm == Run.arm))
     if wanted.q:
         query = _within(db, query, select(Sheet.name).where(wanted.text_matches()), Sheet.name == Run.sheet)
     return query
+
+
+def _is_common(db: Db, condition: ColumnElement[bool]) -> bool:
+    return db.scalar(select(Run.id).where(condition).offset(FEW_RUNS).limit(1)) is not None
 
 
 def _within(db: Db, query: Select[Any], sheets: Select[str], joined: ColumnElement[bool]) -> Select[Any]:
