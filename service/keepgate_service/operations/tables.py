@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from sqlalchemy import Connection, func, insert, select
+from sqlalchemy import Connection, MetaData, Table, func, insert, select, text
 
 from keepgate.progress import Progress
 from keepgate_service.models import Base
@@ -31,22 +31,29 @@ def _without_triggers(connection: Connection) -> Iterator[None]:
         connection.exec_driver_sql(statement)
 
 
+def _in_batches(source: Connection, target: Connection, table: Table) -> Iterator[int]:
+    for rows in source.execute(select(table).execution_options(yield_per=BATCH)).mappings().partitions():
+        target.execute(insert(table), list(map(dict, rows)))
+        yield len(rows)
+    if target.dialect.name == "postgresql" and (serial := table.autoincrement_column) is not None:
+        # A row that brings its own number does not advance the sequence.
+        sequence = func.pg_get_serial_sequence(table.name, serial.name)
+        target.execute(select(func.setval(sequence, func.max(serial))))
+
+
+def _from_attached(target: Connection, table: Table) -> Iterator[int]:
+    theirs = table.to_metadata(MetaData(), schema="source")
+    yield target.execute(insert(table).from_select(table.columns.keys(), select(theirs))).rowcount
+
+
 def copy_rows(source: Connection, target: Connection, progress: Progress) -> None:
     """Both are in a transaction and have today's schema, and the target is empty."""
-    tables = Base.metadata.sorted_tables
-    done, total = (
-        0,
-        sum(source.execute(select(func.count()).select_from(table)).scalar_one() for table in tables),
-    )
+    tables, done = Base.metadata.sorted_tables, 0
+    total = sum(source.execute(select(func.count()).select_from(table)).scalar_one() for table in tables)
+    # Between two SQLite files, no row need pass through Python.
+    if is_attached := source.dialect.name == target.dialect.name == "sqlite":
+        target.execute(text("ATTACH :file AS source"), {"file": source.engine.url.database})
     with _without_triggers(target):
         for table in tables:
-            for rows in (
-                source.execute(select(table).execution_options(yield_per=BATCH)).mappings().partitions()
-            ):
-                target.execute(insert(table), list(map(dict, rows)))
-                done += len(rows)
-                progress("copying the database", done, total)
-            if target.dialect.name == "postgresql" and (serial := table.autoincrement_column) is not None:
-                # A row that brings its own number does not advance the sequence.
-                sequence = func.pg_get_serial_sequence(table.name, serial.name)
-                target.execute(select(func.setval(sequence, func.max(serial))))
+            for count in _from_attached(target, table) if is_attached else _in_batches(source, target, table):
+                progress("copying the database", done := done + count, total)
