@@ -122,6 +122,7 @@ def routes() -> Any:
 def kernel_seconds(device: Device, training: Corpus, config: HingeConfig, runs: int = 1) -> float:
     """A step of each run. The steps of a call double until it lasts long enough to time."""
     job = HingeJob(device, training, [Run(config, seed) for seed in range(runs)])
+    job.advance(dict.fromkeys(range(runs), 1))  # the first call also allocates
     steps, seconds = 1, 0.0
     while seconds < SECONDS_EACH:
         steps *= 2
