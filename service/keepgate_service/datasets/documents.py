@@ -23,7 +23,11 @@ def fingerprint(document: bytes | memoryview) -> bytes:
 
 def first_seen(fingerprints: Indices) -> Indices:
     """The documents that are no copy of an earlier one, in order."""
-    return np.sort(np.unique(fingerprints, return_index=True)[1])
+    # `np.unique` would hold one more copy, and 100 MB of text can be 50 million documents.
+    order = np.argsort(fingerprints, kind="stable")
+    ordered, is_first = fingerprints[order], np.ones(len(order), bool)
+    is_first[1:] = ordered[1:] != ordered[:-1]
+    return np.sort(order[is_first])
 
 
 class Texts:
@@ -36,7 +40,10 @@ class Texts:
             self._bounds.append(len(self._data))
             prints += fingerprint(document)
         self.fingerprints: Indices = np.frombuffer(prints, "<i8")
-        self.sizes: Indices = np.diff(self._bounds)
+
+    @cached_property
+    def sizes(self) -> Indices:
+        return np.diff(self._bounds)
 
     def read(self, documents: Indices) -> Iterator[bytearray]:
         for index in documents.data:
