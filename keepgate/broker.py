@@ -59,10 +59,11 @@ def celery_app(url: str) -> Any:
         task_serializer="json",
         task_ignore_result=True,
         task_publish_retry=False,
-        # Together these keep a busy worker from taking a wake-up that an idle one could use.
         task_acks_late=True,
-        worker_prefetch_multiplier=1,
-        # CUDA does not survive a fork, and this pool makes none.
+        # No limit: kombu counts an ack that Redis missed against it for ever, and the worker would go deaf.
+        worker_prefetch_multiplier=0,
+        # CUDA does not survive a fork, and this pool makes none. It also reads nothing while its task runs,
+        # so a busy worker takes no wake-up that an idle one could use.
         worker_pool="solo",
         worker_concurrency=1,
         # A stop comes in the heartbeat's reply; nobody gets to command a worker through the broker.

@@ -4,6 +4,7 @@ import signal
 
 import psutil
 import pytest
+from redis import StrictRedis
 
 from keepgate import broker
 from tests.support.lab import Lab
@@ -53,3 +54,22 @@ def test_a_redis_that_hangs_holds_no_publisher_for_ever(monkeypatch):
                 broker.publish(broker.celery_app(redis.url), "host")
         finally:
             redis.process.send_signal(signal.SIGCONT)
+
+
+def test_a_busy_worker_takes_no_wake_up_and_hears_again_after_an_ack_that_redis_missed(tmp_path):
+    with Redis() as redis, Lab(tmp_path, broker_url=redis.url, sweep_seconds=0.1) as lab:
+        worker = lab.start_worker(ask_seconds=3600)
+        lab.add_dataset()
+        lab.eventually(lambda: "listening for wake-ups" in worker.output())
+        endless = lab.launch(sheet_text("endless", config={"batches": 2**31 - 1}, seeds=[1]))
+        lab.eventually(lambda: any(run["checkpoints"] for run in lab.runs(endless).values()))
+        waiting = lab.launch(sheet_text("waiting"))
+        with StrictRedis.from_url(redis.url) as client:
+            lab.eventually(lambda: client.llen(broker.queue_name("host")) >= 3)
+
+        redis.kill()
+        lab.owner.stop(endless)
+        lab.decided(waiting)
+        lab.eventually(lambda: "Couldn't ack" in worker.output())
+        redis.start()
+        assert lab.decided(lab.launch(sheet_text("later")), seconds=30)["runs"] == {"finished": 2}
