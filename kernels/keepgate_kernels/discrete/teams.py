@@ -13,7 +13,7 @@ MAX_SLOTS = TRAIN.constant("MAX_SLOTS")
 # About one batch in forty commits, so a longer look ahead is nearly always thrown away.
 MAX_WINDOW = 128
 # A round lasts as long as its slowest block, and under the reads that take in a whole row a frequent token
-# is slow. So once this many coordinates are scored at a time, spare blocks go to cutting its tiles short.
+# is slow. So once a round looks this many coordinates ahead, spare blocks go to cutting its tiles short.
 ENOUGH_AHEAD = 24
 MAX_CUTS = {"flock": 8, "relation": 8}
 # Counting a tile for the guard takes about half as long as scoring one.
@@ -47,7 +47,7 @@ def formation(config: DiscreteConfig, blocks: int) -> Formation:
     apart = min(-(-audit_tiles // AUDIT_TILES), blocks // 4)
     scorers = blocks - apart
     tiles = -(-config.batch_rows // TILE_ROWS)
-    cuts = scorers // (tiles * ENOUGH_AHEAD)
+    cuts = scorers // (tiles * max(config.coordinates, ENOUGH_AHEAD))
     tile_rows = -(-TILE_ROWS // max(1, min(cuts, MAX_CUTS.get(config.read, 1))))
     parts = min(-(-config.batch_rows // tile_rows), scorers)
     groups = min(config.coordinates, scorers // parts)
