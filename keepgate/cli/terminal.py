@@ -139,10 +139,10 @@ def duration(seconds: float) -> str:
     return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
 
 
-def dollars(amount: str) -> str:
+def dollars(amount: Decimal | str, under: str = "under ") -> str:
     """To the cent, but for a cost so small that it would then look free."""
     usd = Decimal(amount)
-    return "under $0.01" if 0 < usd < Decimal("0.005") else f"${usd:,.2f}"
+    return f"{under}$0.01" if 0 < usd < Decimal("0.005") else f"${usd:,.2f}"
 
 
 def when(moment: str | None) -> str | None:

@@ -11,7 +11,7 @@ from fastapi import Request
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from keepgate.cli.terminal import duration, safe_lines
+from keepgate.cli.terminal import dollars, duration, safe_lines
 from keepgate.rules.verdict import BASIS_WORDS
 from keepgate.sheet.diff import written
 from keepgate_service.members.accounts import READERS
@@ -33,8 +33,7 @@ def count(amount: int, noun: str, plural: str = "") -> str:
 
 
 def usd(amount: Decimal | str) -> str:
-    amount = Decimal(amount)
-    return "<\N{NO-BREAK SPACE}$0.01" if 0 < amount < Decimal("0.005") else f"${amount:,.2f}"
+    return dollars(amount, under="<\N{NO-BREAK SPACE}")
 
 
 def age(moment: datetime | str, now: datetime) -> Markup:
