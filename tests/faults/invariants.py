@@ -128,7 +128,8 @@ def only_harm_to_a_worker_costs_an_attempt(after):
             spans = after.rig.harmed[attempt["pod"]]
             was_harmed = any(start <= ended and began <= end for start, end in spans)
             # An error too: a paused worker cannot see that its command failed on a full disk.
-            assert attempt["outcome"] == "gave_back" or was_harmed, (number, attempt)
+            allowed = ("gave_back", "lapsed", "error") if was_harmed else ("gave_back",)
+            assert attempt["outcome"] in allowed, (number, attempt)
 
 
 def no_request_met_a_fault_of_the_service(after):
