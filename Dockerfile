@@ -1,5 +1,5 @@
 # Two images: `service`, and `worker` for a machine with an NVIDIA driver.
-FROM python:3.12-slim-bookworm AS base
+FROM python:3.15-slim-bookworm AS base
 # The host device is compiled on first use: for rehearsals, and for the dashboard's text from a model.
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends g++ \

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import click
-import httpx
+import httpx2
 
 from benchmarks.labs import SIZES, Served, copy_of, served
 from benchmarks.timing import cpu_seconds
@@ -75,7 +75,7 @@ def pages(lab: Served, run: int) -> dict[str, str]:
 def measure(lab: Served, repeats: int) -> None:
     paths = pages(lab, add_wide_sheet(lab))
     click.echo(f"{'milliseconds':28}{'first':>8}{'median':>8}{'worst':>8}{'CPU':>8}{'KiB':>8}")
-    with httpx.Client(base_url=lab.url, timeout=600) as browser:
+    with httpx2.Client(base_url=lab.url, timeout=600) as browser:
         browser.post("/sign-in", data={"token": lab.tokens["owner"]})
         for label, path in paths.items():
             times, cpu = [], 0.0

@@ -4,7 +4,7 @@ import time
 from collections import defaultdict
 from typing import Any
 
-import httpx
+import httpx2
 
 from benchmarks.labs import Served
 from keepgate.canonical import sha256_hex
@@ -42,10 +42,10 @@ class TimingDesk(Desk):
 
     def __init__(self, lab: Served) -> None:
         self.tokens = lab.tokens | {"pod-1": lab.tokens["local-worker"]}
-        self.http = httpx.Client(base_url=lab.url, timeout=600, trust_env=False)
+        self.http = httpx2.Client(base_url=lab.url, timeout=600, trust_env=False)
         self.times: dict[tuple[str, str], list[float]] = defaultdict(list)
 
-    def send(self, member: str, method: str, path: str, **options: Any) -> httpx.Response:
+    def send(self, member: str, method: str, path: str, **options: Any) -> httpx2.Response:
         path = path if path.startswith("/") else f"/v1/{path}"
         headers, began = {"Authorization": f"Bearer {self.tokens[member]}"}, time.perf_counter()
         response = self.http.request(

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Self
 
-import httpx
+import httpx2
 
 from keepgate.errors import KeepgateError
 from keepgate.home import DEFAULT_HOME, URL_FILE, whole_path
@@ -47,7 +47,7 @@ class Connection:
         url = url or os.environ.get("KEEPGATE_URL") or _local_url()
         self.url = url.strip().rstrip("/").removesuffix("/v1")
         address = _parsed(self.url)
-        self._http = httpx.Client(
+        self._http = httpx2.Client(
             base_url=address,
             headers={"Authorization": f"Bearer {token}"},
             timeout=timeout,
@@ -67,14 +67,14 @@ class Connection:
         self._http.close()
 
     @contextlib.contextmanager
-    def stream(self, method: str, path: str, **options: Any) -> Iterator[httpx.Response]:
-        """A successful response whose body is still to be read. `options` are httpx's."""
+    def stream(self, method: str, path: str, **options: Any) -> Iterator[httpx2.Response]:
+        """A successful response whose body is still to be read. `options` are httpx2's."""
         try:
             with self._http.stream(method, path, **options) as response:
                 if not response.is_success:
                     raise ServiceError(response.status_code, self._problem(response))
                 yield response
-        except httpx.RequestError as error:
+        except httpx2.RequestError as error:
             raise Unreachable(
                 f"no answer from {self.url} ({str(error) or type(error).__name__}); "
                 "check that `keepgate serve` is running and that KEEPGATE_URL names it"
@@ -132,7 +132,7 @@ class Connection:
         finally:
             partial.unlink(missing_ok=True)
 
-    def _problem(self, response: httpx.Response) -> Json:
+    def _problem(self, response: httpx2.Response) -> Json:
         response.read()
         with contextlib.suppress(ValueError):
             if isinstance(problem := response.json(), dict):
@@ -157,9 +157,9 @@ def _local_url() -> str:
         ) from None
 
 
-def _parsed(url: str) -> httpx.URL:
-    with contextlib.suppress(httpx.InvalidURL):
-        address = httpx.URL(url)
+def _parsed(url: str) -> httpx2.URL:
+    with contextlib.suppress(httpx2.InvalidURL):
+        address = httpx2.URL(url)
         if address.scheme in ("http", "https") and address.host:
             return address
     raise KeepgateError(f"KEEPGATE_URL is {url!r}; it should look like http://127.0.0.1:8765")

@@ -1,4 +1,4 @@
-"""A multipart body that opens one file at a time. httpx's own needs thousands open for a large corpus."""
+"""A multipart body that opens one file at a time. httpx2's own needs thousands open for a large corpus."""
 
 import re
 import secrets

@@ -121,8 +121,6 @@ def exit_on_signals(status: int) -> None:
 
 
 def connect() -> "Client":
-    # httpx imports its own command line whenever it can, which would be a quarter of our start-up time.
-    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     from keepgate.client import Client
 
     return click.get_current_context().with_resource(Client())

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cache
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
@@ -13,8 +13,6 @@ from pydantic_core import ErrorDetails
 from keepgate.numbers import NumberTooLong, read_number
 from keepgate.sheet.problems import brief, nearest
 from keepgate.sheet.source import QUOTE_IT, Item, Path, Source
-
-Model = TypeVar("Model", bound=BaseModel)
 
 _SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -125,7 +123,9 @@ def untyped(source: Source, item: Item) -> Any:
     return float(number)
 
 
-def validated(source: Source, item: Item, model: type[Model], values: Any) -> tuple[Model | None, list[Path]]:
+def validated[Model: BaseModel](
+    source: Source, item: Item, model: type[Model], values: Any
+) -> tuple[Model | None, list[Path]]:
     """The model, or else the paths below `item` that it refused, each with a complaint made."""
     try:
         return model.model_validate(values), []

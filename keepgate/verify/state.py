@@ -4,14 +4,13 @@ import pickle
 import sqlite3
 from collections import OrderedDict
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from keepgate.errors import KeepgateError
 from keepgate.ledger import SERVICE, Entry
 from keepgate.sheet.model import Sheet, load_sheet
 from keepgate.signing import Keys
 
-Value = TypeVar("Value")
 Run = tuple[str, int]
 
 SHEETS_IN_MEMORY = 256
@@ -26,7 +25,7 @@ def require(condition: object, otherwise: str) -> None:
         raise Unsound(otherwise)
 
 
-class Shelf(Generic[Value]):
+class Shelf[Value]:
     """A mapping that keeps its most recently used values in memory, where they may be changed in place."""
 
     def __init__(self, in_memory: int) -> None:

@@ -3,7 +3,7 @@
 import base64
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Annotated, Any, Generic, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter
 from sqlalchemy import Select, tuple_
@@ -13,7 +13,6 @@ from keepgate_service.context import Db
 from keepgate_service.errors import Invalid
 from keepgate_service.fields import MAX_ID, Phrase
 
-Item = TypeVar("Item")
 Position = tuple[list[Phrase], Annotated[int, Field(ge=0, le=MAX_ID)]]
 
 MAX_LIMIT = 1000
@@ -26,7 +25,7 @@ class Paging(BaseModel):
     order: Literal["newest", "oldest"] | None = None
 
 
-class Page(BaseModel, Generic[Item]):
+class Page[Item](BaseModel):
     items: list[Item]
     next_cursor: str | None
 

@@ -37,7 +37,7 @@ def test_quick_commands_import_nothing_heavy(line):
     trace = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in trace.splitlines()}
     assert "click" in imported
-    assert not imported & {"httpx", "numpy", "rich", "sqlalchemy", "cryptography", "keepgate_service"}
+    assert not imported & {"httpx2", "numpy", "rich", "sqlalchemy", "cryptography", "keepgate_service"}
 
 
 def test_init_takes_a_piped_passphrase_once_and_stores_no_secret(offline, tmp_path):

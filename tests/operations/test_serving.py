@@ -6,7 +6,7 @@ import logging
 import subprocess
 import sys
 
-import httpx
+import httpx2
 import psutil
 import pytest
 
@@ -65,11 +65,11 @@ def test_readiness_follows_the_database_and_the_log_holds_no_secret(production):
     lab, postgres, _ = production
     with pytest.raises(ServiceError):
         lab.owner.release("shared", "release shared 00000000", "a mistyped passphrase")
-    httpx.get(f"{lab.url}/v1/{lab.tokens['owner']}?passphrase=in-a-query")
+    httpx2.get(f"{lab.url}/v1/{lab.tokens['owner']}?passphrase=in-a-query")
     postgres.kill()
-    assert [httpx.get(f"{lab.url}/{path}").status_code for path in ("healthz", "readyz")] == [200, 503]
+    assert [httpx2.get(f"{lab.url}/{path}").status_code for path in ("healthz", "readyz")] == [200, 503]
     postgres.start()
-    lab.eventually(lambda: httpx.get(f"{lab.url}/readyz").is_success)
+    lab.eventually(lambda: httpx2.get(f"{lab.url}/readyz").is_success)
 
     log = lab.service.output()
     # Both streams go to one file, and `serve` greets on the other.
@@ -108,8 +108,8 @@ def test_a_shutdown_finishes_the_request_in_hand(production):
 
     def is_closed():
         try:
-            httpx.get(f"{lab.url}/healthz")
-        except httpx.TransportError:
+            httpx2.get(f"{lab.url}/healthz")
+        except httpx2.TransportError:
             return True
 
     lab.eventually(is_closed)

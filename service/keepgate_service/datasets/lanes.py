@@ -42,7 +42,7 @@ def candidates(fingerprints: Indices, sizes: Indices) -> list[Indices]:
         head = head[np.cumsum(sizes[head]) <= room]
         if len(head):
             heads.append(head)
-            held += sizes[head].sum()
+            held += int(sizes[head].sum())
         elif len(heads) == 1:
             # The next lane would become the practice slice, and another dataset may have it sealed.
             break

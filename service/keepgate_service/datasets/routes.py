@@ -81,7 +81,7 @@ async def add_dataset(
     await run_in_threadpool(check_name)
     boundary = _boundary(request)
     folder = Path(tempfile.mkdtemp(dir=service.blobs.scratch))
-    cleanup.push_async_callback(run_in_threadpool, shutil.rmtree, folder, ignore_errors=True)
+    cleanup.push_async_callback(run_in_threadpool, lambda: shutil.rmtree(folder, ignore_errors=True))
     async with await anyio.open_file(folder / BODY, "wb") as body:
         async for chunk in request.stream():
             await body.write(chunk)

@@ -1,6 +1,6 @@
 import json
 
-import httpx
+import httpx2
 import psutil
 import pytest
 
@@ -95,7 +95,7 @@ def test_a_refused_upload_leaves_nothing(lab, added, params, body, status, cause
 
 def test_only_a_lab_adds_datasets(lab):
     url, files = f"{lab.url}/v1/datasets?name=other", {"files": ("a.txt", TEXT)}
-    assert httpx.post(url, files=files, trust_env=False).status_code == 401
+    assert httpx2.post(url, files=files, trust_env=False).status_code == 401
     with pytest.raises(ServiceError) as refusal:
         lab.owner.request("POST", url, files=files)
     assert refusal.value.status == 403

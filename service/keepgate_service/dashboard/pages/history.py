@@ -1,7 +1,7 @@
 """Finding sheets and runs, with the API's own filters."""
 
 import re
-from typing import Any, TypeVar
+from typing import Any
 
 from fastapi import APIRouter, Response
 from pydantic import ValidationError
@@ -20,14 +20,13 @@ from keepgate_service.web import Reader
 
 router = APIRouter()
 
-Wanted = TypeVar("Wanted", bound=Filter)
 
 PAGE = 50
 METRIC_COLUMNS = 4
 _BETWEEN_SETTINGS = re.compile(r"[\s,]+(?=[\w.-]+=)")
 
 
-def _wanted(visit: Visit, kind: type[Wanted]) -> Wanted:
+def _wanted[Wanted: Filter](visit: Visit, kind: type[Wanted]) -> Wanted:
     """People type `read: route, kept_cells = 16` in the one box for settings."""
     given = visit.query
     if typed := given.pop("setting", "")[:1024]:
@@ -39,7 +38,7 @@ def _wanted(visit: Visit, kind: type[Wanted]) -> Wanted:
     )
 
 
-def _filter(visit: Visit, kind: type[Wanted]) -> Wanted | None:
+def _filter[Wanted: Filter](visit: Visit, kind: type[Wanted]) -> Wanted | None:
     try:
         return _wanted(visit, kind)
     except ValidationError as error:
