@@ -190,7 +190,7 @@ def _decide(lab: DemoLab, name: str) -> Json:
 
 def _generate(lab: DemoLab, name: str) -> None:
     """Only a model that earned a KEEP has anything to say."""
-    from keepgate_workers.checks import generate
+    from keepgate_workers.replay import generate
 
     if run := next((run for run in lab.owner.runs(name) if run["verdict"] == "KEEP"), None):
         heading(f"Arm {run['arm']}, from its exported file, continues:")

@@ -184,11 +184,11 @@ def _describe(found: Json) -> None:
 @click.option("--tokens", type=click.IntRange(1, 65536), default=64, show_default=True)
 def generate(run_id: int, prompt: str, tokens: int) -> None:
     """Generate text from a run's exported model, on this machine."""
-    from keepgate_workers import checks
+    from keepgate_workers.replay import generate as generate_text
 
     with progress() as update:
         update("loading the model", 0, 0)
-        result = checks.generate(connect(), run_id, prompt, tokens)
+        result = generate_text(connect(), run_id, prompt, tokens)
 
     def show() -> None:
         page(result["prompt"] + result["text"])
@@ -201,11 +201,11 @@ def generate(run_id: int, prompt: str, tokens: int) -> None:
 @click.argument("run_id", metavar="RUN", type=int)
 def replay(run_id: int) -> None:
     """Train a run again on this machine and compare it with its record."""
-    from keepgate_workers import checks
+    from keepgate_workers.replay import replay as replay_run
 
     with progress() as update:
         update("fetching the run's inputs", 0, 0)
-        result = checks.replay(connect(), run_id, lambda step, last: update("replaying", step, last))
+        result = replay_run(connect(), run_id, lambda step, last: update("replaying", step, last))
     if not result["matches"]:
         if not wants_json():
             fields({"Recorded model": result["recorded_digest"], "Replayed model": result["replayed_digest"]})

@@ -9,8 +9,8 @@ import psutil
 import pytest
 
 from keepgate.local import free_port
-from keepgate_workers import checks
 from keepgate_workers.adapters.registry import parse_command
+from keepgate_workers.replay import replay
 from tests.support.proxy import Proxy
 from tests.support.small import sheet_text
 
@@ -90,7 +90,7 @@ def test_a_killed_run_resumes_from_its_checkpoint_to_the_same_digest(lab, proxy)
     run = only_run(lab, name)
     assert (proxy.snapshots[1]["step"], outcomes(run)) == (200, ["lapsed", "finished"])
     assert [point["step"] for point in run["checkpoints"]] == [0, 200, 212, 1000]
-    assert checks.replay(lab.author, run["id"])["matches"]
+    assert replay(lab.author, run["id"])["matches"]
 
 
 def test_a_clean_shutdown_loses_no_step_and_costs_no_attempt(lab, proxy):

@@ -8,7 +8,7 @@ from sqlalchemy import column, table, text
 from keepgate import broker
 from keepgate.verify.ledger import verify_ledger
 from keepgate_kernels.device import has_gpu
-from keepgate_workers import checks
+from keepgate_workers.replay import replay
 from tests.support.lab import Lab
 from tests.support.proxy import Proxy
 from tests.support.small import sheet_text
@@ -128,7 +128,7 @@ def test_the_whole_path_on_a_gpu(tmp_path):
         assert sheet["judgement"]["basis"] == "fresh"
         for run in lab.runs("k16").values():
             assert run["record"]["device"]["kind"] == "cuda" and run["record"]["audited"]
-            assert checks.replay(lab.author, run["id"])["matches"]
+            assert replay(lab.author, run["id"])["matches"]
 
         lab.launch(sheet_text("endless", device="cuda", config={"batches": 2**31 - 1}))
         lab.eventually(lambda: any(run["step"] for run in lab.owner.runs("endless")))

@@ -9,7 +9,7 @@ import yaml
 
 from keepgate.canonical import sha256_hex
 from keepgate.errors import KeepgateError
-from keepgate_workers import checks
+from keepgate_workers.replay import continue_text, generate, replay
 from tests.support.small import sample_text, sheet_text
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -49,7 +49,7 @@ def test_a_sheet_starts_from_an_earlier_record_or_only_evaluates_it(lab, trained
             look["metrics"]["loss"] == more["checkpoints"][0]["metrics"]["loss"] == earlier["metrics"]["loss"]
         )
         assert more["model_digest"] != earlier["model_digest"]
-    assert all(checks.replay(lab.author, runs[arm, 1]["id"])["matches"] for arm in ("look", "more"))
+    assert all(replay(lab.author, runs[arm, 1]["id"])["matches"] for arm in ("look", "more"))
 
 
 def test_a_stop_rule_reads_the_guard_and_ends_one_arm(lab):
@@ -60,7 +60,7 @@ def test_a_stop_rule_reads_the_guard_and_ends_one_arm(lab):
     assert sheet["arms"]["guarded"]["verdict"] == "diagnostic_stop"
     assert (guarded["record"]["stop_rule"], guarded["step"]) == ("audited", 60)
     assert (plain["status"], plain["step"]) == ("finished", 200)
-    replayed = checks.replay(lab.author, guarded["id"])
+    replayed = replay(lab.author, guarded["id"])
     assert replayed["matches"] and replayed["replayed_digest"] == guarded["model_digest"]
 
 
@@ -101,7 +101,7 @@ def test_the_example_command_earns_its_keep(lab):
     model = lab.author.download(f"/v1/runs/{run['id']}/outputs/model.json", sha256=run["model_digest"])
     assert len(json.loads(model)) == run["metrics"]["contexts"]
     with pytest.raises(KeepgateError, match="trained by the command counts"):
-        checks.replay(lab.author, run["id"])
+        replay(lab.author, run["id"])
 
 
 def test_a_command_on_the_host_is_no_rehearsal_and_confirms_on_a_sealed_slice(lab):
@@ -137,35 +137,35 @@ def test_a_command_that_cannot_score_a_model_spends_no_slice(lab, tmp_path):
 
 def test_generate_continues_a_prompt_from_the_export(lab, trained):
     run = trained["a", 1]
-    short, long = (checks.generate(lab.author, run["id"], "ba 日本\udc80", count) for count in (5, 40))
+    short, long = (generate(lab.author, run["id"], "ba 日本\udc80", count) for count in (5, 40))
     assert short["token_ids"] == long["token_ids"][:5] and len(long["token_ids"]) == 40
     assert long["text"] and long["tokens_per_second"] > 0 and long["model_digest"] == run["model_digest"]
     model = lab.author.download(f"/v1/runs/{run['id']}/model")
-    by_ids = checks.continue_text(model, None, "5 17", 3)
+    by_ids = continue_text(model, None, "5 17", 3)
     assert by_ids["text"].split() == list(map(str, by_ids["token_ids"]))
     with pytest.raises(KeepgateError, match="as ids below"):
-        checks.continue_text(model, None, "words", 3)
+        continue_text(model, None, "words", 3)
 
 
 def test_a_record_comes_with_sample_text(lab, trained):
     run = trained["a", 1]["id"]
     samples = json.loads(lab.author.download(f"/v1/runs/{run}/outputs/samples.json"))["samples"]
     assert len(samples) == 3 and all(sample["prompt"] in sample_text() for sample in samples)
-    assert checks.generate(lab.author, run, samples[0]["prompt"], 32)["text"].startswith(samples[0]["text"])
+    assert generate(lab.author, run, samples[0]["prompt"], 32)["text"].startswith(samples[0]["text"])
 
 
 def test_replay_finds_a_record_that_training_does_not_give(lab, trained, monkeypatch):
     run = lab.author.run(trained["a", 1]["id"])
     steps = []
-    honest = checks.replay(lab.author, run["id"], lambda step, last: steps.append((step, last)))
+    honest = replay(lab.author, run["id"], lambda step, last: steps.append((step, last)))
     assert (honest["matches"], honest["checkpoints"], steps[-1]) == (True, 3, (200, 200))
     monkeypatch.setattr(lab.author, "run", lambda _: run)
     run["record"]["checkpoints"][1]["metrics"]["top1"] += 1
-    found = checks.replay(lab.author, run["id"])
+    found = replay(lab.author, run["id"])
     assert not found["matches"] and [(d["step"], d["metric"]) for d in found["differences"]] == [(50, "top1")]
     run["record"]["checkpoints"][1]["metrics"]["top1"] -= 1
     run["record"]["model_digest"] = trained["a", 2]["model_digest"]
-    assert not checks.replay(lab.author, run["id"])["matches"]
+    assert not replay(lab.author, run["id"])["matches"]
 
 
 @pytest.mark.parametrize("path", SHIPPED, ids=lambda path: path.name)

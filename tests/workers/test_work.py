@@ -12,7 +12,7 @@ from keepgate.protocol import MAX_REPORT_BYTES, Checkpoint, Report, Snapshot
 from keepgate_workers import outbox as outbox_module
 from keepgate_workers import reports
 from keepgate_workers.adapters.builtin import FIRST_STRIDE
-from keepgate_workers.checking import snapshot_label
+from keepgate_workers.claim_checks import snapshot_label
 from keepgate_workers.equipment import equip
 from keepgate_workers.inputs import Cache
 from keepgate_workers.outbox import Outbox, Parcel

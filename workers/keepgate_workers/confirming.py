@@ -7,7 +7,7 @@ from keepgate.errors import KeepgateError
 from keepgate.protocol import Checkpoint, Claim
 from keepgate_kernels.model import load_model
 from keepgate_workers.adapters import builtin, command
-from keepgate_workers.checking import Signed
+from keepgate_workers.claim_checks import Signed
 from keepgate_workers.equipment import Equipment
 from keepgate_workers.inputs import Dataset, DatasetFile
 from keepgate_workers.task import Task

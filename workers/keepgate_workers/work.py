@@ -18,7 +18,7 @@ from keepgate.rules.stops import stop_rule
 from keepgate.sheet.problems import printable
 from keepgate_workers import reports
 from keepgate_workers.adapters import builtin, command
-from keepgate_workers.checking import Refused, Signed, check_claim, snapshot_label
+from keepgate_workers.claim_checks import Refused, Signed, check_claim, snapshot_label
 from keepgate_workers.confirming import fresh_scores
 from keepgate_workers.equipment import VERSIONS, Equipment, was_upgraded
 from keepgate_workers.inputs import Cache, Dataset

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from keepgate.errors import KeepgateError
-from keepgate_workers.checks import replay
+from keepgate_workers.replay import replay
 from tests.support.lab import Lab
 from tests.support.small import sheet_text
 

@@ -21,7 +21,7 @@ from keepgate.rules.syntax import PAIRED
 from keepgate.sheet.model import Sheet
 from keepgate_workers.adapters.output import BadCheckpoint, Log, StepLines, read_checkpoint
 from keepgate_workers.adapters.registry import Command
-from keepgate_workers.checking import Refused
+from keepgate_workers.claim_checks import Refused
 from keepgate_workers.inputs import Dataset
 from keepgate_workers.task import Task, Update, halted, reach
 

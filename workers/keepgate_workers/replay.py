@@ -1,4 +1,4 @@
-"""Checks of a record on this machine's host device. They need no release, and make no record."""
+"""Replaying a run, and generating text from its model, on this machine. Neither makes a record."""
 
 import math
 import time
@@ -17,7 +17,7 @@ from keepgate_kernels.rows import START_MARKER
 from keepgate_kernels.trainers import TIMED_METRICS, TRAINERS
 from keepgate_workers import text
 from keepgate_workers.adapters import builtin
-from keepgate_workers.checking import read_pinned
+from keepgate_workers.claim_checks import read_pinned
 from keepgate_workers.inputs import Cache, Dataset
 from keepgate_workers.task import Task
 

@@ -5,7 +5,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from keepgate import signing
 from keepgate_kernels.trainers import TRAINERS
-from keepgate_workers.checking import Refused, check_claim
+from keepgate_workers.claim_checks import Refused, check_claim
 
 CODE = {"discrete": TRAINERS["discrete"].code_digest}
 
