@@ -24,14 +24,14 @@ from keepgate.client import Client
 from keepgate_kernels.trainers import TRAINERS
 from keepgate_service.bootstrap import open_service
 from keepgate_service.context import Db
-from keepgate_service.members import keys
-from keepgate_service.members.accounts import Caller, authenticate
 from keepgate_service.models import Pod
 from keepgate_service.pods import places
 from keepgate_service.releases import gate, releasing
 from keepgate_service.runs import claims, reports
 from keepgate_service.sheets import reviews, staging
 from keepgate_service.sheets.schemas import NewReview
+from keepgate_service.store import keys
+from keepgate_service.store.accounts import Caller, authenticate
 from tests.support.lab import ANSWERS, PASSPHRASE, Lab
 from tests.support.small import sheet_text
 

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 
 from keepgate.cli.progress import progress_if_slow
-from keepgate.cli.terminal import Columns, Json, note, safe_lines, tabulate, wrapped
+from keepgate.cli.terminal import Columns, Json, note, tabulate, wrapped
+from keepgate.display import safe_lines
 from keepgate.errors import KeepgateError
 
 if TYPE_CHECKING:

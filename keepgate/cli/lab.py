@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 def init(piped: bool) -> None:
     """Create a lab in KEEPGATE_HOME, with you as its owner."""
     from keepgate_service import bootstrap
-    from keepgate_service.members.keys import SHORTEST_PASSPHRASE
     from keepgate_service.settings import load_settings
+    from keepgate_service.store.keys import SHORTEST_PASSPHRASE
 
     settings = load_settings()
     if not piped:

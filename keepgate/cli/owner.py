@@ -17,7 +17,8 @@ from keepgate.cli.base import (
     read_secret,
     reason_option,
 )
-from keepgate.cli.terminal import Columns, Json, aside, duration, heading, note, say, tabulate
+from keepgate.cli.terminal import Columns, Json, aside, heading, note, say, tabulate
+from keepgate.display import duration
 from keepgate.errors import KeepgateError
 
 

@@ -3,7 +3,8 @@
 import click
 
 from keepgate.cli.base import Command, answer, connect, listing
-from keepgate.cli.terminal import Columns, dollars, duration, say, tabulate
+from keepgate.cli.terminal import Columns, say, tabulate
+from keepgate.display import dollars, duration
 
 
 @click.command(cls=Command)

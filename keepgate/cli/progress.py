@@ -6,7 +6,8 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 
-from keepgate.cli.terminal import note, safe
+from keepgate.cli.terminal import note
+from keepgate.display import safe
 from keepgate.progress import Progress
 
 QUIET_SECONDS = 1.0

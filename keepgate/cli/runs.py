@@ -10,19 +10,8 @@ import click
 from keepgate.cli import views
 from keepgate.cli.base import OUTPUT_FILE, Command, answer, connect, fail, limit_option, listing, wants_json
 from keepgate.cli.progress import progress, progress_if_slow
-from keepgate.cli.terminal import (
-    Columns,
-    Json,
-    dollars,
-    duration,
-    fields,
-    heading,
-    note,
-    page,
-    say,
-    tabulate,
-    when,
-)
+from keepgate.cli.terminal import Columns, Json, fields, heading, note, page, say, tabulate, when
+from keepgate.display import dollars, duration
 
 if TYPE_CHECKING:
     from keepgate.client import Client

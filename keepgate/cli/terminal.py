@@ -3,36 +3,25 @@
 import contextlib
 import itertools
 import os
-import re
 import sys
 import textwrap
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from decimal import Decimal
 from typing import Any, TextIO
 
 import click
+
+from keepgate.display import safe, safe_lines
 
 Json = dict[str, Any]
 # Each column's title, and the key or function that gives its value from an item.
 Columns = Mapping[str, str | Callable[[Json], object]]
 
-# Control characters, line separators, marks that reorder what is shown, and halves of a surrogate pair.
-UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 COLOURS = {
     **dict.fromkeys(("KEEP", "FIT", "holds"), "green"),
     **dict.fromkeys(("negative", "NOT_FIT", "not_fit", "fails", "failed"), "red"),
     **dict.fromkeys(("blocked", "inconclusive", "diagnostic_stop", "unknown", "fault", "idle"), "yellow"),
 }
-
-
-def safe(value: object) -> str:
-    """On one line, with whatever a terminal would act on spelled out."""
-    return UNSAFE.sub(lambda match: ascii(match[0])[1:-1], str(value))
-
-
-def safe_lines(text: str) -> str:
-    return "\n".join(safe(line.expandtabs()) for line in text.split("\n"))
 
 
 def _room(stream: TextIO) -> int:
@@ -130,19 +119,6 @@ def _width(text: str) -> int:
 
 def _coloured(cell: str) -> str:
     return click.style(cell, fg=COLOURS[cell]) if cell in COLOURS else cell
-
-
-def duration(seconds: float) -> str:
-    for unit, size in (("d", 86400), ("h", 3600), ("min", 60)):
-        if seconds >= 2 * size:
-            return f"{seconds / size:.0f} {unit}"
-    return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
-
-
-def dollars(amount: Decimal | str, under: str = "under ") -> str:
-    """To the cent, but for a cost so small that it would then look free."""
-    usd = Decimal(amount)
-    return f"{under}$0.01" if 0 < usd < Decimal("0.005") else f"${usd:,.2f}"
 
 
 def when(moment: str | None) -> str | None:

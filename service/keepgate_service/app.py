@@ -9,17 +9,19 @@ from fastapi import FastAPI
 from keepgate_service import problems
 from keepgate_service.context import Service
 from keepgate_service.dashboard import app as dashboard
-from keepgate_service.datasets import routes as datasets
-from keepgate_service.ledger import routes as ledger
 from keepgate_service.limits import BodyLimit
-from keepgate_service.members import routes as members
-from keepgate_service.operations import routes as operations
 from keepgate_service.operations.traffic import Traffic
-from keepgate_service.pods import routes as pods
-from keepgate_service.releases import routes as releases
-from keepgate_service.runs import claim_routes as claims
-from keepgate_service.runs import routes as runs
-from keepgate_service.sheets import routes as sheets
+from keepgate_service.routes import (
+    claims,
+    datasets,
+    ledger,
+    members,
+    operations,
+    pods,
+    releases,
+    runs,
+    sheets,
+)
 from keepgate_service.sweeper import sweeping
 
 

@@ -12,10 +12,10 @@ from keepgate.errors import KeepgateError
 from keepgate.home import LOCAL_WORKER_FILE
 from keepgate_service.context import Db, Service
 from keepgate_service.database import migrate
-from keepgate_service.members import keys
 from keepgate_service.members.manage import admit
 from keepgate_service.models import OwnerKey
 from keepgate_service.settings import Settings
+from keepgate_service.store import keys
 
 OWNER = "owner"
 LOCAL_WORKER = "local-worker"

@@ -11,8 +11,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from keepgate.protocol import MAX_REPORT_BYTES
 from keepgate_service.context import Service
 from keepgate_service.errors import Refusal, TooLarge
-from keepgate_service.members.accounts import Role
 from keepgate_service.problems import explain
+from keepgate_service.store.accounts import Role
 from keepgate_service.web import bearer, identify
 
 MAX_BODY_BYTES = 2 * 2**20

@@ -184,7 +184,7 @@ class SliceUse(Base):
     opened_at: Mapped[datetime | None]
 
 
-class Sheet(Base):
+class StagedSheet(Base):
     """Where a sheet stands, with what lists need of its current revision."""
 
     __tablename__ = "sheets"

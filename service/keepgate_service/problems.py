@@ -16,7 +16,7 @@ from keepgate.errors import KeepgateError
 from keepgate.sheet.problems import SheetError
 from keepgate_service.errors import Refusal
 from keepgate_service.fields import NAME_PATTERN, NO_NUL
-from keepgate_service.members.keys import GUESS_WINDOW
+from keepgate_service.store.keys import GUESS_WINDOW
 
 MEDIA_TYPE = "application/problem+json"
 MOST_ERRORS = 20

@@ -11,10 +11,10 @@ from sqlalchemy import select
 
 from keepgate.canonical import decimal_text
 from keepgate_service.context import Db, Service
-from keepgate_service.ledger.store import SERVICE
-from keepgate_service.models import Claim, Pod, Sheet
+from keepgate_service.models import Claim, Pod, StagedSheet
 from keepgate_service.releases.releasing import expire_releases, overdue
 from keepgate_service.runs import leases, queue
+from keepgate_service.store.ledger import SERVICE
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ def sweep(service: Service) -> None:
     with service.read() as db:
         due = any(_silent(db)) or overdue(db) or _newly_idle(db)
         # The broker may have lost a wake-up.
-        for device in db.scalars(select(Sheet.device).where(queue.has_work()).distinct()):
+        for device in db.scalars(select(StagedSheet.device).where(queue.has_work()).distinct()):
             service.waker.wake(device)
     if not due:
         return

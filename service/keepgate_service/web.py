@@ -1,16 +1,18 @@
-"""What routes ask for in their signatures: the service, the caller, a page."""
+"""What routes share: what they ask for in their signatures, and how they answer."""
 
+import pathlib
 from collections.abc import Awaitable, Callable
 from typing import Annotated, Any, Literal
 
 from fastapi import Depends, Path, Query, Request, Response
+from fastapi.responses import FileResponse
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import BaseModel
 
 from keepgate_service.context import Service
 from keepgate_service.fields import MAX_ID, NAME_PATTERN, Phrase
-from keepgate_service.members.accounts import READERS, Caller, Role, authenticate
 from keepgate_service.paging import MAX_LIMIT, Paging
+from keepgate_service.store.accounts import READERS, Caller, Role, authenticate
 
 bearer = HTTPBearer(auto_error=False)
 
@@ -48,7 +50,7 @@ def _with_role(*roles: Role) -> Callable[[Caller], Awaitable[Caller]]:
     return check
 
 
-Running = Annotated[Service, Depends(_service)]
+ServiceDep = Annotated[Service, Depends(_service)]
 Paged = Annotated[Paging, Depends(_paging)]
 Reader = Annotated[Caller, Depends(_with_role(*READERS))]
 Owner = Annotated[Caller, Depends(_with_role("owner"))]
@@ -63,3 +65,9 @@ BYTES: dict[int | str, dict[str, Any]] = {200: {"content": {"application/octet-s
 def answer(model: BaseModel) -> Response:
     """Skips FastAPI's second validation of a model and its trip to the thread pool, for the busy routes."""
     return Response(model.model_dump_json(), media_type="application/json")
+
+
+def download(path: pathlib.Path, filename: str) -> FileResponse:
+    """As an attachment, so that no browser shows a trainer's file as a page of ours."""
+    headers = {"X-Content-Type-Options": "nosniff"}
+    return FileResponse(path, filename=filename, media_type="application/octet-stream", headers=headers)

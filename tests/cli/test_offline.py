@@ -8,7 +8,7 @@ import click
 import pytest
 
 from keepgate.cli import main, progress, terminal
-from keepgate.cli.terminal import safe
+from keepgate.display import safe
 from tests.support.small import sheet_text
 
 MANUAL = Path(__file__).parents[2] / "docs/cli.md"

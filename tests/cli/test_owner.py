@@ -1,6 +1,6 @@
 import json
 
-from keepgate_service.releases.inbox import MOST_OF_A_STATE
+from keepgate_service.views.inbox import MOST_OF_A_STATE
 from tests.cli.shell import finish, plain
 from tests.support.small import sheet_text
 

@@ -15,9 +15,9 @@ from keepgate.verify.ledger import verify_ledger
 from keepgate_service import bootstrap
 from keepgate_service.context import Service
 from keepgate_service.database import migrate
-from keepgate_service.ledger import store
 from keepgate_service.models import Base, Run
 from keepgate_service.settings import Settings
+from keepgate_service.store import ledger
 from tests.support.desk import PASSPHRASE, code, ok, together
 
 APPEND_ONLY = [
@@ -89,14 +89,14 @@ def test_a_run_needs_a_used_release(desk):
 
 
 def test_processes_append_at_once_and_every_export_verifies(desk, monkeypatch):
-    monkeypatch.setattr(store, "EXPORT_BATCH", 7)
+    monkeypatch.setattr(ledger, "EXPORT_BATCH", 7)
     first = desk.get("ledger/head")
 
     def appender():
         with closing(Service(desk.service.settings)) as service:
             for _ in range(15):
                 with service.write() as db:
-                    store.append(
+                    ledger.append(
                         db,
                         Kind.CORRECTION,
                         "owner",
@@ -115,7 +115,7 @@ def test_processes_append_at_once_and_every_export_verifies(desk, monkeypatch):
 def test_a_refused_transaction_leaves_nothing_and_wakes_nobody(desk):
     before = desk.export()
     with pytest.raises(KeepgateError), desk.service.write() as db:
-        store.append(db, Kind.WITHDRAWN, "lab-a", "s", {})
+        ledger.append(db, Kind.WITHDRAWN, "lab-a", "s", {})
         db.flush()
         db.wake("host")
         raise KeepgateError

@@ -11,7 +11,7 @@ from sqlalchemy import update
 from keepgate import signing
 from keepgate.protocol import Claim
 from keepgate_service import models
-from keepgate_service.sheets.lookup import find_sheet, release_of
+from keepgate_service.store.sheets import find_sheet, release_of
 from tests.support.desk import PASSPHRASE, code, ok, together
 
 WEEK = 7 * 24 * 3600
@@ -120,7 +120,7 @@ def test_a_release_written_into_the_database_runs_nothing(desk, forgery):
 def test_a_sheet_swapped_in_the_database_runs_nothing(desk):
     desk.launch()
     with desk.service.write() as db:
-        db.execute(update(models.Sheet).values(digest="0" * 64))
+        db.execute(update(models.StagedSheet).values(digest="0" * 64))
     nothing_trains(desk)
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from keepgate.protocol import Claim
 from keepgate.signing import verified_release
-from keepgate_service.members.keys import GUESS_WINDOW, MOST_GUESSES
+from keepgate_service.store.keys import GUESS_WINDOW, MOST_GUESSES
 from tests.support.desk import ANSWERS, PASSPHRASE, code, ok
 
 NEW = "the new passphrase"

@@ -3,7 +3,7 @@
 import csv
 import io
 
-from keepgate_service.runs import views
+from keepgate_service.views import runs as views
 from tests.support.desk import ROWS, code, ok
 from tests.support.small import sample_text
 

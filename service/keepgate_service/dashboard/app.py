@@ -18,9 +18,9 @@ from keepgate_service.dashboard import sessions, visits
 from keepgate_service.dashboard.pages import compare, history, inbox, ledger, result, run, sheet, sign_in
 from keepgate_service.dashboard.verifier import Verifier
 from keepgate_service.errors import Unauthorized
-from keepgate_service.ledger import routes as ledger_routes
-from keepgate_service.runs import routes as run_routes
-from keepgate_service.sheets import routes as sheet_routes
+from keepgate_service.routes import ledger as ledger_routes
+from keepgate_service.routes import runs as run_routes
+from keepgate_service.routes import sheets as sheet_routes
 
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; font-src 'self'; "
@@ -63,7 +63,9 @@ def create_pages(api: FastAPI) -> FastAPI:
 
 
 def make_sign_in_link(
-    service: web.Running, _: web.Anyone, token: Annotated[HTTPAuthorizationCredentials, Depends(web.bearer)]
+    service: web.ServiceDep,
+    _: web.Anyone,
+    token: Annotated[HTTPAuthorizationCredentials, Depends(web.bearer)],
 ) -> sessions.Link:
     """A link that signs a browser in to the dashboard as the caller, once, within ten minutes."""
     with service.write() as db:

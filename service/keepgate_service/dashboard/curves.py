@@ -9,11 +9,10 @@ from sqlalchemy import ColumnElement, select
 
 from keepgate.records import baseline_scores
 from keepgate.rules.results import Metric
-from keepgate.sheet.model import Arm
-from keepgate.sheet.model import Sheet as Definition
+from keepgate.sheet.model import Arm, Sheet
 from keepgate_service.context import Db
 from keepgate_service.models import Checkpoint, Run
-from keepgate_service.sheets.lookup import manifest_for, panel_baselines
+from keepgate_service.store.sheets import manifest_for, panel_baselines
 
 # As many as there are colours that can be told apart.
 MOST_LINES = 8
@@ -57,7 +56,7 @@ def read_line(db: Db, label: str, arm: Arm, runs: ColumnElement[bool], runs_draw
     return Line(label, arm, db.execute(points).all())
 
 
-def baseline_marks(db: Db, definition: Definition) -> list[Mark]:
+def baseline_marks(db: Db, definition: Sheet) -> list[Mark]:
     """The baselines that the sheet names as controls, on the development panel."""
     scores = baseline_scores(panel_baselines(db, manifest_for(db, definition.dataset)))
     return [

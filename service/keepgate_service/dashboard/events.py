@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from keepgate.ledger import Kind
 from keepgate_service.dashboard.formats import count
-from keepgate_service.ledger.entries import Entry
 from keepgate_service.models import LedgerEntry
+from keepgate_service.views.ledger import Entry
 
 
 class Event(NamedTuple):

@@ -11,10 +11,10 @@ from fastapi import Request
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from keepgate.cli.terminal import dollars, duration, safe_lines
+from keepgate.display import dollars, duration, safe_lines
 from keepgate.rules.verdict import BASIS_WORDS
 from keepgate.sheet.diff import written
-from keepgate_service.members.accounts import READERS
+from keepgate_service.store.accounts import READERS
 
 NOTHING = "–"
 SIGNS = {">=": "≥", "<=": "≤", "==": "=", "!=": "≠"}

@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from keepgate.sheet.model import SECTIONS
-from keepgate.sheet.model import Sheet as Definition
+from keepgate.sheet.model import SECTIONS, Sheet
 from keepgate.sheet.problems import listed
 from keepgate_service.dashboard.curves import Mark
 
@@ -53,13 +52,13 @@ def rule_tables(rules: Sequence[Rule], arms: Collection[str], most_seeds: int) -
     return sorted(tables, key=lambda table: _SECTION_ORDER.index(table.section))
 
 
-def _label(definition: Definition, name: str) -> str:
+def _label(definition: Sheet, name: str) -> str:
     arms = definition.bars[name].arms
     return f"bar {name}" + ("" if len(arms) == len(definition.judged_arms) else f" ({listed(arms, 3)})")
 
 
 def bar_marks(
-    definition: Definition, rules: Sequence[Rule], fitness: Mapping[str, Any], arms: Collection[str]
+    definition: Sheet, rules: Sequence[Rule], fitness: Mapping[str, Any], arms: Collection[str]
 ) -> list[Mark]:
     """Each bar's hardest threshold on these arms; until one is known, what the fitness report worked out."""
     levels: dict[tuple[str, str], list[tuple[str, float]]] = defaultdict(list)

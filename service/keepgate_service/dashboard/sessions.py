@@ -12,8 +12,8 @@ from sqlalchemy import delete, select
 from keepgate.canonical import sha256_hex
 from keepgate_service.context import Db, Service
 from keepgate_service.errors import Unauthorized
-from keepgate_service.members.accounts import READERS, Caller, holder_of
 from keepgate_service.models import SignIn
+from keepgate_service.store.accounts import READERS, Caller, holder_of
 
 SESSION_LIFE = timedelta(days=7)
 LINK_LIFE = timedelta(minutes=10)

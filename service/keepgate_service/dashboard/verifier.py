@@ -14,7 +14,7 @@ from datetime import datetime, timedelta
 
 from keepgate.verify.ledger import Verified
 from keepgate_service.context import Service
-from keepgate_service.ledger import store
+from keepgate_service.store import ledger
 
 # Old entries can be tampered with while the head stays the same.
 STALE = timedelta(minutes=5)
@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 class Check:
     """With neither `verified` nor `fault`, the check could not be made, which says nothing of the ledger."""
 
-    head: store.Head
+    head: ledger.Head
     began: datetime
     ended: datetime
     verified: Verified | None = None
@@ -46,17 +46,17 @@ class Verifier:
     def is_working(self) -> bool:
         return self._working.locked()
 
-    def is_due(self, head: store.Head) -> bool:
+    def is_due(self, head: ledger.Head) -> bool:
         if (last := self.last) is None:
             return True
         rested = self._service.clock() - last.ended
         return rested > REST * (last.ended - last.began) and (last.head != head or rested > STALE)
 
-    def start(self, head: store.Head) -> None:
+    def start(self, head: ledger.Head) -> None:
         if self._working.acquire(blocking=False):
             threading.Thread(target=self._check, args=(head,), name="verifier", daemon=True).start()
 
-    def _check(self, head: store.Head) -> None:
+    def _check(self, head: ledger.Head) -> None:
         began, verified, fault = self._service.clock(), None, None
         try:
             answer = json.loads(self._verify(head))
@@ -71,7 +71,7 @@ class Verifier:
             self.last = Check(head, began, self._service.clock(), verified, fault)
             self._working.release()
 
-    def _verify(self, head: store.Head) -> bytes:
+    def _verify(self, head: ledger.Head) -> bytes:
         # The head that verified before must still be there, which catches a tail that was cut or rewritten.
         saved = ["--head", self._trusted_head] if self._trusted_head else []
         command = [sys.executable, "-P", "-m", "keepgate", "verify", "/dev/stdin", "--json", *saved]
@@ -80,5 +80,5 @@ class Verifier:
             assert child.stdin and child.stdout
             # It stops reading at the first entry that is at fault.
             with contextlib.suppress(BrokenPipeError), child.stdin:
-                child.stdin.writelines(map(str.encode, store.export(self._service, head.seq)))
+                child.stdin.writelines(map(str.encode, ledger.export(self._service, head.seq)))
             return child.stdout.read()

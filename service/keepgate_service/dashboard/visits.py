@@ -16,9 +16,9 @@ from keepgate_service.context import Service
 from keepgate_service.dashboard import sessions
 from keepgate_service.dashboard.formats import templates
 from keepgate_service.errors import Forbidden
-from keepgate_service.members.accounts import Caller
 from keepgate_service.problems import Problem, explain
-from keepgate_service.web import Running
+from keepgate_service.store.accounts import Caller
+from keepgate_service.web import ServiceDep
 
 
 def cookie_name(request: Request) -> str:
@@ -31,7 +31,7 @@ def session_secret(request: Request) -> str:
     return request.cookies.get(cookie_name(request), "")
 
 
-def signed_in(request: Request, service: Running) -> Caller:
+def signed_in(request: Request, service: ServiceDep) -> Caller:
     """Stands in for the API's bearer token, so that the same role checks apply."""
     caller = request.state.caller = sessions.resume(service, session_secret(request))
     request.state.member = caller.name
@@ -92,7 +92,7 @@ class Visit:
         return RedirectResponse(then, 303)
 
 
-async def _stranger(request: Request, service: Running) -> Visit:
+async def _stranger(request: Request, service: ServiceDep) -> Visit:
     if request.method != "POST":
         return Visit(request, service)
     if _from_elsewhere(request):

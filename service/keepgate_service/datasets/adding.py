@@ -12,13 +12,13 @@ from keepgate.canonical import canonical_json, sha256_hex
 from keepgate.ledger import Kind
 from keepgate_service.context import Service
 from keepgate_service.errors import Invalid
-from keepgate_service.ledger.store import append
 from keepgate_service.models import Dataset
+from keepgate_service.store.datasets import require_unused_name, unsealed_splits
+from keepgate_service.store.ledger import append
+from keepgate_service.store.slices import remember_documents
 
-from .catalog import require_unused_name, unsealed_splits
 from .recipe import BUILT, RESULT, Recipe
 from .schemas import AddedDataset, describe
-from .slices import remember_documents
 
 # A build may take gigabytes and every core, so each service process runs one at a time.
 _building = threading.Lock()

@@ -8,10 +8,10 @@ from pydantic import BaseModel, Field
 
 from keepgate_service.context import Db
 from keepgate_service.models import Dataset
+from keepgate_service.store.datasets import manifest_of
+from keepgate_service.store.slices import State, slice_states
 
-from .catalog import manifest_of
 from .recipe import BASELINES
-from .slices import State, slice_states
 
 
 class Baseline(BaseModel):

@@ -1,0 +1,1 @@
+"""Adding, inviting and revoking members."""

@@ -7,13 +7,13 @@ from sqlalchemy import func, select
 from keepgate.ledger import Kind
 from keepgate_service.context import Db
 from keepgate_service.errors import Conflict, Forbidden, NotFound
-from keepgate_service.ledger.store import append
-from keepgate_service.members import keys
-from keepgate_service.members.accounts import Caller, Role, enrol, issue_token
 from keepgate_service.members.schemas import Credentials
 from keepgate_service.models import Member
 from keepgate_service.releases import gate
-from keepgate_service.sheets.lookup import find_sheet
+from keepgate_service.store import keys
+from keepgate_service.store.accounts import Caller, Role, enrol, issue_token
+from keepgate_service.store.ledger import append
+from keepgate_service.store.sheets import find_sheet
 
 
 def find_member(db: Db, name: str) -> Member:

@@ -3,7 +3,7 @@ from typing import Literal
 
 from keepgate.signing import KeyLink
 from keepgate_service.fields import Answer, Body, Name, Phrase
-from keepgate_service.members.accounts import Role
+from keepgate_service.store.accounts import Role
 
 
 class MaybePassphrase(Body):

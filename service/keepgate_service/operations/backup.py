@@ -23,9 +23,9 @@ from keepgate_service.blobs import BlobStore
 from keepgate_service.bootstrap import explained, open_service, worker_file
 from keepgate_service.context import Service
 from keepgate_service.database import migrate
-from keepgate_service.ledger.store import Head, head
 from keepgate_service.operations.tables import copy_rows
 from keepgate_service.settings import Settings
+from keepgate_service.store.ledger import Head, head
 
 MANIFEST = "backup.json"
 # Not the name that `serve` looks for, so that nobody serves a backup without restoring it.

@@ -12,9 +12,9 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import InstrumentedAttribute
 
 from keepgate_service.context import Db
-from keepgate_service.ledger.store import head
-from keepgate_service.models import Run, Sheet, State, Status
+from keepgate_service.models import Run, StagedSheet, State, Status
 from keepgate_service.pods.places import list_pods
+from keepgate_service.store.ledger import head
 
 WAITING = (State.STAGED, State.FIT, State.RELEASED)
 
@@ -36,11 +36,14 @@ class LabMetrics(Collector):
 
     def collect(self) -> Iterator[Gauge]:
         db = self.db
-        yield _by("sheets", "Sheets in each state.", "state", State, self._counts(Sheet.state))
+        yield _by("sheets", "Sheets in each state.", "state", State, self._counts(StagedSheet.state))
         yield _by("runs", "Runs of each status.", "status", Status, self._counts(Run.status))
-        oldest = select(Sheet.state, func.min(Sheet.changed_at)).where(Sheet.state.in_(WAITING))
+        oldest = select(StagedSheet.state, func.min(StagedSheet.changed_at)).where(
+            StagedSheet.state.in_(WAITING)
+        )
         waits = {
-            state: (db.now - at).total_seconds() for state, at in db.execute(oldest.group_by(Sheet.state))
+            state: (db.now - at).total_seconds()
+            for state, at in db.execute(oldest.group_by(StagedSheet.state))
         }
         yield _by(
             "longest_wait_seconds", "The longest that a sheet has been waiting.", "state", WAITING, waits
@@ -49,7 +52,7 @@ class LabMetrics(Collector):
         yield Gauge("keepgate_pods", "Pods that have a place.", len(pods.items))
         yield Gauge("keepgate_idle_pods", "Pods flagged as idle.", sum(pod.idle for pod in pods.items))
         yield Gauge("keepgate_usd_per_hour", "What the pods cost now.", float(pods.usd_per_hour))
-        spent = db.scalar(select(func.sum(Sheet.usd))) or Decimal(0)
+        spent = db.scalar(select(func.sum(StagedSheet.usd))) or Decimal(0)
         yield Gauge("keepgate_usd_spent", "What all runs have cost.", float(spent))
         yield Gauge("keepgate_ledger_entries", "Entries in the ledger.", head(db).seq)
         free = disk_usage(db.service.settings.home).free

@@ -10,10 +10,10 @@ from keepgate.canonical import decimal_text
 from keepgate_service.context import Db
 from keepgate_service.errors import Conflict, Gone
 from keepgate_service.fields import Answer, Usd
-from keepgate_service.members.accounts import Caller
-from keepgate_service.models import Claim, Pod, Run, Sheet
+from keepgate_service.models import Claim, Pod, Run, StagedSheet
 from keepgate_service.runs import leases
-from keepgate_service.sheets.lookup import find_sheet
+from keepgate_service.store.accounts import Caller
+from keepgate_service.store.sheets import find_sheet
 
 
 class PodView(Answer):
@@ -134,9 +134,9 @@ def list_pods(db: Db) -> Pods:
 def costs_by_lab(db: Db) -> list[LabCost]:
     runs = dict(db.execute(select(Run.lab, func.count()).group_by(Run.lab)).all())
     spent = (
-        select(Sheet.lab, func.sum(Sheet.seconds), func.sum(Sheet.usd))
-        .group_by(Sheet.lab)
-        .order_by(Sheet.lab)
+        select(StagedSheet.lab, func.sum(StagedSheet.seconds), func.sum(StagedSheet.usd))
+        .group_by(StagedSheet.lab)
+        .order_by(StagedSheet.lab)
     )
     return [
         LabCost(lab=lab, runs=runs.get(lab, 0), seconds=round(seconds, 6), usd=usd)

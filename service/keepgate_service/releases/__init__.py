@@ -1,0 +1,1 @@
+"""The gate, releases and holds."""

@@ -12,17 +12,17 @@ from sqlalchemy import select
 
 from keepgate_service.context import Db
 from keepgate_service.errors import Conflict, Forbidden, Refusal
-from keepgate_service.members import keys
-from keepgate_service.members.accounts import Caller
-from keepgate_service.models import UNSTARTED, Release, Review, Revision, Sheet, State
+from keepgate_service.models import UNSTARTED, Release, Review, Revision, StagedSheet, State
 from keepgate_service.releases import holds
-from keepgate_service.sheets.lookup import definition_of, find_sheet, release_of, reviews_of
+from keepgate_service.store import keys
+from keepgate_service.store.accounts import Caller
+from keepgate_service.store.sheets import definition_of, find_sheet, release_of, reviews_of
 
 
 @dataclass
 class Case:
     db: Db
-    sheet: Sheet
+    sheet: StagedSheet
     caller: Caller | None = None
     typed: str = ""
     """A release's phrase up to any `despite`, or the digest that a reviewer read."""
@@ -45,7 +45,7 @@ class Case:
 Rule = Callable[[Case], str | None]
 
 
-def phrase_for(sheet: Sheet) -> str:
+def phrase_for(sheet: StagedSheet) -> str:
     return f"release {sheet.name} {sheet.digest[:8]}"
 
 

@@ -9,11 +9,11 @@ from keepgate.ledger import Kind
 from keepgate_service.context import Db
 from keepgate_service.errors import Conflict, NotFound
 from keepgate_service.fields import Answer, Body, Name, Text
-from keepgate_service.ledger.store import append
-from keepgate_service.members import keys
-from keepgate_service.members.accounts import Caller
-from keepgate_service.models import LIVE, Hold, Release, Sheet, Tag
-from keepgate_service.sheets.lookup import find_sheet, tags_of
+from keepgate_service.models import LIVE, Hold, Release, StagedSheet, Tag
+from keepgate_service.store import keys
+from keepgate_service.store.accounts import Caller
+from keepgate_service.store.ledger import append
+from keepgate_service.store.sheets import find_sheet, tags_of
 
 EVERYTHING = "all"
 
@@ -45,7 +45,7 @@ def active_holds(db: Db) -> list[HoldView]:
     return [HoldView.model_validate(hold) for hold in db.scalars(select(Hold).order_by(Hold.entry))]
 
 
-def holds_over(db: Db, sheet: Sheet, release: Release | None) -> list[HoldOverSheet]:
+def holds_over(db: Db, sheet: StagedSheet, release: Release | None) -> list[HoldOverSheet]:
     """Every active hold, with what it means for this sheet."""
     holds = db.scalars(select(Hold).order_by(Hold.entry)).all()
     if not holds:
@@ -79,7 +79,7 @@ def lift_hold(db: Db, unlocked: keys.Unlocked, name: str) -> HoldView:
         raise NotFound(f"there is no hold called {name}; `keepgate hold list` shows those in place")
     db.delete(hold)
     append(db, Kind.HOLD_LIFTED, unlocked.caller.name, None, {"name": name})
-    for device in db.scalars(select(Sheet.device).where(Sheet.state.in_(LIVE)).distinct()):
+    for device in db.scalars(select(StagedSheet.device).where(StagedSheet.state.in_(LIVE)).distinct()):
         db.wake(device)
     return HoldView.model_validate(hold)
 
@@ -92,11 +92,11 @@ def add_tags(db: Db, name: str, tags: Iterable[str]) -> dict[str, list[str]]:
         if new := sorted(set(tags).difference(tags_of(db, name))):
             gained[name] = new
             db.add_all(Tag(sheet=name, tag=tag) for tag in new)
-            names += db.scalars(select(Sheet.name).where(Sheet.parent == name))
+            names += db.scalars(select(StagedSheet.name).where(StagedSheet.parent == name))
     return gained
 
 
-def tag_sheet(db: Db, caller: Caller, name: str, tags: list[str]) -> Sheet:
+def tag_sheet(db: Db, caller: Caller, name: str, tags: list[str]) -> StagedSheet:
     caller.require("owner")
     sheet = find_sheet(db, name)
     for tagged, new in add_tags(db, name, tags).items():

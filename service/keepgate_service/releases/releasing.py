@@ -8,18 +8,17 @@ from sqlalchemy import select
 
 from keepgate import signing
 from keepgate.ledger import Kind
-from keepgate.sheet.model import Sheet as Definition
+from keepgate.sheet.model import Sheet
 from keepgate_service.context import Db
-from keepgate_service.datasets.catalog import find_dataset, manifest_of
-from keepgate_service.datasets.slices import free_slice, reserve_slice
 from keepgate_service.errors import Conflict
-from keepgate_service.ledger.store import SERVICE, append
-from keepgate_service.members import keys
-from keepgate_service.members.accounts import Caller
-from keepgate_service.models import Release, Sheet, State
+from keepgate_service.models import Release, StagedSheet, State
 from keepgate_service.releases import gate, holds
-from keepgate_service.sheets import lineage
-from keepgate_service.sheets.lookup import definition_of, find_sheet, move, release_of
+from keepgate_service.store import keys, lineage
+from keepgate_service.store.accounts import Caller
+from keepgate_service.store.datasets import find_dataset, manifest_of
+from keepgate_service.store.ledger import SERVICE, append
+from keepgate_service.store.sheets import definition_of, find_sheet, move, release_of
+from keepgate_service.store.slices import free_slice, reserve_slice
 
 Why = Literal["revoked", "expired", "amended", "not_fit", "withdrawn", "restored"]
 
@@ -32,7 +31,7 @@ def read_phrase(phrase: str) -> tuple[str, list[str]]:
     return " ".join(words[:3]), sorted(set(re.split(r" despite |, ?| ", " ".join(words[4:]))))
 
 
-def release(db: Db, unlocked: keys.Unlocked, name: str, phrase: str) -> Sheet:
+def release(db: Db, unlocked: keys.Unlocked, name: str, phrase: str) -> StagedSheet:
     expire_releases(db)
     sheet = find_sheet(db, name)
     typed, waived = read_phrase(phrase)
@@ -72,7 +71,7 @@ def release(db: Db, unlocked: keys.Unlocked, name: str, phrase: str) -> Sheet:
     return sheet
 
 
-def take_slice(db: Db, definition: Definition) -> str | None:
+def take_slice(db: Db, definition: Sheet) -> str | None:
     """Reserve the slice on which the sheet's `fresh` rules are to be scored."""
     if not definition.fresh:
         return None
@@ -86,7 +85,7 @@ def take_slice(db: Db, definition: Definition) -> str | None:
     return digest
 
 
-def void_release(db: Db, actor: str, sheet: Sheet, why: Why, reason: str | None = None) -> None:
+def void_release(db: Db, actor: str, sheet: StagedSheet, why: Why, reason: str | None = None) -> None:
     """End the sheet's unused release, if it has one, and free its slice."""
     if release := release_of(db, sheet.name):
         release.voided = why
@@ -97,7 +96,7 @@ def void_release(db: Db, actor: str, sheet: Sheet, why: Why, reason: str | None 
         move(db, sheet, State.FIT if gate.Case(db, sheet).fits else State.STAGED)
 
 
-def revoke(db: Db, caller: Caller, name: str, reason: str | None) -> Sheet:
+def revoke(db: Db, caller: Caller, name: str, reason: str | None) -> StagedSheet:
     caller.require("owner")
     sheet = find_sheet(db, name)
     if sheet.state in (State.RUNNING, State.CONFIRMING):
@@ -107,9 +106,9 @@ def revoke(db: Db, caller: Caller, name: str, reason: str | None) -> Sheet:
     return sheet
 
 
-def overdue(db: Db) -> list[Sheet]:
-    unused = Sheet.state == State.RELEASED, Release.voided.is_(None), Release.used_at.is_(None)
-    return list(db.scalars(select(Sheet).join(Release).where(*unused, Release.expires <= db.now)))
+def overdue(db: Db) -> list[StagedSheet]:
+    unused = StagedSheet.state == State.RELEASED, Release.voided.is_(None), Release.used_at.is_(None)
+    return list(db.scalars(select(StagedSheet).join(Release).where(*unused, Release.expires <= db.now)))
 
 
 def expire_releases(db: Db) -> None:

@@ -1,0 +1,1 @@
+"""Runs, from a claim to a record and a verdict."""

@@ -9,14 +9,14 @@ from keepgate import protocol
 from keepgate.ledger import Kind
 from keepgate.signing import SignedRelease
 from keepgate_service.context import Db
-from keepgate_service.datasets.catalog import find_dataset
 from keepgate_service.errors import NotFound
-from keepgate_service.ledger.store import append
-from keepgate_service.members import keys
-from keepgate_service.members.accounts import Caller
-from keepgate_service.models import Attempt, Checkpoint, Claim, Pod, Run, Sheet, State, Status
+from keepgate_service.models import Attempt, Checkpoint, Claim, Pod, Run, StagedSheet, State, Status
 from keepgate_service.runs import leases, queue, verdicts
-from keepgate_service.sheets.lookup import definition_of, find_sheet, move, used_release
+from keepgate_service.store import keys
+from keepgate_service.store.accounts import Caller
+from keepgate_service.store.datasets import find_dataset
+from keepgate_service.store.ledger import append
+from keepgate_service.store.sheets import definition_of, find_sheet, move, used_release
 
 _CLAIM = select(Claim).where(Claim.id == bindparam("claim"))
 
@@ -82,7 +82,7 @@ def claim_work(db: Db, caller: Caller, pod: Pod, claim_id: str) -> protocol.Clai
     return _message(db, claim, sheet, runs)
 
 
-def _use_release(db: Db, sheet: Sheet) -> None:
+def _use_release(db: Db, sheet: StagedSheet) -> None:
     release = used_release(db, sheet.name)
     release.used_at = db.now
     move(db, sheet, State.RUNNING)
@@ -115,7 +115,7 @@ def _repeat(db: Db, claim: Claim) -> protocol.Claim | None:
     return _message(db, claim, sheet, runs) if runs else None
 
 
-def _message(db: Db, claim: Claim, sheet: Sheet, runs: Sequence[Run]) -> protocol.Claim:
+def _message(db: Db, claim: Claim, sheet: StagedSheet, runs: Sequence[Run]) -> protocol.Claim:
     recorded = defaultdict(list)
     if resumed := [run.id for run in runs if run.attempt > 1 and claim.kind == "train"]:
         for point in db.scalars(

@@ -5,15 +5,15 @@ from sqlalchemy import select, update
 from keepgate.ledger import Kind
 from keepgate_service.context import Db
 from keepgate_service.errors import Conflict
-from keepgate_service.ledger.store import append
-from keepgate_service.members import keys
-from keepgate_service.members.accounts import Caller
-from keepgate_service.models import NO_VERDICT, OPEN, Claim, Run, Sheet, SliceUse, State, Status
+from keepgate_service.models import NO_VERDICT, OPEN, Claim, Run, SliceUse, StagedSheet, State, Status
 from keepgate_service.releases import gate
 from keepgate_service.releases.releasing import take_slice
 from keepgate_service.runs import leases, records, verdicts
 from keepgate_service.runs.queue import retryable
-from keepgate_service.sheets.lookup import definition_of, find_sheet, move, terms_of, used_release
+from keepgate_service.store import keys
+from keepgate_service.store.accounts import Caller
+from keepgate_service.store.ledger import append
+from keepgate_service.store.sheets import definition_of, find_sheet, move, terms_of, used_release
 
 
 def _runs(db: Db, name: str, statuses: tuple[Status, ...], only: int | None) -> list[Run]:
@@ -21,7 +21,7 @@ def _runs(db: Db, name: str, statuses: tuple[Status, ...], only: int | None) -> 
     return list(db.scalars(query if only is None else query.where(Run.id == only)))
 
 
-def stop(db: Db, caller: Caller, name: str, reason: str | None, only: int | None = None) -> Sheet:
+def stop(db: Db, caller: Caller, name: str, reason: str | None, only: int | None = None) -> StagedSheet:
     """Stop a sheet's runs, or only one. A run in a worker's hands is told so in its next heartbeat."""
     caller.require("owner")
     sheet = find_sheet(db, name)
@@ -43,14 +43,15 @@ def stop(db: Db, caller: Caller, name: str, reason: str | None, only: int | None
     return sheet
 
 
-def retry(db: Db, unlocked: keys.Unlocked, name: str, only: int | None = None) -> Sheet:
+def retry(db: Db, unlocked: keys.Unlocked, name: str, only: int | None = None) -> StagedSheet:
     """Give a sheet's failed runs, or only one, three more attempts. Its verdict is then worked out anew."""
     sheet = find_sheet(db, name)
     runs = _runs(db, name, (Status.FAILED,), only)
     if sheet.state == State.CONFIRMING or sheet.confirmed:
         raise Conflict(f"{name} has gone on to its fresh slice, which is scored once", "slice_scored")
     if not runs and (
-        only is not None or not db.scalar(select(Sheet.id).where(Sheet.id == sheet.id, retryable()))
+        only is not None
+        or not db.scalar(select(StagedSheet.id).where(StagedSheet.id == sheet.id, retryable()))
     ):
         what = f"{name} has no failed run" if only is None else f"run {only} has not failed"
         raise Conflict(f"{what}; a run that finished is never run again", "nothing_to_retry")

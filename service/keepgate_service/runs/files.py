@@ -8,12 +8,12 @@ from sqlalchemy import select
 from keepgate.ledger import Kind
 from keepgate.sheet.problems import listed
 from keepgate_service.context import Db
-from keepgate_service.datasets.slices import open_slice
 from keepgate_service.errors import Conflict, NotFound
-from keepgate_service.ledger.store import append
 from keepgate_service.models import Attempt, Claim, Run
 from keepgate_service.runs import leases, verdicts
-from keepgate_service.sheets.lookup import find_sheet, manifest_for, terms_of, used_release
+from keepgate_service.store.ledger import append
+from keepgate_service.store.sheets import find_sheet, manifest_for, terms_of, used_release
+from keepgate_service.store.slices import open_slice
 
 
 def _unsealed(manifest: dict[str, Any]) -> set[str | None]:

@@ -9,11 +9,11 @@ from sqlalchemy import Row, bindparam, func, select
 
 from keepgate.ledger import Kind
 from keepgate_service.context import Db
-from keepgate_service.ledger.store import SERVICE, append
-from keepgate_service.models import Attempt, Claim, Run, Sheet, State, Status
+from keepgate_service.models import Attempt, Claim, Run, StagedSheet, State, Status
 from keepgate_service.runs import records, verdicts
 from keepgate_service.runs.queue import MOST_ATTEMPTS
-from keepgate_service.sheets.lookup import find_sheet
+from keepgate_service.store.ledger import SERVICE, append
+from keepgate_service.store.sheets import find_sheet
 
 LAPSED = "lapsed"
 GAVE_BACK = "gave_back"
@@ -62,7 +62,7 @@ def renew(db: Db, claim: Claim) -> None:
         claim.renewed_at = db.now
 
 
-def renew_confirmation(db: Db, claim: Claim, sheet: Sheet) -> bool:
+def renew_confirmation(db: Db, claim: Claim, sheet: StagedSheet) -> bool:
     """The same for a claim to confirm; False if it is no longer the one that may."""
     latest = db.scalar(select(func.max(Claim.entry)).where(Claim.sheet == sheet.name))
     if sheet.state != State.CONFIRMING or claim.entry != latest or claim.closed not in (None, LAPSED):
@@ -73,7 +73,7 @@ def renew_confirmation(db: Db, claim: Claim, sheet: Sheet) -> bool:
     return True
 
 
-def _charge(sheet: Sheet, run: Run | None, claim: Claim, seconds: float) -> None:
+def _charge(sheet: StagedSheet, run: Run | None, claim: Claim, seconds: float) -> None:
     usd = round(claim.usd_per_hour * Decimal(seconds) / 3600, 9)
     sheet.seconds, sheet.usd = round(sheet.seconds + seconds, 6), sheet.usd + usd
     if run:

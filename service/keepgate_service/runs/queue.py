@@ -3,9 +3,9 @@
 from sqlalchemy import ColumnElement, exists, select
 
 from keepgate_service.context import Db
-from keepgate_service.models import LIVE, Claim, Pod, Release, Run, Sheet, State, Status
+from keepgate_service.models import LIVE, Claim, Pod, Release, Run, StagedSheet, State, Status
 from keepgate_service.releases import gate
-from keepgate_service.sheets.lookup import definition_of
+from keepgate_service.store.sheets import definition_of
 
 MOST_ATTEMPTS = 3
 
@@ -16,36 +16,40 @@ def offers(pod: Pod) -> dict[tuple[str, str], int]:
 
 
 def has_work() -> ColumnElement[bool]:
-    queued = exists().where(Run.sheet == Sheet.name, Run.status == Status.QUEUED)
-    claimed = exists().where(Claim.sheet == Sheet.name, Claim.closed.is_(None))
-    return Sheet.state.in_(LIVE) & (
-        (Sheet.state == State.RELEASED) | queued | ((Sheet.state == State.CONFIRMING) & ~claimed)
+    queued = exists().where(Run.sheet == StagedSheet.name, Run.status == Status.QUEUED)
+    claimed = exists().where(Claim.sheet == StagedSheet.name, Claim.closed.is_(None))
+    return StagedSheet.state.in_(LIVE) & (
+        (StagedSheet.state == State.RELEASED) | queued | ((StagedSheet.state == State.CONFIRMING) & ~claimed)
     )
 
 
 def retryable() -> ColumnElement[bool]:
     """Once a sheet's fresh rules have been scored, its verdict is final."""
-    failed = Sheet.name.in_(select(Run.sheet).where(Run.status == Status.FAILED))
-    return (failed | (Sheet.confirm_failures >= MOST_ATTEMPTS)) & ~Sheet.confirmed
+    failed = StagedSheet.name.in_(select(Run.sheet).where(Run.status == Status.FAILED))
+    return (failed | (StagedSheet.confirm_failures >= MOST_ATTEMPTS)) & ~StagedSheet.confirmed
 
 
-def wanted_code(db: Db, sheet: Sheet) -> dict[str, str]:
+def wanted_code(db: Db, sheet: StagedSheet) -> dict[str, str]:
     """The trainers, with their code digests, that the sheet's unclaimed work needs."""
     if sheet.state == State.RUNNING:
         queued = select(Run.trainer, Run.code_digest).where(
             Run.sheet == sheet.name, Run.status == Status.QUEUED
         )
         return dict(db.execute(queued.distinct().order_by(Run.trainer)).all())
-    if sheet.state in LIVE and db.scalar(select(Sheet.id).where(Sheet.id == sheet.id, has_work())):
+    if sheet.state in LIVE and db.scalar(
+        select(StagedSheet.id).where(StagedSheet.id == sheet.id, has_work())
+    ):
         definition = definition_of(db, sheet)
         return {arm.trainer: arm.code_digest for arm in map(definition.arm, definition.arms)}
     return {}
 
 
-def next_work(db: Db, pod: Pod) -> tuple[Sheet, str] | None:
+def next_work(db: Db, pod: Pod) -> tuple[StagedSheet, str] | None:
     """The earliest released sheet that the gate lets this pod work on, and the trainer to do it with."""
     waiting = (
-        select(Sheet).join(Release).where(Release.voided.is_(None), Sheet.device.in_(pod.devices), has_work())
+        select(StagedSheet)
+        .join(Release)
+        .where(Release.voided.is_(None), StagedSheet.device.in_(pod.devices), has_work())
     )
     offered = offers(pod)
     for sheet in db.scalars(waiting.order_by(Release.id)).all():

@@ -11,9 +11,9 @@ from keepgate.canonical import decimal_text
 from keepgate.ledger import Kind
 from keepgate.records import scores_data
 from keepgate_service.context import Db
-from keepgate_service.ledger.store import append, head
-from keepgate_service.models import Attempt, Checkpoint, Claim, Run, Sheet, Status
-from keepgate_service.sheets.lookup import definition_of, terms_of, used_release
+from keepgate_service.models import Attempt, Checkpoint, Claim, Run, StagedSheet, Status
+from keepgate_service.store.ledger import append, head
+from keepgate_service.store.sheets import definition_of, terms_of, used_release
 
 
 def _time(moment: datetime | None) -> str | None:
@@ -40,7 +40,7 @@ def attempts_by_run(db: Db, runs: list[int]) -> Mapping[int, list[dict[str, Any]
     return attempts
 
 
-def seal(db: Db, actor: str, sheet: Sheet, statuses: Mapping[Run, Status]) -> None:
+def seal(db: Db, actor: str, sheet: StagedSheet, statuses: Mapping[Run, Status]) -> None:
     """End these runs. A failed one gets an entry of the same shape, but may be retried."""
     if not statuses:
         return

@@ -10,14 +10,14 @@ from keepgate.protocol import Directions, Ending, RunReport
 from keepgate.records import baseline_scores, scores_data
 from keepgate.rules.results import Scores, metric_value
 from keepgate.rules.stops import stop_rule
-from keepgate.sheet.model import Sheet as Definition
+from keepgate.sheet.model import Sheet
 from keepgate_service.context import Db, Service
 from keepgate_service.errors import Conflict, Invalid
-from keepgate_service.members.accounts import Caller
 from keepgate_service.models import Attempt, Checkpoint, Claim, Run, SliceUse
 from keepgate_service.runs import leases, verdicts
 from keepgate_service.runs.claims import find_claim
-from keepgate_service.sheets.lookup import (
+from keepgate_service.store.accounts import Caller
+from keepgate_service.store.sheets import (
     definition_named,
     definition_of,
     find_sheet,
@@ -87,13 +87,13 @@ def _check_files(db: Db, part: RunReport) -> None:
             raise Invalid(f"run {part.run} names the file {digest}, which was never sent", "missing_file")
 
 
-def _scores(definition: Definition, given: protocol.Checkpoint | protocol.FreshScore) -> Scores:
+def _scores(definition: Sheet, given: protocol.Checkpoint | protocol.FreshScore) -> Scores:
     metrics = {name: metric_value(value) for name, value in given.metrics.items()}
     return Scores(metrics, given.hits if definition.needs_hits else None)
 
 
 def _take_checkpoints(
-    db: Db, definition: Definition, run: Run, part: RunReport, recorded: Recorded
+    db: Db, definition: Sheet, run: Run, part: RunReport, recorded: Recorded
 ) -> list[dict[str, Any]]:
     """The rows to add. A step that is on record keeps its first value, and a stop rule ends the record."""
     rows, steps = [], definition.arm(run.arm).steps
@@ -122,7 +122,7 @@ def _take_checkpoints(
     return rows
 
 
-def _ending(definition: Definition, run: Run, end: Ending, recorded: Recorded) -> dict[str, Any]:
+def _ending(definition: Sheet, run: Run, end: Ending, recorded: Recorded) -> dict[str, Any]:
     """The worker's ending, unless the record belies it."""
     ending, untrue = end.model_dump(), None
     if end.outcome == "finished" and not run.stop_rule:
@@ -137,9 +137,7 @@ def _ending(definition: Definition, run: Run, end: Ending, recorded: Recorded) -
     return ending | {"outcome": leases.ERROR, "reason": untrue} if untrue else ending
 
 
-def _is_repeat(
-    definition: Definition, run: Run, attempt: Attempt, part: RunReport, recorded: Recorded
-) -> bool:
+def _is_repeat(definition: Sheet, run: Run, attempt: Attempt, part: RunReport, recorded: Recorded) -> bool:
     """Whether a report on an attempt that has ended says only what is on record."""
     if attempt.outcome == leases.LAPSED:
         return False

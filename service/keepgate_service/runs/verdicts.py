@@ -15,10 +15,9 @@ from keepgate.rules.explain import judge
 from keepgate.rules.results import Results
 from keepgate.rules.verdict import runs_to_confirm
 from keepgate_service.context import Db
-from keepgate_service.datasets.slices import free_slice
-from keepgate_service.ledger.store import SERVICE, append, data_of
-from keepgate_service.models import OPEN, Judgement, LedgerEntry, Run, Sheet, SliceUse, State
-from keepgate_service.sheets.lookup import (
+from keepgate_service.models import OPEN, Judgement, LedgerEntry, Run, SliceUse, StagedSheet, State
+from keepgate_service.store.ledger import SERVICE, append, data_of
+from keepgate_service.store.sheets import (
     definition_of,
     manifest_for,
     move,
@@ -26,9 +25,10 @@ from keepgate_service.sheets.lookup import (
     terms_of,
     used_release,
 )
+from keepgate_service.store.slices import free_slice
 
 
-def fresh_baselines(db: Db, sheet: Sheet) -> str:
+def fresh_baselines(db: Db, sheet: StagedSheet) -> str:
     """The baselines of the sheet's slice. For a sealed one, read this only once it is opened."""
     manifest = manifest_for(db, sheet.dataset)
     if sheet.rehearsal:
@@ -38,7 +38,7 @@ def fresh_baselines(db: Db, sheet: Sheet) -> str:
     return db.service.sealed.read(split["baselines"]).decode()
 
 
-def results_of(db: Db, sheet: Sheet, confirmed: Sequence[dict[str, Any]] = ()) -> Results:
+def results_of(db: Db, sheet: StagedSheet, confirmed: Sequence[dict[str, Any]] = ()) -> Results:
     lines = (
         select(LedgerEntry.line).join(Run, Run.record_entry == LedgerEntry.seq).where(Run.sheet == sheet.name)
     )
@@ -51,13 +51,13 @@ def results_of(db: Db, sheet: Sheet, confirmed: Sequence[dict[str, Any]] = ()) -
     )
 
 
-def runs_to_score(db: Db, sheet: Sheet) -> Sequence[Run]:
+def runs_to_score(db: Db, sheet: StagedSheet) -> Sequence[Run]:
     wanted = set(runs_to_confirm(definition_of(db, sheet), results_of(db, sheet)))
     runs = db.scalars(select(Run).where(Run.sheet == sheet.name).order_by(Run.id))
     return [run for run in runs if (run.arm, run.seed) in wanted]
 
 
-def advance(db: Db, sheet: Sheet) -> None:
+def advance(db: Db, sheet: StagedSheet) -> None:
     """Move a running sheet on, if all of its runs have ended."""
     if db.scalar(select(Run.id).where(Run.sheet == sheet.name, Run.status.in_(OPEN)).limit(1)):
         return
@@ -72,7 +72,7 @@ def advance(db: Db, sheet: Sheet) -> None:
         conclude(db, SERVICE, sheet, [])
 
 
-def conclude(db: Db, actor: str, sheet: Sheet, scores: list[dict[str, Any]]) -> None:
+def conclude(db: Db, actor: str, sheet: StagedSheet, scores: list[dict[str, Any]]) -> None:
     """End the confirming. With no scores the fresh rules are unknown, and nothing can KEEP."""
     data = {"slice": terms_of(used_release(db, sheet.name)).slice, "scores": scores}
     append(db, Kind.CONFIRMED, actor, sheet.name, data)
@@ -80,7 +80,7 @@ def conclude(db: Db, actor: str, sheet: Sheet, scores: list[dict[str, Any]]) -> 
     _decide(db, sheet, results_of(db, sheet, scores))
 
 
-def _decide(db: Db, sheet: Sheet, results: Results) -> None:
+def _decide(db: Db, sheet: StagedSheet, results: Results) -> None:
     judgement = judge(definition_of(db, sheet), results)
     entry = append(
         db, Kind.VERDICT, SERVICE, sheet.name, judgement.model_dump(mode="json", exclude={"rules"})

@@ -1,0 +1,1 @@
+"""Staging and reviewing sheets."""

@@ -2,16 +2,16 @@
 
 from keepgate.ledger import Kind
 from keepgate_service.context import Db
-from keepgate_service.ledger.store import append
-from keepgate_service.members.accounts import Caller
-from keepgate_service.models import Review, Sheet, State
+from keepgate_service.models import Review, StagedSheet, State
 from keepgate_service.releases import gate
 from keepgate_service.releases.releasing import void_release
-from keepgate_service.sheets.lookup import find_sheet, move
 from keepgate_service.sheets.schemas import NewReview
+from keepgate_service.store.accounts import Caller
+from keepgate_service.store.ledger import append
+from keepgate_service.store.sheets import find_sheet, move
 
 
-def review(db: Db, caller: Caller, name: str, answers: NewReview) -> Sheet:
+def review(db: Db, caller: Caller, name: str, answers: NewReview) -> StagedSheet:
     caller.require("lab", sheet=name)
     sheet = find_sheet(db, name)
     gate.check(gate.REVIEW, gate.Case(db, sheet, caller, answers.digest or ""))

@@ -9,21 +9,21 @@ from keepgate.fitness.report import EarlierRun, FitnessReport, assess
 from keepgate.ledger import Kind
 from keepgate.records import baseline_scores
 from keepgate.sheet.limits import MAX_RUNS
-from keepgate.sheet.model import Sheet as Definition
+from keepgate.sheet.model import Sheet
 from keepgate.sheet.parse import parse_sheet
 from keepgate.sheet.pin import DatasetFacts, pin
 from keepgate.sheet.problems import SheetError, nearest
 from keepgate_service.context import Db, Service
-from keepgate_service.datasets.catalog import find_dataset, manifest_of
 from keepgate_service.errors import Conflict, NotFound
-from keepgate_service.ledger.store import append
-from keepgate_service.members.accounts import Caller
-from keepgate_service.models import Dataset, Revision, Run, Sheet, State
+from keepgate_service.models import Dataset, Revision, Run, StagedSheet, State
 from keepgate_service.releases import gate, holds
 from keepgate_service.releases.releasing import void_release
-from keepgate_service.sheets import lineage
-from keepgate_service.sheets.lookup import find_sheet, move, panel_baselines, sheet_named, tags_of
-from keepgate_service.sheets.search import index_settings
+from keepgate_service.store import lineage
+from keepgate_service.store.accounts import Caller
+from keepgate_service.store.arm_settings import index_settings
+from keepgate_service.store.datasets import find_dataset, manifest_of
+from keepgate_service.store.ledger import append
+from keepgate_service.store.sheets import find_sheet, move, panel_baselines, sheet_named, tags_of
 
 MOST_EARLIER_ARMS = 100
 MOST_SUGGESTED = 1000
@@ -31,7 +31,7 @@ MOST_SUGGESTED = 1000
 
 @dataclass(frozen=True)
 class Prepared:
-    definition: Definition
+    definition: Sheet
     fitness: FitnessReport
 
 
@@ -67,7 +67,7 @@ def prepare(service: Service, text: str, filename: str) -> Prepared:
     return Prepared(definition, fitness)
 
 
-def _earlier_runs(db: Db, definition: Definition) -> list[EarlierRun]:
+def _earlier_runs(db: Db, definition: Sheet) -> list[EarlierRun]:
     arm = Run.configuration, Run.sheet, Run.arm, Run.verdict, Run.rehearsal
     same = Run.configuration.in_([definition.configuration(name) for name in definition.arms])
     latest = db.execute(select(*arm).where(same).order_by(Run.id.desc()).limit(MAX_RUNS))
@@ -77,12 +77,12 @@ def _earlier_runs(db: Db, definition: Definition) -> list[EarlierRun]:
     ]
 
 
-def stage(db: Db, caller: Caller, prepared: Prepared, reason: str | None) -> Sheet:
+def stage(db: Db, caller: Caller, prepared: Prepared, reason: str | None) -> StagedSheet:
     caller.require("lab")
     definition = prepared.definition
     sheet = sheet_named(db, definition.name)
     if sheet is None:
-        sheet = Sheet(name=definition.name, lab=caller.name, revision=0, staged_at=db.now)
+        sheet = StagedSheet(name=definition.name, lab=caller.name, revision=0, staged_at=db.now)
     elif (sheet.digest, sheet.lab) == (definition.digest, caller.name) and sheet.state != State.WITHDRAWN:
         return sheet
     else:
@@ -110,7 +110,7 @@ def stage(db: Db, caller: Caller, prepared: Prepared, reason: str | None) -> She
     return sheet
 
 
-def _revise(db: Db, sheet: Sheet, prepared: Prepared, reason: str | None) -> None:
+def _revise(db: Db, sheet: StagedSheet, prepared: Prepared, reason: str | None) -> None:
     definition = prepared.definition
     sheet.revision += 1
     sheet.digest, sheet.question = definition.digest, definition.question
@@ -135,7 +135,7 @@ def _revise(db: Db, sheet: Sheet, prepared: Prepared, reason: str | None) -> Non
     index_settings(db, definition)
 
 
-def withdraw(db: Db, caller: Caller, name: str, reason: str | None) -> Sheet:
+def withdraw(db: Db, caller: Caller, name: str, reason: str | None) -> StagedSheet:
     caller.require("lab")
     sheet = find_sheet(db, name)
     gate.check(gate.WITHDRAW, gate.Case(db, sheet, caller))

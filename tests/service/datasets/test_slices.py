@@ -5,12 +5,12 @@ import pytest
 
 from keepgate_service import bootstrap
 from keepgate_service.context import Service
-from keepgate_service.datasets import slices
 from keepgate_service.datasets.adding import register
-from keepgate_service.datasets.catalog import find_dataset, manifest_of
 from keepgate_service.datasets.recipe import BUILT, RESULT
 from keepgate_service.errors import Conflict
 from keepgate_service.settings import load_settings
+from keepgate_service.store import slices
+from keepgate_service.store.datasets import find_dataset, manifest_of
 from tests.service.datasets.corpus import lines, make, token_documents, token_file
 
 LINES = lines(3000)

@@ -10,8 +10,8 @@ from keepgate_service.dashboard.cell_maps import latest_map
 from keepgate_service.dashboard.visits import Visiting
 from keepgate_service.fields import MAX_ID
 from keepgate_service.models import Run
-from keepgate_service.runs.views import find_run
-from keepgate_service.sheets.lookup import definition_named
+from keepgate_service.store.sheets import definition_named
+from keepgate_service.views.runs import find_run
 from keepgate_service.web import Reader
 
 router = APIRouter()

@@ -12,10 +12,10 @@ from keepgate_service.context import Db
 from keepgate_service.dashboard.curves import in_order
 from keepgate_service.dashboard.visits import Visit, Visiting, problem_of
 from keepgate_service.models import Dataset, Member, State, Status
-from keepgate_service.runs.routes import export_runs
-from keepgate_service.runs.views import RunFilter, list_runs
-from keepgate_service.sheets.search import values_of
-from keepgate_service.sheets.views import Filter, SheetFilter, list_sheets
+from keepgate_service.routes.runs import export_runs
+from keepgate_service.store.arm_settings import values_of
+from keepgate_service.views.runs import RunFilter, list_runs
+from keepgate_service.views.sheets import Filter, SheetFilter, list_sheets
 from keepgate_service.web import Reader
 
 router = APIRouter()

@@ -10,14 +10,14 @@ from keepgate.ledger import Kind
 from keepgate_service.context import Db
 from keepgate_service.dashboard.visits import Visit, Visiting
 from keepgate_service.fields import Passphrase
-from keepgate_service.ledger.entries import Entry, list_entries
-from keepgate_service.members.accounts import READERS
-from keepgate_service.models import Run, Sheet, State
+from keepgate_service.models import Run, StagedSheet, State
 from keepgate_service.paging import Paging
 from keepgate_service.pods.places import list_pods
-from keepgate_service.releases import routes as api
 from keepgate_service.releases.holds import NewHold
-from keepgate_service.releases.inbox import inbox
+from keepgate_service.routes import releases as api
+from keepgate_service.store.accounts import READERS
+from keepgate_service.views.inbox import inbox
+from keepgate_service.views.ledger import Entry, list_entries
 from keepgate_service.web import Anyone, NameInPath, Owner
 
 router = APIRouter()
@@ -28,7 +28,9 @@ LATEST = 6
 def _latest_verdicts(db: Db) -> list[Entry]:
     """Those that stand: a retry takes a verdict back."""
     entries = list_entries(db, Paging(limit=LATEST), kind=Kind.VERDICT).items
-    states = select(Sheet.name, Sheet.state).where(Sheet.name.in_([entry["sheet"] for entry in entries]))
+    states = select(StagedSheet.name, StagedSheet.state).where(
+        StagedSheet.name.in_([entry["sheet"] for entry in entries])
+    )
     decided = dict(db.execute(states).all())
     return [entry for entry in entries if decided.pop(entry["sheet"], None) == State.DECIDED]
 

@@ -11,10 +11,10 @@ from keepgate_service.dashboard.verifier import Verifier
 from keepgate_service.dashboard.visits import Visiting
 from keepgate_service.errors import NotFound
 from keepgate_service.fields import Name
-from keepgate_service.ledger import store
-from keepgate_service.ledger.entries import find_entries
 from keepgate_service.models import LedgerEntry
 from keepgate_service.paging import Paging
+from keepgate_service.store import ledger
+from keepgate_service.views.ledger import find_entries
 from keepgate_service.web import NumberInPath, Reader
 
 router = APIRouter(prefix="/ledger")
@@ -33,7 +33,7 @@ def ledger_page(_: Reader, visit: Visiting) -> Response:
     verifier: Verifier = visit.request.app.state.verifier
     wanted = EntryFilter.model_validate(visit.query | {"limit": PAGE})
     with visit.service.read() as db:
-        head = store.head(db)
+        head = ledger.head(db)
         rows, cursor = find_entries(db, wanted, wanted.sheet, wanted.kind)
     if verifier.is_due(head):
         verifier.start(head)
@@ -51,14 +51,14 @@ def ledger_page(_: Reader, visit: Visiting) -> Response:
 @router.post("/verify")
 def verify_again(_: Reader, visit: Visiting) -> Response:
     with visit.service.read() as db:
-        visit.request.app.state.verifier.start(store.head(db))
+        visit.request.app.state.verifier.start(ledger.head(db))
     return RedirectResponse("/ledger", 303)
 
 
 @router.get("/{seq}")
 def entry_page(_: Reader, visit: Visiting, seq: NumberInPath) -> Response:
     with visit.service.read() as db:
-        row, head = db.get(LedgerEntry, seq), store.head(db)
+        row, head = db.get(LedgerEntry, seq), ledger.head(db)
     if row is None:
         raise NotFound(f"the ledger has no entry {seq}; its head is entry {head.seq}")
     told = event(row)

@@ -8,8 +8,7 @@ from sqlalchemy import func, select
 
 from keepgate.ledger import Kind
 from keepgate.rules.explain import judge
-from keepgate.sheet.model import VERDICTS
-from keepgate.sheet.model import Sheet as Definition
+from keepgate.sheet.model import VERDICTS, Sheet
 from keepgate_service.context import Db
 from keepgate_service.dashboard import curves, rulings
 from keepgate_service.dashboard.cell_maps import CellMap, latest_map
@@ -18,14 +17,14 @@ from keepgate_service.dashboard.formats import naturally
 from keepgate_service.dashboard.pages.inbox import progress_of
 from keepgate_service.dashboard.pages.sheet import offers
 from keepgate_service.dashboard.visits import Visiting
-from keepgate_service.ledger.entries import find_entries
-from keepgate_service.models import Run, Sheet, Status
+from keepgate_service.models import Run, StagedSheet, Status
 from keepgate_service.paging import Paging
 from keepgate_service.runs import verdicts
-from keepgate_service.runs.views import RunFilter, list_runs
-from keepgate_service.sheets.lookup import definition_of, find_sheet
 from keepgate_service.sheets.schemas import SheetView
-from keepgate_service.sheets.views import sheet_view
+from keepgate_service.store.sheets import definition_of, find_sheet
+from keepgate_service.views.ledger import find_entries
+from keepgate_service.views.runs import RunFilter, list_runs
+from keepgate_service.views.sheets import sheet_view
 from keepgate_service.web import NameInPath, Reader
 
 router = APIRouter()
@@ -39,7 +38,7 @@ MOST_MAPS = 8
 MOST_JUDGED_LIVE = 128
 
 
-def _arms_in_order(sheet: SheetView, definition: Definition) -> list[str]:
+def _arms_in_order(sheet: SheetView, definition: Sheet) -> list[str]:
     """Where not all can be drawn, the best verdicts and the controls come first."""
     arms = naturally(definition.arms)
     if (judged := sheet.arms) and len(arms) > curves.MOST_LINES:
@@ -47,7 +46,7 @@ def _arms_in_order(sheet: SheetView, definition: Definition) -> list[str]:
     return arms
 
 
-def _rules(db: Db, row: Sheet, sheet: SheetView, definition: Definition) -> list[rulings.Rule]:
+def _rules(db: Db, row: StagedSheet, sheet: SheetView, definition: Sheet) -> list[rulings.Rule]:
     if sheet.judgement:
         return list(sheet.judgement["rules"])
     if not sheet.runs or definition.run_count > MOST_JUDGED_LIVE:
@@ -55,13 +54,13 @@ def _rules(db: Db, row: Sheet, sheet: SheetView, definition: Definition) -> list
     return [vars(rule) for rule in judge(definition, verdicts.results_of(db, row)).rules]
 
 
-def _metrics_in_bars(definition: Definition, arms: Sequence[str]) -> list[str]:
+def _metrics_in_bars(definition: Sheet, arms: Sequence[str]) -> list[str]:
     bars = [rule for arm in arms for rule in definition.rules("bars", arm).values()]
     metrics = (read.metric for rule in bars for read in definition.names.reads(rule))
     return curves.in_order(metric for metric in metrics if metric != "rows")
 
 
-def _lines(db: Db, definition: Definition, arms: Sequence[str]) -> list[curves.Line]:
+def _lines(db: Db, definition: Sheet, arms: Sequence[str]) -> list[curves.Line]:
     of_sheet, drawn = Run.sheet == definition.name, len(arms) * definition.seed_count
     return [
         curves.read_line(db, arm, definition.arm(arm), of_sheet & (Run.arm == arm), drawn) for arm in arms

@@ -11,11 +11,11 @@ from keepgate_service.dashboard.cell_maps import cell_map
 from keepgate_service.dashboard.visits import Visiting
 from keepgate_service.fields import Passphrase, Reason
 from keepgate_service.models import Run
+from keepgate_service.routes import runs as api
 from keepgate_service.runs import files
-from keepgate_service.runs import routes as api
 from keepgate_service.runs.schemas import RunView
-from keepgate_service.runs.views import find_run, run_view
-from keepgate_service.sheets.lookup import definition_named
+from keepgate_service.store.sheets import definition_named
+from keepgate_service.views.runs import find_run, run_view
 from keepgate_service.web import NumberInPath, Owner, Reader
 
 router = APIRouter(prefix="/runs/{run}")

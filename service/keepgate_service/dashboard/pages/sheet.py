@@ -13,15 +13,14 @@ from keepgate_service.context import Db
 from keepgate_service.dashboard.events import Event, event
 from keepgate_service.dashboard.visits import Visit, Visiting
 from keepgate_service.fields import Passphrase, Reason
-from keepgate_service.members.accounts import READERS, Caller
-from keepgate_service.models import LedgerEntry, Sheet, State
+from keepgate_service.models import LedgerEntry, StagedSheet, State
 from keepgate_service.releases import gate
-from keepgate_service.releases import routes as releases
+from keepgate_service.routes import releases, sheets
 from keepgate_service.runs.queue import retryable
-from keepgate_service.sheets import routes as sheets
-from keepgate_service.sheets import views
-from keepgate_service.sheets.lookup import definition_of, find_sheet
 from keepgate_service.sheets.schemas import NewReview, NewTags
+from keepgate_service.store.accounts import READERS, Caller
+from keepgate_service.store.sheets import definition_of, find_sheet
+from keepgate_service.views import sheets as views
 from keepgate_service.web import Anyone, Lab, NameInPath, Owner
 
 router = APIRouter(prefix="/sheets/{name}")
@@ -30,7 +29,7 @@ MOST_EVENTS = 30
 MOST_ANCESTORS = 8
 
 
-def offers(db: Db, caller: Caller, sheet: Sheet) -> set[str]:
+def offers(db: Db, caller: Caller, sheet: StagedSheet) -> set[str]:
     """The steps to show a form for. The gate decides again when one is sent."""
     rules = {
         "owner": {"release": gate.RELEASABLE, "revoke": gate.REVOKE},
@@ -42,7 +41,7 @@ def offers(db: Db, caller: Caller, sheet: Sheet) -> set[str]:
     if caller.role == "owner":
         if sheet.state in (State.RUNNING, State.CONFIRMING):
             steps.add("stop")
-        if db.scalar(select(Sheet.id).where(Sheet.id == sheet.id, retryable())):
+        if db.scalar(select(StagedSheet.id).where(StagedSheet.id == sheet.id, retryable())):
             steps.add("retry")
     return steps
 
@@ -54,8 +53,8 @@ def _timeline(db: Db, name: str) -> list[Event]:
     return [event(row) for row in db.scalars(rows)]
 
 
-def _ancestors(db: Db, sheet: Sheet) -> list[Sheet]:
-    found: list[Sheet] = []
+def _ancestors(db: Db, sheet: StagedSheet) -> list[StagedSheet]:
+    found: list[StagedSheet] = []
     while sheet.parent and len(found) < MOST_ANCESTORS:
         sheet = find_sheet(db, sheet.parent)
         found.insert(0, sheet)

@@ -13,7 +13,7 @@ from sqlalchemy import ColumnElement, delete, insert, select
 
 from keepgate.canonical import decimal_text
 from keepgate.numbers import NumberTooLong, read_number
-from keepgate.sheet.model import Sheet as Definition
+from keepgate.sheet.model import Sheet
 from keepgate_service.context import Db
 from keepgate_service.models import ArmSetting
 
@@ -48,7 +48,7 @@ def values_of(db: Db, key: str, sheets: Collection[str]) -> dict[tuple[str, str]
     return found
 
 
-def index_settings(db: Db, definition: Definition) -> None:
+def index_settings(db: Db, definition: Sheet) -> None:
     db.execute(delete(ArmSetting).where(ArmSetting.sheet == definition.name))
     rows = []
     for arm in map(definition.arm, definition.arms):

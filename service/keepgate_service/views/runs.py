@@ -13,14 +13,14 @@ from keepgate_kernels.trainers import TRAINERS
 from keepgate_service.context import Db, Service
 from keepgate_service.errors import NotFound
 from keepgate_service.fields import Name, Phrase
-from keepgate_service.ledger.store import data_of
-from keepgate_service.models import ArmSetting, Checkpoint, LedgerEntry, Run, Sheet, Status
+from keepgate_service.models import ArmSetting, Checkpoint, LedgerEntry, Run, StagedSheet, Status
 from keepgate_service.paging import MAX_LIMIT, Page, page
 from keepgate_service.runs.records import attempts_by_run
 from keepgate_service.runs.schemas import RunSummary, RunView
-from keepgate_service.sheets.lookup import definition_named
-from keepgate_service.sheets.search import has_key, stored_form
-from keepgate_service.sheets.views import Filter
+from keepgate_service.store.arm_settings import has_key, stored_form
+from keepgate_service.store.ledger import data_of
+from keepgate_service.store.sheets import definition_named
+from keepgate_service.views.sheets import Filter
 
 FEW_SHEETS = 300
 FEW_RUNS = 5000
@@ -59,7 +59,9 @@ def _narrowed(db: Db, query: Select[Any], wanted: RunFilter) -> Select[Any]:
         sheets = select(ArmSetting.sheet).where(ArmSetting.setting == setting)
         query = _within(db, query, sheets, (ArmSetting.sheet == Run.sheet) & (ArmSetting.arm == Run.arm))
     if wanted.q:
-        query = _within(db, query, select(Sheet.name).where(wanted.text_matches()), Sheet.name == Run.sheet)
+        query = _within(
+            db, query, select(StagedSheet.name).where(wanted.text_matches()), StagedSheet.name == Run.sheet
+        )
     return query
 
 

@@ -17,9 +17,9 @@ from keepgate.signing import KeyLink, Keys, Release, SignedRelease
 from keepgate_service import models
 from keepgate_service.context import Db, Service
 from keepgate_service.errors import Conflict, Forbidden, Invalid, TooMany
-from keepgate_service.ledger.store import append
-from keepgate_service.members.accounts import Caller
 from keepgate_service.models import OwnerKey, WrongSecret
+from keepgate_service.store.accounts import Caller
+from keepgate_service.store.ledger import append
 
 SHORTEST_PASSPHRASE = 8
 MOST_GUESSES = 10
@@ -141,11 +141,13 @@ def _releases_in_hand(db: Db, keys: Keys) -> list[str]:
     """Those that may yet be claimed or retried. One that the old key never signed is not carried."""
     failed = select(models.Run.sheet).where(models.Run.status == models.Status.FAILED)
     in_hand = (
-        models.Sheet.state.in_(models.LIVE)
-        | models.Sheet.name.in_(failed)
-        | (models.Sheet.confirm_failures > 0)
+        models.StagedSheet.state.in_(models.LIVE)
+        | models.StagedSheet.name.in_(failed)
+        | (models.StagedSheet.confirm_failures > 0)
     )
-    query = select(models.Release.signed).join(models.Sheet).where(models.Release.voided.is_(None), in_hand)
+    query = (
+        select(models.Release.signed).join(models.StagedSheet).where(models.Release.voided.is_(None), in_hand)
+    )
     releases = filter(None, (genuine_release(text, keys) for text in db.scalars(query)))
     return sorted(release.fingerprint() for release in releases)
 

@@ -1,4 +1,3 @@
-from pathlib import Path
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
@@ -6,47 +5,46 @@ from fastapi.responses import FileResponse, StreamingResponse
 
 from keepgate.protocol import FileName
 from keepgate.signing import Digest
-from keepgate_service.datasets.catalog import find_dataset
 from keepgate_service.fields import MAX_ID, Passphrase, Reason
-from keepgate_service.members.keys import unlock
 from keepgate_service.paging import Page
-from keepgate_service.runs import control, files, views
+from keepgate_service.runs import control, files
 from keepgate_service.runs.schemas import RunInputs, RunSummary, RunView
-from keepgate_service.runs.views import find_run, run_view
-from keepgate_service.sheets.lookup import definition_named
-from keepgate_service.web import BYTES, NumberInPath, Owner, Reader, Running, answer
+from keepgate_service.store.datasets import find_dataset
+from keepgate_service.store.keys import unlock
+from keepgate_service.store.sheets import definition_named
+from keepgate_service.views import runs as views
+from keepgate_service.views.runs import find_run, run_view
+from keepgate_service.web import BYTES, NumberInPath, Owner, Reader, ServiceDep, answer, download
 
 router = APIRouter(prefix="/v1/runs", tags=["runs"])
 
 Wanted = Annotated[views.RunFilter, Query()]
 
 
-def download(path: Path, filename: str) -> FileResponse:
-    """As an attachment, so that no browser shows a trainer's file as a page of ours."""
-    headers = {"X-Content-Type-Options": "nosniff"}
-    return FileResponse(path, filename=filename, media_type="application/octet-stream", headers=headers)
-
-
 @router.get("", response_model=Page[RunSummary])
-def list_runs(service: Running, _: Reader, wanted: Wanted) -> Response:
+def list_runs(service: ServiceDep, _: Reader, wanted: Wanted) -> Response:
+    """Runs a page at a time, filtered and sorted."""
     with service.read() as db:
         return answer(views.list_runs(db, wanted))
 
 
 @router.get(".csv", response_class=StreamingResponse, responses={200: {"content": {"text/csv": {}}}})
-def export_runs(service: Running, _: Reader, wanted: Wanted) -> StreamingResponse:
+def export_runs(service: ServiceDep, _: Reader, wanted: Wanted) -> StreamingResponse:
+    """All runs that match the filters, as CSV."""
     wanted.cursor = None
     return StreamingResponse(views.runs_csv(service, wanted), media_type="text/csv")
 
 
 @router.get("/{run}", response_model=RunView)
-def get_run(service: Running, _: Reader, run: NumberInPath) -> Response:
+def get_run(service: ServiceDep, _: Reader, run: NumberInPath) -> Response:
+    """A run's state, checkpoints, attempts and record."""
     with service.read() as db:
         return answer(run_view(db, find_run(db, run)))
 
 
 @router.post("/{run}/stop")
-def stop_run(service: Running, caller: Owner, run: NumberInPath, body: Reason | None = None) -> RunView:
+def stop_run(service: ServiceDep, caller: Owner, run: NumberInPath, body: Reason | None = None) -> RunView:
+    """Stop one run."""
     with service.write() as db:
         found = find_run(db, run)
         control.stop(db, caller, found.sheet, body.reason if body else None, only=run)
@@ -54,7 +52,8 @@ def stop_run(service: Running, caller: Owner, run: NumberInPath, body: Reason | 
 
 
 @router.post("/{run}/retry")
-def retry_run(service: Running, caller: Owner, run: NumberInPath, body: Passphrase) -> RunView:
+def retry_run(service: ServiceDep, caller: Owner, run: NumberInPath, body: Passphrase) -> RunView:
+    """Queue one failed run again. Needs the owner's passphrase."""
     unlocked = unlock(service, caller, body.passphrase)
     with service.write() as db:
         found = find_run(db, run)
@@ -63,7 +62,8 @@ def retry_run(service: Running, caller: Owner, run: NumberInPath, body: Passphra
 
 
 @router.get("/{run}/model", response_class=FileResponse, responses=BYTES)
-def get_model(service: Running, _: Reader, run: NumberInPath) -> FileResponse:
+def get_model(service: ServiceDep, _: Reader, run: NumberInPath) -> FileResponse:
+    """Download a run's model."""
     with service.read() as db:
         found = find_run(db, run)
         suffix = "model" if definition_named(db, found.sheet).is_command else "safetensors"
@@ -72,23 +72,26 @@ def get_model(service: Running, _: Reader, run: NumberInPath) -> FileResponse:
 
 @router.get("/{run}/log", response_class=FileResponse, responses=BYTES)
 def get_log(
-    service: Running,
+    service: ServiceDep,
     _: Reader,
     run: NumberInPath,
     attempt: Annotated[int | None, Query(ge=1, le=MAX_ID)] = None,
 ) -> FileResponse:
+    """Download a run's log: of its last attempt, or of the one named."""
     with service.read() as db:
         return download(files.run_log(db, find_run(db, run), attempt), f"run-{run}.log")
 
 
 @router.get("/{run}/outputs/{name}", response_class=FileResponse, responses=BYTES)
-def get_output(service: Running, _: Reader, run: NumberInPath, name: FileName) -> FileResponse:
+def get_output(service: ServiceDep, _: Reader, run: NumberInPath, name: FileName) -> FileResponse:
+    """Download a file that the run left."""
     with service.read() as db:
         return download(files.run_output(db, find_run(db, run), name), name)
 
 
 @router.get("/{run}/inputs")
-def get_inputs(service: Running, _: Reader, run: NumberInPath) -> RunInputs:
+def get_inputs(service: ServiceDep, _: Reader, run: NumberInPath) -> RunInputs:
+    """What is needed to replay a run: its sheet, its dataset and the model it started from."""
     with service.read() as db:
         found = find_run(db, run)
         return RunInputs(
@@ -99,6 +102,7 @@ def get_inputs(service: Running, _: Reader, run: NumberInPath) -> RunInputs:
 
 
 @router.get("/{run}/inputs/{digest}", response_class=FileResponse, responses=BYTES)
-def get_input(service: Running, _: Reader, run: NumberInPath, digest: Digest) -> FileResponse:
+def get_input(service: ServiceDep, _: Reader, run: NumberInPath, digest: Digest) -> FileResponse:
+    """Download one file that the run was given."""
     with service.read() as db:
         return download(files.run_input(db, find_run(db, run), digest), digest)

@@ -13,14 +13,14 @@ from keepgate_service.models import Claim
 from keepgate_service.pods.places import find_pod
 from keepgate_service.runs import claims, files, leases, queue, reports
 from keepgate_service.runs.claims import find_claim
-from keepgate_service.runs.routes import download
-from keepgate_service.web import BYTES, Running, Worker, answer
+from keepgate_service.web import BYTES, ServiceDep, Worker, answer, download
 
 router = APIRouter(prefix="/v1/claims", tags=["claims"])
 
 
 @router.post("", response_model=protocol.Claim, responses={204: {"description": "There is no work"}})
-def claim_work(service: Running, caller: Worker, body: protocol.ClaimRequest) -> Response:
+def claim_work(service: ServiceDep, caller: Worker, body: protocol.ClaimRequest) -> Response:
+    """Give a pod the next released work that it can do. The same id gives the same claim."""
     # Idle pods ask often, and should not queue for the writer lock to hear "nothing".
     with service.read() as db:
         if not queue.next_work(db, find_pod(db, caller, body.pod)) and not db.get(Claim, body.id):
@@ -31,20 +31,23 @@ def claim_work(service: Running, caller: Worker, body: protocol.ClaimRequest) ->
 
 
 @router.post("/{claim}/report", response_model=protocol.Directions)
-def report(service: Running, caller: Worker, claim: Id, body: protocol.Report) -> Response:
+def report(service: ServiceDep, caller: Worker, claim: Id, body: protocol.Report) -> Response:
+    """Take a worker's checkpoints and endings, and tell it which runs to stop or drop."""
     reports.store_files(service, caller, claim, body)
     with service.write() as db:
         return answer(reports.take_report(db, caller, claim, body))
 
 
 @router.post("/{claim}/confirm", status_code=204)
-def confirm(service: Running, caller: Worker, claim: Id, body: protocol.Confirmation) -> None:
+def confirm(service: ServiceDep, caller: Worker, claim: Id, body: protocol.Confirmation) -> None:
+    """Take the scores on the fresh slice."""
     with service.write() as db:
         reports.take_confirmation(db, caller, claim, body)
 
 
 @router.get("/{claim}/files/{digest}", response_class=FileResponse, responses=BYTES)
-def get_file(service: Running, caller: Worker, claim: Id, digest: Digest) -> FileResponse:
+def get_file(service: ServiceDep, caller: Worker, claim: Id, digest: Digest) -> FileResponse:
+    """Download a file that the claim needs. Fetching a sealed slice spends it."""
     with service.read() as db:
         if (found := find_claim(db, caller, claim)).kind == "train":
             return download(files.training_input(db, found, digest), digest)
@@ -53,7 +56,9 @@ def get_file(service: Running, caller: Worker, claim: Id, digest: Digest) -> Fil
 
 
 @router.put("/{claim}/files/{digest}", status_code=204, openapi_extra={"requestBody": BYTES[200]})
-async def put_file(service: Running, caller: Worker, claim: Id, digest: Digest, request: Request) -> None:
+async def put_file(service: ServiceDep, caller: Worker, claim: Id, digest: Digest, request: Request) -> None:
+    """Upload a file that a run made, under its SHA-256."""
+
     def is_wanted() -> bool:
         with service.read() as db:
             return leases.may_report(db, find_claim(db, caller, claim))

@@ -4,13 +4,14 @@ from fastapi import APIRouter, Query, Response
 from fastapi.responses import PlainTextResponse
 
 from keepgate_service.fields import MAX_ID, Reason
-from keepgate_service.members.accounts import READERS
 from keepgate_service.paging import Page
 from keepgate_service.releases import holds
-from keepgate_service.sheets import reviews, schemas, staging, views
-from keepgate_service.sheets.lookup import find_sheet
+from keepgate_service.sheets import reviews, schemas, staging
 from keepgate_service.sheets.schemas import SheetView
-from keepgate_service.web import Anyone, Lab, NameInPath, Owner, Reader, Running, answer
+from keepgate_service.store.accounts import READERS
+from keepgate_service.store.sheets import find_sheet
+from keepgate_service.views import sheets as views
+from keepgate_service.web import Anyone, Lab, NameInPath, Owner, Reader, ServiceDep, answer
 
 router = APIRouter(prefix="/v1/sheets", tags=["sheets"])
 
@@ -22,20 +23,23 @@ class MarkdownResponse(PlainTextResponse):
 
 
 @router.post("")
-def stage_sheet(service: Running, caller: Lab, body: schemas.NewSheet) -> SheetView:
+def stage_sheet(service: ServiceDep, caller: Lab, body: schemas.NewSheet) -> SheetView:
+    """Stage a sheet, or amend the one of that name."""
     prepared = staging.prepare(service, body.text, body.filename)
     with service.write() as db:
         return views.sheet_view(db, staging.stage(db, caller, prepared, body.reason))
 
 
 @router.get("", response_model=Page[schemas.SheetSummary])
-def list_sheets(service: Running, _: Reader, wanted: Annotated[views.SheetFilter, Query()]) -> Response:
+def list_sheets(service: ServiceDep, _: Reader, wanted: Annotated[views.SheetFilter, Query()]) -> Response:
+    """Sheets a page at a time, filtered and sorted."""
     with service.read() as db:
         return answer(views.list_sheets(db, wanted))
 
 
 @router.get("/{name}", response_model=SheetView)
-def get_sheet(service: Running, caller: Anyone, name: NameInPath) -> Response:
+def get_sheet(service: ServiceDep, caller: Anyone, name: NameInPath) -> Response:
+    """A sheet's state, fitness report, reviews, release and verdict."""
     caller.require(*READERS, sheet=name)
     with service.read() as db:
         return answer(views.sheet_view(db, find_sheet(db, name)))
@@ -43,33 +47,44 @@ def get_sheet(service: Running, caller: Anyone, name: NameInPath) -> Response:
 
 @router.get("/{name}/diff")
 def get_diff(
-    service: Running, caller: Anyone, name: NameInPath, old: RevisionNumber = None, new: RevisionNumber = None
+    service: ServiceDep,
+    caller: Anyone,
+    name: NameInPath,
+    old: RevisionNumber = None,
+    new: RevisionNumber = None,
 ) -> schemas.Diff:
+    """What changed between two revisions of a sheet."""
     caller.require(*READERS, sheet=name)
     with service.read() as db:
         return views.diff(db, find_sheet(db, name), old, new)
 
 
 @router.get("/{name}/report", response_class=MarkdownResponse)
-def get_report(service: Running, caller: Anyone, name: NameInPath) -> str:
+def get_report(service: ServiceDep, caller: Anyone, name: NameInPath) -> str:
+    """A sheet's report, in Markdown."""
     caller.require(*READERS, sheet=name)
     with service.read() as db:
         return views.report(db, find_sheet(db, name))
 
 
 @router.post("/{name}/withdraw")
-def withdraw_sheet(service: Running, caller: Lab, name: NameInPath, body: Reason | None = None) -> SheetView:
+def withdraw_sheet(
+    service: ServiceDep, caller: Lab, name: NameInPath, body: Reason | None = None
+) -> SheetView:
+    """Withdraw a sheet whose runs have not started."""
     with service.write() as db:
         return views.sheet_view(db, staging.withdraw(db, caller, name, body.reason if body else None))
 
 
 @router.post("/{name}/tags")
-def tag_sheet(service: Running, caller: Owner, name: NameInPath, body: schemas.NewTags) -> SheetView:
+def tag_sheet(service: ServiceDep, caller: Owner, name: NameInPath, body: schemas.NewTags) -> SheetView:
+    """Tag a sheet and its descendants, so that holds on those tags cover them."""
     with service.write() as db:
         return views.sheet_view(db, holds.tag_sheet(db, caller, name, body.tags))
 
 
 @router.post("/{name}/reviews")
-def review_sheet(service: Running, caller: Anyone, name: NameInPath, body: schemas.NewReview) -> SheetView:
+def review_sheet(service: ServiceDep, caller: Anyone, name: NameInPath, body: schemas.NewReview) -> SheetView:
+    """Record a review of test fitness, by someone other than the author."""
     with service.write() as db:
         return views.sheet_view(db, reviews.review(db, caller, name, body))

@@ -15,17 +15,16 @@ from sqlalchemy import select
 from sqlalchemy.exc import OperationalError
 
 from keepgate.errors import KeepgateError
+from keepgate_service.datasets.adding import build, register
+from keepgate_service.datasets.recipe import BODY, Recipe
+from keepgate_service.datasets.schemas import AddedDataset, DatasetView, describe
 from keepgate_service.errors import Invalid
 from keepgate_service.fields import Name
 from keepgate_service.models import Dataset
 from keepgate_service.paging import Page, page
 from keepgate_service.problems import explain
-from keepgate_service.web import Lab, NameInPath, Paged, Reader, Running
-
-from .adding import build, register
-from .catalog import find_dataset, require_unused_name
-from .recipe import BODY, Recipe
-from .schemas import AddedDataset, DatasetView, describe
+from keepgate_service.store.datasets import find_dataset, require_unused_name
+from keepgate_service.web import Lab, NameInPath, Paged, Reader, ServiceDep
 
 router = APIRouter(prefix="/v1/datasets", tags=["datasets"])
 
@@ -66,7 +65,7 @@ def _boundary(request: Request) -> str:
     openapi_extra=UPLOAD,
 )
 async def add_dataset(
-    service: Running,
+    service: ServiceDep,
     caller: Lab,
     new: Annotated[NewDataset, Query()],
     request: Request,
@@ -107,13 +106,15 @@ async def add_dataset(
 
 
 @router.get("")
-def list_datasets(service: Running, _: Reader, paging: Paged) -> Page[DatasetView]:
+def list_datasets(service: ServiceDep, _: Reader, paging: Paged) -> Page[DatasetView]:
+    """The datasets, a page at a time."""
     with service.read() as db:
         rows, cursor = page(db, select(Dataset), Dataset.id, paging)
         return Page(items=[describe(db, row) for row in rows], next_cursor=cursor)
 
 
 @router.get("/{name}")
-def get_dataset(service: Running, _: Reader, name: NameInPath) -> DatasetView:
+def get_dataset(service: ServiceDep, _: Reader, name: NameInPath) -> DatasetView:
+    """A dataset's manifest, and which of its slices are still sealed."""
     with service.read() as db:
         return describe(db, find_dataset(db, name))

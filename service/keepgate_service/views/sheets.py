@@ -10,12 +10,10 @@ from keepgate.ledger import Kind
 from keepgate.markdown import report_page
 from keepgate.rules.explain import Judgement as Explained
 from keepgate.sheet.diff import diff_sheets
-from keepgate.sheet.model import Sheet as Definition
-from keepgate.sheet.model import Verdict, load_sheet
+from keepgate.sheet.model import Sheet, Verdict, load_sheet
 from keepgate_service.context import Db
 from keepgate_service.errors import Conflict
 from keepgate_service.fields import Name, Phrase
-from keepgate_service.ledger.store import data_of
 from keepgate_service.models import (
     ArmSetting,
     Judgement,
@@ -23,7 +21,7 @@ from keepgate_service.models import (
     Release,
     Revision,
     Run,
-    Sheet,
+    StagedSheet,
     State,
     Tag,
 )
@@ -31,7 +29,10 @@ from keepgate_service.paging import Page, Paging, page
 from keepgate_service.releases.gate import phrase_for
 from keepgate_service.releases.holds import holds_over
 from keepgate_service.sheets import schemas
-from keepgate_service.sheets.lookup import (
+from keepgate_service.sheets.schemas import SheetSummary, SheetView
+from keepgate_service.store.arm_settings import stored_form
+from keepgate_service.store.ledger import data_of
+from keepgate_service.store.sheets import (
     definition_of,
     find_revision,
     release_of,
@@ -39,9 +40,7 @@ from keepgate_service.sheets.lookup import (
     tags_of,
     terms_of,
 )
-from keepgate_service.sheets.schemas import SheetSummary, SheetView
-from keepgate_service.sheets.search import stored_form
-from keepgate_service.sheets.waiting import wait_of
+from keepgate_service.views.waiting import wait_of
 
 
 class Filter(Paging):
@@ -61,7 +60,9 @@ class Filter(Paging):
 
     def text_matches(self) -> ColumnElement[bool]:
         text = self.q or ""
-        return Sheet.name.icontains(text, autoescape=True) | Sheet.question.icontains(text, autoescape=True)
+        return StagedSheet.name.icontains(text, autoescape=True) | StagedSheet.question.icontains(
+            text, autoescape=True
+        )
 
 
 class SheetFilter(Filter):
@@ -76,24 +77,26 @@ class SheetFilter(Filter):
 
 
 def list_sheets(db: Db, wanted: SheetFilter) -> Page[SheetSummary]:
-    query = select(Sheet).filter_by(**wanted.equalities("state"))
+    query = select(StagedSheet).filter_by(**wanted.equalities("state"))
     if wanted.tag:
-        query = query.where(Sheet.name.in_(select(Tag.sheet).where(Tag.tag == wanted.tag)))
+        query = query.where(StagedSheet.name.in_(select(Tag.sheet).where(Tag.tag == wanted.tag)))
     for setting in map(stored_form, wanted.setting):
-        query = query.where(Sheet.name.in_(select(ArmSetting.sheet).where(ArmSetting.setting == setting)))
+        query = query.where(
+            StagedSheet.name.in_(select(ArmSetting.sheet).where(ArmSetting.setting == setting))
+        )
     if wanted.q:
         query = query.where(wanted.text_matches())
-    rows, cursor = page(db, query, Sheet.id, wanted, wanted.sort)
+    rows, cursor = page(db, query, StagedSheet.id, wanted, wanted.sort)
     return Page[SheetSummary](items=[SheetSummary.model_validate(row) for row in rows], next_cursor=cursor)
 
 
-def judgement_of(db: Db, sheet: Sheet) -> Judgement | None:
+def judgement_of(db: Db, sheet: StagedSheet) -> Judgement | None:
     """The verdict that stands. A retry reopens a sheet, which then has none."""
     latest = select(Judgement).where(Judgement.sheet == sheet.name).order_by(Judgement.entry.desc()).limit(1)
     return db.scalar(latest) if sheet.state == State.DECIDED else None
 
 
-def sheet_view(db: Db, sheet: Sheet) -> SheetView:
+def sheet_view(db: Db, sheet: StagedSheet) -> SheetView:
     revisions = db.scalars(
         select(Revision).where(Revision.sheet == sheet.name).order_by(Revision.number)
     ).all()
@@ -115,14 +118,16 @@ def sheet_view(db: Db, sheet: Sheet) -> SheetView:
         needs=wait and wait.needs,
         waiting=wait and wait.why,
         runs=dict(db.execute(statuses).all()),
-        children=db.scalars(select(Sheet.name).where(Sheet.parent == sheet.name).order_by(Sheet.id)).all(),
+        children=db.scalars(
+            select(StagedSheet.name).where(StagedSheet.parent == sheet.name).order_by(StagedSheet.id)
+        ).all(),
         judgement=judgement,
         arms=judgement and judgement["arms"],
         bars=judgement and [rule for rule in judgement["rules"] if rule["section"] == "bars"],
     )
 
 
-def _release_view(release: Release, definition: Definition) -> schemas.ReleaseView | None:
+def _release_view(release: Release, definition: Sheet) -> schemas.ReleaseView | None:
     try:
         terms = terms_of(release)
     except ValueError:
@@ -138,7 +143,7 @@ def _release_view(release: Release, definition: Definition) -> schemas.ReleaseVi
     )
 
 
-def diff(db: Db, sheet: Sheet, old: int | None, new: int | None) -> schemas.Diff:
+def diff(db: Db, sheet: StagedSheet, old: int | None, new: int | None) -> schemas.Diff:
     """By default, what the latest amendment changed."""
     new = new or sheet.revision
     old = old or max(1, new - 1)
@@ -146,7 +151,7 @@ def diff(db: Db, sheet: Sheet, old: int | None, new: int | None) -> schemas.Diff
     return schemas.Diff(old=old, new=new, changes=diff_sheets(before, after))
 
 
-def report(db: Db, sheet: Sheet) -> str:
+def report(db: Db, sheet: StagedSheet) -> str:
     stored, release = judgement_of(db, sheet), release_of(db, sheet.name)
     if stored is None or release is None:
         raise Conflict(f"{sheet.name} is {sheet.state}; a report needs its verdict", "undecided")

@@ -13,8 +13,7 @@ from sqlalchemy.orm import aliased
 from keepgate_service.context import Db
 from keepgate_service.errors import Conflict
 from keepgate_service.models import Dataset, SealedDocument, SliceUse
-
-from .catalog import manifest_of, unsealed_splits
+from keepgate_service.store.datasets import manifest_of, unsealed_splits
 
 State = Literal["sealed", "reserved", "spent"]
 

@@ -6,12 +6,11 @@ from typing import Any
 from sqlalchemy import bindparam, select
 
 from keepgate import signing
-from keepgate.sheet.model import Sheet as Definition
-from keepgate.sheet.model import load_sheet
+from keepgate.sheet.model import Sheet, load_sheet
 from keepgate_service.context import Db
-from keepgate_service.datasets.catalog import find_dataset, manifest_of
 from keepgate_service.errors import NotFound
-from keepgate_service.models import Release, Review, Revision, Sheet, State, Tag
+from keepgate_service.models import Release, Review, Revision, StagedSheet, State, Tag
+from keepgate_service.store.datasets import find_dataset, manifest_of
 
 _CURRENT = (
     select(Revision.canonical)
@@ -21,28 +20,28 @@ _CURRENT = (
 )
 
 
-def sheet_named(db: Db, name: str) -> Sheet | None:
-    return db.scalar(select(Sheet).where(Sheet.name == name))
+def sheet_named(db: Db, name: str) -> StagedSheet | None:
+    return db.scalar(select(StagedSheet).where(StagedSheet.name == name))
 
 
-def find_sheet(db: Db, name: str) -> Sheet:
+def find_sheet(db: Db, name: str) -> StagedSheet:
     if sheet := sheet_named(db, name):
         return sheet
     raise NotFound(f"there is no sheet called {name}; `keepgate sheet list` shows those that there are")
 
 
-def find_revision(db: Db, sheet: Sheet, number: int) -> Revision:
+def find_revision(db: Db, sheet: StagedSheet, number: int) -> Revision:
     if revision := db.get(Revision, (sheet.name, number)):
         return revision
     raise NotFound(f"{sheet.name} has no revision {number}; its latest is {sheet.revision}")
 
 
-def definition_named(db: Db, name: str) -> Definition:
+def definition_named(db: Db, name: str) -> Sheet:
     """What the sheet's current revision says."""
     return load_sheet(db.scalars(_CURRENT, {"name": name}).one())
 
 
-def definition_of(db: Db, sheet: Sheet) -> Definition:
+def definition_of(db: Db, sheet: StagedSheet) -> Sheet:
     return definition_named(db, sheet.name)
 
 
@@ -58,7 +57,7 @@ def tags_of(db: Db, name: str) -> Sequence[str]:
     return db.scalars(select(Tag.tag).where(Tag.sheet == name).order_by(Tag.tag)).all()
 
 
-def reviews_of(db: Db, sheet: Sheet) -> Sequence[Review]:
+def reviews_of(db: Db, sheet: StagedSheet) -> Sequence[Review]:
     return db.scalars(select(Review).where(Review.sheet == sheet.name).order_by(Review.id)).all()
 
 
@@ -67,7 +66,7 @@ def release_of(db: Db, name: str) -> Release | None:
     return db.scalar(select(Release).where(Release.sheet == name, Release.voided.is_(None)))
 
 
-def move(db: Db, sheet: Sheet, state: State) -> None:
+def move(db: Db, sheet: StagedSheet, state: State) -> None:
     sheet.state, sheet.changed_at = state, db.now
 
 

@@ -6,12 +6,12 @@ from sqlalchemy import func, select
 
 from keepgate_service.context import Db
 from keepgate_service.fields import Answer
-from keepgate_service.models import UNSTARTED, Sheet, State
+from keepgate_service.models import UNSTARTED, StagedSheet, State
 from keepgate_service.pods.places import list_pods
 from keepgate_service.releases.holds import HoldView, active_holds
 from keepgate_service.runs.queue import retryable
 from keepgate_service.sheets.schemas import SheetSummary
-from keepgate_service.sheets.waiting import Need, Wait, wait_of
+from keepgate_service.views.waiting import Need, Wait, wait_of
 
 # Of each state, those that have waited longest. The sheet list pages through the rest.
 MOST_OF_A_STATE = 25
@@ -34,23 +34,29 @@ class Inbox(Answer):
 
 
 def inbox(db: Db) -> Inbox:
-    waits: list[tuple[Sheet, Wait]] = []
+    waits: list[tuple[StagedSheet, Wait]] = []
     running = []
     for state in STATES:
-        oldest = select(Sheet).where(Sheet.state == state).order_by(Sheet.changed_at, Sheet.id)
+        oldest = (
+            select(StagedSheet)
+            .where(StagedSheet.state == state)
+            .order_by(StagedSheet.changed_at, StagedSheet.id)
+        )
         for sheet in db.scalars(oldest.limit(MOST_OF_A_STATE)).all():
             if wait := wait_of(db, sheet):
                 waits.append((sheet, wait))
             if state in (State.RUNNING, State.CONFIRMING):
                 running.append(SheetSummary.model_validate(sheet))
     for sheet in db.scalars(
-        select(Sheet).where(retryable()).order_by(Sheet.id.desc()).limit(MOST_OF_A_STATE)
+        select(StagedSheet).where(retryable()).order_by(StagedSheet.id.desc()).limit(MOST_OF_A_STATE)
     ):
         waits.append((sheet, Wait("retry", "some of its work failed three times; the owner may retry it")))
 
     unblocks = defaultdict(list)
-    followers = Sheet.after.in_([sheet.name for sheet, _ in waits]), Sheet.state.in_(UNSTARTED)
-    for after, name in db.execute(select(Sheet.after, Sheet.name).where(*followers).order_by(Sheet.id)):
+    followers = StagedSheet.after.in_([sheet.name for sheet, _ in waits]), StagedSheet.state.in_(UNSTARTED)
+    for after, name in db.execute(
+        select(StagedSheet.after, StagedSheet.name).where(*followers).order_by(StagedSheet.id)
+    ):
         unblocks[after].append(name)
     items = [
         Waiting(
@@ -63,7 +69,9 @@ def inbox(db: Db) -> Inbox:
         for sheet, wait in waits
     ]
     counts = db.execute(
-        select(Sheet.state, func.count()).where(Sheet.state.in_(STATES)).group_by(Sheet.state)
+        select(StagedSheet.state, func.count())
+        .where(StagedSheet.state.in_(STATES))
+        .group_by(StagedSheet.state)
     )
     return Inbox(
         items=items,

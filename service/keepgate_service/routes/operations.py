@@ -2,9 +2,9 @@ from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
-from keepgate_service.ledger.store import head
 from keepgate_service.operations.metrics import LabMetrics
-from keepgate_service.web import Reader, Running
+from keepgate_service.store.ledger import head
+from keepgate_service.web import Reader, ServiceDep
 
 router = APIRouter(tags=["operations"])
 
@@ -16,7 +16,7 @@ async def health() -> dict[str, str]:
 
 
 @router.get("/readyz")
-def readiness(service: Running) -> dict[str, str]:
+def readiness(service: ServiceDep) -> dict[str, str]:
     """The database answers and the disk takes a file. Work goes on without the broker."""
     with service.read() as db:
         head(db)
@@ -26,7 +26,7 @@ def readiness(service: Running) -> dict[str, str]:
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
-def metrics(service: Running, _: Reader) -> Response:
+def metrics(service: ServiceDep, _: Reader) -> Response:
     """For Prometheus."""
     with service.read() as db:
         return Response(

@@ -4,36 +4,41 @@ from keepgate import protocol
 from keepgate.protocol import Id
 from keepgate_service.paging import Page
 from keepgate_service.pods import places
-from keepgate_service.web import Reader, Running, Worker, answer
+from keepgate_service.web import Reader, ServiceDep, Worker, answer
 
 router = APIRouter(prefix="/v1", tags=["pods"])
 
 
 @router.get("/pods")
-def list_pods(service: Running, _: Reader) -> places.Pods:
+def list_pods(service: ServiceDep, _: Reader) -> places.Pods:
+    """The pods that have a place, with the caps on their number and price."""
     with service.read() as db:
         return places.list_pods(db)
 
 
 @router.post("/pods")
-def join(service: Running, caller: Worker, body: protocol.Join) -> protocol.Joined:
+def join(service: ServiceDep, caller: Worker, body: protocol.Join) -> protocol.Joined:
+    """Give a pod a place, if the caps allow."""
     with service.write() as db:
         return places.join(db, caller, body)
 
 
 @router.delete("/pods/{pod}", status_code=204)
-def leave(service: Running, caller: Worker, pod: Id) -> None:
+def leave(service: ServiceDep, caller: Worker, pod: Id) -> None:
+    """Free a pod's place, and put the runs that it holds back in the queue."""
     with service.write() as db:
         places.leave(db, caller, pod)
 
 
 @router.post("/pods/{pod}/heartbeat", response_model=protocol.Directions)
-def heartbeat(service: Running, caller: Worker, pod: Id, body: protocol.Heartbeat) -> Response:
+def heartbeat(service: ServiceDep, caller: Worker, pod: Id, body: protocol.Heartbeat) -> Response:
+    """Renew a pod's leases, and tell it which runs to stop or drop."""
     with service.write() as db:
         return answer(places.heartbeat(db, caller, pod, body))
 
 
 @router.get("/costs")
-def list_costs(service: Running, _: Reader) -> Page[places.LabCost]:
+def list_costs(service: ServiceDep, _: Reader) -> Page[places.LabCost]:
+    """Each lab's runs, seconds and cost."""
     with service.read() as db:
         return Page(items=places.costs_by_lab(db), next_cursor=None)

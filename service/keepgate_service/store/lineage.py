@@ -4,21 +4,20 @@ from collections.abc import Iterator
 
 from sqlalchemy import exists, select
 
-from keepgate.sheet.model import Arm, Draw
-from keepgate.sheet.model import Sheet as Definition
+from keepgate.sheet.model import Arm, Draw, Sheet
 from keepgate.sheet.problems import nearest
 from keepgate_service.context import Db
-from keepgate_service.datasets.slices import holds_out_training_of
 from keepgate_service.errors import Conflict, Invalid
-from keepgate_service.models import Run, Sheet, Status
-from keepgate_service.sheets.lookup import definition_of, manifest_for, sheet_named
+from keepgate_service.models import Run, StagedSheet, Status
+from keepgate_service.store.sheets import definition_of, manifest_for, sheet_named
+from keepgate_service.store.slices import holds_out_training_of
 
 Key = tuple[str, ...]
 Complaint = tuple[str, str]
 """What is wrong, and what to do about it."""
 
 
-def check(db: Db, definition: Definition) -> None:
+def check(db: Db, definition: Sheet) -> None:
     """Under the writer lock, and again at release, since the other sheets may have been amended by then."""
     lines = [
         f"{definition.name}: {'.'.join(key)}: {'; '.join(said)}" for key, said in problems(db, definition)
@@ -27,7 +26,7 @@ def check(db: Db, definition: Definition) -> None:
         raise Invalid("\n".join(lines), "lineage")
 
 
-def problems(db: Db, definition: Definition) -> Iterator[tuple[Key, Complaint]]:
+def problems(db: Db, definition: Sheet) -> Iterator[tuple[Key, Complaint]]:
     links: list[tuple[Key, str, Arm | None]] = []
     if definition.parent:
         links.append((("parent",), definition.parent, None))
@@ -47,15 +46,15 @@ def problems(db: Db, definition: Definition) -> Iterator[tuple[Key, Complaint]]:
             yield key, complaint
 
 
-def _leads_to(db: Db, sheet: Sheet, link: str, name: str) -> bool:
+def _leads_to(db: Db, sheet: StagedSheet, link: str, name: str) -> bool:
     """Whether following `parent` or `after` from the sheet comes to that name."""
-    column = getattr(Sheet, link)
-    chain = select(column.label("name")).where(Sheet.id == sheet.id).cte(recursive=True)
-    chain = chain.union(select(column).join(chain, Sheet.name == chain.c.name))
+    column = getattr(StagedSheet, link)
+    chain = select(column.label("name")).where(StagedSheet.id == sheet.id).cte(recursive=True)
+    chain = chain.union(select(column).join(chain, StagedSheet.name == chain.c.name))
     return bool(db.scalar(select(exists().where(chain.c.name == name))))
 
 
-def _start_problem(db: Db, definition: Definition, arm: Arm, earlier: Definition) -> Complaint | None:
+def _start_problem(db: Db, definition: Sheet, arm: Arm, earlier: Sheet) -> Complaint | None:
     assert arm.start and not isinstance(definition.seeds, Draw)
     source, use_its_dataset = arm.start[1], f"set `dataset: {earlier.dataset}`"
     if source not in earlier.arms:
@@ -74,7 +73,7 @@ def _start_problem(db: Db, definition: Definition, arm: Arm, earlier: Definition
     return None
 
 
-def start_models(db: Db, definition: Definition) -> dict[str, dict[str, str]]:
+def start_models(db: Db, definition: Sheet) -> dict[str, dict[str, str]]:
     """The digest of the model that each run starts from, by arm and seed, for the owner to sign."""
     starts: dict[str, dict[str, str]] = {}
     for arm in map(definition.arm, definition.arms):

@@ -1,14 +1,15 @@
 from fastapi import APIRouter
 
 from keepgate_service.fields import Passphrase, Phrase, Reason
-from keepgate_service.members.keys import unlock
 from keepgate_service.paging import Page
-from keepgate_service.releases import holds, inbox, releasing
+from keepgate_service.releases import holds, releasing
 from keepgate_service.releases.holds import HoldView
 from keepgate_service.runs import control
 from keepgate_service.sheets.schemas import SheetView
-from keepgate_service.sheets.views import sheet_view
-from keepgate_service.web import NameInPath, Owner, Reader, Running
+from keepgate_service.store.keys import unlock
+from keepgate_service.views import inbox
+from keepgate_service.views.sheets import sheet_view
+from keepgate_service.web import NameInPath, Owner, Reader, ServiceDep
 
 router = APIRouter(prefix="/v1", tags=["releases"])
 
@@ -18,7 +19,8 @@ class TypedRelease(Passphrase):
 
 
 @router.post("/sheets/{name}/release")
-def release_sheet(service: Running, caller: Owner, name: NameInPath, body: TypedRelease) -> SheetView:
+def release_sheet(service: ServiceDep, caller: Owner, name: NameInPath, body: TypedRelease) -> SheetView:
+    """Release a sheet that was found FIT. Needs its typed phrase and the owner's passphrase."""
     unlocked = unlock(service, caller, body.passphrase)
     with service.write() as db:
         return sheet_view(db, releasing.release(db, unlocked, name, body.phrase))
@@ -26,45 +28,52 @@ def release_sheet(service: Running, caller: Owner, name: NameInPath, body: Typed
 
 @router.post("/sheets/{name}/revoke")
 def revoke_release(
-    service: Running, caller: Owner, name: NameInPath, body: Reason | None = None
+    service: ServiceDep, caller: Owner, name: NameInPath, body: Reason | None = None
 ) -> SheetView:
+    """Take back a release whose runs have not started."""
     with service.write() as db:
         return sheet_view(db, releasing.revoke(db, caller, name, body.reason if body else None))
 
 
 @router.post("/sheets/{name}/stop")
-def stop_sheet(service: Running, caller: Owner, name: NameInPath, body: Reason | None = None) -> SheetView:
+def stop_sheet(service: ServiceDep, caller: Owner, name: NameInPath, body: Reason | None = None) -> SheetView:
+    """Stop all of a sheet's runs."""
     with service.write() as db:
         return sheet_view(db, control.stop(db, caller, name, body.reason if body else None))
 
 
 @router.post("/sheets/{name}/retry")
-def retry_sheet(service: Running, caller: Owner, name: NameInPath, body: Passphrase) -> SheetView:
+def retry_sheet(service: ServiceDep, caller: Owner, name: NameInPath, body: Passphrase) -> SheetView:
+    """Queue a sheet's failed work again. Needs the owner's passphrase."""
     unlocked = unlock(service, caller, body.passphrase)
     with service.write() as db:
         return sheet_view(db, control.retry(db, unlocked, name))
 
 
 @router.get("/holds")
-def list_holds(service: Running, _: Reader) -> Page[HoldView]:
+def list_holds(service: ServiceDep, _: Reader) -> Page[HoldView]:
+    """The holds that are in place."""
     with service.read() as db:
         return Page(items=holds.active_holds(db), next_cursor=None)
 
 
 @router.post("/holds", status_code=201)
-def place_hold(service: Running, caller: Owner, body: holds.NewHold) -> HoldView:
+def place_hold(service: ServiceDep, caller: Owner, body: holds.NewHold) -> HoldView:
+    """Keep sheets with a tag from starting."""
     with service.write() as db:
         return holds.place_hold(db, caller, body)
 
 
 @router.post("/holds/{name}/lift")
-def lift_hold(service: Running, caller: Owner, name: NameInPath, body: Passphrase) -> HoldView:
+def lift_hold(service: ServiceDep, caller: Owner, name: NameInPath, body: Passphrase) -> HoldView:
+    """Lift a hold. Needs the owner's passphrase."""
     unlocked = unlock(service, caller, body.passphrase)
     with service.write() as db:
         return holds.lift_hold(db, unlocked, name)
 
 
 @router.get("/inbox")
-def get_inbox(service: Running, _: Reader) -> inbox.Inbox:
+def get_inbox(service: ServiceDep, _: Reader) -> inbox.Inbox:
+    """What waits for whom."""
     with service.read() as db:
         return inbox.inbox(db)

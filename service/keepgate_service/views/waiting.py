@@ -6,11 +6,11 @@ from sqlalchemy import select
 
 from keepgate_service.context import Db
 from keepgate_service.errors import Refusal
-from keepgate_service.models import Pod, Sheet, State
+from keepgate_service.models import Pod, StagedSheet, State
 from keepgate_service.releases import gate
 from keepgate_service.runs.queue import offers, wanted_code
-from keepgate_service.sheets import lineage
-from keepgate_service.sheets.lookup import definition_of
+from keepgate_service.store import lineage
+from keepgate_service.store.sheets import definition_of
 
 Need = Literal["review", "amendment", "release", "sheet", "hold", "worker", "retry"]
 
@@ -20,7 +20,7 @@ class Wait(NamedTuple):
     why: str
 
 
-def wait_of(db: Db, sheet: Sheet) -> Wait | None:
+def wait_of(db: Db, sheet: StagedSheet) -> Wait | None:
     match sheet.state:
         case State.STAGED:
             return Wait("review", f"it waits for a TEST FITNESS review by someone other than {sheet.lab}")
@@ -42,11 +42,11 @@ def wait_of(db: Db, sheet: Sheet) -> Wait | None:
     return Wait("worker", _missing_worker(db, sheet, wanted))
 
 
-def _reason(sheet: Sheet, refusal: Refusal) -> str:
+def _reason(sheet: StagedSheet, refusal: Refusal) -> str:
     return str(refusal).removeprefix(f"{sheet.name}: ")
 
 
-def _missing_worker(db: Db, sheet: Sheet, wanted: dict[str, str]) -> str:
+def _missing_worker(db: Db, sheet: StagedSheet, wanted: dict[str, str]) -> str:
     pods = [pod for pod in db.scalars(select(Pod)) if sheet.device in pod.devices]
     if not pods:
         what = "a GPU" if sheet.device == "cuda" else "the host device"

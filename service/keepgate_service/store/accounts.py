@@ -9,8 +9,8 @@ from sqlalchemy import Connection, bindparam, select
 from keepgate.canonical import sha256_hex
 from keepgate_service.context import Db, Service
 from keepgate_service.errors import Conflict, Forbidden, Unauthorized
-from keepgate_service.ledger.store import SERVICE
 from keepgate_service.models import Member
+from keepgate_service.store.ledger import SERVICE
 
 Role = Literal["owner", "lab", "worker", "viewer", "reviewer"]
 READERS: tuple[Role, ...] = ("owner", "lab", "viewer")

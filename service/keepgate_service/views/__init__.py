@@ -1,0 +1,1 @@
+"""What the API and the dashboard show. Nothing here writes."""
