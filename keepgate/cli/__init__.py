@@ -3,11 +3,13 @@
 These modules import nothing heavy at the top, so that `--help` and the offline commands start at once.
 """
 
+import itertools
 import pkgutil
+from typing import Any
 
 import click
 
-from keepgate.cli.base import Group
+from keepgate.cli.base import Group, other_failures_as_json
 
 # In the order of a sheet's life, as `--help` shows them: each command, and the module that defines it.
 SECTIONS = {
@@ -33,6 +35,16 @@ MODULES = {name: module for section in SECTIONS.values() for name, module in sec
 
 
 class Keepgate(Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        # Click gives up at the first wrong argument, which may come before this one.
+        ctx.meta["json_in_arguments"] = "--json" in itertools.takewhile(lambda word: word != "--", args)
+        with other_failures_as_json(ctx):
+            return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with other_failures_as_json(ctx):
+            return super().invoke(ctx)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(MODULES)
 

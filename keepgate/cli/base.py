@@ -1,10 +1,11 @@
 """What every command shares: `--json`, errors as messages, the client, and asking for the passphrase."""
 
+import contextlib
 import itertools
 import json
 import signal
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -13,7 +14,7 @@ import click
 from keepgate.cli.progress import progress_if_slow
 from keepgate.cli.terminal import Columns, Json, note, tabulate, wrapped
 from keepgate.display import safe_lines
-from keepgate.errors import KeepgateError
+from keepgate.errors import KeepgateError, failure
 
 if TYPE_CHECKING:
     from keepgate.client import Client
@@ -52,19 +53,20 @@ class Command(click.Command):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except KeepgateError as error:
-            problems = [problem.model_dump() for problem in getattr(error, "problems", ())]
-            fail(str(error), **getattr(error, "problem", {"errors": problems} if problems else {}))
         except ModuleNotFoundError as error:
             if not self.extra:
                 raise
-            fail(f"this command needs {error.name}; install it with: pip install 'keepgate[{self.extra}]'")
+            advice = f"install it with: pip install 'keepgate[{self.extra}]'"
+            fail(f"this command needs {error.name}; {advice}", code="not_installed")
         except BrokenPipeError:
             raise
-        except OSError as error:
-            fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        except (KeepgateError, OSError) as error:
+            details = failure(error)
+            fail(details["error"], **details)
         except (KeyboardInterrupt, click.Abort):
             click.echo("\nInterrupted.", err=True)
+            if wants_json():
+                click.echo(json.dumps({"error": "interrupted", "code": "interrupted"}))
             ctx.exit(INTERRUPTED)
 
 
@@ -109,8 +111,25 @@ def fail(message: str, /, **details: Any) -> NoReturn:
     text = "\n".join(wrapped(line, sys.stderr) for line in safe_lines(f"Error: {message}").split("\n"))
     click.echo(click.style("Error:", fg="red", bold=True) + text.removeprefix("Error:"), err=True)
     if wants_json():
-        click.echo(json.dumps(details | {"error": message}))
+        click.echo(json.dumps({"code": KeepgateError.code, **details, "error": message}))
     raise click.exceptions.Exit(1)
+
+
+@contextlib.contextmanager
+def other_failures_as_json(ctx: click.Context) -> Iterator[None]:
+    """For what no command handles: wrong arguments, and faults in Keepgate itself."""
+    try:
+        yield
+    except (click.exceptions.Exit, BrokenPipeError):
+        raise
+    except Exception as error:
+        if isinstance(error, click.ClickException):
+            found = {"error": error.format_message(), "code": "usage"}
+        else:
+            found = {"error": f"{type(error).__name__}: {error}", "code": "internal"}
+        if ctx.meta["json_in_arguments"]:
+            click.echo(json.dumps(found))
+        raise
 
 
 def exit_on_signals(status: int) -> None:
@@ -135,7 +154,8 @@ def read_secret(label: str, piped: bool, *, new: bool = False) -> str:
         raise KeepgateError(f"standard input has no line with the {label.lower()}")
     if not sys.stdin.isatty():
         raise KeepgateError(
-            f"there is no terminal to ask for the {label.lower()}; pipe it in with --passphrase-stdin"
+            f"there is no terminal to ask for the {label.lower()}; pipe it in with --passphrase-stdin",
+            code="no_terminal",
         )
     return str(click.prompt(label, hide_input=True, confirmation_prompt=new, err=True))
 

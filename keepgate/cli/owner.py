@@ -78,7 +78,7 @@ def type_release(sheet: Json) -> tuple[str, str]:
     phrase = click.prompt("Phrase", err=True)
     # The service checks the phrase too, but only once the passphrase has been typed for nothing.
     if phrase.split()[:3] != sheet["phrase"].split():
-        raise KeepgateError(f"nothing is released: the phrase is `{sheet['phrase']}`")
+        raise KeepgateError(f"nothing is released: the phrase is `{sheet['phrase']}`", code="wrong_phrase")
     return phrase, read_secret("Passphrase", piped=False)
 
 
@@ -87,15 +87,18 @@ def type_release(sheet: Json) -> tuple[str, str]:
 def release(name: str) -> None:
     """Read a sheet, then type its phrase and your passphrase."""
     if refusal := refusal_to_type():
-        raise KeepgateError(f"{refusal}; a release is typed by the owner, in the owner's own terminal")
+        advice = "a release is typed by the owner, in the owner's own terminal"
+        raise KeepgateError(f"{refusal}; {advice}", code="no_terminal")
     client = connect()
     # Refuse before the passphrase is asked for, so that nobody types it for nothing.
     if (caller := client.me())["role"] != "owner":
-        raise KeepgateError(f"only an owner releases, and this token is that of {caller['name']}")
+        raise KeepgateError(
+            f"only an owner releases, and this token is that of {caller['name']}", code="forbidden"
+        )
     sheet = client.sheet(name)
     if (sheet["state"], sheet["needs"]) != ("fit", "release"):
         why = sheet["waiting"] or "only a sheet that is fit awaits a release"
-        raise KeepgateError(f"{name} is {sheet['state']}; {why}")
+        raise KeepgateError(f"{name} is {sheet['state']}; {why}", code="not_releasable")
     show_for_release(sheet)
     released = client.release(name, *type_release(sheet))
 

@@ -57,7 +57,7 @@ def watch(name: str, timeout: float | None) -> None:
     """Follow a sheet until it is decided."""
     sheet = follow(connect(), name, timeout)
     if sheet["state"] != "decided":
-        fail(f"{name} is {sheet['state']}, so it will not run", **sheet)
+        fail(f"{name} is {sheet['state']}, so it will not run", code=sheet["state"], **sheet)
 
     def show() -> None:
         views.judgement(sheet["judgement"])
@@ -200,6 +200,6 @@ def replay(run_id: int) -> None:
             fields({"Recorded model": result["recorded_digest"], "Replayed model": result["replayed_digest"]})
             tabulate(result["differences"], {key: key for key in ("step", "metric", "recorded", "replayed")})
         hint = "" if result["same_code"] else "; it was trained by another version of the trainer"
-        fail(f"the replay of run {run_id} does not match its record{hint}", **result)
+        fail(f"the replay of run {run_id} does not match its record{hint}", code="replay_differs", **result)
     matched = f"{result['checkpoints']} checkpoints and the model {result['replayed_digest']}"
     answer(result, lambda: say(f"Run {run_id} replays exactly: {matched}."))

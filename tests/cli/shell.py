@@ -40,7 +40,9 @@ class Shell:
         """The message of a command that fails."""
         result = self.call(line, *more, "--json", **options)
         assert result.exit_code == 1, result.output
-        message = json.loads(result.stdout)["error"]
+        failure = json.loads(result.stdout)
+        message = failure["error"]
+        assert re.fullmatch("[a-z_]+", failure["code"])
         assert message.splitlines()[0][:40] in result.stderr
         return message
 

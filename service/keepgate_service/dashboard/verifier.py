@@ -63,6 +63,8 @@ class Verifier:
             if answer.pop("verified", False):
                 verified = Verified.model_validate(answer)
                 self._trusted_head = verified.head
+            elif answer["code"] in ("internal", "system", "interrupted"):
+                log.error("the ledger could not be checked: %s", answer["error"])
             else:
                 fault = answer["error"]
         except Exception:
