@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from keepgate.connection import Connection, Json, ServiceError, Unreachable, given
+from keepgate.connection import Connection, Json, ServiceError, Unreachable, given, is_transient
 from keepgate.errors import KeepgateError
 from keepgate.progress import Progress, unwatched
 from keepgate.sheet.limits import MAX_SHEET_BYTES
@@ -176,8 +176,7 @@ class Client(Connection):
                 if state in ENDED:
                     return sheet
             except (Unreachable, ServiceError) as error:
-                refused = isinstance(error, ServiceError) and error.status < 500
-                if refused or not state or time.monotonic() - answered > OUTAGE_SECONDS:
+                if not is_transient(error) or not state or time.monotonic() - answered > OUTAGE_SECONDS:
                     raise
             waited = time.monotonic() - started
             if timeout is not None and waited >= timeout:

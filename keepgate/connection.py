@@ -4,8 +4,8 @@ import contextlib
 import hashlib
 import os
 import secrets
-import ssl
 from collections.abc import Callable, Iterator
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,24 +13,46 @@ import httpx2
 
 from keepgate.errors import KeepgateError
 from keepgate.home import DEFAULT_HOME, URL_FILE, whole_path
+from keepgate.network import open_client, parse_address
 
 Json = dict[str, Any]
-LOOPBACK = ("127.0.0.1", "::1", "localhost")
+PROBLEM_PREFIX = "urn:keepgate:"
+# The service says these of a request that something damaged or sent astray, not of what it carried.
+MISDELIVERED = ("http", "cut_short")
 # Most callers stop within a screenful; those who go on want few round trips.
 FIRST_PAGE, LATER_PAGES = 128, 1000
 
 
 class ServiceError(KeepgateError):
-    """The service refused. `problem` is its RFC 9457 answer."""
+    """The request was refused. `problem` is the service's RFC 9457 answer, and `code` its reason.
+
+    `is_own` is false if the answer came from a proxy or another program, and not from the service.
+    """
 
     def __init__(self, status: int, problem: Json) -> None:
         super().__init__(problem.get("detail") or problem.get("title") or f"the service answered {status}")
         self.status = status
         self.problem = problem
+        self.is_own = "type" in problem
+        self.code = problem.get("type", "bad_answer").removeprefix(PROBLEM_PREFIX)
 
 
 class Unreachable(KeepgateError):
     """No whole answer came. The request may or may not have taken effect."""
+
+    code = "unreachable"
+
+
+def is_transient(error: Exception) -> bool:
+    """Whether the same request may yet succeed: anything but the service's own refusal of what it asks."""
+    if not isinstance(error, ServiceError):
+        return isinstance(error, Unreachable)
+    return (
+        not error.is_own
+        or error.code in MISDELIVERED
+        or error.status >= HTTPStatus.INTERNAL_SERVER_ERROR
+        or error.status == HTTPStatus.TOO_MANY_REQUESTS
+    )
 
 
 class Connection:
@@ -46,16 +68,7 @@ class Connection:
             raise KeepgateError("KEEPGATE_TOKEN holds characters that no token has; copy it again")
         url = url or os.environ.get("KEEPGATE_URL") or _local_url()
         self.url = url.strip().rstrip("/").removesuffix("/v1")
-        address = _parsed(self.url)
-        self._http = httpx2.Client(
-            base_url=address,
-            headers={"Authorization": f"Bearer {token}"},
-            timeout=timeout,
-            # Loading the certificate authorities is the slowest part of a command, and plain HTTP needs none.
-            verify=True if address.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
-            # A proxy named in the environment must not be handed a token meant for this machine.
-            trust_env=address.host not in LOOPBACK,
-        )
+        self._http = open_client(parse_address(self.url), token, timeout)
 
     def __enter__(self) -> Self:
         return self
@@ -72,7 +85,7 @@ class Connection:
         try:
             with self._http.stream(method, path, **options) as response:
                 if not response.is_success:
-                    raise ServiceError(response.status_code, self._problem(response))
+                    raise self._error(response)
                 yield response
         except httpx2.RequestError as error:
             raise Unreachable(
@@ -86,7 +99,7 @@ class Connection:
             try:
                 return response.json() if response.read() else None
             except ValueError:
-                raise ServiceError(response.status_code, self._problem(response)) from None
+                raise self.foreign_answer(response) from None
 
     def pages(self, path: str, **params: Any) -> Iterator[Json]:
         """Every item of a list, fetched a page at a time. Parameters that are None are left out."""
@@ -132,15 +145,21 @@ class Connection:
         finally:
             partial.unlink(missing_ok=True)
 
-    def _problem(self, response: httpx2.Response) -> Json:
+    def foreign_answer(self, response: httpx2.Response) -> ServiceError:
+        """The error for an answer that came from something else, such as a proxy in front of the service."""
+        detail = (
+            f"{self.url} answered {response.status_code} {response.reason_phrase}, "
+            "but not as a Keepgate service does; check KEEPGATE_URL"
+        )
+        return ServiceError(response.status_code, {"detail": detail})
+
+    def _error(self, response: httpx2.Response) -> ServiceError:
         response.read()
         with contextlib.suppress(ValueError):
-            if isinstance(problem := response.json(), dict):
-                return problem
-        return {
-            "detail": f"{self.url} answered {response.status_code} {response.reason_phrase}, "
-            "but not as a Keepgate service does; check KEEPGATE_URL"
-        }
+            problem = response.json()
+            if isinstance(problem, dict) and str(problem.get("type")).startswith(PROBLEM_PREFIX):
+                return ServiceError(response.status_code, problem)
+        return self.foreign_answer(response)
 
 
 def given(values: Json) -> Json:
@@ -155,14 +174,6 @@ def _local_url() -> str:
         raise KeepgateError(
             "no service: set KEEPGATE_URL to its address, or run `keepgate serve` on this machine"
         ) from None
-
-
-def _parsed(url: str) -> httpx2.URL:
-    with contextlib.suppress(httpx2.InvalidURL):
-        address = httpx2.URL(url)
-        if address.scheme in ("http", "https") and address.host:
-            return address
-    raise KeepgateError(f"KEEPGATE_URL is {url!r}; it should look like http://127.0.0.1:8765")
 
 
 def _check_digest(path: str, found: str, expected: str) -> None:

@@ -4,6 +4,8 @@ import hashlib
 import os
 from pathlib import Path
 
+CHUNK_BYTES = 2**20
+
 
 def digest_of(path: Path) -> str:
     with path.open("rb") as file:

@@ -15,8 +15,10 @@ from keepgate_service.settings import Settings
 
 DEFAULT_PORT = 8765
 SHUTDOWN_SECONDS = 10
-# Longer than a client keeps an idle connection, so that none is closed just as it is reused.
-KEEP_ALIVE_SECONDS = 75
+# Longer than a proxy keeps an idle connection (Caddy two minutes, Google's load balancer ten), so that
+# none is closed just as it is reused.
+KEEP_ALIVE_SECONDS = 620
+LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}
 
 
 class _Server(uvicorn.Server):
@@ -57,5 +59,11 @@ def serve(
     # What is loaded by now lives as long as the process, so collections need not walk it.
     gc.freeze()
     with listener:
-        on_ready(f"http://{address}:{listener.getsockname()[1]}")
+        on_ready(_url(listener, address))
         _Server(config, on_stop).run([listener])
+
+
+def _url(listener: socket.socket, address: str) -> str:
+    """Where a client on this machine finds the service. "Every interface" is no address to connect to."""
+    bound, port = listener.getsockname()[:2]
+    return f"http://{LOOPBACK_OF.get(bound, address)}:{port}"

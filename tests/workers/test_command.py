@@ -39,7 +39,7 @@ def run(paper, tmp_path):
         task = Task(1, 7, steps=[0, 3, 10])
         task.arm = sheet.arm("a")
         prepare(task)
-        dataset = Dataset(paper.manifest, paper.files.__getitem__, Cache())
+        dataset = Dataset(paper.manifest, lambda digest, to: to.write_bytes(paper.files[digest]), Cache())
         updates = [
             u for batch in command.train(registered, sheet, dataset, task, tmp_path / "run") for u in batch
         ]
@@ -230,7 +230,7 @@ def score(paper, tmp_path):
         sheet = paper.sheet(trainer=trainer, config={"batches": 10}, fresh={"f": "top1 > losses(unigram)"})
         task = Task(1, 7)
         task.arm = sheet.arm("a")
-        dataset = Dataset(paper.manifest, paper.files.__getitem__, Cache())
+        dataset = Dataset(paper.manifest, lambda digest, to: to.write_bytes(paper.files[digest]), Cache())
         split = command.Split(b"sealed words", 2, is_sealed=True)
         point = command.score(registered, sheet, dataset, task, program, split, tmp_path / "run")
         command.require_fresh_scores(sheet, task, point)

@@ -1,10 +1,12 @@
 """One claim against a scripted service, for failures that a real one cannot be made to give on cue."""
 
+import contextlib
 import errno
 import json
 import threading
 from pathlib import Path
 
+import httpx2
 import pytest
 
 from keepgate.client import ServiceError, Unreachable
@@ -28,21 +30,25 @@ class Service:
         self.up.set()
         self.refusals = 0
 
-    def download(self, path, sha256):
+    def save(self, path, target, sha256):
         self.fetched.append(sha256)
-        return self.files[sha256]
+        target.write_bytes(self.files[sha256])
+
+    @contextlib.contextmanager
+    def stream(self, method, path, content, **_):
+        if not self.up.is_set():
+            raise Unreachable("down")
+        self.uploads[path.rpartition("/")[2]] = content if isinstance(content, bytes) else content.read()
+        yield httpx2.Response(204)
 
     def request(self, method, path, content, headers=None):
         if not self.up.is_set():
             raise Unreachable("down")
-        if method == "PUT":
-            self.uploads[path.rpartition("/")[2]] = content if isinstance(content, bytes) else content.read()
-        elif self.refusals:
+        if self.refusals:
             self.refusals -= 1
-            raise ServiceError(413, {"detail": "too large"})
-        else:
-            self.posts.append(json.loads(content))
-        return {}
+            raise ServiceError(413, {"type": "urn:keepgate:too_large", "detail": "too large"})
+        self.posts.append(json.loads(content))
+        return {"stop": [], "lost": []}
 
     def endings(self):
         return {run["run"]: run["end"] for post in self.posts for run in post["runs"] if run["end"]}

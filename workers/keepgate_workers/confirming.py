@@ -9,7 +9,7 @@ from keepgate_kernels.model import load_model
 from keepgate_workers.adapters import builtin, command
 from keepgate_workers.claim_checks import Signed
 from keepgate_workers.equipment import Equipment
-from keepgate_workers.inputs import Dataset, DatasetFile
+from keepgate_workers.inputs import Dataset
 from keepgate_workers.task import Task
 
 
@@ -38,7 +38,7 @@ def _built_in(
 ) -> Iterator[Checkpoint]:
     device = equipment.devices[signed.sheet.device]
     loaded = [load_model(dataset.fetch(digest)) for digest in models.values()]
-    fresh = DatasetFile(dataset.fetch(str(signed.release.slice)), signed.manifest["vocabulary"]).corpus
+    fresh = dataset.uncached(str(signed.release.slice)).corpus
     for model in loaded:
         yield builtin.score_model(device, model, fresh)
 
@@ -49,7 +49,7 @@ def _by_command(
     sheet, manifest = signed.sheet, signed.manifest
     folder.mkdir(parents=True)
     for task, digest in models.items():
-        (folder / str(task.run)).write_bytes(dataset.fetch(digest))
+        dataset.save(digest, folder / str(task.run))
 
     def score(task: Task, split: command.Split) -> Checkpoint:
         program, model = equipment.commands[sheet.trainer], folder / str(task.run)

@@ -1,50 +1,120 @@
-"""A dataset's files, checked against their digests and kept between claims."""
+"""A dataset's files: checked against their digests, kept on disk between claims, and mapped into memory."""
 
+import json
+import mmap
+import os
+import secrets
+import shutil
+import tempfile
+import weakref
 from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
-import safetensors.numpy
+import numpy as np
 
+from keepgate.files import digest_of
 from keepgate_kernels.rows import Corpus
+from keepgate_kernels.source import Array
 
 # Two datasets' training split, panel, baselines and tokenizer.
 FILES_KEPT = 8
+TENSOR_TYPES = {"U8": np.uint8, "U16": np.uint16, "U32": np.uint32}
 
-Fetch = Callable[[str], bytes]
-"""Gives the file with this SHA-256, having checked it."""
+Save = Callable[[str, Path], None]
+"""Writes the file with this SHA-256 to the path, having checked it."""
 
 
-@dataclass
 class DatasetFile:
-    content: bytes
-    vocabulary: int
+    """A read-only view of a file, which takes no memory of its own and outlives the file's name."""
+
+    def __init__(self, path: Path, vocabulary: int | None) -> None:
+        self.path = path
+        self._vocabulary = vocabulary
+        with path.open("rb") as file:
+            status = os.fstat(file.fileno())
+            self.changed_at = status.st_ctime_ns
+            self.buffer = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if status.st_size else b""
+
+    @property
+    def content(self) -> bytes:
+        """A copy in memory, for a small file."""
+        return self.buffer[:]
+
+    def copy_to(self, target: Path) -> None:
+        target.write_bytes(self.buffer)
+
+    def tensor(self, name: str) -> Array:
+        """One flat array of a safetensors file. The safetensors library would copy it into memory."""
+        data_start = 8 + int.from_bytes(self.buffer[:8], "little")
+        entry = json.loads(self.buffer[8:data_start])[name]
+        start, end = (data_start + offset for offset in entry["data_offsets"])
+        return np.frombuffer(memoryview(self.buffer)[start:end], TENSOR_TYPES[entry["dtype"]])
 
     @cached_property
     def corpus(self) -> Corpus:
-        arrays = safetensors.numpy.load(self.content)
-        return Corpus(arrays["tokens"], arrays["is_target"], self.vocabulary)
+        assert self._vocabulary, "only a dataset of tokens has a corpus"
+        return Corpus(self.tensor("tokens"), self.tensor("is_target"), self._vocabulary)
 
 
-Cache = OrderedDict[tuple[str, int], DatasetFile]
+class Cache:
+    """The files that were used last, in a folder that belongs to one worker."""
+
+    def __init__(self, folder: Path | None = None) -> None:
+        """With no folder, the files last as long as this object."""
+        if folder is None:
+            folder = Path(tempfile.mkdtemp(prefix="keepgate-"))
+            weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        self.folder = folder
+        self._open: OrderedDict[tuple[str, int | None], DatasetFile] = OrderedDict()
+        folder.mkdir(exist_ok=True)
+
+    def file(self, digest: str, vocabulary: int | None, save: Save) -> DatasetFile:
+        key, path = (digest, vocabulary), self.folder / digest
+        known = self._open.pop(key, None)
+        # A trainer runs as this user, and could have written to the file since it was checked.
+        if not (known and path.exists() and path.stat().st_ctime_ns == known.changed_at):
+            if not (path.exists() and digest_of(path) == digest):
+                path.unlink(missing_ok=True)
+                save(digest, path)
+                path.chmod(0o400)
+            known = DatasetFile(path, vocabulary)
+        self._open[key] = known
+        return known
+
+    def trim(self, kept: int = FILES_KEPT) -> None:
+        """Call this between claims, when no path that was handed out is in use."""
+        while len(self._open) > kept:
+            self._open.popitem(last=False)
+        wanted = {file.path for file in self._open.values()}
+        for path in set(self.folder.iterdir()) - wanted:
+            path.unlink()
 
 
 @dataclass
 class Dataset:
     manifest: dict[str, Any]
-    fetch: Fetch
+    save: Save
     cache: Cache
 
     def file(self, digest: str) -> DatasetFile:
-        key = (digest, self.manifest["vocabulary"])
-        if key not in self.cache:
-            self.cache[key] = DatasetFile(self.fetch(digest), key[1])
-        self.cache.move_to_end(key)
-        if len(self.cache) > FILES_KEPT:
-            self.cache.popitem(last=False)
-        return self.cache[key]
+        """A file that labs may read. Its `path` lasts as long as the claim."""
+        return self.cache.file(digest, self.manifest.get("vocabulary"), self.save)
+
+    def uncached(self, digest: str) -> DatasetFile:
+        """A file that has no name on disk, so that no later trainer finds it: a sealed slice, or a model."""
+        path = self.cache.folder / secrets.token_hex(8)
+        try:
+            self.save(digest, path)
+            return DatasetFile(path, self.manifest.get("vocabulary"))
+        finally:
+            path.unlink(missing_ok=True)
+
+    def fetch(self, digest: str) -> bytes:
+        return self.uncached(digest).content
 
     def split(self, name: str) -> DatasetFile:
         return self.file(self.manifest[name]["file"])

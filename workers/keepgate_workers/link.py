@@ -1,4 +1,4 @@
-"""Requests to the service, and which of their failures are worth repeating."""
+"""A worker's requests to the service, every one of which may be repeated."""
 
 from collections.abc import Iterator
 from http import HTTPStatus
@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from keepgate.client import Client, ServiceError, Unreachable
+from keepgate.client import Client, ServiceError
 
 JSON = {"Content-Type": "application/json"}
 LONGEST_PAUSE_SECONDS = 2.0
@@ -17,16 +17,8 @@ def send(client: Client, path: str, message: BaseModel, **options: Any) -> Any:
 
 
 def has_status(error: Exception, *statuses: HTTPStatus) -> bool:
-    return isinstance(error, ServiceError) and error.status in statuses
-
-
-def is_passing(error: Exception) -> bool:
-    """The service is down, busy or out of disk. Every request of a worker may be repeated."""
-    return (
-        isinstance(error, Unreachable)
-        or has_status(error, HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
-        or (isinstance(error, ServiceError) and error.status >= HTTPStatus.INTERNAL_SERVER_ERROR)
-    )
+    """Whether the service itself answered with one of these. A proxy's answer says nothing of the lab."""
+    return isinstance(error, ServiceError) and error.is_own and error.status in statuses
 
 
 def pauses() -> Iterator[float]:

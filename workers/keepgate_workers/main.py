@@ -32,8 +32,9 @@ def run_worker(settings: WorkerSettings) -> None:
         scratch = folder / "scratch"
         shutil.rmtree(scratch, ignore_errors=True)
         outbox = Outbox(client, folder / "outbox")
+        cache = Cache(folder / "cache")
         bench = Bench(
-            client, outbox, equipment, Cache(), scratch, settings.owner_key, settings.snapshot_seconds
+            client, outbox, equipment, cache, scratch, settings.owner_key, settings.snapshot_seconds
         )
         pod = Pod(settings, bench, folder / "pod")
 

@@ -18,9 +18,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 from keepgate.client import Client
-from keepgate.errors import KeepgateError
+from keepgate.connection import ServiceError, Unreachable, is_transient
 from keepgate.files import sync
-from keepgate_workers.link import JSON, has_status, is_passing, pauses
+from keepgate.protocol import Directions
+from keepgate_workers.link import JSON, has_status, pauses
 from keepgate_workers.task import File
 
 MOST_IN_MEMORY = 8
@@ -36,7 +37,7 @@ class Parcel:
     body: File
     uploads: Mapping[str, File]
     """By digest. They go first, since the body names them."""
-    answered: Callable[[Any], None] = lambda answer: None
+    answered: Callable[[Directions], None] = lambda directions: None
     refused: Callable[[Exception], None] = lambda error: None
     folder: Path | None = None
 
@@ -89,11 +90,7 @@ class Outbox:
             with self._changed:
                 self._changed.wait_for(lambda: self._parcels)
                 parcel = self._parcels[0]
-            try:
-                parcel.answered(self._deliver_patiently(parcel))
-            except Exception as error:
-                log.error("a report was refused: %s", error)
-                parcel.refused(error)
+            self._deliver_patiently(parcel)
             with self._changed:
                 self._parcels.popleft()
                 self._failing = False
@@ -103,15 +100,16 @@ class Outbox:
                         shutil.rmtree(parcel.folder)
                 self._changed.notify_all()
 
-    def _deliver_patiently(self, parcel: Parcel) -> Any:
+    def _deliver_patiently(self, parcel: Parcel) -> None:
+        """Returns once the service itself has taken the parcel, or refused it."""
         waits = pauses()
         while True:
             try:
-                return self._deliver(parcel)
-            except KeepgateError as error:
-                # A bad token says nothing about the report; the heartbeat ends the worker, and this is kept.
-                if not (is_passing(error) or has_status(error, HTTPStatus.UNAUTHORIZED)):
-                    raise
+                return parcel.answered(self._deliver(parcel))
+            except Exception as error:
+                if _is_final(error):
+                    log.error("a report was refused: %s", error)
+                    return parcel.refused(error)
                 with self._changed:
                     if not self._failing:
                         log.warning("keeping results until the service takes them: %s", error)
@@ -119,13 +117,35 @@ class Outbox:
                     self._keep()
             time.sleep(next(waits))
 
-    def _deliver(self, parcel: Parcel) -> Any:
+    def _deliver(self, parcel: Parcel) -> Directions:
+        """A proxy may answer 200 with a page of its own, so a success counts only in the service's form."""
         claim = f"/v1/claims/{parcel.claim}"
         for digest, file in parcel.uploads.items():
             with file.open("rb") if isinstance(file, Path) else contextlib.nullcontext(file) as content:
-                self._client.request("PUT", f"{claim}/files/{digest}", content=content)
+                self._send_unanswered("PUT", f"{claim}/files/{digest}", content=content)
         body = parcel.body.read_bytes() if isinstance(parcel.body, Path) else parcel.body
-        return self._client.request("POST", f"{claim}/{parcel.route}", content=body, headers=JSON)
+        if parcel.route == "confirm":
+            self._send_unanswered("POST", f"{claim}/confirm", content=body, headers=JSON)
+            return Directions()
+        directions = Directions.model_validate(
+            self._client.request("POST", f"{claim}/report", content=body, headers=JSON)
+        )
+        if "lost" not in directions.model_fields_set:
+            raise Unreachable("the answer to a report did not come from the service")
+        return directions
+
+    def _send_unanswered(self, method: str, path: str, **options: Any) -> None:
+        with self._client.stream(method, path, **options) as response:
+            if response.status_code != HTTPStatus.NO_CONTENT:
+                raise self._client.foreign_answer(response)
+
+
+def _is_final(error: Exception) -> bool:
+    """Only the service's refusal of the report itself drops it, or the loss of a file that it names."""
+    # A bad token says nothing about the report; the heartbeat ends the worker, and the report is kept.
+    if isinstance(error, ServiceError):
+        return not (is_transient(error) or has_status(error, HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN))
+    return isinstance(error, FileNotFoundError)
 
 
 def _store(parcel: Parcel, folder: Path) -> None:

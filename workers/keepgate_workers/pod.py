@@ -10,10 +10,11 @@ import uuid
 from http import HTTPStatus
 from pathlib import Path
 
+from keepgate.connection import is_transient
 from keepgate.errors import KeepgateError
 from keepgate.protocol import Claim, ClaimRequest, Directions, Heartbeat, Join, Joined
 from keepgate.signing import KeyLink, current_keys
-from keepgate_workers.link import has_status, is_passing, pauses, send
+from keepgate_workers.link import has_status, pauses, send
 from keepgate_workers.settings import WorkerSettings
 from keepgate_workers.work import Bench, DiskFull, Work
 
@@ -82,7 +83,7 @@ class Pod:
                 return
             except KeepgateError as error:
                 is_overdue = limit is not None and time.monotonic() - began > limit
-                if not is_passing(error) or (is_overdue and self._bench.outbox.drain(0)):
+                if not is_transient(error) or (is_overdue and self._bench.outbox.drain(0)):
                     raise
                 if not tries:
                     log.warning("waiting for the service: %s", error)
@@ -144,7 +145,7 @@ class Pod:
             if has_status(error, HTTPStatus.GONE):
                 self._joined = None
                 self._bell.put(None)
-            elif not is_passing(error):
+            elif not is_transient(error):
                 raise
             return None
         self._request = uuid.uuid4().hex
@@ -162,6 +163,8 @@ class Pod:
             self._drain()
             self._work = None
             shutil.rmtree(self._bench.scratch, ignore_errors=True)
+            with contextlib.suppress(OSError):
+                self._bench.cache.trim()
 
     def _drain(self) -> bool:
         while not self._bench.outbox.drain(DRAIN_SECONDS):

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from keepgate.canonical import sha256_hex
@@ -44,10 +45,10 @@ def _read_record(client: Client, run: int) -> tuple[dict[str, Any], Sheet, Datas
             "replayed or generate text here"
         )
 
-    def fetch(digest: str) -> bytes:
-        return client.download(route("runs", run, "inputs", digest), sha256=digest)
+    def save(digest: str, target: Path) -> None:
+        client.save(route("runs", run, "inputs", digest), target, sha256=digest)
 
-    return record, sheet, Dataset(manifest, fetch, Cache())
+    return record, sheet, Dataset(manifest, save, Cache())
 
 
 def generate(client: Client, run: int, prompt: str, count: int = 64) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from keepgate.client import Client
+from keepgate.connection import is_transient
 from keepgate.errors import KeepgateError
 from keepgate.protocol import Checkpoint, Claim, ClaimedRun, Confirmation, Directions, FreshScore
 from keepgate.records import baseline_scores
@@ -22,7 +23,7 @@ from keepgate_workers.claim_checks import Refused, Signed, check_claim, snapshot
 from keepgate_workers.confirming import fresh_scores
 from keepgate_workers.equipment import VERSIONS, Equipment, was_upgraded
 from keepgate_workers.inputs import Cache, Dataset
-from keepgate_workers.link import is_passing, pauses
+from keepgate_workers.link import pauses
 from keepgate_workers.outbox import Outbox, Parcel
 from keepgate_workers.task import Outcome, Task, Update
 from keepgate_workers.text import samples
@@ -114,15 +115,15 @@ class Work:
         self._signed = signed
         return signed
 
-    def _fetch(self, digest: str) -> bytes:
+    def _save(self, digest: str, target: Path) -> None:
         waits = pauses()
         while True:
             try:
-                return self._bench.client.download(
-                    f"/v1/claims/{self.claim.id}/files/{digest}", sha256=digest
+                return self._bench.client.save(
+                    f"/v1/claims/{self.claim.id}/files/{digest}", target, sha256=digest
                 )
             except KeepgateError as error:
-                if not is_passing(error):
+                if not is_transient(error):
                     raise
             if all(task.halt for task in self._open.values()):
                 raise _Halted
@@ -130,7 +131,7 @@ class Work:
 
     def _train(self, signed: Signed) -> Iterator[list[Update]]:
         bench, sheet = self._bench, signed.sheet
-        dataset = Dataset(signed.manifest, self._fetch, bench.cache)
+        dataset = Dataset(signed.manifest, self._save, bench.cache)
         for run in self.claim.runs:
             self._prepare(signed, dataset, run)
         by_trainer = sorted(self.tasks.values(), key=lambda task: task.arm.trainer)
@@ -157,17 +158,17 @@ class Work:
         if signed.sheet.stops:
             task.stop_rule = _stop_rule(signed, dataset, run.arm, recorded)
         if arm.start:
-            task.start = self._fetch(signed.release.starts[run.arm][str(run.seed)])
+            task.start = dataset.fetch(signed.release.starts[run.arm][str(run.seed)])
         if run.snapshot and run.snapshot.step <= task.steps[0]:
             label = snapshot_label(signed.release, run.arm, run.seed, run.snapshot.step)
-            snapshot = self._fetch(run.snapshot.digest)
+            snapshot = dataset.fetch(run.snapshot.digest)
             if not snapshot.startswith(label):
                 raise Refused(f"the snapshot for arm {run.arm}, seed {run.seed} was made by another run")
             task.step, task.snapshot = run.snapshot.step, snapshot[len(label) :]
 
     def _confirm(self, signed: Signed) -> None:
         bench = self._bench
-        dataset, folder = Dataset(signed.manifest, self._fetch, bench.cache), bench.scratch / self.claim.id
+        dataset, folder = Dataset(signed.manifest, self._save, bench.cache), bench.scratch / self.claim.id
         points = fresh_scores(bench.equipment, signed, dataset, self.claim, self.tasks, folder)
         scores = []
         for run, point in zip(self.claim.runs, points, strict=True):
@@ -207,7 +208,7 @@ class Work:
                     report.audited = dict(equipment.devices[kind].audited)
             body = report.model_dump_json().encode()
             self._bench.outbox.post(
-                Parcel(self.claim.id, "report", body, uploads, self._answered, self._refused)
+                Parcel(self.claim.id, "report", body, uploads, self.direct, self._refused)
             )
         for update in updates:
             if update.outcome:
@@ -225,9 +226,6 @@ class Work:
             if update.checkpoint and not self._signed.sheet.needs_hits:
                 update.checkpoint.hits = None
         return update
-
-    def _answered(self, answer: object) -> None:
-        self.direct(Directions.model_validate(answer))
 
     def _refused(self, error: Exception) -> None:
         """The record now has a gap, so the attempt ends here. The service ignores this for sealed runs."""
