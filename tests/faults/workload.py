@@ -6,9 +6,9 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+from keepgate.connection import is_transient
 from keepgate.errors import KeepgateError
 from keepgate_workers.adapters.registry import parse_command
-from keepgate_workers.link import is_passing
 from tests.support.lab import ANSWERS
 from tests.support.small import sheet_text
 
@@ -61,7 +61,7 @@ def patiently(action, done_already=()):
         except KeepgateError as error:
             if getattr(error, "problem", {}).get("type", "").rpartition(":")[2] in done_already:
                 return None
-            if not is_passing(error) or time.monotonic() > deadline:
+            if not is_transient(error) or time.monotonic() > deadline:
                 raise
         time.sleep(0.1)
 
