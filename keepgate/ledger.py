@@ -2,6 +2,7 @@
 
 A line is `{"hash":"…",` followed by the rest of an object. The hash is the SHA-256 of that object's exact
 bytes without the `hash` member, so checking it never depends on how some library writes JSON.
+`keepgate.entries` says what the `data` of each kind holds.
 """
 
 import json
@@ -15,7 +16,9 @@ from pydantic_core import from_json
 from keepgate.canonical import sha256_hex
 from keepgate.errors import KeepgateError
 
-FORMAT = 1
+FORMAT = 2
+"""The one that is written. A ledger may begin in an earlier one, but never goes back to it."""
+FORMATS = (1, 2)
 GENESIS = "0" * 64
 SERVICE = "keepgate"
 """The actor of what no member did: a lapse, an expiry, a verdict."""
@@ -54,9 +57,11 @@ class Kind(StrEnum):
 class EntryError(KeepgateError):
     """A line is not an intact ledger entry."""
 
+    code = "unverified"
+
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class Entry[Data]:
     hash: str
     format: int
     seq: int
@@ -65,7 +70,7 @@ class Entry:
     kind: Kind
     actor: str
     sheet: str | None
-    data: dict[str, Any]
+    data: Data
 
 
 def write_entry(
@@ -87,15 +92,16 @@ def write_entry(
     return digest, _OPENING % digest + body[1:]
 
 
-def read_entry(line: bytes) -> Entry:
+def read_entry(line: bytes) -> Entry[dict[str, Any]]:
     """Check a line, less its line break, against its own hash. The caller checks `seq` and `prev`."""
     body = b"{" + line[_OPENING_LENGTH:]
     digest = sha256_hex(body)
     if not line.startswith((_OPENING % digest).encode()):
-        raise EntryError("it does not match its hash, so it was changed after it was written")
+        why = "it was changed after it was written" if line.endswith(b"}") else "it was cut short"
+        raise EntryError(f"it does not match its hash: {why}")
     try:
         fields = from_json(body)
-        if fields["format"] != FORMAT:
+        if fields["format"] not in FORMATS:
             raise EntryError(f"it has format {fields['format']}; upgrade Keepgate to read it")
         return Entry(hash=digest, **{**fields, "kind": Kind(fields["kind"])})
     except (ValueError, KeyError, TypeError, RecursionError) as error:

@@ -3,9 +3,11 @@
 import base64
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
-from typing import Any
 
+from keepgate.entries.runs import RunEnded, Scored
+from keepgate.entries.verdicts import SliceScore
 from keepgate.rules.results import Results, RunResult, Scores, pack_hits
 
 
@@ -20,34 +22,34 @@ def baseline_scores(text: str) -> Mapping[str, Scores]:
     return baselines
 
 
-def scores_data(metrics: Mapping[str, int | str], hits: bytes | None) -> dict[str, Any]:
-    return {"metrics": metrics} | ({} if hits is None else {"hits": base64.b64encode(hits).decode()})
+def hits_text(hits: bytes | None) -> str | None:
+    return None if hits is None else base64.b64encode(hits).decode()
 
 
-def scores_from(data: Mapping[str, Any]) -> Scores:
-    return Scores(data["metrics"], base64.b64decode(data["hits"]) if "hits" in data else None)
+def scores_from(scored: Scored) -> Scores:
+    return Scores(scored.metrics, None if scored.hits is None else base64.b64decode(scored.hits))
+
+
+def run_result(record: RunEnded) -> RunResult:
+    """What a verdict needs of a run's latest `record` or `run_failed` entry."""
+    return RunResult(
+        arm=record.arm,
+        seed=record.seed,
+        checkpoints={point.step: scores_from(point) for point in record.checkpoints},
+        model=record.model_digest,
+        halted=record.stopped_by_owner,
+        fault=(record.reason or "no reason was given") if record.status == "fault" else None,
+    )
 
 
 def results_from(
     seeds: Sequence[int],
-    records: Iterable[Mapping[str, Any]],
+    runs: Iterable[RunResult],
     baselines_text: str,
-    confirmed: Iterable[Mapping[str, Any]] = (),
+    confirmed: Iterable[SliceScore] = (),
     fresh_baselines_text: str | None = None,
 ) -> Results:
-    """From the data of each run's latest `record` or `run_failed` entry, and of the `confirmed` entry."""
-    fresh = {score["run"]: scores_from(score) for score in confirmed}
-    runs = [
-        RunResult(
-            arm=record["arm"],
-            seed=record["seed"],
-            checkpoints={point["step"]: scores_from(point) for point in record["checkpoints"]},
-            model=record["model_digest"],
-            halted=record["stopped_by_owner"],
-            fault=(record["reason"] or "no reason was given") if record["status"] == "fault" else None,
-            fresh=fresh.get(record["run"]),
-        )
-        for record in records
-    ]
+    fresh = {(score.arm, score.seed): scores_from(score) for score in confirmed}
+    runs = [replace(run, fresh=fresh.get((run.arm, run.seed))) for run in runs]
     fresh_baselines = baseline_scores(fresh_baselines_text) if fresh_baselines_text else {}
     return Results(seeds, runs, baseline_scores(baselines_text), fresh_baselines)

@@ -67,7 +67,8 @@ def verify_file(file: Path, owner_key: str | None, saved_head: str | None = None
     from keepgate.verify.ledger import verify_ledger
 
     size = file.stat().st_size
-    with progress() as update, file.open("rb") as source:
+    # Text mode ends a line at any system's line break, and Latin-1 gives every other byte back as it was.
+    with progress() as update, file.open(encoding="latin-1") as source:
 
         def lines() -> Iterator[bytes]:
             done = 0
@@ -75,7 +76,7 @@ def verify_file(file: Path, owner_key: str | None, saved_head: str | None = None
                 done += len(line)
                 if number % REPORT_LINES == 0:
                     update("verifying", done, size)
-                yield line
+                yield line.encode("latin-1")
 
         return verify_ledger(lines(), owner_key, saved_head).model_dump(mode="json") | {"verified": True}
 

@@ -4,14 +4,16 @@ import codecs
 import tempfile
 from collections.abc import Callable, Iterable
 from contextlib import closing
-from typing import IO
+from typing import IO, Any
 
+from keepgate.entries import typed
+from keepgate.entries.lab import Correction
 from keepgate.errors import KeepgateError
 from keepgate.ledger import GENESIS, Entry, Kind, read_entry
 from keepgate.sheet.model import Frozen
 from keepgate.sheet.problems import brief, printable
-from keepgate.verify import gate, runs
-from keepgate.verify.state import State, require
+from keepgate.verify import datasets, members, releases, runs, sheets, verdicts
+from keepgate.verify.state import Replay, require
 
 _SHORTEST_HEAD = 16
 _HASH_BYTES = 32
@@ -19,6 +21,8 @@ _HASH_BYTES = 32
 
 class VerifyError(KeepgateError):
     """The ledger does not verify."""
+
+    code = "unverified"
 
 
 class Verified(Frozen):
@@ -33,36 +37,37 @@ class Verified(Frozen):
     """Entries up to this one cannot have been rewritten without the owner's key."""
 
 
-def _correction(state: State, entry: Entry) -> None:
-    state.actor(entry, "owner", "lab")
+def _correction(state: Replay, entry: Entry[Correction]) -> None:
+    if state.actor(entry, "owner", "lab").role == "lab":
+        state.history(entry).require_own(entry)
 
 
-_REPLAY: dict[Kind, Callable[[State, Entry], None]] = {
-    Kind.KEY_SET: gate.key_set,
-    Kind.MEMBER_ADDED: gate.member_added,
-    Kind.MEMBER_REVOKED: gate.member_changed,
-    Kind.TOKEN_REPLACED: gate.member_changed,
-    Kind.DATASET_ADDED: gate.dataset_added,
-    Kind.STAGED: gate.staged,
-    Kind.WITHDRAWN: gate.withdrawn,
-    Kind.TAGGED: gate.tagged,
-    Kind.REVIEWER_INVITED: gate.reviewer_invited,
-    Kind.REVIEWED: gate.reviewed,
-    Kind.RELEASED: gate.released,
-    Kind.RELEASE_VOIDED: gate.release_voided,
-    Kind.HOLD_PLACED: gate.hold_placed,
-    Kind.HOLD_LIFTED: gate.hold_lifted,
+_REPLAY: dict[Kind, Callable[[Replay, Entry[Any]], None]] = {
+    Kind.KEY_SET: members.key_set,
+    Kind.MEMBER_ADDED: members.member_added,
+    Kind.MEMBER_REVOKED: members.member_changed,
+    Kind.TOKEN_REPLACED: members.member_changed,
+    Kind.REVIEWER_INVITED: members.reviewer_invited,
+    Kind.DATASET_ADDED: datasets.dataset_added,
+    Kind.SLICE_OPENED: datasets.slice_opened,
+    Kind.RESTORED: datasets.restored,
+    Kind.STAGED: sheets.staged,
+    Kind.WITHDRAWN: sheets.withdrawn,
+    Kind.TAGGED: sheets.tagged,
+    Kind.REVIEWED: sheets.reviewed,
+    Kind.RELEASED: releases.released,
+    Kind.RELEASE_VOIDED: releases.release_voided,
+    Kind.HOLD_PLACED: releases.hold_placed,
+    Kind.HOLD_LIFTED: releases.hold_lifted,
     Kind.CLAIMED: runs.claimed,
     Kind.ATTEMPT_ENDED: runs.attempt_ended,
     Kind.STOPPED: runs.stopped,
     Kind.RUN_FAILED: runs.run_ended,
     Kind.RETRIED: runs.retried,
     Kind.RECORD: runs.run_ended,
-    Kind.SLICE_OPENED: runs.slice_opened,
-    Kind.CONFIRMED: runs.confirmed,
-    Kind.VERDICT: runs.verdict,
+    Kind.CONFIRMED: verdicts.confirmed,
+    Kind.VERDICT: verdicts.verdict,
     Kind.CORRECTION: _correction,
-    Kind.RESTORED: runs.restored,
 }
 
 
@@ -72,9 +77,9 @@ def verify_ledger(lines: Iterable[bytes], owner_key: str | None = None, head: st
     if wanted_head is not None and len(wanted_head) < _SHORTEST_HEAD:
         raise KeepgateError(f"a saved head needs at least {_SHORTEST_HEAD} hex digits; give the whole hash")
     seq, last = 0, GENESIS
-    with closing(State()) as state, tempfile.TemporaryFile() as hashes:
+    with closing(Replay()) as state, tempfile.TemporaryFile() as hashes:
         for number, line in enumerate(lines, 1):
-            if not (line := line.removeprefix(codecs.BOM_UTF8).rstrip(b"\r\n")):
+            if not (line := line.removeprefix(codecs.BOM_UTF8).strip()):
                 continue
             entry = _replayed(state, hashes, line, number, seq, last)
             seq, last = entry.seq, entry.hash
@@ -106,22 +111,24 @@ def verify_ledger(lines: Iterable[bytes], owner_key: str | None = None, head: st
     )
 
 
-def _replayed(state: State, hashes: IO[bytes], line: bytes, number: int, seq: int, last: str) -> Entry:
-    entry = None
+def _replayed(state: Replay, hashes: IO[bytes], line: bytes, number: int, seq: int, last: str) -> Entry[Any]:
+    entry: Entry[Any] | None = None
     try:
-        require(seq or b'"hash"' in line, "this is no ledger; give what `keepgate ledger export` wrote")
+        require(
+            seq or b'"hash"' in line, "this is no ledger in UTF-8; give what `keepgate ledger export` wrote"
+        )
         entry = read_entry(line)
         require(
             entry.seq == seq + 1, f"entry {seq + 1} should be here, so entries were dropped, added or moved"
         )
         require(entry.prev == last, "it does not follow the entry before it, so one of the two was replaced")
         require(state.keys or entry.kind is Kind.KEY_SET, "a ledger begins with the owner's key")
+        require(entry.format >= state.format, f"it goes back from format {state.format} to {entry.format}")
+        state.format, entry = entry.format, typed(entry)
         _REPLAY[entry.kind](state, entry)
-        if entry.kind is Kind.CORRECTION:
-            corrected = _hash_of(hashes, entry.data["entry"])
-            require(
-                corrected == entry.data["hash"], "the entry that it corrects is not the one that it names"
-            )
+        if isinstance(entry.data, Correction):
+            corrected = _hash_of(hashes, entry.data.entry)
+            require(corrected == entry.data.hash, "the entry that it corrects is not the one that it names")
     except KeepgateError as error:
         why = str(error)
     # Whoever forges an entry chooses its shape, so any of these can come of reading one.

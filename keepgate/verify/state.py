@@ -6,10 +6,13 @@ from collections import OrderedDict
 from dataclasses import dataclass, field
 from typing import Any
 
+from keepgate.entries.releases import HoldPlaced
+from keepgate.entries.verdicts import SliceScore
 from keepgate.errors import KeepgateError
 from keepgate.ledger import SERVICE, Entry
+from keepgate.rules.results import RunResult
 from keepgate.sheet.model import Sheet, load_sheet
-from keepgate.signing import Keys
+from keepgate.signing import Keys, Release
 
 Run = tuple[str, int]
 
@@ -58,6 +61,7 @@ class Member:
     role: str
     invited_to: str | None = None
     """The one sheet that a reviewer may yet review."""
+    invited_by: str | None = None
     revoked: bool = False
 
 
@@ -72,18 +76,17 @@ class Dataset:
 class History:
     """One sheet's life so far."""
 
+    lab: str
     canonical: str = ""
     digest: str = ""
     revision: int = 0
-    authors: set[str] = field(default_factory=set)
     tags: set[str] = field(default_factory=set)
     withdrawn: bool = False
     fit_reviews: dict[str, int] = field(default_factory=dict)
     """The hash and place of each FIT on this revision."""
     not_fit: set[str] = field(default_factory=set)
     """The digests that a review has ended."""
-    release: dict[str, Any] | None = None
-    """The signed release in force, as its entry has it."""
+    release: Release | None = None
     released_in: int = 0
     nonces: set[str] = field(default_factory=set)
     seeds: tuple[int, ...] = ()
@@ -91,12 +94,12 @@ class History:
     runs: dict[int, Run] = field(default_factory=dict)
     claimed: set[Run] = field(default_factory=set)
     halted: set[int] = field(default_factory=set)
-    records: dict[Run, dict[str, Any]] = field(default_factory=dict)
+    results: dict[Run, RunResult] = field(default_factory=dict)
     """What a verdict needs of each ended run; dropped once no retry could ask for another verdict."""
     models: dict[Run, str | None] = field(default_factory=dict)
     """Every run that has its record, with the model if it finished."""
     slice_baselines: str | None = None
-    confirmed: list[dict[str, Any]] | None = None
+    confirmed: list[SliceScore] | None = None
     verdict: str | None = None
     rehearsal: bool = False
 
@@ -104,11 +107,33 @@ class History:
     def sheet(self) -> Sheet:
         return load_sheet(self.canonical)
 
+    @property
+    def release_in_force(self) -> Release:
+        if self.release is None:
+            raise Unsound("the sheet has no release in force")
+        return self.release
 
-class State:
+    def require_open(self) -> None:
+        require(not self.withdrawn, "the sheet had been withdrawn")
+        require(not self.started, "the sheet's runs had already begun")
+
+    def require_own(self, entry: Entry[Any]) -> None:
+        require(entry.actor == self.lab, f"the sheet belongs to {self.lab}, not to {entry.actor}")
+
+    def run(self, run_id: int, arm: str, seed: int) -> Run:
+        """The run, if the release covers it and its id has meant no other."""
+        run = (arm, seed)
+        require(arm in self.sheet.arms and seed in self.seeds, "the release does not cover this run")
+        require(self.runs.setdefault(run_id, run) == run, f"run {run_id} was another arm or seed before")
+        return run
+
+
+class Replay:
+    """The lab as the entries so far leave it."""
+
     def __init__(self) -> None:
         self.keys: Keys | None = None
-        self.holds: dict[str, Entry] = {}
+        self.holds: dict[str, Entry[HoldPlaced]] = {}
         self.verdicts_due: dict[str | None, int] = {}
         self.members = Shelf[Member](4096)
         self.datasets = Shelf[Dataset](16)
@@ -116,12 +141,13 @@ class State:
         self.opened_slices = Shelf[str](4096)
         self.sheets = self.runs = self.verdicts = 0
         self.signed_through = 0
+        self.format = 1
 
     def close(self) -> None:
         for shelf in (self.members, self.datasets, self.histories, self.opened_slices):
             shelf.close()
 
-    def history(self, entry: Entry) -> History:
+    def history(self, entry: Entry[Any]) -> History:
         history = self.histories.get(entry.sheet or "")
         if history is None:
             raise Unsound("its sheet was never staged")
@@ -133,14 +159,14 @@ class State:
             raise Unsound("the sheet pins a dataset that was never added")
         return dataset
 
-    def actor(self, entry: Entry, *roles: str) -> Member:
+    def actor(self, entry: Entry[Any], *roles: str) -> Member:
         member = self.members.get(entry.actor)
         if member is None or member.role not in roles:
             raise Unsound(f"{entry.actor} is not a member with the role {' or '.join(roles)}")
         require(not member.revoked, f"{entry.actor} had been revoked")
         return member
 
-    def service_or(self, entry: Entry, *roles: str) -> None:
+    def service_or(self, entry: Entry[Any], *roles: str) -> None:
         if entry.actor != SERVICE:
             require(roles, f"only the service writes such an entry, not {entry.actor}")
             self.actor(entry, *roles)

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, StrictInt
 
-from keepgate.ledger import Kind
+from keepgate.entries import lab
 from keepgate_service.context import Db
 from keepgate_service.errors import Forbidden, NotFound
 from keepgate_service.fields import MAX_ID, Body, FilledText
@@ -27,6 +27,6 @@ def correct(db: Db, caller: Caller, correction: Correction) -> dict[str, Any]:
         raise NotFound(f"the ledger has no entry {correction.entry}")
     if caller.role == "lab" and (target.sheet is None or find_sheet(db, target.sheet).lab != caller.name):
         raise Forbidden("a lab may correct only the entries of its own sheets; ask the owner")
-    data = {"entry": target.seq, "hash": target.hash, "text": correction.text}
-    entry: dict[str, Any] = json.loads(append(db, Kind.CORRECTION, caller.name, target.sheet, data).line)
+    data = lab.Correction(entry=target.seq, hash=target.hash, text=correction.text)
+    entry: dict[str, Any] = json.loads(append(db, caller.name, target.sheet, data).line)
     return entry

@@ -10,6 +10,7 @@ from decimal import Decimal
 from sqlalchemy import select
 
 from keepgate.canonical import decimal_text
+from keepgate.entries.causes import cause
 from keepgate_service.context import Db, Service
 from keepgate_service.models import Claim, Pod, StagedSheet
 from keepgate_service.releases.releasing import expire_releases, overdue
@@ -47,9 +48,7 @@ def sweep(service: Service) -> None:
     with service.write() as db:
         claims, pods = _silent(db)
         for claim in claims:
-            leases.end_claim(
-                db, SERVICE, claim, leases.LAPSED, f"the lease lapsed: {claim.pod_name} fell silent"
-            )
+            leases.end_claim(db, SERVICE, claim, leases.LAPSED, cause("lease_lapsed", pod=claim.pod_name))
         for pod in pods:
             db.delete(pod)
         expire_releases(db)

@@ -5,9 +5,12 @@ import random
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from keepgate.ledger import Kind
+from keepgate import ledger as ledger_format
+from keepgate.cli.ledger import verify_file
+from keepgate.entries.base import TYPES
+from keepgate.ledger import FORMAT, Kind
 from keepgate.verify import state
-from keepgate.verify.ledger import VerifyError, verify_ledger
+from keepgate.verify.ledger import _REPLAY, VerifyError, verify_ledger
 from tests.support.ledgers import SLICE, Ledger, rehashed
 
 STRANGER = Ed25519PrivateKey.generate()
@@ -47,9 +50,21 @@ def test_an_honest_ledger_verifies(whole):
     assert entries_of(whole)[found.signed_through - 1]["hash"] == whole.fit
 
 
-def test_it_verifies_as_windows_saves_it(whole):
-    text = b"\xef\xbb\xbf" + b"".join(whole.lines).replace(b"\n", b"\r\n") + b"\r\n"
-    assert verify_ledger(text.splitlines(keepends=True)).head == whole.head
+@pytest.mark.parametrize("line_end", [b"\r\n", b"\r", b"\n \t \n", b"  \n  "])
+def test_it_verifies_as_any_editor_saves_it(whole, line_end, tmp_path):
+    (tmp_path / "saved").write_bytes(b"\xef\xbb\xbf" + b"".join(whole.lines).replace(b"\n", line_end))
+    assert verify_file(tmp_path / "saved", None)["head"] == whole.head
+
+
+def test_a_file_that_was_spoilt_on_its_way_is_refused_with_the_cause(whole):
+    assert "cut short" in refusal([*whole.lines[:5], whole.lines[5][:100]])
+    assert "UTF-8" in refusal(b"".join(whole.lines).decode().encode("utf-16").splitlines())
+
+
+def test_a_ledger_never_goes_back_to_an_earlier_format(monkeypatch):
+    ledger = Ledger()
+    monkeypatch.setattr(ledger_format, "FORMAT", 1)
+    assert "goes back from format 2 to 1" in refusal(ledger.hold().lines)
 
 
 def test_a_sheet_that_was_put_away_on_disk_is_remembered(monkeypatch):
@@ -106,6 +121,15 @@ def test_a_ledger_forged_whole_shows_against_the_owners_key(whole):
     ("forge", "words"),
     [
         (lambda x: x.change_key(endorser=STRANGER), "neither the old key"),
+        (lambda x: x.stage().stage(by="lab-b", noise=1), "belongs to lab-a"),
+        (lambda x: x.stage().note(Kind.WITHDRAWN, "lab-b"), "belongs to lab-a"),
+        (
+            lambda x: x.stage().note(Kind.WITHDRAWN, "lab-a").note(Kind.REVIEWER_INVITED, "lab-a", name="r"),
+            "had been withdrawn",
+        ),
+        (lambda x: x.stage().review().review("NOT_FIT").stage(noise=1).stage(), "had been found NOT_FIT"),
+        (lambda x: x.released().revoke().again(by="lab-b"), "role owner"),
+        (lambda x: x.stage().review(mood="good"), "data.mood: Extra inputs"),
         (lambda x: x.stage().review(by="lab-a"), "it is an author"),
         (lambda x: x.stage().review(by="pod-1"), "not a member with the role"),
         (lambda x: x.stage().review().review("NOT_FIT").review(), "already ended"),
@@ -148,8 +172,8 @@ def test_a_ledger_forged_whole_shows_against_the_owners_key(whole):
         (lambda x: x.released().claim().record(top1=1).decide(verdict="KEEP"), "records give negative"),
         (lambda x: x.released().claim().record().decide(basis="fresh"), "its basis"),
         (lambda x: x.released().claim().record().decide(reason="It rests on a fresh slice."), "its reason"),
-        (lambda x: x.released().claim().record().note(Kind.VERDICT, "lab-a"), "only the service"),
-        (lambda x: x.released().claim().note(Kind.RECORD, "lab-a"), "role worker"),
+        (lambda x: x.decided().again(by="lab-a"), "only the service"),
+        (lambda x: x.released().claim().record(0).again(by="lab-a"), "role worker"),
         (lambda x: x.stage().member(Kind.MEMBER_REVOKED, "lab-b").review(), "lab-b had been revoked"),
         (lambda x: x.released().claim().member(Kind.MEMBER_REVOKED, "pod-1").record(), "had been revoked"),
         (lambda x: x.released().claim().record().hold(), "was dropped"),
@@ -163,17 +187,8 @@ def test_a_ledger_forged_whole_shows_against_the_owners_key(whole):
             lambda x: [x.released(name=n, **FRESH).claim().record().open_slice() for n in "ab"],
             "opened before",
         ),
-        (
-            lambda x: (
-                x.released(**FRESH)
-                .claim()
-                .record()
-                .note(Kind.RESTORED, "keepgate", slices=[SLICE])
-                .open_slice()
-            ),
-            "opened before",
-        ),
-        (lambda x: x.add(Kind.CORRECTION, "owner", None, entry=1, hash=x.head), "not the one that it names"),
+        (lambda x: x.released(**FRESH).claim().record().restore(SLICE).open_slice(), "opened before"),
+        (lambda x: x.add(Kind.CORRECTION, "owner", None, entry=1, hash=x.head, text="."), "not the one that"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -216,5 +231,6 @@ def test_an_entry_of_any_shape_is_a_refusal_and_no_crash(whole):
 
 
 @pytest.mark.parametrize("kind", Kind)
-def test_every_kind_of_entry_is_checked(kind):
-    assert f"KeyError: <Kind.{kind.name}" not in refusal(Ledger().add(kind, "nobody", "nothing").lines)
+def test_every_kind_of_entry_has_a_type_and_is_checked(kind):
+    assert (FORMAT, kind) in TYPES
+    assert kind in _REPLAY

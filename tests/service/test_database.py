@@ -9,8 +9,9 @@ from alembic.migration import MigrationContext
 from sqlalchemy import text
 from sqlalchemy.exc import IntegrityError
 
+from keepgate.entries.lab import Correction
+from keepgate.entries.sheets import Withdrawn
 from keepgate.errors import KeepgateError
-from keepgate.ledger import Kind
 from keepgate.verify.ledger import verify_ledger
 from keepgate_service import bootstrap
 from keepgate_service.context import Service
@@ -97,11 +98,7 @@ def test_processes_append_at_once_and_every_export_verifies(desk, monkeypatch):
             for _ in range(15):
                 with service.write() as db:
                     ledger.append(
-                        db,
-                        Kind.CORRECTION,
-                        "owner",
-                        None,
-                        {"entry": first["seq"], "hash": first["hash"], "text": "é"},
+                        db, "owner", None, Correction(entry=first["seq"], hash=first["hash"], text="é")
                     )
 
     def exporter():
@@ -115,7 +112,7 @@ def test_processes_append_at_once_and_every_export_verifies(desk, monkeypatch):
 def test_a_refused_transaction_leaves_nothing_and_wakes_nobody(desk):
     before = desk.export()
     with pytest.raises(KeepgateError), desk.service.write() as db:
-        ledger.append(db, Kind.WITHDRAWN, "lab-a", "s", {})
+        ledger.append(db, "lab-a", "s", Withdrawn())
         db.flush()
         db.wake("host")
         raise KeepgateError

@@ -9,10 +9,13 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from keepgate import signing
 from keepgate.canonical import canonical_json, sha256_hex
+from keepgate.entries.runs import RunEnded
+from keepgate.entries.verdicts import SliceScore
 from keepgate.ledger import GENESIS, Kind, write_entry
-from keepgate.records import results_from
+from keepgate.records import results_from, run_result
 from keepgate.rules.verdict import decide
 from keepgate_kernels.trainers import TRAINERS
+from tests.support.lab import ANSWERS
 from tests.support.sheets import DATASET, staged
 
 PANEL, SEALED = (json.dumps({"unigram": {"top1": top1, "hits": "01"}}) for top1 in (100, 120))
@@ -63,14 +66,14 @@ class Ledger:
         link = signing.KeyLink(keys=keys, signature=signing.sign(new, keys), endorsement=endorsement)
         return self.add(Kind.KEY_SET, "owner", None, **link.model_dump(mode="json"))
 
-    def stage(self, **keys):
+    def stage(self, by="lab-a", **keys):
         self.sheet, self.records, self.scores = staged(dataset=FACTS, **keys), {}, []
         self.revisions[self.sheet.name] = self.revisions.get(self.sheet.name, 0) + 1
         self.pins = {"revision": self.revisions[self.sheet.name], "digest": self.sheet.digest}
-        return self.note(Kind.STAGED, "lab-a", **self.pins, sheet=self.sheet.canonical.decode(), tags=[])
+        return self.note(Kind.STAGED, by, **self.pins, sheet=self.sheet.canonical.decode(), tags=[])
 
-    def review(self, verdict="FIT", by="lab-b"):
-        self.note(Kind.REVIEWED, by, **self.pins, verdict=verdict, measures="Hits.")
+    def review(self, verdict="FIT", by="lab-b", **more):
+        self.note(Kind.REVIEWED, by, **self.pins, verdict=verdict, **ANSWERS | more)
         self.fit = self.head if verdict == "FIT" else self.fit
         return self
 
@@ -96,8 +99,12 @@ class Ledger:
         return self.add(Kind.HOLD_PLACED, "owner", None, name="freeze", tag=tag)
 
     def claim(self, *ids, kind="train"):
-        runs = [{"id": id, "arm": self.runs[id][0], "seed": self.runs[id][1]} for id in ids or self.runs]
-        return self.note(Kind.CLAIMED, "pod-1", kind=kind, nonce=self.terms.nonce, runs=runs)
+        runs = [
+            {"id": id, "arm": self.runs[id][0], "seed": self.runs[id][1], "attempt": 1}
+            for id in ids or self.runs
+        ]
+        claim = {"claim": secrets.token_hex(16), "kind": kind, "pod": "pod-1"}
+        return self.note(Kind.CLAIMED, "pod-1", **claim, nonce=self.terms.nonce, runs=runs)
 
     def record(self, *ids, top1=500, steps=None, **changes):
         for id in ids or self.runs:
@@ -128,9 +135,21 @@ class Ledger:
         ]
         return self.note(Kind.CONFIRMED, "pod-1", slice=SLICE, scores=self.scores)
 
+    def restore(self, *slices):
+        backup = {"taken_at": self.now.isoformat(), "head": {"seq": len(self.lines), "hash": self.head}}
+        return self.add(Kind.RESTORED, "keepgate", None, **backup, releases=[], slices=slices)
+
+    def again(self, by):
+        """Write the last entry as another member's instead."""
+        *earlier, last = map(json.loads, self.lines)
+        self.lines = rehashed([*earlier, last | {"actor": by}])
+        return self
+
     def decide(self, **changes):
         seeds = self.sheet.seeds_for(self.terms.nonce)
-        results = results_from(seeds, self.records.values(), PANEL, self.scores, self.scores and SEALED)
+        runs = [run_result(RunEnded(**record)) for record in self.records.values()]
+        scores = [SliceScore(**score) for score in self.scores]
+        results = results_from(seeds, runs, PANEL, scores, scores and SEALED)
         return self.note(Kind.VERDICT, "keepgate", **decide(self.sheet, results).model_dump() | changes)
 
     def released(self, **keys):

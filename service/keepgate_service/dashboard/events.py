@@ -4,6 +4,7 @@ import json
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
+from keepgate.entries.causes import explained_in
 from keepgate.ledger import Kind
 from keepgate_service.dashboard.formats import count
 from keepgate_service.models import LedgerEntry
@@ -24,7 +25,7 @@ def event(row: LedgerEntry) -> Event:
     try:
         entry = json.loads(row.line)
         data, at = entry["data"], datetime.fromisoformat(entry["at"]).astimezone(UTC)
-        note = data.get("reason") or data.get("text")
+        note = explained_in(data).why or data.get("text")
         return Event(row, at, entry["actor"], _told(entry), note and str(note), data)
     except (ValueError, LookupError, TypeError, AttributeError):
         # The ledger's page must open on an entry that was tampered with, to say so.

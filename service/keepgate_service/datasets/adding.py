@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from keepgate.canonical import canonical_json, sha256_hex
-from keepgate.ledger import Kind
+from keepgate.entries.datasets import DatasetAdded
 from keepgate_service.context import Service
 from keepgate_service.errors import Invalid
 from keepgate_service.models import Dataset
@@ -73,6 +73,6 @@ def register(service: Service, member: str, name: str, folder: Path) -> AddedDat
         )
         db.add(dataset)
         remember_documents(db, manifest, built["held_out"])
-        entry = {"name": name, "digest": dataset.digest, "manifest": manifest, "baselines": baselines}
-        append(db, Kind.DATASET_ADDED, member, None, entry)
+        entry = DatasetAdded(name=name, digest=dataset.digest, manifest=manifest, baselines=baselines)
+        append(db, member, None, entry)
         return AddedDataset(**dict(describe(db, dataset)), duplicates=built["duplicates"])

@@ -4,7 +4,7 @@ import secrets
 
 from sqlalchemy import func, select
 
-from keepgate.ledger import Kind
+from keepgate.entries.members import MemberAdded, MemberRevoked, ReviewerInvited, TokenReplaced
 from keepgate_service.context import Db
 from keepgate_service.errors import Conflict, Forbidden, NotFound
 from keepgate_service.members.schemas import Credentials
@@ -33,7 +33,7 @@ def _may_issue(db: Db, caller: Caller, role: str, unlocked: keys.Unlocked | None
 
 def admit(db: Db, actor: str, name: str, role: Role) -> Credentials:
     token = enrol(db, name, role, actor)
-    append(db, Kind.MEMBER_ADDED, actor, None, {"name": name, "role": role})
+    append(db, actor, None, MemberAdded(name=name, role=role))
     return Credentials(name=name, role=role, token=token, owner_key=keys.current(db).key)
 
 
@@ -46,7 +46,7 @@ def replace_token(db: Db, caller: Caller, name: str, unlocked: keys.Unlocked | N
     """The old token ends at once. A revoked member is a member again."""
     member = find_member(db, name)
     _may_issue(db, caller, member.role, unlocked)
-    append(db, Kind.TOKEN_REPLACED, caller.name, None, {"name": name})
+    append(db, caller.name, None, TokenReplaced(name=name))
     member.revoked_at = None
     return Credentials(name=name, role=member.role, token=issue_token(member), owner_key=keys.current(db).key)
 
@@ -61,7 +61,7 @@ def revoke_member(db: Db, caller: Caller, name: str) -> Member:
         # A lab holds the tokens of the reviewers that it invited.
         invited = select(Member).filter_by(role="reviewer", added_by=name, revoked_at=None)
         for each in (member, *db.scalars(invited)):
-            append(db, Kind.MEMBER_REVOKED, caller.name, None, {"name": each.name})
+            append(db, caller.name, None, MemberRevoked(name=each.name))
             each.revoked_at = db.now
     return member
 
@@ -71,5 +71,5 @@ def invite(db: Db, caller: Caller, sheet: str, name: str | None) -> Credentials:
     gate.check(gate.INVITE, gate.Case(db, find_sheet(db, sheet), caller))
     name = name or f"reviewer-{secrets.token_hex(4)}"
     token = enrol(db, name, "reviewer", caller.name, sheet)
-    append(db, Kind.REVIEWER_INVITED, caller.name, sheet, {"name": name})
+    append(db, caller.name, sheet, ReviewerInvited(name=name))
     return Credentials(name=name, role="reviewer", token=token, owner_key=keys.current(db).key)

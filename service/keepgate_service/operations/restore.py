@@ -7,14 +7,14 @@ may have been read, so the restored lab has neither.
 import shutil
 import tempfile
 from contextlib import closing
-from datetime import datetime
 from pathlib import Path
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 from sqlalchemy import delete, select
 
+from keepgate.entries.causes import cause
+from keepgate.entries.lab import Restored
 from keepgate.errors import KeepgateError
-from keepgate.ledger import Kind
 from keepgate.progress import Progress, unwatched
 from keepgate_service.bootstrap import explained, is_set_up, worker_file
 from keepgate_service.context import Db, Service
@@ -26,20 +26,10 @@ from keepgate_service.releases.releasing import void_release
 from keepgate_service.runs import leases, verdicts
 from keepgate_service.settings import Settings
 from keepgate_service.store.datasets import manifest_of
-from keepgate_service.store.ledger import SERVICE, Head, append
+from keepgate_service.store.ledger import SERVICE, append
 
 # In place of the sheet that opened a slice. No sheet can have this name.
 UNKNOWN_SHEET = "(restore)"
-REASON = "the lab was restored from a backup"
-
-
-class Restored(BaseModel):
-    taken_at: datetime
-    head: Head
-    """The backup's last entry."""
-    releases: list[str]
-    """The sheets whose unused release is void."""
-    slices: list[str]
 
 
 def _read_manifest(folder: Path) -> Manifest:
@@ -71,13 +61,13 @@ def _void(db: Db, manifest: Manifest) -> Restored:
         releases=[sheet.name for sheet in released],
         slices=sorted(sealed.difference(db.scalars(select(SliceUse.slice)))),
     )
-    append(db, Kind.RESTORED, SERVICE, None, restored.model_dump(mode="json"))
+    append(db, SERVICE, None, restored)
     db.add_all(SliceUse(slice=digest, sheet=UNKNOWN_SHEET, opened_at=db.now) for digest in restored.slices)
     for sheet in released:
         void_release(db, SERVICE, sheet, "restored")
     # Left to lapse, they would each cost their runs an attempt.
     for claim in db.scalars(select(Claim).where(Claim.closed.is_(None))).all():
-        leases.end_claim(db, SERVICE, claim, leases.GAVE_BACK, REASON)
+        leases.end_claim(db, SERVICE, claim, leases.GAVE_BACK, cause("restored"))
     db.execute(delete(Pod))
     for sheet in db.scalars(select(StagedSheet).where(StagedSheet.state == State.CONFIRMING)).all():
         verdicts.advance(db, sheet)

@@ -7,6 +7,7 @@ from sqlalchemy import func, select
 
 from keepgate import protocol
 from keepgate.canonical import decimal_text
+from keepgate.entries.causes import cause
 from keepgate_service.context import Db
 from keepgate_service.errors import Conflict, Gone
 from keepgate_service.fields import Answer, Usd
@@ -54,7 +55,7 @@ def find_pod(db: Db, caller: Caller, pod_id: str) -> Pod:
 
 def join(db: Db, caller: Caller, request: protocol.Join) -> protocol.Joined:
     if request.replaces and request.replaces != request.id:
-        leave(db, caller, request.replaces, leases.LAPSED, "its worker died and was started again")
+        leave(db, caller, request.replaces, leases.LAPSED, "pod_restarted")
     pod = db.get(Pod, request.id)
     if pod and pod.member != caller.name:
         raise Conflict("another member's pod has this id", "pod_id_taken")
@@ -81,11 +82,11 @@ def join(db: Db, caller: Caller, request: protocol.Join) -> protocol.Joined:
 
 
 def leave(
-    db: Db, caller: Caller, pod_id: str, outcome: str = leases.GAVE_BACK, reason: str = "its pod left"
+    db: Db, caller: Caller, pod_id: str, outcome: str = leases.GAVE_BACK, why: str = "pod_left"
 ) -> None:
     held = select(Claim).where(Claim.closed.is_(None), Claim.pod == pod_id, Claim.member == caller.name)
     for claim in db.scalars(held).all():
-        leases.end_claim(db, caller.name, claim, outcome, reason)
+        leases.end_claim(db, caller.name, claim, outcome, cause(why))
     if (pod := db.get(Pod, pod_id)) and pod.member == caller.name:
         db.delete(pod)
 

@@ -5,7 +5,8 @@ from datetime import datetime
 
 from sqlalchemy import select
 
-from keepgate.ledger import Kind
+from keepgate.entries.releases import HoldLifted, HoldPlaced
+from keepgate.entries.sheets import Tagged
 from keepgate_service.context import Db
 from keepgate_service.errors import Conflict, NotFound
 from keepgate_service.fields import Answer, Body, Name, Text
@@ -66,7 +67,7 @@ def place_hold(db: Db, caller: Caller, new: NewHold) -> HoldView:
     caller.require("owner")
     if db.get(Hold, new.name):
         raise Conflict(f"a hold called {new.name} is in place already; choose another name", "hold_exists")
-    entry = append(db, Kind.HOLD_PLACED, caller.name, None, new.model_dump())
+    entry = append(db, caller.name, None, HoldPlaced(**new.model_dump()))
     hold = Hold(**new.model_dump(), placed_by=caller.name, placed_at=db.now, entry=entry.seq)
     db.add(hold)
     return HoldView.model_validate(hold)
@@ -78,7 +79,7 @@ def lift_hold(db: Db, unlocked: keys.Unlocked, name: str) -> HoldView:
     if hold is None:
         raise NotFound(f"there is no hold called {name}; `keepgate hold list` shows those in place")
     db.delete(hold)
-    append(db, Kind.HOLD_LIFTED, unlocked.caller.name, None, {"name": name})
+    append(db, unlocked.caller.name, None, HoldLifted(name=name))
     for device in db.scalars(select(StagedSheet.device).where(StagedSheet.state.in_(LIVE)).distinct()):
         db.wake(device)
     return HoldView.model_validate(hold)
@@ -100,5 +101,5 @@ def tag_sheet(db: Db, caller: Caller, name: str, tags: list[str]) -> StagedSheet
     caller.require("owner")
     sheet = find_sheet(db, name)
     for tagged, new in add_tags(db, name, tags).items():
-        append(db, Kind.TAGGED, caller.name, tagged, {"tags": new})
+        append(db, caller.name, tagged, Tagged(tags=new))
     return sheet

@@ -2,12 +2,11 @@
 
 import re
 from datetime import timedelta
-from typing import Literal
 
 from sqlalchemy import select
 
 from keepgate import signing
-from keepgate.ledger import Kind
+from keepgate.entries.releases import Released, ReleaseVoided, WhyVoided
 from keepgate.sheet.model import Sheet
 from keepgate_service.context import Db
 from keepgate_service.errors import Conflict
@@ -19,8 +18,6 @@ from keepgate_service.store.datasets import find_dataset, manifest_of
 from keepgate_service.store.ledger import SERVICE, append
 from keepgate_service.store.sheets import definition_of, find_sheet, move, release_of
 from keepgate_service.store.slices import free_slice, reserve_slice
-
-Why = Literal["revoked", "expired", "amended", "not_fit", "withdrawn", "restored"]
 
 
 def read_phrase(phrase: str) -> tuple[str, list[str]]:
@@ -54,7 +51,7 @@ def release(db: Db, unlocked: keys.Unlocked, name: str, phrase: str) -> StagedSh
         nonce=signing.new_nonce(),
     )
     signed = keys.sign_release(db, unlocked, terms)
-    entry = append(db, Kind.RELEASED, unlocked.caller.name, name, signed.model_dump(mode="json"))
+    entry = append(db, unlocked.caller.name, name, Released(**dict(signed)))
     db.add(
         Release(
             sheet=name,
@@ -85,14 +82,12 @@ def take_slice(db: Db, definition: Sheet) -> str | None:
     return digest
 
 
-def void_release(db: Db, actor: str, sheet: StagedSheet, why: Why, reason: str | None = None) -> None:
+def void_release(db: Db, actor: str, sheet: StagedSheet, why: WhyVoided, reason: str | None = None) -> None:
     """End the sheet's unused release, if it has one, and free its slice."""
     if release := release_of(db, sheet.name):
         release.voided = why
         free_slice(db, sheet.name)
-        append(
-            db, Kind.RELEASE_VOIDED, actor, sheet.name, {"nonce": release.nonce, "why": why, "reason": reason}
-        )
+        append(db, actor, sheet.name, ReleaseVoided(nonce=release.nonce, why=why, reason=reason))
         move(db, sheet, State.FIT if gate.Case(db, sheet).fits else State.STAGED)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from sqlalchemy import bindparam, insert, select
 
 from keepgate import protocol
-from keepgate.ledger import Kind
+from keepgate.entries.runs import Claimed, ClaimedRun
 from keepgate.signing import SignedRelease
 from keepgate_service.context import Db
 from keepgate_service.errors import NotFound
@@ -47,13 +47,13 @@ def claim_work(db: Db, caller: Caller, pod: Pod, claim_id: str) -> protocol.Clai
         for run in runs:
             run.status, run.claim, run.attempt = Status.RUNNING, claim_id, run.attempt + 1
             run.started_at = run.started_at or db.now
-    data = {
-        "claim": claim_id,
-        "kind": kind,
-        "nonce": used_release(db, sheet.name).nonce,
-        "pod": pod.name,
-        "runs": [{"id": run.id, "arm": run.arm, "seed": run.seed, "attempt": run.attempt} for run in runs],
-    }
+    data = Claimed(
+        claim=claim_id,
+        kind=kind,
+        nonce=used_release(db, sheet.name).nonce,
+        pod=pod.name,
+        runs=[ClaimedRun(id=run.id, arm=run.arm, seed=run.seed, attempt=run.attempt) for run in runs],
+    )
     claim = Claim(
         id=claim_id,
         kind=kind,
@@ -64,7 +64,7 @@ def claim_work(db: Db, caller: Caller, pod: Pod, claim_id: str) -> protocol.Clai
         card=pod.card,
         usd_per_hour=pod.usd_per_hour,
         size=len(runs),
-        entry=append(db, Kind.CLAIMED, caller.name, sheet.name, data).seq,
+        entry=append(db, caller.name, sheet.name, data).seq,
         started_at=db.now,
         renewed_at=db.now,
         environment={},

@@ -2,7 +2,8 @@
 
 from sqlalchemy import select, update
 
-from keepgate.ledger import Kind
+from keepgate.entries.causes import cause
+from keepgate.entries.releases import Retried, Stopped
 from keepgate_service.context import Db
 from keepgate_service.errors import Conflict
 from keepgate_service.models import NO_VERDICT, OPEN, Claim, Run, SliceUse, StagedSheet, State, Status
@@ -26,16 +27,16 @@ def stop(db: Db, caller: Caller, name: str, reason: str | None, only: int | None
     caller.require("owner")
     sheet = find_sheet(db, name)
     if sheet.state == State.CONFIRMING and only is None:
-        append(db, Kind.STOPPED, caller.name, name, {"runs": [], "reason": reason})
+        append(db, caller.name, name, Stopped(runs=[], reason=reason))
         for claim in db.scalars(select(Claim).where(Claim.sheet == name, Claim.closed.is_(None))).all():
-            leases.close_confirmation(db, caller.name, claim, leases.GAVE_BACK, "the owner stopped it")
+            leases.close_confirmation(db, caller.name, claim, leases.GAVE_BACK, cause("owner_stopped"))
         verdicts.conclude(db, caller.name, sheet, [])
         return sheet
     if not (runs := _runs(db, name, OPEN, only)):
         remedy = f"; `keepgate revoke {name}` takes back its release" if sheet.state == State.RELEASED else ""
         what = f"{name} is {sheet.state}, with no run to stop" if only is None else f"run {only} has ended"
         raise Conflict(what + remedy, "nothing_to_stop")
-    append(db, Kind.STOPPED, caller.name, name, {"runs": [run.id for run in runs], "reason": reason})
+    append(db, caller.name, name, Stopped(runs=[run.id for run in runs], reason=reason))
     for run in runs:
         run.stopped_by_owner = True
     records.seal(db, caller.name, sheet, {run: Status.STOPPED for run in runs if run.status == Status.QUEUED})
@@ -64,8 +65,7 @@ def retry(db: Db, unlocked: keys.Unlocked, name: str, only: int | None = None) -
         terms = terms.model_copy(update={"slice": take_slice(db, definition_of(db, sheet))})
     signed = keys.sign_release(db, unlocked, terms)
     release.signed = signed.model_dump_json()
-    data = {"runs": [run.id for run in runs], "release": signed.model_dump(mode="json")}
-    append(db, Kind.RETRIED, unlocked.caller.name, name, data)
+    append(db, unlocked.caller.name, name, Retried(runs=[run.id for run in runs], release=signed))
 
     for run in runs:
         run.status, run.claim, run.failures = Status.QUEUED, None, 0

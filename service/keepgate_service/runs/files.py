@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import select
 
-from keepgate.ledger import Kind
+from keepgate.entries.datasets import SliceOpened
 from keepgate.sheet.problems import listed
 from keepgate_service.context import Db
 from keepgate_service.errors import Conflict, NotFound
@@ -83,6 +83,6 @@ def confirming_input(db: Db, claim: Claim, digest: str) -> Path:
     if sheet.rehearsal:
         return db.service.blobs.path(digest)
     if open_slice(db, sheet.name):
-        data = {"slice": digest, "baselines": verdicts.fresh_baselines(db, sheet)}
-        append(db, Kind.SLICE_OPENED, claim.member, sheet.name, data)
+        data = SliceOpened(slice=digest, baselines=verdicts.fresh_baselines(db, sheet))
+        append(db, claim.member, sheet.name, data)
     return db.service.sealed.path(digest)

@@ -1,13 +1,13 @@
 """How attempts are kept alive, and how they end."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
 from sqlalchemy import Row, bindparam, func, select
 
-from keepgate.ledger import Kind
+from keepgate.entries.causes import Cause, explained_in, explanation
+from keepgate.entries.runs import AttemptEnded
 from keepgate_service.context import Db
 from keepgate_service.models import Attempt, Claim, Run, StagedSheet, State, Status
 from keepgate_service.runs import records, verdicts
@@ -21,7 +21,7 @@ ERROR = "error"
 DONE = "done"
 
 Ended = tuple[Run, Attempt, dict[str, Any]]
-"""An attempt with its ending, in the shape of `protocol.Ending`."""
+"""An attempt with its ending, in the shape of `protocol.Ending`, and with any `cause`."""
 
 _ATTEMPTS = (
     select(Run, Attempt).join(Attempt).where(Attempt.claim == bindparam("claim")).order_by(Attempt.run)
@@ -95,23 +95,24 @@ def end_attempts(db: Db, actor: str, claim: Claim, ended: list[Ended]) -> None:
     """Seal, fail or queue again each of these runs, and move the sheet on if they were its last."""
     sheet = find_sheet(db, claim.sheet)
     over: dict[Run, Status] = {}
-    unfinished = defaultdict(list)
+    unfinished: dict[tuple[str, str | None], AttemptEnded] = {}
     for run, attempt, ending in ended:
         attempt.outcome, attempt.ending, attempt.ended_at = ending["outcome"], ending, db.now
         _charge(sheet, run, claim, ending["seconds"])
         status = _status_after(run, ending["outcome"])
-        run.reason = ending["reason"] or None
+        explained = explained_in(ending)
+        run.reason = explained.why or None
         if status in (Status.FINISHED, Status.STOPPED):
             run.model_digest = ending.get("model")
         if status in (Status.QUEUED, Status.FAILED):
-            unfinished[ending["outcome"], ending["reason"]].append(run.id)
+            entry = AttemptEnded(claim=claim.id, outcome=ending["outcome"], runs=[], **dict(explained))
+            unfinished.setdefault((entry.outcome, entry.why), entry).runs.append(run.id)
         if status == Status.QUEUED:
             run.status = status
         else:
             over[run] = status
-    for (outcome, reason), runs in unfinished.items():
-        data = {"claim": claim.id, "outcome": outcome, "runs": runs, "reason": reason}
-        append(db, Kind.ATTEMPT_ENDED, actor, sheet.name, data)
+    for entry in unfinished.values():
+        append(db, actor, sheet.name, entry)
     records.seal(db, actor, sheet, over)
     if not db.scalar(
         select(Attempt.run).where(Attempt.claim == claim.id, Attempt.outcome.is_(None)).limit(1)
@@ -122,7 +123,7 @@ def end_attempts(db: Db, actor: str, claim: Claim, ended: list[Ended]) -> None:
     verdicts.advance(db, sheet)
 
 
-def close_confirmation(db: Db, actor: str, claim: Claim, outcome: str, reason: str = "") -> None:
+def close_confirmation(db: Db, actor: str, claim: Claim, outcome: str, why: Cause | str = "") -> None:
     sheet = find_sheet(db, claim.sheet)
     claim.closed = outcome
     _charge(sheet, None, claim, (claim.renewed_at - claim.started_at).total_seconds())
@@ -130,8 +131,7 @@ def close_confirmation(db: Db, actor: str, claim: Claim, outcome: str, reason: s
     claim.started_at = claim.renewed_at
     if outcome == DONE:
         return
-    data = {"claim": claim.id, "outcome": outcome, "runs": [], "reason": reason}
-    append(db, Kind.ATTEMPT_ENDED, actor, sheet.name, data)
+    append(db, actor, sheet.name, AttemptEnded(claim=claim.id, outcome=outcome, runs=[], **explanation(why)))
     sheet.confirm_failures += outcome != GAVE_BACK
     if sheet.confirm_failures >= MOST_ATTEMPTS:
         verdicts.conclude(db, SERVICE, sheet, [])
@@ -139,13 +139,13 @@ def close_confirmation(db: Db, actor: str, claim: Claim, outcome: str, reason: s
         db.wake(sheet.device)
 
 
-def end_claim(db: Db, actor: str, claim: Claim, outcome: str, reason: str) -> None:
+def end_claim(db: Db, actor: str, claim: Claim, outcome: str, why: Cause) -> None:
     """End whatever a claim still holds, without a word from its worker."""
     if claim.kind == "confirm":
-        close_confirmation(db, actor, claim, outcome, reason)
+        close_confirmation(db, actor, claim, outcome, why)
         return
     seconds = round((claim.renewed_at - claim.started_at).total_seconds() / claim.size, 6)
-    ending = {"outcome": outcome, "reason": reason, "seconds": seconds}
+    ending = {"outcome": outcome, "seconds": seconds} | explanation(why)
     held = [(run, attempt, ending) for run, attempt in attempts_of(db, claim) if holds(attempt, run)]
     end_attempts(db, actor, claim, held)
     claim.closed = outcome

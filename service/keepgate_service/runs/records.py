@@ -2,42 +2,46 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from datetime import datetime
 from typing import Any
 
 from sqlalchemy import select
 
 from keepgate.canonical import decimal_text
-from keepgate.ledger import Kind
-from keepgate.records import scores_data
+from keepgate.entries import runs as entries
+from keepgate.entries.causes import Explained, cause, explained_in
+from keepgate.records import hits_text
 from keepgate_service.context import Db
 from keepgate_service.models import Attempt, Checkpoint, Claim, Run, StagedSheet, Status
 from keepgate_service.store.ledger import append, head
 from keepgate_service.store.sheets import definition_of, terms_of, used_release
 
 
-def _time(moment: datetime | None) -> str | None:
-    return moment.isoformat() if moment else None
-
-
-def attempts_by_run(db: Db, runs: list[int]) -> Mapping[int, list[dict[str, Any]]]:
+def attempts_by_run(db: Db, runs: list[int]) -> Mapping[int, list[entries.Attempt]]:
     attempts = defaultdict(list)
     query = select(Attempt, Claim).join(Claim).where(Attempt.run.in_(runs)).order_by(Attempt.number)
     for attempt, claim in db.execute(query):
         attempts[attempt.run].append(
-            {
-                "number": attempt.number,
-                "worker": claim.member,
-                "pod": claim.pod_name,
-                "card": claim.card,
-                "usd_per_hour": decimal_text(claim.usd_per_hour),
-                "started_at": _time(claim.started_at),
-                "ended_at": _time(attempt.ended_at),
-                "outcome": attempt.outcome,
-                **{key: attempt.ending.get(key) for key in ("reason", "seconds", "log")},
-            }
+            entries.Attempt(
+                number=attempt.number,
+                worker=claim.member,
+                pod=claim.pod_name,
+                card=claim.card,
+                usd_per_hour=decimal_text(claim.usd_per_hour),
+                started_at=claim.started_at,
+                ended_at=attempt.ended_at,
+                outcome=attempt.outcome,
+                **{key: attempt.ending.get(key) for key in ("reason", "cause", "seconds", "log")},
+            )
         )
     return attempts
+
+
+def _why_ended(run: Run, ending: dict[str, Any]) -> Explained:
+    if run.status != Status.STOPPED:
+        return explained_in(ending | {"reason": ending.get("reason") or None})
+    return Explained(
+        cause=cause("stop_rule", rule=run.stop_rule) if run.stop_rule else cause("owner_stopped")
+    )
 
 
 def seal(db: Db, actor: str, sheet: StagedSheet, statuses: Mapping[Run, Status]) -> None:
@@ -50,7 +54,7 @@ def seal(db: Db, actor: str, sheet: StagedSheet, statuses: Mapping[Run, Status])
     for number, step, metrics, hits in db.execute(
         points.where(Checkpoint.run.in_(ids)).order_by(Checkpoint.step)
     ):
-        checkpoints[number].append({"step": step, **scores_data(metrics, hits)})
+        checkpoints[number].append(entries.Checkpoint(step=step, metrics=metrics, hits=hits_text(hits)))
     attempts = attempts_by_run(db, ids)
     last = select(Attempt.run, Attempt.ending, Claim.environment).join(Claim).join(Run)
     endings = {row.run: row for row in db.execute(last.where(Run.id.in_(ids), Attempt.number == Run.attempt))}
@@ -61,39 +65,38 @@ def seal(db: Db, actor: str, sheet: StagedSheet, statuses: Mapping[Run, Status])
     for run, status in statuses.items():
         _, ending, environment = endings.get(run.id, (None, {}, {}))
         run.status, run.ended_at = status, db.now
-        if status == Status.STOPPED:
-            run.reason = f"the stop rule {run.stop_rule} held" if run.stop_rule else "the owner stopped it"
+        explained = _why_ended(run, ending)
+        run.reason = explained.why
         if status == Status.FAILED:
             # Last scores that no attempt went on to stand by must not decide a verdict.
-            checkpoints[run.id] = [point for point in checkpoints[run.id] if point["step"] < run.last_step]
-        data = {
-            "run": run.id,
-            "arm": run.arm,
-            "seed": run.seed,
-            "status": status,
-            "stop_rule": run.stop_rule,
-            "stopped_by_owner": run.stopped_by_owner and status == Status.STOPPED,
-            "reason": run.reason,
-            "rehearsal": run.rehearsal,
-            "sheet_digest": terms.digest,
-            "release": terms.nonce,
-            "trainer": run.trainer,
-            "code_digest": run.code_digest,
-            "dataset_digest": dataset_digest,
-            "start_digest": terms.starts.get(run.arm, {}).get(str(run.seed)),
-            "model_digest": run.model_digest,
-            "checkpoints": checkpoints[run.id],
-            "log": ending.get("log"),
-            "outputs": ending.get("outputs", {}),
+            checkpoints[run.id] = [point for point in checkpoints[run.id] if point.step < run.last_step]
+        record = (entries.RunFailed if status == Status.FAILED else entries.Record)(
+            run=run.id,
+            arm=run.arm,
+            seed=run.seed,
+            status=status.value,
+            stop_rule=run.stop_rule,
+            stopped_by_owner=run.stopped_by_owner and status == Status.STOPPED,
+            **dict(explained),
+            rehearsal=run.rehearsal,
+            sheet_digest=terms.digest,
+            release=terms.nonce,
+            trainer=run.trainer,
+            code_digest=run.code_digest,
+            dataset_digest=dataset_digest,
+            start_digest=terms.starts.get(run.arm, {}).get(str(run.seed)),
+            model_digest=run.model_digest,
+            checkpoints=checkpoints[run.id],
+            log=ending.get("log"),
+            outputs=ending.get("outputs", {}),
             **{key: environment.get(key, {}) for key in ("device", "versions", "audited")},
-            "started_at": _time(run.started_at),
-            "ended_at": _time(run.ended_at),
-            "seconds": run.seconds,
-            "usd": decimal_text(run.usd),
-            "attempts": attempts[run.id],
-        }
-        kind = Kind.RUN_FAILED if status == Status.FAILED else Kind.RECORD
-        run.record_entry = append(db, kind, actor, sheet.name, data).seq
+            started_at=run.started_at,
+            ended_at=run.ended_at,
+            seconds=run.seconds,
+            usd=decimal_text(run.usd),
+            attempts=attempts[run.id],
+        )
+        run.record_entry = append(db, actor, sheet.name, record).seq
     if failed := [run for run, status in statuses.items() if status == Status.FAILED]:
         db.notify(
             f"{sheet.name} has failed runs",

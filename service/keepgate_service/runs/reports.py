@@ -6,8 +6,10 @@ from typing import Any
 from sqlalchemy import bindparam, insert, select
 
 from keepgate import protocol
+from keepgate.entries.causes import cause, explanation
+from keepgate.entries.verdicts import SliceScore
 from keepgate.protocol import Directions, Ending, RunReport
-from keepgate.records import baseline_scores, scores_data
+from keepgate.records import baseline_scores, hits_text
 from keepgate.rules.results import Scores, metric_value
 from keepgate.rules.stops import stop_rule
 from keepgate.sheet.model import Sheet
@@ -127,14 +129,12 @@ def _ending(definition: Sheet, run: Run, end: Ending, recorded: Recorded) -> dic
     ending, untrue = end.model_dump(), None
     if end.outcome == "finished" and not run.stop_rule:
         if run.last_step not in recorded:
-            untrue = (
-                f"it ended at step {max(recorded, default=0)} of {run.last_step}, with no last checkpoint"
-            )
+            untrue = cause("no_last_checkpoint", step=max(recorded, default=0), last_step=run.last_step)
         elif not end.model and not definition.is_command:
-            untrue = "it ended with no model"
+            untrue = cause("no_model")
     elif end.outcome == "stopped" and not (run.stop_rule or run.stopped_by_owner):
-        untrue = "the worker stopped it, but no stop rule holds and the owner did not ask"
-    return ending | {"outcome": leases.ERROR, "reason": untrue} if untrue else ending
+        untrue = cause("stopped_unasked")
+    return ending | {"outcome": leases.ERROR} | explanation(untrue) if untrue else ending
 
 
 def _is_repeat(definition: Sheet, run: Run, attempt: Attempt, part: RunReport, recorded: Recorded) -> bool:
@@ -166,7 +166,9 @@ def take_confirmation(db: Db, caller: Caller, claim_id: str, confirmation: proto
     for run in runs:
         fresh = _scores(definition, scores[run.id])
         data.append(
-            {"run": run.id, "arm": run.arm, "seed": run.seed, **scores_data(fresh.metrics, fresh.hits)}
+            SliceScore(
+                run=run.id, arm=run.arm, seed=run.seed, metrics=fresh.metrics, hits=hits_text(fresh.hits)
+            )
         )
     leases.close_confirmation(db, caller.name, claim, leases.DONE)
     verdicts.conclude(db, caller.name, sheet, data)

@@ -5,18 +5,18 @@ The verdict is worked out from the ledger's own entries, by the code that the of
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
 
 from sqlalchemy import select, update
 
-from keepgate.ledger import Kind
-from keepgate.records import results_from
+from keepgate.entries.runs import RunEnded
+from keepgate.entries.verdicts import Confirmed, Decided, SliceScore
+from keepgate.records import results_from, run_result
 from keepgate.rules.explain import judge
 from keepgate.rules.results import Results
 from keepgate.rules.verdict import runs_to_confirm
 from keepgate_service.context import Db
 from keepgate_service.models import OPEN, Judgement, LedgerEntry, Run, SliceUse, StagedSheet, State
-from keepgate_service.store.ledger import SERVICE, append, data_of
+from keepgate_service.store.ledger import SERVICE, append, read_data
 from keepgate_service.store.sheets import (
     definition_of,
     manifest_for,
@@ -38,13 +38,13 @@ def fresh_baselines(db: Db, sheet: StagedSheet) -> str:
     return db.service.sealed.read(split["baselines"]).decode()
 
 
-def results_of(db: Db, sheet: StagedSheet, confirmed: Sequence[dict[str, Any]] = ()) -> Results:
+def results_of(db: Db, sheet: StagedSheet, confirmed: Sequence[SliceScore] = ()) -> Results:
     lines = (
         select(LedgerEntry.line).join(Run, Run.record_entry == LedgerEntry.seq).where(Run.sheet == sheet.name)
     )
     return results_from(
         definition_of(db, sheet).seeds_for(used_release(db, sheet.name).nonce),
-        map(data_of, db.scalars(lines.order_by(Run.id)).all()),
+        [run_result(read_data(line, RunEnded)) for line in db.scalars(lines.order_by(Run.id))],
         panel_baselines(db, manifest_for(db, sheet.dataset)),
         confirmed,
         fresh_baselines(db, sheet) if confirmed else None,
@@ -72,19 +72,17 @@ def advance(db: Db, sheet: StagedSheet) -> None:
         conclude(db, SERVICE, sheet, [])
 
 
-def conclude(db: Db, actor: str, sheet: StagedSheet, scores: list[dict[str, Any]]) -> None:
+def conclude(db: Db, actor: str, sheet: StagedSheet, scores: list[SliceScore]) -> None:
     """End the confirming. With no scores the fresh rules are unknown, and nothing can KEEP."""
-    data = {"slice": terms_of(used_release(db, sheet.name)).slice, "scores": scores}
-    append(db, Kind.CONFIRMED, actor, sheet.name, data)
+    data = Confirmed(slice=terms_of(used_release(db, sheet.name)).slice, scores=scores)
+    append(db, actor, sheet.name, data)
     sheet.confirmed = bool(scores)
     _decide(db, sheet, results_of(db, sheet, scores))
 
 
 def _decide(db: Db, sheet: StagedSheet, results: Results) -> None:
     judgement = judge(definition_of(db, sheet), results)
-    entry = append(
-        db, Kind.VERDICT, SERVICE, sheet.name, judgement.model_dump(mode="json", exclude={"rules"})
-    )
+    entry = append(db, SERVICE, sheet.name, Decided(**judgement.model_dump(exclude={"rules"})))
     db.add(Judgement(entry=entry.seq, sheet=sheet.name, judgement=judgement.model_dump_json()))
     sheet.verdict = judgement.verdict
     move(db, sheet, State.DECIDED)

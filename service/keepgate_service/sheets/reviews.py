@@ -1,6 +1,6 @@
 """The TEST FITNESS review."""
 
-from keepgate.ledger import Kind
+from keepgate.entries.sheets import Reviewed
 from keepgate_service.context import Db
 from keepgate_service.models import Review, StagedSheet, State
 from keepgate_service.releases import gate
@@ -21,7 +21,7 @@ def review(db: Db, caller: Caller, name: str, answers: NewReview) -> StagedSheet
         "digest": sheet.digest,
         "invited_by": invited_by,
     }
-    entry = append(db, Kind.REVIEWED, caller.name, name, data)
+    entry = append(db, caller.name, name, Reviewed(**data))
     db.add(Review(sheet=name, reviewer=caller.name, at=db.now, entry_hash=entry.hash, **data))
     if answers.verdict == "NOT_FIT":
         void_release(db, caller.name, sheet, "not_fit")

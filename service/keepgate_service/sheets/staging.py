@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from sqlalchemy import select
 
+from keepgate.entries.sheets import Staged, Tagged, Withdrawn
 from keepgate.fitness.report import EarlierRun, FitnessReport, assess
-from keepgate.ledger import Kind
 from keepgate.records import baseline_scores
 from keepgate.sheet.limits import MAX_RUNS
 from keepgate.sheet.model import Sheet
@@ -98,12 +98,16 @@ def stage(db: Db, caller: Caller, prepared: Prepared, reason: str | None) -> Sta
     gate.check([gate.not_fit], gate.Case(db, sheet))
     inherited = tags_of(db, definition.parent) if definition.parent else ()
     gained = holds.add_tags(db, sheet.name, [*definition.tags, *inherited])
-    data = {"revision": sheet.revision, "digest": sheet.digest, "sheet": definition.canonical.decode()}
-    append(
-        db, Kind.STAGED, caller.name, sheet.name, data | {"reason": reason, "tags": tags_of(db, sheet.name)}
+    staged = Staged(
+        revision=sheet.revision,
+        digest=sheet.digest,
+        sheet=definition.canonical.decode(),
+        reason=reason,
+        tags=tags_of(db, sheet.name),
     )
+    append(db, caller.name, sheet.name, staged)
     for descendant in sorted(gained.keys() - {sheet.name}):
-        append(db, Kind.TAGGED, caller.name, descendant, {"tags": gained[descendant]})
+        append(db, caller.name, descendant, Tagged(tags=gained[descendant]))
     db.notify(
         f"{sheet.name} waits for review", f"{caller.name} staged revision {sheet.revision}: {sheet.question}"
     )
@@ -141,5 +145,5 @@ def withdraw(db: Db, caller: Caller, name: str, reason: str | None) -> StagedShe
     gate.check(gate.WITHDRAW, gate.Case(db, sheet, caller))
     void_release(db, caller.name, sheet, "withdrawn")
     move(db, sheet, State.WITHDRAWN)
-    append(db, Kind.WITHDRAWN, caller.name, name, {"reason": reason})
+    append(db, caller.name, name, Withdrawn(reason=reason))
     return sheet

@@ -2,17 +2,16 @@
 
 import secrets
 from dataclasses import dataclass
-from typing import Literal
 
 from sqlalchemy import Connection, bindparam, select
 
 from keepgate.canonical import sha256_hex
+from keepgate.entries.members import Role as Role
 from keepgate_service.context import Db, Service
 from keepgate_service.errors import Conflict, Forbidden, Unauthorized
 from keepgate_service.models import Member
 from keepgate_service.store.ledger import SERVICE
 
-Role = Literal["owner", "lab", "worker", "viewer", "reviewer"]
 READERS: tuple[Role, ...] = ("owner", "lab", "viewer")
 
 _BY_TOKEN = select(Member.name, Member.role, Member.added_by, Member.sheet).where(

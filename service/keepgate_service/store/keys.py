@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from sqlalchemy import delete, func, select
 
 from keepgate import signing
-from keepgate.ledger import Kind
+from keepgate.entries.members import KeySet
 from keepgate.signing import KeyLink, Keys, Release, SignedRelease
 from keepgate_service import models
 from keepgate_service.context import Db, Service
@@ -161,5 +161,5 @@ def _add_link(
             link=link.model_dump_json(), derivation=new.derivation, recovery_derivation=recovery_derivation
         )
     )
-    append(db, Kind.KEY_SET, actor, None, link.model_dump(mode="json"))
+    append(db, actor, None, KeySet(**link.model_dump()))
     return keys

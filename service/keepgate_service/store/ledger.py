@@ -4,10 +4,11 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from pydantic import BaseModel
 from sqlalchemy import bindparam, select
 
-from keepgate.ledger import GENESIS, Kind, write_entry
+from keepgate.entries import EntryData
+from keepgate.entries.lab import Head as Head
+from keepgate.ledger import GENESIS, write_entry
 from keepgate.ledger import SERVICE as SERVICE
 from keepgate_service.context import Db, Service
 from keepgate_service.errors import Unauthorized
@@ -15,11 +16,6 @@ from keepgate_service.models import LedgerEntry, Member
 
 EXPORT_BATCH = 500
 _REVOKED_AT = select(Member.revoked_at).where(Member.name == bindparam("name"))
-
-
-class Head(BaseModel):
-    seq: int
-    hash: str
 
 
 def head(db: Db) -> Head:
@@ -41,10 +37,12 @@ def _require_standing(db: Db, actor: str) -> None:
         checked.add(actor)
 
 
-def append(db: Db, kind: Kind, actor: str, sheet: str | None, data: dict[str, Any]) -> LedgerEntry:
+def append(db: Db, actor: str, sheet: str | None, data: EntryData) -> LedgerEntry:
     _require_standing(db, actor)
-    last = head(db)
-    digest, line = write_entry(last.seq + 1, last.hash, db.now, kind, actor, sheet, data)
+    last, kind = head(db), data.KIND
+    digest, line = write_entry(
+        last.seq + 1, last.hash, db.now, kind, actor, sheet, data.model_dump(mode="json")
+    )
     entry = LedgerEntry(seq=last.seq + 1, hash=digest, prev=last.hash, kind=kind, sheet=sheet, line=line)
     db.add(entry)
     db.info["head"] = Head(seq=entry.seq, hash=digest)
@@ -54,6 +52,10 @@ def append(db: Db, kind: Kind, actor: str, sheet: str | None, data: dict[str, An
 def data_of(line: str) -> dict[str, Any]:
     data: dict[str, Any] = json.loads(line)["data"]
     return data
+
+
+def read_data[Data: EntryData](line: str, data_type: type[Data]) -> Data:
+    return data_type.model_validate(data_of(line))
 
 
 def export(service: Service, last: int) -> Iterator[str]:

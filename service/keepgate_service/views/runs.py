@@ -9,6 +9,7 @@ from pydantic import Field
 from sqlalchemy import ColumnElement, Select, bindparam, exists, select
 from sqlalchemy.orm import InstrumentedAttribute, aliased
 
+from keepgate.entries.causes import worded
 from keepgate_kernels.trainers import TRAINERS
 from keepgate_service.context import Db, Service
 from keepgate_service.errors import NotFound
@@ -95,12 +96,17 @@ def list_runs(db: Db, wanted: RunFilter) -> Page[RunSummary]:
 
 def run_view(db: Db, run: Run) -> RunView:
     line = run.record_entry and db.scalar(_LINE, {"seq": run.record_entry})
-    record = data_of(line) if line else None
+    if line:
+        record = worded(data_of(line))
+        attempts = record["attempts"] = list(map(worded, record["attempts"]))
+    else:
+        record = None
+        attempts = [worded(each.model_dump(mode="json")) for each in attempts_by_run(db, [run.id])[run.id]]
     return RunView(
         **{field: getattr(run, field) for field in FIELDS},
         config=definition_named(db, run.sheet).arm(run.arm).config,
         checkpoints=db.execute(_POINTS, {"run": run.id}).all(),
-        attempts=record["attempts"] if record else attempts_by_run(db, [run.id])[run.id],
+        attempts=attempts,
         record=record,
         record_entry=run.record_entry,
     )

@@ -1,0 +1,66 @@
+"""Why the service ended a run or an attempt. The ledger holds a code and values, so the words may change."""
+
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from keepgate.entries.base import Part
+
+WORDS = {
+    "stop_rule": "the stop rule {rule} held",
+    "owner_stopped": "the owner stopped it",
+    "lease_lapsed": "the lease lapsed: {pod} fell silent",
+    "restored": "the lab was restored from a backup",
+    "pod_left": "its pod left",
+    "pod_restarted": "its worker died and was started again",
+    "no_last_checkpoint": "it ended at step {step} of {last_step}, with no last checkpoint",
+    "no_model": "it ended with no model",
+    "stopped_unasked": "the worker stopped it, but no stop rule holds and the owner did not ask",
+}
+
+
+class Cause(Part):
+    code: str
+    values: dict[str, int | str] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _can_be_worded(self) -> Self:
+        try:
+            str(self)
+        except KeyError as error:
+            raise ValueError(f"the cause has no {error}") from None
+        return self
+
+    def __str__(self) -> str:
+        return WORDS[self.code].format_map(self.values)
+
+
+def cause(code: str, **values: int | str) -> Cause:
+    return Cause(code=code, values=values)
+
+
+class Explained(Part):
+    """Something that ended, and why."""
+
+    reason: str | None = None
+    """What the worker or its trainer said. Format 1 has the service's own words here too."""
+    cause: Cause | None = None
+    """What the service found."""
+
+    @property
+    def why(self) -> str | None:
+        return str(self.cause) if self.cause else self.reason
+
+
+def explanation(why: Cause | str) -> dict[str, Any]:
+    """The fields of `Explained` as JSON, for a cause or for a worker's own words."""
+    return {"reason": why} if isinstance(why, str) else {"reason": None, "cause": why.model_dump()}
+
+
+def explained_in(data: dict[str, Any]) -> Explained:
+    return Explained(reason=data.get("reason"), cause=data.get("cause"))
+
+
+def worded(data: dict[str, Any]) -> dict[str, Any]:
+    """The JSON of something `Explained`, with its cause put into words as `reason`, for display."""
+    return data | {"reason": explained_in(data).why}
