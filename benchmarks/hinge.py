@@ -20,7 +20,7 @@ from keepgate_kernels.device import Device, never, open_device
 from keepgate_kernels.geometry import geometry, kernel_tables
 from keepgate_kernels.hinge.config import HingeConfig
 from keepgate_kernels.hinge.job import HingeJob
-from keepgate_kernels.hinge.launch import State, loss_and_gradient, train
+from keepgate_kernels.hinge.launch import HingeRun, loss_and_gradient, train
 from keepgate_kernels.hinge.table import FloatTable
 from keepgate_kernels.job import Run
 from keepgate_kernels.rows import Corpus
@@ -45,7 +45,7 @@ ALONE: list[dict[str, Any]] = [
 class Plain:
     """A step with the highest or all rivals, and every frame at 0, as one would first write it."""
 
-    def __init__(self, xp: Any, state: State, training: Corpus) -> None:
+    def __init__(self, xp: Any, state: HingeRun, training: Corpus) -> None:
         self.xp, self.config, self.rivals = xp, state.config, state.rivals
         table, base = state.table, geometry()
         self.weights, self.squares = (xp.asarray(table.download(b)) for b in (table.weights, table.squares))
@@ -135,7 +135,7 @@ def kernel_seconds(device: Device, training: Corpus, config: HingeConfig, runs: 
 
 def plain_seconds(device: Device, training: Corpus, config: HingeConfig) -> float:
     xp = importlib.import_module("cupy" if device.kind == "cuda" else "numpy")
-    state = State(config, 1, FloatTable(device, start_model(config, training.vocabulary, 1), False))
+    state = HingeRun(config, 1, FloatTable(device, start_model(config, training.vocabulary, 1), False))
     train(device, training, [state], [WARM_STEPS], never)
     # On a grid of binary fractions sums are exact, so both sides break the same ties.
     weights = np.round(state.table.download(state.table.weights) * 1024) / 1024

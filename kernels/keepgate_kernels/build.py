@@ -23,11 +23,29 @@ HOST_OPTIONS = ("-std=c++17", "-O2", "-shared", "-fPIC", "-fno-strict-aliasing",
 
 def ptx(source: Source, capability: int) -> str:
     """Audited PTX for cards of this compute capability (90 for an H100). A cached build is audited too."""
-    options = (*NVRTC_OPTIONS, f"--gpu-architecture=compute_{capability}")
+    options = (*NVRTC_OPTIONS, f"--gpu-architecture=compute_{architecture_for(capability)}")
     built = _cached(source, ".ptx", (nvrtc_version(), *options), lambda path: _nvrtc(source, options, path))
     text = built.read_text(encoding="ascii")
     source.audit(text, source.entry)
     return text
+
+
+def architecture_for(capability: int) -> int:
+    """The newest that this NVRTC knows and the card can run: a driver builds older PTX for a newer card."""
+    known = nvrtc_architectures()
+    if capability < min(known):
+        raise DeviceError(
+            f"NVRTC {nvrtc_version()} builds for compute capability {min(known) / 10} and later, and this "
+            f"card has {capability / 10}: install keepgate's cuda12 extra, or use a newer card"
+        )
+    return max(each for each in known if each <= capability)
+
+
+def nvrtc_architectures() -> list[int]:
+    nvrtc_version()
+    from cuda.bindings import nvrtc
+
+    return list(_checked(nvrtc.nvrtcGetSupportedArchs())[0])
 
 
 def shared_bytes(ptx: str) -> int:

@@ -15,8 +15,8 @@ from keepgate_kernels.device import Device, DeviceError, open_device
 from keepgate_kernels.discrete.step import step
 from keepgate_kernels.evaluation import explain
 from keepgate_kernels.model import Model, unpack_codes
+from keepgate_kernels.model_settings import ModelConfig
 from keepgate_kernels.rows import Corpus
-from keepgate_kernels.settings import ModelConfig
 from keepgate_kernels.source import Array
 from keepgate_kernels.starts import sixteen
 

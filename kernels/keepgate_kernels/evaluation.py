@@ -1,29 +1,31 @@
 """Scores a model on a panel."""
 
-from dataclasses import dataclass
+from decimal import Decimal
 from typing import SupportsInt
 
 import numpy as np
 
 from keepgate_kernels.device import Device
 from keepgate_kernels.errors import ModelError
+from keepgate_kernels.job import Score
 from keepgate_kernels.model import Model, read_scratch
 from keepgate_kernels.ports import pack_ports
 from keepgate_kernels.rows import Corpus
-from keepgate_kernels.source import Array, Source
-from keepgate_kernels.trainers import PACKAGE, PANEL_METRICS
+from keepgate_kernels.source import PACKAGE, Array, Source
 
 EVALUATE = Source(PACKAGE / "evaluate.cu")
 TILE_ROWS = EVALUATE.constant("TILE_ROWS")
-
-
-@dataclass(frozen=True)
-class Score:
-    metrics: dict[str, int]
-    hits: Array
-    """For each panel row, whether the prediction was its target."""
-    cell_counts: list[int]
-    """The tokens in each of the 256 cells."""
+SUMMED = (
+    "top1",
+    "top8",
+    "admitted",
+    "candidates",
+    "loss",
+    "token_hinge",
+    "address_hinge",
+    "rank_hinge",
+    "rivalless",
+)
 
 
 def evaluate(device: Device, model: Model, panel: Corpus) -> Score:
@@ -36,10 +38,9 @@ def evaluate(device: Device, model: Model, panel: Corpus) -> Score:
         "cells": np.count_nonzero(cell_counts),
         "codes": 1 + np.count_nonzero(np.diff(codes)),
     }
-    metrics = {
-        name: int(whole[name] if name in whole else rows[name].sum(dtype=np.int64)) for name in PANEL_METRICS
-    }
-    return Score(metrics, rows["top1"].astype(bool), cell_counts.tolist())
+    whole |= {name: rows[name].sum(dtype=np.int64) for name in SUMMED}
+    metrics: dict[str, int | Decimal] = {name: int(value) for name, value in whole.items()}
+    return Score(metrics, {name: rows[name].astype(bool) for name in ("top1", "top8")}, cell_counts.tolist())
 
 
 def explain(device: Device, model: Model, panel: Corpus) -> tuple[Array, Array]:

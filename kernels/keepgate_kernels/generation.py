@@ -10,8 +10,7 @@ from keepgate_kernels.errors import ModelError
 from keepgate_kernels.model import Model, read_scratch
 from keepgate_kernels.ports import pack_ports
 from keepgate_kernels.rows import MAX_CONTEXT, START_MARKER, Corpus
-from keepgate_kernels.source import Source
-from keepgate_kernels.trainers import PACKAGE
+from keepgate_kernels.source import PACKAGE, Source
 
 GENERATE = Source(PACKAGE / "generate.cu")
 MAX_GENERATED = 1_000_000

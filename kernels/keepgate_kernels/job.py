@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from decimal import Decimal
+from typing import Any, ClassVar, Protocol
 
 from keepgate_kernels.device import Device
-from keepgate_kernels.evaluation import Score
 from keepgate_kernels.rows import Corpus
+from keepgate_kernels.source import Array, Source
 
 
 @dataclass(frozen=True)
@@ -20,15 +21,45 @@ class Run:
     """A `Job.snapshot` to carry on from."""
 
 
+@dataclass(frozen=True)
+class Score:
+    metrics: dict[str, int | Decimal]
+    by_row: dict[str, Array]
+    """For some of the metrics, each row's part of the sum."""
+    cell_counts: list[int] | None = None
+    """The tokens in each of the 256 cells, for a model that has cells."""
+
+
+class Exported(Protocol):
+    """A trainer's model, loaded from its file."""
+
+    vocabulary: int
+
+    def score(self, panel: Corpus) -> Score:
+        """The metrics that scoring measures."""
+
+    def generate(self, prompt_ids: Sequence[int], count: int) -> list[int]:
+        """The next `count` ids, greedily."""
+
+    def timings(self, panel: Corpus) -> dict[str, int]:
+        """The timed metrics."""
+
+
 class Job(Protocol):
     """Runs are named by their place in the sequence given."""
 
+    KERNELS: ClassVar[Sequence[Source]]
+    """Those that a worker builds when it starts. Any other is built on its first launch."""
     steps: list[int]
     """Batches done so far, by run."""
     faults: dict[int, str]
     """Runs that cannot go on, each with the reason. A fault says nothing about the model."""
 
     def __init__(self, device: Device, training: Corpus, runs: Sequence[Run]) -> None: ...
+
+    @staticmethod
+    def load(device: Device, file: bytes, training: Callable[[], Corpus]) -> Exported:
+        """One of this trainer's exports. A model that refers to its training split calls `training`."""
 
     def advance(self, until: Mapping[int, int], halt: Callable[[], bool] = ...) -> None:
         """Train each named run up to its step. Returns early, resumably, soon after `halt()` is true."""

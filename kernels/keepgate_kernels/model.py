@@ -1,19 +1,17 @@
 """An integer model, as tables, as a safetensors file, and as the struct that the kernels read."""
 
-import json
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-import safetensors
-import safetensors.numpy
 
 from keepgate_kernels import ports
 from keepgate_kernels.device import Buffer, Device
 from keepgate_kernels.errors import ModelError
-from keepgate_kernels.settings import MAX_VOCABULARY, ModelConfig, Shape
+from keepgate_kernels.model_settings import MAX_VOCABULARY, ModelConfig, Shape
 from keepgate_kernels.source import LAYOUT, Array
+from keepgate_kernels.tensors import MALFORMED, from_model_file, to_model_file
 
 FORMAT = 1
 SCRATCH_BYTES = 4 * 2 * LAYOUT.constant("MAX_NODES")
@@ -52,9 +50,7 @@ class Model:
         return len(self.tables["codes"])
 
     def export(self) -> bytes:
-        """Equal models give equal bytes. The settings are a tensor of JSON, which keeps its order."""
-        settings = json.dumps({"format": FORMAT, **self.config.model_dump()}, sort_keys=True).encode()
-        return safetensors.numpy.save({"settings": np.frombuffer(settings, np.uint8), **self.tables})
+        return to_model_file(FORMAT, self.config.model_dump(), self.tables)
 
     def pack(self) -> Array:
         """The `Model` struct of layout.cuh."""
@@ -94,12 +90,9 @@ def _blank_tables(config: ModelConfig, vocabulary: int) -> dict[str, Array]:
 
 def load_model(file: bytes) -> Model:
     try:
-        tables = safetensors.numpy.load(file)
-        settings = dict(json.loads(tables.pop("settings").tobytes()))
-        if (version := settings.pop("format")) != FORMAT:
-            raise ValueError(f"it has format {version}, and this version reads format {FORMAT}")
+        settings, tables = from_model_file(FORMAT, file)
         config = ModelConfig(**settings).with_writer_defaults(len(tables["codes"]))
-    except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
+    except MALFORMED as error:
         raise ModelError(f"not a Keepgate model file: {error}") from error
     return Model(config, tables)
 

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from keepgate_kernels.settings import ModelConfig
-from keepgate_kernels.source import Array, Source
-from keepgate_kernels.trainers import PACKAGE
+from keepgate_kernels.model_settings import ModelConfig
+from keepgate_kernels.source import PACKAGE, Array, Source
 
 PORT = Source(PACKAGE / "include" / "port.cuh")
 # A query is four roots and a key two, a nibble each, so every value of theirs is legal.

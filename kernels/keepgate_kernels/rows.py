@@ -1,20 +1,22 @@
 """Token streams, and the rows that the kernels read from them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from keepgate_kernels.device import Buffer, Device
 from keepgate_kernels.errors import ModelError
-from keepgate_kernels.source import LAYOUT, Array, Source
-from keepgate_kernels.trainers import PACKAGE
+from keepgate_kernels.source import LAYOUT, PACKAGE, Array, Source
 
 REPEATS = Source(PACKAGE / "repeats.cu")
 START_MARKER = 0
 MAX_CONTEXT = LAYOUT.constant("MAX_CONTEXT")
 MAX_TOKENS = 2**31 - 1
+# Tokens worked on at once, so that no temporary array grows with the corpus.
+STRETCH = 2**18
 
 
 @dataclass
@@ -28,22 +30,66 @@ class Placed:
 class Corpus:
     """Documents end to end, each opening with id 0. A row is a target and its past in the document."""
 
-    def __init__(self, tokens: Array, is_target: Array, vocabulary: int, opens: Array | None = None) -> None:
-        """`opens` marks where documents begin, if that is not at each id 0."""
+    def __init__(
+        self,
+        tokens: Array,
+        is_target: Array,
+        vocabulary: int,
+        opens: Array | None = None,
+        tokenizer: bytes | None = None,
+    ) -> None:
+        """The arrays may be memory maps, and are not copied.
+
+        `opens` marks where documents begin, if that is not at each id 0. `tokenizer` is the dataset's file.
+        """
         if tokens.shape != is_target.shape or tokens.ndim != 1 or len(tokens) > MAX_TOKENS:
             raise ModelError(f"a corpus is up to {MAX_TOKENS} token ids, and a target flag for each")
-        if len(tokens) and not 0 <= tokens.min() <= tokens.max() < vocabulary:
+        if len(tokens) and (tokens.max() >= vocabulary or (tokens.dtype.kind != "u" and tokens.min() < 0)):
             raise ModelError(f"the corpus has token ids outside its vocabulary of {vocabulary}")
         self.vocabulary = vocabulary
+        self.tokenizer = tokenizer
         self.tokens = tokens.astype(np.uint16, copy=False)
-        places = np.arange(len(tokens), dtype=np.uint32)
-        depth = places - np.maximum.accumulate(places * (tokens == START_MARKER if opens is None else opens))
-        is_row = (is_target != 0) & (depth > 0)
-        self.positions: Array = places[is_row]
-        self.lengths: Array = np.minimum(depth[is_row], MAX_CONTEXT).astype(np.uint8)
-        if not len(self):
+        self.is_target = is_target
+        self._opens = opens
+        if not any(is_row.any() for _, _, is_row in self._stretches()):
             raise ModelError("the corpus has no targets")
         self._placed: dict[Device, Placed] = {}
+
+    def _stretches(self) -> Iterator[tuple[int, Array, Array]]:
+        """For each stretch of the tokens: where it begins, which open a document, and which end a row."""
+        for first in range(0, len(self.tokens), STRETCH):
+            part = slice(first, first + STRETCH)
+            opens = self.tokens[part] == START_MARKER if self._opens is None else self._opens[part].copy()
+            opens[0] |= first == 0
+            yield first, opens, (self.is_target[part] != 0) & ~opens
+
+    @cached_property
+    def _count(self) -> int:
+        return sum(int(np.count_nonzero(is_row)) for _, _, is_row in self._stretches())
+
+    @cached_property
+    def _rows(self) -> tuple[Array, Array]:
+        positions, lengths = np.empty(len(self), np.uint32), np.empty(len(self), np.uint8)
+        done = opened = 0
+        for first, opens, is_row in self._stretches():
+            places = np.arange(first, first + len(opens), dtype=np.uint32)
+            starts = np.concatenate([np.array([opened], np.uint32), places[opens]])
+            depth = places - np.repeat(starts, np.diff(np.r_[first, starts[1:], first + len(opens)]))
+            found = places[is_row]
+            positions[done : done + len(found)] = found
+            lengths[done : done + len(found)] = np.minimum(depth, MAX_CONTEXT).astype(np.uint8)[is_row]
+            done, opened = done + len(found), starts[-1]
+        return positions, lengths
+
+    @property
+    def positions(self) -> Array:
+        """Where each row's target is."""
+        return self._rows[0]
+
+    @property
+    def lengths(self) -> Array:
+        """The tokens before each row's target in its document, up to `MAX_CONTEXT`."""
+        return self._rows[1]
 
     @classmethod
     def of_rows(cls, rows: Sequence[Sequence[int]], targets: Sequence[int], vocabulary: int) -> Self:
@@ -54,7 +100,7 @@ class Corpus:
         return cls(tokens, is_target, vocabulary, opens=np.roll(is_target, 1))
 
     def __len__(self) -> int:
-        return len(self.positions)
+        return self._count
 
     def row(self, index: int) -> list[int]:
         end = int(self.positions[index])

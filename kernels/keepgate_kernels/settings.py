@@ -1,15 +1,21 @@
 """Settings that every trainer shares. Importing this needs neither NumPy nor CuPy."""
 
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field
 
-MAX_VOCABULARY = 8192
-EDGE_KINDS = 5
 MAX_BATCHES = 2**31 - 1
 
-Margin = Annotated[int, Field(ge=0, le=64)]
 Batches = Annotated[int, Field(ge=0, le=MAX_BATCHES)]
+
+
+class SettingError(ValueError):
+    """Settings that do not fit one another, or the dataset."""
+
+    def __init__(self, problem: str, advice: str) -> None:
+        super().__init__(f"{problem}; {advice}")
+        self.problem = problem
+        self.advice = advice
 
 
 class Settings(BaseModel):
@@ -25,64 +31,13 @@ class EarlierArm(Settings):
 
     sheet: str
     arm: str
+    step: Batches | None = Field(None, description="One of its checkpoints; its last by default.")
 
 
-class Shape(Settings):
-    blocks: int = Field(4, ge=2, le=4, description="Roots in a token's code.")
-    context: int = Field(192, ge=1, le=243, description="The most tokens in a row.")
-    kept_cells: int = Field(8, ge=1, le=256, description="Cells that the writer admits.")
-
-    @property
-    def stages(self) -> int:
-        """How many powers of three are at most the context."""
-        return sum(3**level <= self.context for level in range(6))
-
-
-class ModelConfig(Shape):
-    """All that an exported model needs, besides its tables, to be scored."""
-
-    read: Literal["route", "last", "flock", "relation", "turn", "port"] = Field(
-        "route", description="How a row is read."
-    )
-    flock_kept: int = Field(8, ge=1, le=8, description="Nodes kept on each level (flock, relation).")
-    sweeps: int = Field(1, ge=1, le=5, description="Scoring sweeps (relation).")
-    looks: int = Field(
-        0, ge=0, le=3, description="Shared tables, each looking one token further back (port)."
-    )
-    copy_pointer: bool = Field(False, description="Whether a repeat within the row may be copied (port).")
-    objective: Literal["A", "R", "occupancy"] = Field("A", description="The loss of a row.")
-    token_margin: Margin | None = Field(None, description="The margin in T; 8 a block by default.")
-    address_margin: Margin = Field(8, description="The margin in A.")
-    crowd: int | None = Field(None, ge=0, le=8192, description="Tokens that a cell holds free (occupancy).")
-
-    @model_validator(mode="after")
-    def _whole_codes(self) -> Self:
-        if self.read == "port" and self.blocks != 4:
-            raise ValueError("read: port keeps its queries as codes of four roots; use blocks: 4")
-        return self
-
-    @property
-    def read_tables(self) -> dict[str, tuple[int, int]]:
-        """The name and shape of each table that the read learns, in the order of their coordinates."""
-        by_block = (self.blocks, self.stages)
-        if self.read == "route":
-            return {"frames": by_block}
-        if self.read == "flock":
-            return {"gates": by_block}
-        if self.read == "relation":
-            return {"gates": by_block, "edge_gates": (self.stages, EDGE_KINDS)}
-        return {}
-
-    def with_writer_defaults(self, vocabulary: int) -> Self:
-        return self.filled(token_margin=8 * self.blocks, crowd=-(-3 * vocabulary // 512))
-
-
-class TrainerConfig(Shape):
+class TrainerConfig(Settings):
     ONLY_WITH: ClassVar[dict[str, tuple[str, tuple[str, ...]]]] = {}
     """Settings that do nothing unless another has one of these values."""
 
-    start: Literal["distinct", "sixteen"] | EarlierArm = Field("distinct", description="The codes at step 0.")
-    batch_rows: int = Field(64, ge=1, le=65536, description="Training rows in a batch.")
     batches: Batches | None = Field(None, description="The last step; 0 only evaluates.")
 
     def ignored(self) -> list[str]:
@@ -95,12 +50,5 @@ class TrainerConfig(Shape):
         ]
 
     def resolve(self, vocabulary: int, training_rows: int) -> Self:
-        """Fill in the defaults that depend on the dataset; raise ValueError if the two do not fit."""
-        if not 2 <= vocabulary <= MAX_VOCABULARY:
-            raise ValueError(f"the dataset has {vocabulary} token ids; the model takes 2 to {MAX_VOCABULARY}")
-        if self.start == "distinct" and vocabulary > 16**self.blocks:
-            raise ValueError(
-                f"start: distinct needs a code for each of {vocabulary} tokens, but {self.blocks} blocks "
-                f"give only {16**self.blocks}; use more blocks or a smaller vocabulary"
-            )
-        return self
+        """Fill in the defaults that depend on the dataset, `batches` among them, or raise `SettingError`."""
+        raise NotImplementedError

@@ -14,10 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from keepgate_kernels.audit import audit_integer
-from keepgate_kernels.trainers import PACKAGE
 
 Array = NDArray[Any]
 
+PACKAGE = Path(__file__).parent
 INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 FIELD = re.compile(r"(?:const )?(\w+)(\*?) (\w+)((?:\[\w+\])*)")
 SCALARS = {f"{kind}{bits}": f"<{kind}{bits // 8}" for kind in "iu" for bits in (8, 16, 32, 64)} | {

@@ -4,13 +4,13 @@ import numpy as np
 
 from keepgate_kernels.errors import ModelError
 from keepgate_kernels.model import LEGAL, Model, load_model, unpack_codes
-from keepgate_kernels.settings import TrainerConfig
+from keepgate_kernels.model_settings import LearningConfig
 from keepgate_kernels.source import Array
 
 CELLS = 256
 
 
-def start_model(config: TrainerConfig, vocabulary: int, seed: int, earlier: bytes | None = None) -> Model:
+def start_model(config: LearningConfig, vocabulary: int, seed: int, earlier: bytes | None = None) -> Model:
     if config.start == "distinct":
         return _fresh(config, distinct(vocabulary, config.blocks, seed), seed)
     if config.start == "sixteen":
@@ -54,7 +54,7 @@ def _shuffle(count: int, seed: int, stream: int) -> Array:
     return np.argsort(draws(count, seed, stream))
 
 
-def _fresh(config: TrainerConfig, codes: Array, seed: int) -> Model:
+def _fresh(config: LearningConfig, codes: Array, seed: int) -> Model:
     """A port read starts as the `last` read, with seeded ports and frames."""
     model = Model.of_codes(config, codes)
     tables = model.tables
@@ -66,7 +66,7 @@ def _fresh(config: TrainerConfig, codes: Array, seed: int) -> Model:
     return model
 
 
-def _continued(config: TrainerConfig, vocabulary: int, seed: int, earlier: Model) -> Model:
+def _continued(config: LearningConfig, vocabulary: int, seed: int, earlier: Model) -> Model:
     """Takes the codes, and as much of each table as both reads have. The rest starts afresh."""
     if earlier.tables["codes"].shape != (vocabulary, config.blocks):
         raise ModelError(

@@ -85,7 +85,7 @@ def consensus(vectors):
 
 
 @dataclass(frozen=True)
-class State:
+class PlainModel:
     config: object
     codes: tuple
     """For each token, a root for each block."""
@@ -96,7 +96,7 @@ class State:
 def state_of(model):
     codes = tuple(tuple(ROOTS[root] for root in code) for code in model.tables["codes"].tolist())
     values = tuple(int(value) for name in model.config.read_tables for value in model.tables[name].flat)
-    return State(model.config, codes, values)
+    return PlainModel(model.config, codes, values)
 
 
 def stages(config):

@@ -6,8 +6,8 @@ from keepgate_kernels.discrete.config import DiscreteConfig
 from keepgate_kernels.discrete.job import DiscreteJob
 from keepgate_kernels.job import Run
 from keepgate_kernels.model import Model
+from keepgate_kernels.model_settings import ModelConfig
 from keepgate_kernels.rows import Corpus
-from keepgate_kernels.settings import ModelConfig
 
 READS = ("route", "last", "flock", "relation")
 OBJECTIVES = ("A", "R", "occupancy")

@@ -1,14 +1,15 @@
 """The PTX audit and the builds, with no GPU."""
 
 import hashlib
+from pathlib import Path
 
 import pytest
 
 from keepgate_kernels import build
 from keepgate_kernels.audit import AuditError, audit_integer
 from keepgate_kernels.device import DeviceError, has_gpu, open_device
-from keepgate_kernels.source import Source
-from keepgate_kernels.trainers import PACKAGE
+from keepgate_kernels.hinge.kernels import DESCEND, PREDICT
+from keepgate_kernels.source import PACKAGE, Source
 from tests.support.servers import missing
 
 INTEGER_SOURCES = [path for path in sorted(PACKAGE.rglob("*.cu")) if path.parent.name != "hinge"]
@@ -74,6 +75,20 @@ def test_a_planted_fault_is_rejected(tmp_path, monkeypatch, fault, capability):
     before, body, reason = FAULTS[fault]
     with pytest.raises(AuditError, match=reason):
         build.ptx(planted(tmp_path, before, body), capability)
+
+
+def test_the_manual_gives_the_most_shared_memory_that_a_kernel_needs():
+    sources = [*map(Source, INTEGER_SOURCES), DESCEND, PREDICT]
+    most = max(build.shared_bytes(build.ptx(source, 90)) for source in sources)
+    assert f"needs {-(-most // 1024)} KiB of shared memory" in Path("docs/model.md").read_text()
+
+
+def test_a_card_that_nvrtc_does_not_know_gets_the_newest_code_that_it_can_run(tmp_path):
+    source, known = planted(tmp_path, "", "x[0] = 1;"), build.nvrtc_architectures()
+    assert f".target sm_{max(known)}\n" in build.ptx(source, max(known) + 3)
+    assert ".target sm_90\n" in build.ptx(source, 93)
+    with pytest.raises(DeviceError, match="newer card"):
+        build.ptx(source, min(known) - 1)
 
 
 def test_a_cached_build_is_audited_again(tmp_path, monkeypatch):

@@ -96,7 +96,7 @@ def test_the_port_read_goes_through_the_ordinary_writer(device):
     ports, state = jump.ports_of(model), ref.state_of(model)
     results = [(ref.write(state, jump.read_port(ports, row), target), target) for row, target in rows]
     score = evaluate(device, model, panel)
-    assert score.hits.tolist() == [result["top8"][0] == target for result, target in results]
+    assert score.by_row["top1"].tolist() == [result["top8"][0] == target for result, target in results]
     assert score.metrics["top8"] == sum(target in result["top8"] for result, target in results)
     assert score.metrics["loss"] == sum(result["loss"] for result, _ in results)
 
@@ -176,7 +176,8 @@ def test_a_port_model_can_be_scored_again_with_fewer_looks(device):
     run = samples.run_of(training, 9, trained[-1], looks=1, batches=0)
     after_one_look = evaluate(device, trained[-4], training)
     assert (
-        DiscreteJob(device, training, [run]).score(0, training).hits.tolist() == after_one_look.hits.tolist()
+        DiscreteJob(device, training, [run]).score(0, training).by_row["top1"].tolist()
+        == after_one_look.by_row["top1"].tolist()
     )
 
 

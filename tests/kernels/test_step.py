@@ -8,7 +8,7 @@ from keepgate_kernels.discrete.step import step
 from keepgate_kernels.errors import ModelError
 from keepgate_kernels.evaluation import evaluate
 from keepgate_kernels.model import Model
-from keepgate_kernels.settings import ModelConfig
+from keepgate_kernels.model_settings import ModelConfig
 from tests.kernels import reference as ref
 from tests.kernels import samples
 from tests.kernels.samples import READS, corpus_of, pick, random_model, random_rows
@@ -94,7 +94,7 @@ def test_panel_metrics_are_the_sums_over_its_rows(device):
 
     score = evaluate(device, model, samples.corpus(24, 400))
 
-    assert score.hits.tolist() == hits
+    assert score.by_row["top1"].tolist() == hits
     assert score.cell_counts == [cells.count(cell) for cell in range(256)]
     assert score.metrics == {
         "rows": len(rows),

@@ -5,7 +5,8 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from keepgate_kernels.settings import ModelConfig, Settings, TrainerConfig
+from keepgate_kernels.model_settings import LearningConfig, ModelConfig
+from keepgate_kernels.settings import SettingError, Settings
 
 # These shape batches and their moves, and the jump rule has neither.
 BATCH_SETTINGS = ("batch_rows", "schedule", "frozen", "coordinates", "guard")
@@ -19,7 +20,7 @@ class Guard(Settings):
     slack: int = Field(24, ge=0, le=65536, description="How far the count may fall below the start's.")
 
 
-class DiscreteConfig(TrainerConfig, ModelConfig):
+class DiscreteConfig(LearningConfig, ModelConfig):
     ONLY_WITH: ClassVar = {
         "flock_kept": ("read", ("flock", "relation")),
         "sweeps": ("read", ("relation",)),
@@ -52,9 +53,10 @@ class DiscreteConfig(TrainerConfig, ModelConfig):
     @model_validator(mode="after")
     def _sensible(self) -> Self:
         if self.batches != 0 and "vectors" in self.frozen and not self.read_coordinates:
-            raise ValueError(
+            raise SettingError(
                 "nothing is left to learn: the vectors are frozen, and the read is frozen or has no "
-                "coordinates; unfreeze one, or set batches: 0 to evaluate only"
+                "coordinates",
+                "unfreeze one, or set batches: 0 to evaluate only",
             )
         return self
 
@@ -64,26 +66,30 @@ class DiscreteConfig(TrainerConfig, ModelConfig):
             return self
         if self.rule == "batch":
             if self.read == "port":
-                raise ValueError("read: port has tables that only the jump rule learns; set rule: jump")
+                raise SettingError("read: port has tables that only the jump rule learns", "set rule: jump")
             return self
         if self.read not in ("turn", "port"):
-            raise ValueError(f"rule: jump learns read: turn or read: port, not {self.read}; set one of those")
+            raise SettingError(
+                f"rule: jump learns read: turn or read: port, not {self.read}", "set one of those"
+            )
         for name in BATCH_SETTINGS:
             if getattr(self, name) != DiscreteConfig.model_fields[name].default:
-                raise ValueError(
-                    f"rule: jump judges each move on every row, so it has no {name}; leave it out"
+                raise SettingError(
+                    f"rule: jump judges each move on every row, so it has no {name}", "leave it out"
                 )
         if self.read == "turn" and (self.blocks, self.kept_cells) != (4, 256):
-            raise ValueError(
-                "rule: jump with read: turn counts hits among all tokens, on codes of four roots; "
-                "set kept_cells: 256 and blocks: 4"
+            raise SettingError(
+                "rule: jump with read: turn counts hits among all tokens, on codes of four roots",
+                "set kept_cells: 256 and blocks: 4",
             )
         if self.read == "port" and self.start != "distinct":
-            raise ValueError("read: port learns only if every token has its own code; use start: distinct")
+            raise SettingError(
+                "read: port learns only if every token has its own code", "use start: distinct"
+            )
         if (self.batches or 0) > len(self.jump_steps):
-            raise ValueError(
-                f"rule: jump has {len(self.jump_steps)} steps with these settings, not {self.batches}; "
-                "leave batches out, or raise passes"
+            raise SettingError(
+                f"rule: jump has {len(self.jump_steps)} steps with these settings, not {self.batches}",
+                "leave batches out, or raise passes",
             )
         return self
 
@@ -106,9 +112,10 @@ class DiscreteConfig(TrainerConfig, ModelConfig):
     def resolve(self, vocabulary: int, training_rows: int) -> Self:
         super().resolve(vocabulary, training_rows)
         if self.guard and self.guard.rows >= training_rows:
-            raise ValueError(
+            raise SettingError(
                 f"the guard holds out {self.guard.rows} rows, but the dataset has only {training_rows} "
-                "training rows; lower guard.rows"
+                "training rows",
+                "lower guard.rows",
             )
         families = (self.vector_coordinates(vocabulary), self.read_coordinates)
         one_pass = sum(-(-size // self.coordinates) for size in families)

@@ -7,25 +7,30 @@ from functools import cache
 import numpy as np
 import safetensors.numpy
 
+from keepgate_kernels import exported
 from keepgate_kernels.device import Device, Halt, never
 from keepgate_kernels.discrete.config import DiscreteConfig
-from keepgate_kernels.discrete.launch import PROGRESS, State, first_state, train, training_rows
+from keepgate_kernels.discrete.kernel import TRAIN
+from keepgate_kernels.discrete.launch import PROGRESS, DiscreteRun, first_state, train, training_rows
 from keepgate_kernels.discrete.schedule import plan
 from keepgate_kernels.errors import ModelError
-from keepgate_kernels.evaluation import Score, evaluate
-from keepgate_kernels.job import Run
-from keepgate_kernels.jump.launch import Jumper
+from keepgate_kernels.job import Run, Score
+from keepgate_kernels.jump.launch import JUMP, Jumper
 from keepgate_kernels.model import load_model
 from keepgate_kernels.rows import Corpus
 from keepgate_kernels.source import Array
 from keepgate_kernels.starts import start_model
-from keepgate_kernels.trainers import TRAINERS
+from keepgate_kernels.tensors import MALFORMED, to_file
 
 # Bounds the memory of a launch's plans, however large the dose.
 LAUNCH_BATCHES = 2**17
+COUNTERS = ("accepted", "refused", "audits", "rollbacks")
 
 
 class DiscreteJob:
+    KERNELS = (TRAIN, JUMP, *exported.KERNELS)
+    load = exported.ExportedModel
+
     def __init__(self, device: Device, training: Corpus, runs: Sequence[Run]) -> None:
         self._device = device
         self._training = training
@@ -52,9 +57,9 @@ class DiscreteJob:
                     self.faults[run] = "a committed move did not read back from the device"
 
     def score(self, run: int, panel: Corpus) -> Score:
-        score = evaluate(self._device, load_model(self.export(run)), panel)
+        score = self.load(self._device, self.export(run)).score(panel)
         progress = self._states[run].progress[0]
-        counters = {name: int(progress[name]) for name in TRAINERS["discrete"].training_metrics}
+        counters = {name: int(progress[name]) for name in COUNTERS}
         return replace(score, metrics=score.metrics | counters)
 
     def export(self, run: int) -> bytes:
@@ -66,7 +71,7 @@ class DiscreteJob:
         tensors["model"] = np.frombuffer(state.model.export(), np.uint8)
         if state.config.guard:
             tensors["passed"] = np.frombuffer(state.passed.export(), np.uint8)
-        return safetensors.numpy.save(tensors)
+        return to_file(tensors)
 
     def _plan(self, config: DiscreteConfig, first: int, until: int) -> Array:
         if until > (config.batches or 0):
@@ -75,7 +80,7 @@ class DiscreteJob:
         return plan(config, self._training.vocabulary, rows, first, min(until, first + LAUNCH_BATCHES))
 
 
-def _state_of(run: Run, training: Corpus) -> State:
+def _state_of(run: Run, training: Corpus) -> DiscreteRun:
     config = run.config.resolve(training.vocabulary, len(training))
     state = first_state(config, start_model(config, training.vocabulary, run.seed, run.start))
     if run.snapshot is None:
@@ -86,7 +91,7 @@ def _state_of(run: Run, training: Corpus) -> State:
             state.progress[name] = tensors[name]
         model = load_model(tensors["model"].tobytes())
         passed = load_model(tensors["passed"].tobytes()) if config.guard else model
-    except (safetensors.SafetensorError, KeyError, ValueError) as error:
+    except MALFORMED as error:
         raise ModelError(f"not a snapshot of a discrete run: {error}") from error
     if any(
         (kept.config, kept.vocabulary) != (state.model.config, training.vocabulary)

@@ -1,6 +1,5 @@
 """The training kernel's source."""
 
-from keepgate_kernels.source import Source
-from keepgate_kernels.trainers import PACKAGE
+from keepgate_kernels.source import PACKAGE, Source
 
 TRAIN = Source(PACKAGE / "discrete" / "train.cu")

@@ -18,7 +18,7 @@ MODEL, PROGRESS, EXCHANGE = map(TRAIN.struct, ("Model", "Progress", "Exchange"))
 
 
 @dataclass
-class State:
+class DiscreteRun:
     """All of a run, between launches."""
 
     config: DiscreteConfig
@@ -33,9 +33,9 @@ class State:
         return int(self.progress["step"][0])
 
 
-def first_state(config: DiscreteConfig, model: Model) -> State:
+def first_state(config: DiscreteConfig, model: Model) -> DiscreteRun:
     progress = TRAIN.pack("Progress", next_audit=0 if config.guard else NEVER, unaudited=True)
-    return State(config, model, model, progress)
+    return DiscreteRun(config, model, model, progress)
 
 
 def training_rows(config: DiscreteConfig, corpus: Corpus) -> int:
@@ -43,7 +43,7 @@ def training_rows(config: DiscreteConfig, corpus: Corpus) -> int:
 
 
 def train(
-    device: Device, corpus: Corpus, states: Sequence[State], plans: Sequence[Array], halt: Halt
+    device: Device, corpus: Corpus, states: Sequence[DiscreteRun], plans: Sequence[Array], halt: Halt
 ) -> Buffer:
     """Takes each state through its plan, or part of it if halted. Returns the teams' `Exchange` structs."""
     share = max(1, device.team_blocks(TRAIN) // len(states))
@@ -97,6 +97,6 @@ def train(
     return exchanges
 
 
-def _pack_models(state: State) -> Array:
+def _pack_models(state: DiscreteRun) -> Array:
     packed = state.model.pack()
     return np.concatenate([packed, packed if state.passed is state.model else state.passed.pack()])

@@ -5,6 +5,11 @@
 #include "moves.cuh"
 #include "tile.cuh"
 
+// A task is a row and a block, and a pair is a row and a move. Each is one number, with the row on top.
+constexpr int MOVE_BITS = 4;
+constexpr int GATE_MOVE_BITS = 2;  // room for a gate's three moves
+static_assert(1 << MOVE_BITS == MOVES);
+
 // A row under the unchanged model.
 struct Standing {
   i32 loss;
@@ -36,7 +41,7 @@ struct Scoring {
 template <class IndexOf>
 INLINE void stand(Scoring& scoring, const Resident& resident, const Rows& rows, int count, IndexOf index_of,
                   i32* scratch) {
-  sync_block();
+  sync_block();  // the last tile's sums have been read, and may be cleared
   ONE_THREAD scoring.loss = scoring.eligible = scoring.reread_count = 0;
   read_tile(scoring.tile, resident, rows, count, index_of, scratch);
   FOR_EACH(r, count) {
@@ -47,13 +52,13 @@ INLINE void stand(Scoring& scoring, const Resident& resident, const Rows& rows, 
     atomic_add(scoring.loss, row.loss);
     atomic_add(scoring.eligible, 1);
   }
-  sync_block();
+  sync_block();  // the standings and their sums are whole
 }
 
 INLINE void list_rereads(Scoring& scoring, const Model& model, const Coordinate& coordinate, int count) {
   FOR_EACH(task, count * MAX_BLOCKS) {
-    int r = task >> 2;
-    int block = task & 3;
+    int r = task >> BLOCK_BITS;
+    int block = task & (MAX_BLOCKS - 1);
     bool affected = block < model.blocks && scoring.standings[r].eligible;
     if (affected && coordinate.token == NONE) {
       affected = reads_slot(model, block, coordinate.slot);
@@ -67,13 +72,13 @@ INLINE void list_rereads(Scoring& scoring, const Model& model, const Coordinate&
 }
 
 INLINE void reread(Scoring& scoring, const Resident& resident, const Coordinate& coordinate, i32* scratch) {
-  int move_bits = coordinate.is_gate ? 2 : 4;
+  int move_bits = coordinate.is_gate ? GATE_MOVE_BITS : MOVE_BITS;
   FOR_EACH(job, scoring.reread_count << move_bits) {
     int move = job & ((1 << move_bits) - 1);
     if (!needs_scoring(resident.geometry, coordinate, move)) continue;
     int task = scoring.rereads[job >> move_bits];
-    int r = task >> 2;
-    int block = task & 3;
+    int r = task >> BLOCK_BITS;
+    int block = task & (MAX_BLOCKS - 1);
     const Row& row = scoring.tile.rows[r];
     Reading reading = read_block(resident.geometry, resident.model, scoring.edits[move], row, block, scratch);
     scoring.moved_roots[r][move][block] = reading.root;
@@ -92,8 +97,8 @@ INLINE int moved_query(const Scoring& scoring, const Model& model, int r, int mo
 INLINE void list_pairs(Scoring& scoring, const Resident& resident, const Coordinate& coordinate, int count,
                        bool any_reread) {
   FOR_EACH(pair, count * MOVES) {
-    int r = pair >> 4;
-    int move = pair & 15;
+    int r = pair >> MOVE_BITS;
+    int move = pair & (MOVES - 1);
     const Standing& standing = scoring.standings[r];
     if (!standing.eligible || !needs_scoring(resident.geometry, coordinate, move)) continue;
     int query = any_reread ? moved_query(scoring, resident.model, r, move) : standing.query;
@@ -109,8 +114,8 @@ INLINE void list_pairs(Scoring& scoring, const Resident& resident, const Coordin
 
 INLINE void score_pairs(Scoring& scoring, const Resident& resident) {
   FOR_EACH(place, scoring.pair_count) {
-    int r = scoring.pairs[place] >> 4;
-    int move = scoring.pairs[place] & 15;
+    int r = scoring.pairs[place] >> MOVE_BITS;
+    int move = scoring.pairs[place] & (MOVES - 1);
     RowLoss row = row_loss(resident, scoring.edits[move], scoring.pair_queries[place], scoring.tile.targets[r]);
     int change = row.loss - scoring.standings[r].loss;
     if (change) atomic_add(scoring.changes[move], change);
@@ -124,21 +129,21 @@ INLINE void score_moves(Scoring& scoring, const Resident& resident, int number, 
   Coordinate coordinate = coordinate_at(resident.model, number);
   FOR_EACH(move, MOVES) scoring.edits[move] = edit_for(resident.geometry, resident.model, coordinate, move);
   list_rereads(scoring, resident.model, coordinate, count);
-  sync_block();
+  sync_block();  // the edits and the list of rereads are whole, and the last coordinate's changes have been read
 
   bool any_reread = scoring.reread_count > 0;
   reread(scoring, resident, coordinate, scratch);
   FOR_EACH(move, MOVES) scoring.changes[move] = 0;
   ONE_THREAD scoring.pair_count = scoring.void_moves = 0;
-  sync_block();
+  sync_block();  // the moved roots are written, and the counters are clear for the pairs
 
   list_pairs(scoring, resident, coordinate, count, any_reread);
   ONE_THREAD scoring.reread_count = 0;
-  sync_block();
+  sync_block();  // the list of pairs is whole
 
   score_pairs(scoring, resident);
   ONE_THREAD halting = global_load(halt);
-  sync_block();
+  sync_block();  // every pair has added its change, and every thread sees the same `halting`
 
   FOR_EACH(move, coordinate.moves()) {
     int scored = scored_as(resident.geometry, coordinate, move);

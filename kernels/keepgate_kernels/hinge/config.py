@@ -5,14 +5,14 @@ from typing import ClassVar, Literal, Self
 
 from pydantic import Field
 
-from keepgate_kernels.settings import TrainerConfig
+from keepgate_kernels.model_settings import LearningConfig
 
 # The default dose is the lesser of these, which keeps a rehearsal short on a text of any size.
 PASSES = 2
 BATCHES = 8192
 
 
-class HingeConfig(TrainerConfig):
+class HingeConfig(LearningConfig):
     ONLY_WITH: ClassVar = {"rivals": ("rival_set", ("highest", "random"))}
 
     batch_rows: int = Field(256, ge=1, le=65536, description="Training rows in a batch.")

@@ -6,21 +6,25 @@ from dataclasses import replace
 import numpy as np
 import safetensors.numpy
 
+from keepgate_kernels import exported
 from keepgate_kernels.device import Device, Halt, never
 from keepgate_kernels.errors import ModelError
-from keepgate_kernels.evaluation import Score, evaluate
 from keepgate_kernels.hinge.kernels import AXES
-from keepgate_kernels.hinge.launch import State, train
+from keepgate_kernels.hinge.launch import HingeRun, train
 from keepgate_kernels.hinge.table import FloatTable
-from keepgate_kernels.job import Run
+from keepgate_kernels.job import Run, Score
 from keepgate_kernels.model import load_model
 from keepgate_kernels.rows import Corpus
 from keepgate_kernels.starts import start_model
+from keepgate_kernels.tensors import MALFORMED, to_file
 
 SNAPSHOT_FORMAT = 1
 
 
 class HingeJob:
+    KERNELS = ()
+    load = exported.ExportedModel
+
     def __init__(self, device: Device, training: Corpus, runs: Sequence[Run]) -> None:
         self._device = device
         self._training = training
@@ -45,7 +49,7 @@ class HingeJob:
                 self.faults[run] = state.fault
 
     def score(self, run: int, panel: Corpus) -> Score:
-        score = evaluate(self._device, load_model(self.export(run)), panel)
+        score = self.load(self._device, self.export(run)).score(panel)
         float_top1 = int(self._states[run].table.hits(panel).sum())
         floats = {"float_top1": float_top1, "export_gap": float_top1 - score.metrics["top1"]}
         return replace(score, metrics=score.metrics | floats)
@@ -55,7 +59,7 @@ class HingeJob:
 
     def snapshot(self, run: int) -> bytes:
         table = self._states[run].table
-        return safetensors.numpy.save(
+        return to_file(
             {
                 "format": np.array([SNAPSHOT_FORMAT]),
                 "step": np.array([self.steps[run]]),
@@ -66,18 +70,18 @@ class HingeJob:
         )
 
 
-def _state_of(device: Device, run: Run, training: Corpus) -> State:
+def _state_of(device: Device, run: Run, training: Corpus) -> HingeRun:
     config = run.config.resolve(training.vocabulary, len(training))
     start = start_model(config, training.vocabulary, run.seed, run.start)
     if run.snapshot is None:
-        return State(config, run.seed, FloatTable(device, start, config.straight_through))
+        return HingeRun(config, run.seed, FloatTable(device, start, config.straight_through))
     try:
         tensors = safetensors.numpy.load(run.snapshot)
         if (version := tensors["format"].item()) != SNAPSHOT_FORMAT:
             raise ValueError(f"it has format {version}, and this version reads format {SNAPSHOT_FORMAT}")
         step, model = int(tensors["step"].item()), load_model(tensors["model"].tobytes())
         floats = tensors["weights"], tensors["squares"]
-    except (safetensors.SafetensorError, KeyError, ValueError) as error:
+    except MALFORMED as error:
         raise ModelError(f"not a snapshot of a float hinge run: {error}") from error
     shape = (training.vocabulary, config.blocks, AXES)
     if (
@@ -86,4 +90,4 @@ def _state_of(device: Device, run: Run, training: Corpus) -> State:
         or not 0 <= step <= config.batches
     ):
         raise ModelError("the snapshot is of a run with other settings")
-    return State(config, run.seed, FloatTable(device, model, config.straight_through, *floats), step)
+    return HingeRun(config, run.seed, FloatTable(device, model, config.straight_through, *floats), step)

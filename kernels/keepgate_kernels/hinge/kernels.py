@@ -7,8 +7,7 @@ import numpy as np
 from keepgate_kernels.device import Buffer, Device
 from keepgate_kernels.geometry import geometry
 from keepgate_kernels.hinge.audit import audit_float
-from keepgate_kernels.source import Source
-from keepgate_kernels.trainers import PACKAGE
+from keepgate_kernels.source import PACKAGE, Source
 
 DESCEND = Source(PACKAGE / "hinge" / "descend.cu", audit_float)
 PREDICT = Source(PACKAGE / "hinge" / "predict.cu", audit_float)

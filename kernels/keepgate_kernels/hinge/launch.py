@@ -22,7 +22,7 @@ LONE_ROWS = 128
 
 
 @dataclass
-class State:
+class HingeRun:
     """All of a run, between launches."""
 
     config: HingeConfig
@@ -42,19 +42,21 @@ class State:
         return 1 / (self.rivals * self.config.blocks * AXES)
 
 
-def train(device: Device, corpus: Corpus, states: Sequence[State], stops: Sequence[int], halt: Halt) -> None:
+def train(
+    device: Device, corpus: Corpus, states: Sequence[HingeRun], stops: Sequence[int], halt: Halt
+) -> None:
     """Takes each state to its stop, or part of the way if it is halted or meets a fault."""
     _launch(device, corpus, states, stops, halt, learning=True)
 
 
-def loss_and_gradient(device: Device, corpus: Corpus, state: State) -> tuple[Array, Array]:
+def loss_and_gradient(device: Device, corpus: Corpus, state: HingeRun) -> tuple[Array, Array]:
     """Each row's loss in the state's next batch, and the gradient of their mean. The state stays as it is."""
     [(losses, gradient)] = _launch(device, corpus, [state], [state.step + 1], never, learning=False)
     slopes = state.table.download(gradient, np.int32)
     return device.download(losses, np.float32), slopes * state.loss_scale / state.config.batch_rows
 
 
-def formation(state: State, blocks: int) -> dict[str, int]:
+def formation(state: HingeRun, blocks: int) -> dict[str, int]:
     """The fields of `Descent` that share a run's work among its blocks. None of them changes a result."""
     config, vocabulary = state.config, state.table.vocabulary
     keys = state.rivals * -(-vocabulary // LANES) if config.rival_set == "highest" else 1
@@ -67,7 +69,12 @@ def formation(state: State, blocks: int) -> dict[str, int]:
 
 
 def _launch(
-    device: Device, corpus: Corpus, states: Sequence[State], stops: Sequence[int], halt: Halt, learning: bool
+    device: Device,
+    corpus: Corpus,
+    states: Sequence[HingeRun],
+    stops: Sequence[int],
+    halt: Halt,
+    learning: bool,
 ) -> list[tuple[Buffer, Buffer]]:
     """Returns each run's losses and gradient. A halted batch's gradient is dropped with them."""
     share = max(1, device.team_blocks(DESCEND) // len(states))
@@ -102,7 +109,7 @@ def _launch(
     return scratch
 
 
-def _descent(state: State, rows: int, blocks: int, losses: Buffer, gradient: Buffer) -> Array:
+def _descent(state: HingeRun, rows: int, blocks: int, losses: Buffer, gradient: Buffer) -> Array:
     config, table = state.config, state.table
     lead = float(config.margin * config.blocks * AXES)
     return DESCEND.pack(

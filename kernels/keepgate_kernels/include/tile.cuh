@@ -4,6 +4,8 @@
 #include "read.cuh"
 
 constexpr int TILE_ROWS = 64;
+constexpr int BLOCK_BITS = 2;
+static_assert(1 << BLOCK_BITS == MAX_BLOCKS);
 
 struct Tile {
   Row rows[TILE_ROWS];
@@ -12,14 +14,14 @@ struct Tile {
   u8 roots[TILE_ROWS][MAX_BLOCKS];
 };
 
-// Reads rows index_of(0) to index_of(count - 1). It waits for the block before and after.
+// Reads rows index_of(0) to index_of(count - 1).
 template <class IndexOf>
 INLINE void read_tile(Tile& tile, const Resident& resident, const Rows& rows, int count, IndexOf index_of,
                       i32* scratch) {
-  sync_block();
+  sync_block();  // no thread still reads the last tile
   FOR_EACH(task, count * MAX_BLOCKS) {
-    int r = task >> 2;
-    int block = task & 3;
+    int r = task >> BLOCK_BITS;
+    int block = task & (MAX_BLOCKS - 1);
     if (block >= resident.model.blocks) continue;
     Row row = row_at(rows, resident.model, index_of(r));
     if (block == 0) {
@@ -30,5 +32,5 @@ INLINE void read_tile(Tile& tile, const Resident& resident, const Rows& rows, in
     tile.roots[r][block] = reading.root;
     tile.sources[r][block] = reading.source;
   }
-  sync_block();
+  sync_block();  // the tile is whole
 }

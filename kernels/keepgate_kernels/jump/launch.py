@@ -7,11 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from keepgate_kernels.device import Buffer, Device, Halt
-from keepgate_kernels.discrete.launch import State
+from keepgate_kernels.discrete.launch import DiscreteRun
 from keepgate_kernels.ports import PORT, pack_ports, unpack_ports
 from keepgate_kernels.rows import Corpus
-from keepgate_kernels.source import Array, Source
-from keepgate_kernels.trainers import PACKAGE
+from keepgate_kernels.source import PACKAGE, Array, Source
 
 JUMP = Source(PACKAGE / "jump" / "jump.cu")
 ADDRESSES = 16 ** JUMP.constant("ADDRESS_ROOTS")
@@ -24,14 +23,14 @@ class Jumper:
         self._device = device
         self._corpus = corpus
 
-    def step(self, states: Sequence[State], halt: Halt) -> None:
+    def step(self, states: Sequence[DiscreteRun], halt: Halt) -> None:
         """One step of each state. A step that is halted leaves its state as it was."""
         room = max(1, LAUNCH_BYTES // sum(self._scratch_bytes.values()))
         for first in range(0, len(states), room):
             if not halt():
                 self._launch(states[first : first + room], halt)
 
-    def _launch(self, states: Sequence[State], halt: Halt) -> None:
+    def _launch(self, states: Sequence[DiscreteRun], halt: Halt) -> None:
         device = self._device
         buffers = [self._buffers(state) for state in states]
         tasks = device.upload(np.concatenate(list(map(_task, states, buffers))))
@@ -48,7 +47,7 @@ class Jumper:
             state.progress["step"] += 1
             state.progress["accepted"] += task["moves"]
 
-    def _buffers(self, state: State) -> dict[str, Buffer]:
+    def _buffers(self, state: DiscreteRun) -> dict[str, Buffer]:
         return {
             "model": self._device.upload(state.model.pack()),
             "tables": self._device.upload(pack_ports(state.model.tables)),
@@ -78,7 +77,7 @@ def _addresses(buffers: dict[str, Buffer]) -> dict[str, int]:
     return {name: buffer.address for name, buffer in buffers.items()}
 
 
-def _task(state: State, buffers: dict[str, Buffer]) -> Array:
+def _task(state: DiscreteRun, buffers: dict[str, Buffer]) -> Array:
     steps = state.config.jump_steps
     if state.step >= (state.config.batches or 0):
         raise ValueError(f"step {state.step + 1} is past the run's last, {state.config.batches}")

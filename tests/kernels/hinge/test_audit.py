@@ -10,8 +10,7 @@ from keepgate_kernels import build
 from keepgate_kernels.audit import AuditError, audit_integer
 from keepgate_kernels.hinge.audit import audit_float
 from keepgate_kernels.hinge.kernels import DESCEND, PREDICT
-from keepgate_kernels.source import Source
-from keepgate_kernels.trainers import PACKAGE
+from keepgate_kernels.source import PACKAGE, Source
 from tests.kernels.test_audit import CARDS, INTEGER_SOURCES, nvrtc, planted  # noqa: F401
 
 FLOATS = "float* f = reinterpret_cast<float*>(x);"
@@ -78,5 +77,4 @@ def test_the_integer_code_takes_nothing_from_the_float_trainer():
     assert not [path for path in INTEGER_SOURCES for line in own if line in Source(path).text]
     script = "import sys, keepgate_kernels.discrete.job, keepgate_kernels.generation; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    # The table of trainers holds each one's settings schema.
-    assert [name for name in loaded if ".hinge." in name] == ["keepgate_kernels.hinge.config"]
+    assert not [name for name in loaded if ".hinge" in name]

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from keepgate_kernels.hinge.config import HingeConfig
-from keepgate_kernels.hinge.launch import State, loss_and_gradient, train
+from keepgate_kernels.hinge.launch import HingeRun, loss_and_gradient, train
 from keepgate_kernels.hinge.table import FloatTable
 from keepgate_kernels.model import Model
 from tests.kernels.hinge import reference
@@ -22,7 +22,7 @@ def grid_table(rng, vocabulary, blocks, grain):
 
 def state_of(device, config, model, weights, step=0):
     table = FloatTable(device, reference.snapped(model, weights), config.straight_through, weights)
-    return State(config, 1, table, step)
+    return HingeRun(config, 1, table, step)
 
 
 def measure(device, config, model, weights, rows, step=0):
@@ -160,7 +160,7 @@ def test_a_loss_that_is_not_finite_stops_the_run_before_any_update(any_team_devi
     table = FloatTable(
         any_team_device, model, False, np.where(np.arange(20)[:, None, None] == 3, poison, weights)
     )
-    state = State(HingeConfig(batch_rows=9, batches=4, rival_set=rival_set), 1, table)
+    state = HingeRun(HingeConfig(batch_rows=9, batches=4, rival_set=rival_set), 1, table)
     train(any_team_device, corpus_of([([1], 2)] * 8 + [([1], 3)], 20), [state], [4], lambda: False)
     assert (state.step, state.fault) == (0, "the loss of batch 1 is not finite")
     assert not table.download(table.squares).any()

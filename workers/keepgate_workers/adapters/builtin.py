@@ -1,6 +1,8 @@
-"""The built-in trainers: all of a claim's runs as one job of the kernel library."""
+"""The built-in trainers: all of a claim's runs as one job of the kernel library.
 
-import pkgutil
+This file is part of every built-in trainer's code digest, which names it by its path.
+"""
+
 import time
 from collections.abc import Iterator, Sequence
 
@@ -9,15 +11,12 @@ import numpy as np
 from keepgate.protocol import Checkpoint
 from keepgate.rules.results import metric_value
 from keepgate_kernels.device import Device
-from keepgate_kernels.discrete.kernel import TRAIN
-from keepgate_kernels.evaluation import EVALUATE, Score, evaluate
-from keepgate_kernels.generation import GENERATE, tokens_per_second
-from keepgate_kernels.job import Job, Run
-from keepgate_kernels.jump.launch import JUMP
-from keepgate_kernels.model import Model, load_model
+from keepgate_kernels.evaluation import evaluate
+from keepgate_kernels.job import Exported, Job, Run, Score
+from keepgate_kernels.model import Model
 from keepgate_kernels.rows import Corpus
 from keepgate_kernels.trainers import TRAINERS
-from keepgate_workers.inputs import Dataset
+from keepgate_workers.inputs import Dataset, DatasetFile
 from keepgate_workers.task import Task, Update, halted, reach
 
 # Training and scoring pause about this often, so that progress shows and a stop is not kept waiting.
@@ -26,17 +25,32 @@ FIRST_STRIDE = 1024
 
 
 def warm(device: Device) -> None:
-    """Build and load the discrete trainer's kernels now, so that no release waits for a compiler."""
-    pkgutil.resolve_name(TRAINERS["discrete"].job)
-    for source in (TRAIN, JUMP, EVALUATE, GENERATE):
-        device.parallel_blocks(source)
+    """Build and load the kernels that the trainers ask for, so that a release need not wait for them."""
+    for trainer in TRAINERS.values():
+        for source in trainer.job_class().KERNELS:
+            device.parallel_blocks(source)
+
+
+def load(device: Device, trainer: str, file: bytes, dataset: Dataset) -> Exported:
+    """A model that this trainer exported on this dataset."""
+    job: type[Job] = TRAINERS[trainer].job_class()
+    return job.load(device, file, lambda: dataset.split("training").corpus)
+
+
+def score(model: Exported, dataset: Dataset, split: DatasetFile) -> Checkpoint:
+    return _as_checkpoint(0, model.score(_held_out(dataset, split)))
+
+
+def _held_out(dataset: Dataset, split: DatasetFile) -> Corpus:
+    split.corpus.tokenizer = dataset.tokenizer()
+    return split.corpus
 
 
 def _as_checkpoint(step: int, score: Score) -> Checkpoint:
     return Checkpoint(
         step=step,
         metrics={name: metric_value(value) for name, value in score.metrics.items()},
-        hits=np.packbits(score.hits).tobytes(),
+        hits=np.packbits(score.by_row["top1"]).tobytes() if "top1" in score.by_row else None,
         cell_counts=score.cell_counts,
     )
 
@@ -54,8 +68,8 @@ def train(
         Run(trainer.config.model_validate(task.arm.config), task.seed, task.start, task.snapshot)
         for task in tasks
     ]
-    job: Job = pkgutil.resolve_name(trainer.job)(device, dataset.split("training").corpus, runs)
-    panel = dataset.split("panel").corpus
+    job: Job = trainer.job_class()(device, dataset.split("training").corpus, runs)
+    panel = _held_out(dataset, dataset.split("panel"))
     live = dict(enumerate(tasks))
     stride, snapshot_due = FIRST_STRIDE, time.monotonic() + snapshot_seconds
 
@@ -77,7 +91,7 @@ def train(
             snapshot_due = began + snapshot_seconds
         updates = []
         for place, task in sorted(live.items(), key=lambda item: item[1].halt is None):
-            if update := _look(device, job, place, task, panel, is_due):
+            if update := _look(device, dataset, job, place, task, panel, is_due):
                 updates.append(update)
                 if update.outcome:
                     del live[place]
@@ -86,7 +100,9 @@ def train(
         yield updates
 
 
-def _look(device: Device, job: Job, place: int, task: Task, panel: Corpus, due: bool) -> Update | None:
+def _look(
+    device: Device, dataset: Dataset, job: Job, place: int, task: Task, panel: Corpus, due: bool
+) -> Update | None:
     """What there is to say about a run while the job stands still."""
     task.step = job.steps[place]
     if place in job.faults:
@@ -99,8 +115,8 @@ def _look(device: Device, job: Job, place: int, task: Task, panel: Corpus, due: 
         if update.outcome:
             update.model = job.export(place)
             if update.outcome == "finished":
-                speed = tokens_per_second(device, load_model(update.model), panel)
-                update.checkpoint.metrics["tokens_per_second"] = speed
+                model = load(device, task.arm.trainer, update.model, dataset)
+                update.checkpoint.metrics.update(model.timings(panel))
     elif due and task.step:
         update = Update(task)
     else:

@@ -1,0 +1,76 @@
+"""A trainer's code digest: the SHA-256 of the code that can change its results.
+
+That is its modules, all that they import from this package, the kernels that those name, the headers that
+the kernels include, and the worker's adapter. Comments, docstrings and blank lines are left out. The text is
+read with patterns, not parsed, so that the digest is the same on every version of Python.
+"""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from importlib.util import find_spec
+from pathlib import Path
+
+import keepgate_kernels
+
+# It gives a job its settings and seed, and passes on its scores.
+ADAPTER = ("keepgate_workers", "adapters/builtin.py")
+
+IMPORT = re.compile(r"^\s*(?:from|import) keepgate_kernels([\w.]*)(?: import (\([^)]*\)|.*))?", re.MULTILINE)
+KERNEL_FILE = re.compile(r'"(\w+\.cuh?)"')
+STRING = r"""\"{3}[\s\S]*?\"{3}|'{3}[\s\S]*?'{3}|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"""
+# The first group is what stays. Strings are matched so that nothing inside one is taken for a comment.
+PYTHON_COMMENT = re.compile(rf"({STRING})|#.*")
+KERNEL_COMMENT = re.compile(rf"({STRING})|//.*")
+# A docstring has its lines to itself, and does not follow an opening bracket or a comma.
+DOCSTRING = re.compile(rf'(?<![(\[{{,\\]\n)^ *"{{3}}(?:(?!"{{3}})[\s\S])*"{{3}}$|({STRING})', re.MULTILINE)
+
+
+def code_digest(*modules: str) -> str:
+    digest = hashlib.sha256()
+    for name, code in sorted(covered(*modules).items()):
+        digest.update(f"{name} {len(code)}\n{code}".encode())
+    return digest.hexdigest()
+
+
+def covered(*modules: str) -> dict[str, str]:
+    """The code of each file that these modules' results rest on, by the file's name within its package."""
+    found: dict[str, str] = {}
+    waiting = [name for module in modules for name in _module_files(module.partition(".")[2])]
+    while waiting:
+        name = waiting.pop()
+        if name not in found and (path := _path_of(name)):
+            found[name] = _code_of(path)
+            waiting += _named_in(name, found[name])
+    package, adapter = ADAPTER
+    if (spec := find_spec(package)) and spec.origin:
+        found[f"{package}/{adapter}"] = _code_of(Path(spec.origin).parent / adapter)
+    return found
+
+
+def _named_in(name: str, code: str) -> Iterator[str]:
+    """Every file that this one may mean. Those that do not exist are passed over."""
+    for module, names in IMPORT.findall(code):
+        for member in ("", *re.findall(r"\w+", names)):
+            yield from _module_files(f"{module}.{member}")
+    for kernel in KERNEL_FILE.findall(code):
+        beside = (Path(name).parent / kernel).as_posix()
+        yield beside if _path_of(beside) else f"include/{kernel}"
+
+
+def _module_files(module: str) -> list[str]:
+    """Importing a module also runs each package above it."""
+    parts = re.findall(r"\w+", module)
+    packages = ("/".join([*parts[:depth], "__init__.py"]) for depth in range(len(parts) + 1))
+    return ["/".join(parts) + ".py", *packages]
+
+
+def _path_of(name: str) -> Path | None:
+    return next(filter(Path.is_file, (Path(root, name) for root in keepgate_kernels.__path__)), None)
+
+
+def _code_of(path: Path) -> str:
+    text = path.read_text(encoding="utf-8")
+    for pattern in (PYTHON_COMMENT, DOCSTRING) if path.suffix == ".py" else (KERNEL_COMMENT,):
+        text = "\n".join(filter(None, map(str.rstrip, pattern.sub(r"\1", text).splitlines())))
+    return text
