@@ -125,6 +125,8 @@ def _replayed(state: Replay, hashes: IO[bytes], line: bytes, number: int, seq: i
         require(state.keys or entry.kind is Kind.KEY_SET, "a ledger begins with the owner's key")
         require(entry.format >= state.format, f"it goes back from format {state.format} to {entry.format}")
         state.format, entry = entry.format, typed(entry)
+        if entry.kind is not Kind.TAGGED:
+            state.last_staged = None
         _REPLAY[entry.kind](state, entry)
         if isinstance(entry.data, Correction):
             corrected = _hash_of(hashes, entry.data.entry)

@@ -21,6 +21,7 @@ def staged(state: Replay, entry: Entry[Staged]) -> None:
     history.rehearsal = sheet.rehearsal
     history.fit_reviews, history.release = {}, None
     state.histories.put(name, history)
+    state.last_staged = entry
     state.sheets += history.revision == 1
 
 
@@ -33,9 +34,16 @@ def withdrawn(state: Replay, entry: Entry[Withdrawn]) -> None:
 
 
 def tagged(state: Replay, entry: Entry[Tagged]) -> None:
-    """A lab tags the children of a sheet that it amends, whoever's they are."""
-    state.actor(entry, "owner", "lab")
-    state.history(entry).tags.update(entry.data.tags)
+    history, staging = state.history(entry), state.last_staged
+    if state.actor(entry, "owner", "lab").role == "lab":
+        is_inherited = (
+            staging
+            and staging.actor == entry.actor
+            and history.sheet.parent
+            and set(entry.data.tags) <= set(staging.data.tags)
+        )
+        require(is_inherited, "a lab tags only the descendants of a sheet that it has just amended")
+    history.tags.update(entry.data.tags)
 
 
 def reviewed(state: Replay, entry: Entry[Reviewed]) -> None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from keepgate.entries.releases import HoldPlaced
+from keepgate.entries.sheets import Staged
 from keepgate.entries.verdicts import SliceScore
 from keepgate.errors import KeepgateError
 from keepgate.ledger import SERVICE, Entry
@@ -142,6 +143,8 @@ class Replay:
         self.sheets = self.runs = self.verdicts = 0
         self.signed_through = 0
         self.format = 1
+        self.last_staged: Entry[Staged] | None = None
+        """The last entry, if it staged a sheet, not counting the tags that it passed down."""
 
     def close(self) -> None:
         for shelf in (self.members, self.datasets, self.histories, self.opened_slices):

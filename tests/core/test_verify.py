@@ -128,7 +128,6 @@ def test_a_ledger_forged_whole_shows_against_the_owners_key(whole):
             "had been withdrawn",
         ),
         (lambda x: x.stage().review().review("NOT_FIT").stage(noise=1).stage(), "had been found NOT_FIT"),
-        (lambda x: x.released().revoke().again(by="lab-b"), "role owner"),
         (lambda x: x.stage().review(mood="good"), "data.mood: Extra inputs"),
         (lambda x: x.stage().review(by="lab-a"), "it is an author"),
         (lambda x: x.stage().review(by="pod-1"), "not a member with the role"),

@@ -92,19 +92,19 @@ class Ledger:
         self.now += timedelta(days=days)
         return self
 
-    def revoke(self):
-        return self.note(Kind.RELEASE_VOIDED, "owner", nonce=self.terms.nonce, why="revoked")
+    def revoke(self, by="owner"):
+        return self.note(Kind.RELEASE_VOIDED, by, nonce=self.terms.nonce, why="revoked")
 
     def hold(self, tag="all"):
         return self.add(Kind.HOLD_PLACED, "owner", None, name="freeze", tag=tag)
 
-    def claim(self, *ids, kind="train"):
+    def claim(self, *ids, kind="train", by="pod-1"):
         runs = [
             {"id": id, "arm": self.runs[id][0], "seed": self.runs[id][1], "attempt": 1}
             for id in ids or self.runs
         ]
         claim = {"claim": secrets.token_hex(16), "kind": kind, "pod": "pod-1"}
-        return self.note(Kind.CLAIMED, "pod-1", **claim, nonce=self.terms.nonce, runs=runs)
+        return self.note(Kind.CLAIMED, by, **claim, nonce=self.terms.nonce, runs=runs)
 
     def record(self, *ids, top1=500, steps=None, **changes):
         for id in ids or self.runs:
@@ -122,8 +122,8 @@ class Ledger:
             self.note(kind, "pod-1", **self.records[id])
         return self
 
-    def retry(self, *ids):
-        return self.note(Kind.RETRIED, "owner", runs=ids, release=self.signed)
+    def retry(self, *ids, by="owner"):
+        return self.note(Kind.RETRIED, by, runs=ids, release=self.signed)
 
     def open_slice(self):
         return self.note(Kind.SLICE_OPENED, "pod-1", slice=SLICE, baselines=SEALED)
