@@ -10,7 +10,7 @@ ENV KEEPGATE_HOME=/data PIP_NO_CACHE_DIR=1 PYTHONUNBUFFERED=1
 WORKDIR /home/keepgate
 
 FROM base AS service
-RUN --mount=target=/source,rw pip install --constraint /source/constraints.txt '/source[service,postgres]'
+RUN --mount=target=/source,rw pip install --constraint /source/constraints.txt '/source[service,postgres,s3]'
 USER keepgate
 EXPOSE 8765
 CMD ["keepgate", "serve", "--host", "0.0.0.0"]

@@ -4,23 +4,32 @@ import contextlib
 import hashlib
 import os
 import secrets
+import time
 from collections.abc import Callable, Iterator
 from http import HTTPStatus
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, BinaryIO, Self
 
 import httpx2
 
 from keepgate.errors import KeepgateError
+from keepgate.files import digest_of
 from keepgate.home import DEFAULT_HOME, URL_FILE, whole_path
 from keepgate.network import open_client, parse_address
+from keepgate.upload import BODY_HEADER, Body
 
 Json = dict[str, Any]
 PROBLEM_PREFIX = "urn:keepgate:"
 # The service says these of a request that something damaged or sent astray, not of what it carried.
-MISDELIVERED = ("http", "cut_short")
+MISDELIVERED = ("http", "cut_short", "incomplete", "damaged")
 # Most callers stop within a screenful; those who go on want few round trips.
 FIRST_PAGE, LATER_PAGES = 128, 1000
+# nginx takes bodies of up to 1 MiB unless it is told otherwise.
+PART_BYTES, SMALLEST_PART_BYTES = 2**20, 2**13
+# How long the service may take to put a body's parts together.
+JOINING_SECONDS = 3600
+TRANSFER_OUTAGE_SECONDS = 30
+LONGEST_PAUSE_SECONDS = 2.0
 
 
 class ServiceError(KeepgateError):
@@ -55,8 +64,33 @@ def is_transient(error: Exception) -> bool:
     )
 
 
+def _is_too_large_for_proxy(error: Exception) -> bool:
+    too_large = HTTPStatus.REQUEST_ENTITY_TOO_LARGE
+    return isinstance(error, ServiceError) and not error.is_own and error.status == too_large
+
+
+def pauses() -> Iterator[float]:
+    pause = 0.05
+    while True:
+        yield pause
+        pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
+
+
+class _Patience:
+    """Lets a transfer that is under way outlast a short outage."""
+
+    def __init__(self) -> None:
+        self._until, self._pauses = time.monotonic() + TRANSFER_OUTAGE_SECONDS, pauses()
+
+    def wait_after(self, error: KeepgateError) -> None:
+        is_lasting = _is_too_large_for_proxy(error) or error.code == "no_room"
+        if is_lasting or not is_transient(error) or time.monotonic() > self._until:
+            raise error
+        time.sleep(next(self._pauses))
+
+
 class Connection:
-    """Safe to share between threads. Nothing is retried."""
+    """Safe to share between threads. Nothing is retried but the parts of a transfer that is under way."""
 
     def __init__(self, url: str | None = None, token: str | None = None, *, timeout: float = 30) -> None:
         token = (token or os.environ.get("KEEPGATE_TOKEN", "")).strip()
@@ -69,6 +103,7 @@ class Connection:
         url = url or os.environ.get("KEEPGATE_URL") or _local_url()
         self.url = url.strip().rstrip("/").removesuffix("/v1")
         self._http = open_client(parse_address(self.url), token, timeout)
+        self._part_bytes = PART_BYTES
 
     def __enter__(self) -> Self:
         return self
@@ -81,17 +116,79 @@ class Connection:
 
     @contextlib.contextmanager
     def stream(self, method: str, path: str, **options: Any) -> Iterator[httpx2.Response]:
-        """A successful response whose body is still to be read. `options` are httpx2's."""
-        try:
-            with self._http.stream(method, path, **options) as response:
-                if not response.is_success:
-                    raise self._error(response)
+        """A successful response whose body is still to be read. `options` are httpx2's.
+
+        A `content` of bytes, text, a `Path` or a `Body` goes in parts if it is large.
+        """
+        content = options.get("content")
+        content = content.encode() if isinstance(content, str) else content
+        body = Body(content) if isinstance(content, bytes | Path) else content
+        with self._reaching():
+            if isinstance(body, Body):
+                response = self._send_body(method, path, body, options)
+            else:
+                response = self._send(method, path, **options)
+            with contextlib.closing(response):
                 yield response
+
+    @contextlib.contextmanager
+    def _reaching(self) -> Iterator[None]:
+        try:
+            yield
         except httpx2.RequestError as error:
             raise Unreachable(
                 f"no answer from {self.url} ({str(error) or type(error).__name__}); "
                 "check that `keepgate serve` is running and that KEEPGATE_URL names it"
             ) from error
+
+    def _send(self, method: str, path: str, **options: Any) -> httpx2.Response:
+        response = self._http.send(self._http.build_request(method, path, **options), stream=True)
+        if not response.is_success:
+            raise self._error(response)
+        return response
+
+    def _send_body(self, method: str, path: str, body: Body, options: Json) -> httpx2.Response:
+        """Whole if it fits in a part. Parts shrink for as long as a proxy finds them too large."""
+        while True:
+            part_bytes = self._part_bytes
+            try:
+                if body.size > part_bytes:
+                    return self._send_in_parts(method, path, body, part_bytes, options)
+                response = self._send(
+                    method, path, **options | {"content": b"".join(body.parts(0, part_bytes))}
+                )
+                body.progress(body.size, body.size)
+                return response
+            except ServiceError as error:
+                refused = min(part_bytes, body.size)
+                if not _is_too_large_for_proxy(error) or refused <= SMALLEST_PART_BYTES:
+                    raise
+                self._part_bytes = refused // 2
+
+    def _send_in_parts(
+        self, method: str, path: str, body: Body, part_bytes: int, options: Json
+    ) -> httpx2.Response:
+        headers = options.get("headers", {}) | {BODY_HEADER: f"{body.digest()} {body.size}"}
+        options = {"timeout": JOINING_SECONDS} | options | {"content": b"", "headers": headers}
+        # The request goes first, so that one that is refused or needless costs no upload.
+        try:
+            return self._send(method, path, **options)
+        except ServiceError as error:
+            if error.code != "incomplete":
+                raise
+        upload = f"/v1/uploads/{body.digest()}"
+        sent = self.request("GET", upload)["received"]
+        for part in body.parts(sent, part_bytes):
+            patience = _Patience()
+            while True:
+                try:
+                    with self._reaching():
+                        self._send("PUT", f"{upload}/{sent}", content=part).read()
+                    break
+                except KeepgateError as error:
+                    patience.wait_after(error)
+            body.progress(sent := sent + len(part), body.size)
+        return self._send(method, path, **options)
 
     def request(self, method: str, path: str, **options: Any) -> Any:
         """The answer's JSON, or None if it has no body."""
@@ -132,18 +229,34 @@ class Connection:
         if not target.parent.is_dir() or (target.exists() and not target.is_file()):
             raise KeepgateError(f"cannot write {target}: name a regular file in a folder that exists")
         partial = target.with_name(f".{secrets.token_hex(8)}.part")
-        digest = hashlib.sha256()
         try:
-            with partial.open("xb") as file, self.stream("GET", path, **options) as response:
-                for chunk in response.iter_bytes():
-                    digest.update(chunk)
-                    file.write(chunk)
-                    progress(file.tell())
+            with partial.open("x+b") as file:
+                patience, furthest = _Patience(), 0
+                while True:
+                    try:
+                        self._append(path, file, progress, options)
+                        break
+                    except KeepgateError as error:
+                        if file.tell() > furthest:
+                            patience, furthest = _Patience(), file.tell()
+                        if not furthest:
+                            raise
+                        patience.wait_after(error)
             if sha256:
-                _check_digest(path, digest.hexdigest(), sha256)
+                _check_digest(path, digest_of(partial), sha256)
             partial.replace(target)
         finally:
             partial.unlink(missing_ok=True)
+
+    def _append(self, path: str, file: BinaryIO, progress: Callable[[int], None], options: Json) -> None:
+        """Fetch what the file still lacks, or all of it again from a route that cannot resume."""
+        rest = {"Range": f"bytes={file.tell()}-"} if file.tell() else {}
+        with self.stream("GET", path, **options | {"headers": options.get("headers", {}) | rest}) as response:
+            if response.status_code != HTTPStatus.PARTIAL_CONTENT:
+                file.truncate(file.seek(0))
+            for chunk in response.iter_bytes():
+                file.write(chunk)
+                progress(file.tell())
 
     def foreign_answer(self, response: httpx2.Response) -> ServiceError:
         """The error for an answer that came from something else, such as a proxy in front of the service."""

@@ -1,42 +1,81 @@
-"""A multipart body that opens one file at a time. httpx2's own needs thousands open for a large corpus."""
+"""Request bodies that can be read again from any byte, with one file open at a time."""
 
+import hashlib
 import re
-import secrets
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from keepgate.canonical import sha256_hex
 from keepgate.errors import KeepgateError
+from keepgate.files import CHUNK_BYTES
 
-CHUNK_BYTES = 2**20
+BODY_HEADER = "Keepgate-Body"
+"""`DIGEST SIZE`, on a request whose body went ahead in parts."""
+
+
+class Body:
+    """Bytes and files, end to end. `progress` is told how many bytes have been sent, out of how many."""
+
+    def __init__(
+        self,
+        *pieces: bytes | Path,
+        digest: str | None = None,
+        progress: Callable[[int, int], None] = lambda sent, total: None,
+    ) -> None:
+        self._pieces = [
+            (each, len(each) if isinstance(each, bytes) else each.stat().st_size) for each in pieces
+        ]
+        self._digest = digest
+        self.size = sum(size for _, size in self._pieces)
+        self.progress = progress
+
+    def digest(self) -> str:
+        if self._digest is None:
+            running = hashlib.sha256()
+            for part in self.parts(0, CHUNK_BYTES):
+                running.update(part)
+            self._digest = running.hexdigest()
+        return self._digest
+
+    def parts(self, start: int, part_bytes: int) -> Iterator[bytes]:
+        """The body from `start` on. Every part but the last is `part_bytes` long."""
+        pending = b""
+        for piece, size in self._pieces:
+            while start < size:
+                chunk = _read(piece, start, min(size - start, part_bytes - len(pending)))
+                start, pending = start + len(chunk), pending + chunk
+                if len(pending) == part_bytes:
+                    yield pending
+                    pending = b""
+            start -= size
+        if pending:
+            yield pending
+
+
+def _read(piece: bytes | Path, start: int, count: int) -> bytes:
+    if isinstance(piece, bytes):
+        return piece[start : start + count]
+    with piece.open("rb") as file:
+        file.seek(start)
+        if len(chunk := file.read(count)) < count:
+            raise KeepgateError(f"{piece} changed while it was being sent; send it again once it is whole")
+    return chunk
 
 
 def multipart(
     parts: Sequence[tuple[str, Path]], progress: Callable[[int, int], None]
-) -> tuple[dict[str, str], Iterator[bytes]]:
+) -> tuple[dict[str, str], Body]:
     """The headers and body that send each path as a file of the named field."""
     for _, path in parts:
         if not path.is_file():
             raise KeepgateError(f"{path} is not a regular file; name the files that hold the text")
-    boundary = secrets.token_hex(16)
-    heads = [_head(boundary, field, path.name) for field, path in parts]
-    tail = f"--{boundary}--\r\n".encode()
-    total = sum(path.stat().st_size for _, path in parts)
-
-    def body() -> Iterator[bytes]:
-        sent = 0
-        for head, (_, path) in zip(heads, parts, strict=True):
-            yield head
-            with path.open("rb") as file:
-                while chunk := file.read(CHUNK_BYTES):
-                    yield chunk
-                    progress(sent := sent + len(chunk), total)
-            yield b"\r\n"
-        yield tail
-
-    return {
-        "Content-Type": f"multipart/form-data; boundary={boundary}",
-        "Content-Length": str(total + sum(len(head) + 2 for head in heads) + len(tail)),
-    }, body()
+    # The same files give the same body, so that an upload resumes when its command is run again.
+    boundary = sha256_hex(ascii([(path, path.stat().st_ctime_ns) for _, path in parts]).encode())[:32]
+    pieces: list[bytes | Path] = []
+    for field, path in parts:
+        pieces += [_head(boundary, field, path.name), path, b"\r\n"]
+    body = Body(*pieces, f"--{boundary}--\r\n".encode(), progress=progress)
+    return {"Content-Type": f"multipart/form-data; boundary={boundary}"}, body
 
 
 def _head(boundary: str, field: str, filename: str) -> bytes:

@@ -21,6 +21,7 @@ from keepgate_service.routes import (
     releases,
     runs,
     sheets,
+    uploads,
 )
 from keepgate_service.sweeper import sweeping
 
@@ -43,7 +44,7 @@ def create_app(service: Service) -> FastAPI:
     app.add_middleware(Traffic)
     problems.install(app)
     # Routes are tried in order, so the busiest come first.
-    for noun in (claims, runs, pods, sheets, releases, members, datasets, ledger, operations):
+    for noun in (claims, runs, pods, uploads, sheets, releases, members, datasets, ledger, operations):
         app.include_router(noun.router, responses=problems.DOCUMENTED)
     dashboard.install(app)
     return app

@@ -4,6 +4,7 @@ A store may be far away and its files large, so call nothing here while the writ
 """
 
 import hashlib
+import io
 import os
 import shutil
 import tempfile
@@ -11,24 +12,36 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any, BinaryIO, Literal, NamedTuple
 
 from keepgate.canonical import sha256_hex
+from keepgate.errors import KeepgateError
 from keepgate.files import digest_of
 from keepgate_service.folder_store import Backend, Folder
 
 ABANDONED_SECONDS = 24 * 3600
 
 
+def open_backend(folder: Path, url: str | None) -> Backend:
+    """The folder itself, or the one of the same name in the bucket at `url`."""
+    if not url:
+        return Folder(folder)
+    try:
+        from keepgate_service.bucket_store import Bucket
+    except ImportError:
+        raise KeepgateError("KEEPGATE_BLOB_URL needs boto3: pip install 'keepgate[s3]'") from None
+    return Bucket(url, folder.name)
+
+
 class BlobStore:
-    def __init__(self, folder: Path, backend: Backend | None = None) -> None:
-        """With no backend, the files lie in `folder`. Either way it holds this process's scratch files."""
-        self.folder = folder
-        self.backend = backend or Folder(folder)
+    def __init__(self, folder: Path, url: str | None = None) -> None:
+        """`folder` holds this machine's scratch files, and the stored ones too unless there is a `url`."""
+        self.backend = open_backend(folder, url)
         self.scratch = folder / "scratch"
         self.scratch.mkdir(parents=True, exist_ok=True)
 
-    def path(self, digest: str) -> Path:
-        return self.folder / digest
+    def blob(self, digest: str) -> "Blob":
+        return Blob(self, digest)
 
     def has(self, digest: str) -> bool:
         try:
@@ -92,3 +105,42 @@ class BlobStore:
             with suppress(FileNotFoundError):
                 if time.time() - path.stat().st_mtime > ABANDONED_SECONDS:
                     (shutil.rmtree if path.is_dir() else os.unlink)(path)
+
+
+class Blob(NamedTuple):
+    """Names a file without touching it."""
+
+    store: BlobStore
+    digest: str
+
+    def open(self, mode: Literal["rb"] = "rb") -> BinaryIO:
+        """For reading a part of the file, wherever it lies."""
+        return io.BufferedReader(_Reader(self))
+
+
+class _Reader(io.RawIOBase):
+    def __init__(self, blob: Blob) -> None:
+        self._blob, self._size, self._position = blob, blob.store.size(blob.digest), 0
+        self._chunks: Iterator[bytes] | None = None
+        self._pending = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        position = offset + {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self._size}[whence]
+        if position != self._position:
+            self._position, self._chunks, self._pending = position, None, memoryview(b"")
+        return position
+
+    def readinto(self, buffer: Any) -> int:
+        if not self._pending and self._position < self._size:
+            self._chunks = self._chunks or self._blob.store.chunks(self._blob.digest, self._position)
+            self._pending = memoryview(next(self._chunks, b""))
+        count = min(len(buffer), len(self._pending))
+        buffer[:count], self._pending = self._pending[:count], self._pending[count:]
+        self._position += count
+        return count

@@ -11,7 +11,7 @@ from sqlalchemy.exc import OperationalError
 from sqlalchemy.orm import Session
 
 from keepgate.broker import Waker, embedded_url
-from keepgate_service.blobs import BlobStore
+from keepgate_service.blobs import BlobStore, open_backend
 from keepgate_service.database import begin, open_engine
 from keepgate_service.notify import Notifier
 from keepgate_service.settings import Settings
@@ -41,14 +41,17 @@ class Service:
         self.settings = settings
         settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.engine = open_engine(settings)
-        self.blobs = BlobStore(settings.home / "blobs")
+        self.blobs = BlobStore(settings.home / "blobs", settings.blob_url)
         # Workers name files by digest, so a sealed slice must not be where those names are looked up.
-        self.sealed = BlobStore(settings.home / "sealed")
+        self.sealed = BlobStore(settings.home / "sealed", settings.blob_url)
+        self.parts = open_backend(settings.home / "parts", settings.blob_url)
         self.notifier = Notifier(settings.notify.split())
         self.steady_since = self.clock()
         """Since when this process has been able to take heartbeats without a break."""
         # Threads queue here in turn, rather than poll SQLite or use up the pool's connections.
         self._writer = threading.Lock()
+        self.judging = threading.RLock()
+        """Held while a sheet is judged, so that no two threads spend time and memory on that at once."""
 
     def clock(self) -> datetime:
         return datetime.now(UTC)

@@ -42,3 +42,7 @@ class Invalid(Refusal):
 
 class TooMany(Refusal):
     status, code = 429, "too_many"
+
+
+class NoRoom(Refusal):
+    status, code = 507, "no_room"

@@ -16,7 +16,7 @@ class Listed(NamedTuple):
 
 
 class Backend(Protocol):
-    """Where objects lie. Every failure is an OSError, and a missing object a FileNotFoundError."""
+    """A `Folder` or a `Bucket`. Every failure is an OSError, and a missing object a FileNotFoundError."""
 
     def move_in(self, key: str, path: Path, *, durable: bool = True) -> None:
         """Store a scratch file, which may be gone afterwards. No reader ever sees a part of it."""
@@ -27,7 +27,7 @@ class Backend(Protocol):
 
     def copy_to(self, key: str, target: Path) -> None: ...
 
-    def listed(self) -> Iterator[Listed]: ...
+    def listed(self, prefix: str = "") -> Iterator[Listed]: ...
 
     def delete(self, key: str) -> None: ...
 
@@ -57,8 +57,8 @@ class Folder:
     def copy_to(self, key: str, target: Path) -> None:
         shutil.copyfile(self.path / key, target)
 
-    def listed(self) -> Iterator[Listed]:
-        for path in self.path.iterdir():
+    def listed(self, prefix: str = "") -> Iterator[Listed]:
+        for path in self.path.glob(f"{prefix}*"):
             with suppress(FileNotFoundError):
                 if path.is_file():
                     status = path.stat()

@@ -205,6 +205,10 @@ class StagedSheet(Base):
     usd: Mapped[Decimal] = mapped_column(default=Decimal(0))
     confirm_failures: Mapped[int] = mapped_column(default=0)
     confirmed: Mapped[bool] = mapped_column(default=False)
+    judge_after: Mapped[int | None]
+    """While the sheet waits to be judged, the ledger entry after which it began to."""
+    to_score: Mapped[list[Any] | None]
+    """The ids of the runs whose models go on to the fresh slice."""
     staged_at: Mapped[datetime]
     changed_at: Mapped[datetime]
     cost: Mapped[dict[str, Any]]

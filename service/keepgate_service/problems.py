@@ -1,5 +1,6 @@
 """Every error as an RFC 9457 problem."""
 
+import errno
 import logging
 from collections.abc import Mapping
 from http import HTTPStatus
@@ -104,6 +105,9 @@ def explain(error: Exception) -> Response:
             return problem(error.status_code, "http", error.detail, headers=error.headers)
         case ClientDisconnect():
             return problem(400, "cut_short", "the request ended before its body did")
+        case OSError(errno=errno.ENOSPC | errno.EDQUOT | errno.EFBIG):
+            log.error("the disk is full: %s", error)
+            return problem(507, "no_room", f"the service's disk has no room for this ({error.strerror})")
         case exc.OperationalError() | exc.TimeoutError() | OSError():
             log.error("storage is unavailable: %s", getattr(error, "orig", error))
             return problem(503, "unavailable", "the service cannot use its database or its disk; try again")

@@ -11,6 +11,7 @@ from keepgate.errors import KeepgateError
 from keepgate_service.app import create_app
 from keepgate_service.bootstrap import open_service
 from keepgate_service.operations.logs import configure_logs
+from keepgate_service.runs.verdicts import settle_all
 from keepgate_service.settings import Settings
 
 DEFAULT_PORT = 8765
@@ -40,7 +41,9 @@ def serve(
 ) -> None:
     """Blocks until SIGINT or SIGTERM. Requests are answered from `on_ready(url)` until `on_stop` returns."""
     configure_logs(settings.log_level)
-    app = create_app(open_service(settings))
+    service = open_service(settings)
+    settle_all(service)
+    app = create_app(service)
     family, address = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
     try:
         listener = socket.create_server((host, port), family=family, backlog=2048)

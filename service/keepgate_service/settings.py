@@ -1,5 +1,6 @@
 """What an operator can set, as KEEPGATE_* variables."""
 
+import re
 from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -13,12 +14,19 @@ from keepgate.home import DEFAULT_HOME, whole_path
 DAY = 24 * 3600
 
 
+def _bucket_url(url: str) -> str:
+    if not re.fullmatch(r"s3://[\w.-]+(/[^?#]*)?", url.strip()):
+        raise ValueError("it must be s3://BUCKET or s3://BUCKET/PREFIX; the server goes in AWS_ENDPOINT_URL")
+    return url.strip()
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="KEEPGATE_", env_ignore_empty=True, allow_inf_nan=False)
 
     home: Annotated[Path, AfterValidator(whole_path)] = DEFAULT_HOME
     database_url: str | None = Field(None, repr=False)
     broker_url: str | None = Field(None, repr=False)
+    blob_url: Annotated[str, AfterValidator(_bucket_url)] | None = None
     notify: str = Field("", repr=False, description="Apprise URLs, with spaces between them.")
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 

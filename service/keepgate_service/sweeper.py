@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
@@ -14,8 +15,11 @@ from keepgate.entries.causes import cause
 from keepgate_service.context import Db, Service
 from keepgate_service.models import Claim, Pod, StagedSheet
 from keepgate_service.releases.releasing import expire_releases, overdue
-from keepgate_service.runs import leases, queue
+from keepgate_service.runs import leases, queue, verdicts
 from keepgate_service.store.ledger import SERVICE
+from keepgate_service.uploads import clear_abandoned
+
+TIDY_SECONDS = 3600
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +41,7 @@ def _newly_idle(db: Db) -> Sequence[Pod]:
 
 
 def sweep(service: Service) -> None:
-    service.blobs.clear_scratch()
+    verdicts.settle_all(service)
     with service.read() as db:
         due = any(_silent(db)) or overdue(db) or _newly_idle(db)
         # The broker may have lost a wake-up.
@@ -66,6 +70,7 @@ def sweeping(service: Service) -> Iterator[None]:
 
     def keep_sweeping() -> None:
         last = service.steady_since = service.clock()
+        tidy_at = 0.0
         while not ending.wait(settings.sweep_seconds):
             now = service.clock()
             if (now - last).total_seconds() > settings.sweep_seconds + settings.lease_seconds / 2:
@@ -74,6 +79,9 @@ def sweeping(service: Service) -> Iterator[None]:
             last = now
             try:
                 sweep(service)
+                if time.monotonic() >= tidy_at:
+                    tidy_at = time.monotonic() + TIDY_SECONDS
+                    clear_abandoned(service)
             except Exception as error:
                 log.error("a sweep failed: %s", getattr(error, "orig", error))
 

@@ -1,11 +1,9 @@
 """What routes share: what they ask for in their signatures, and how they answer."""
 
-import pathlib
 from collections.abc import Awaitable, Callable
 from typing import Annotated, Any, Literal
 
 from fastapi import Depends, Path, Query, Request, Response
-from fastapi.responses import FileResponse
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import BaseModel
 
@@ -56,6 +54,7 @@ Reader = Annotated[Caller, Depends(_with_role(*READERS))]
 Owner = Annotated[Caller, Depends(_with_role("owner"))]
 Lab = Annotated[Caller, Depends(_with_role("lab"))]
 Worker = Annotated[Caller, Depends(_with_role("worker"))]
+Sender = Annotated[Caller, Depends(_with_role("lab", "worker", "owner"))]
 NameInPath = Annotated[str, Path(max_length=64, pattern=NAME_PATTERN)]
 NumberInPath = Annotated[int, Path(ge=0, le=MAX_ID)]
 
@@ -65,9 +64,3 @@ BYTES: dict[int | str, dict[str, Any]] = {200: {"content": {"application/octet-s
 def answer(model: BaseModel) -> Response:
     """Skips FastAPI's second validation of a model and its trip to the thread pool, for the busy routes."""
     return Response(model.model_dump_json(), media_type="application/json")
-
-
-def download(path: pathlib.Path, filename: str) -> FileResponse:
-    """As an attachment, so that no browser shows a trainer's file as a page of ours."""
-    headers = {"X-Content-Type-Options": "nosniff"}
-    return FileResponse(path, filename=filename, media_type="application/octet-stream", headers=headers)

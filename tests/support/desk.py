@@ -4,6 +4,7 @@ import json
 import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
 from keepgate.canonical import sha256_hex
@@ -33,8 +34,37 @@ class Recorder(list):
 class TimedService(Service):
     ahead = timedelta()
 
+    def __init__(self, settings):
+        super().__init__(settings)
+        self.writing = threading.local()
+        for store in (self.blobs, self.sealed):
+            store.backend = OutsideTheLock(store.backend, self)
+
     def clock(self):
         return datetime.now(UTC) + self.ahead
+
+    @contextmanager
+    def write(self):
+        with super().write() as db:
+            self.writing.now = True
+            try:
+                yield db
+            finally:
+                self.writing.now = False
+
+    def require_no_lock(self, what):
+        assert not getattr(self.writing, "now", False), f"{what} while the write lock is held"
+
+
+class OutsideTheLock:
+    """A store's backend, which fails any test that uses it inside `service.write()`."""
+
+    def __init__(self, backend, service):
+        self.backend, self.service = backend, service
+
+    def __getattr__(self, name):
+        self.service.require_no_lock("the store is used")
+        return getattr(self.backend, name)
 
 
 def code(response, status=409):

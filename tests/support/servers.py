@@ -1,17 +1,23 @@
-"""Real PostgreSQL and Redis processes, each on a free loopback port with a folder of its own."""
+"""Real PostgreSQL, Redis, nginx and S3 processes, each on a free loopback port with a folder of its own."""
 
+import contextlib
+import json
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import tempfile
 import time
 import uuid
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
 from keepgate.local import free_port
+
+SEAWEED_PARTS = ("master", "volume", "filer", "s3", "admin")
 
 
 def missing(what):
@@ -54,6 +60,10 @@ class Server:
                 self.kill()
                 raise RuntimeError(f"{type(self).__name__} did not start:\n{log.read_text()}")
             time.sleep(0.02)
+
+    def answers(self):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
 
     def kill(self):
         self.process.kill()
@@ -151,3 +161,73 @@ class Postgres(Server):
         super().kill()
         while any(child.is_running() and child.status() != psutil.STATUS_ZOMBIE for child in family):
             time.sleep(0.01)
+
+
+class Nginx(Server):
+    """A reverse proxy to a port, with nginx's default limits."""
+
+    def __init__(self, upstream):
+        self.program = shutil.which("nginx", path=f"{os.environ['PATH']}:/usr/sbin")
+        if not self.program:
+            missing("nginx")
+        super().__init__()
+        self.upstream, self.url = upstream, f"http://127.0.0.1:{self.port}"
+        self.rule = None
+        """If set before a start, a directive that takes the place of `proxy_pass`."""
+
+    def command(self):
+        temporary = "".join(
+            f"{kind}_temp_path {kind};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+        )
+        rule = self.rule or f"proxy_pass http://127.0.0.1:{self.upstream}"
+        server = f"server {{ listen 127.0.0.1:{self.port}; location / {{ {rule}; }} }}"
+        (self.folder / "nginx.conf").write_text(
+            "daemon off; master_process off; pid pid; error_log stderr; events {}"
+            f"http {{ access_log access.log; {temporary} {server} }}"
+        )
+        return [self.program, "-p", self.folder, "-c", "nginx.conf", "-e", "stderr"]
+
+
+class S3(Server):
+    """SeaweedFS, with the bucket `lab`, which only the holder of `environment`'s key may use."""
+
+    stop_signal = signal.SIGKILL
+
+    def __init__(self):
+        self.program = shutil.which("weed", path=f"{os.environ['PATH']}:/opt/seaweedfs/bin")
+        if not self.program:
+            missing("SeaweedFS")
+        super().__init__()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.environment = {
+            "AWS_ENDPOINT_URL": self.url,
+            "AWS_ACCESS_KEY_ID": "keepgate",
+            "AWS_SECRET_ACCESS_KEY": "a-throwaway-secret",
+            "AWS_DEFAULT_REGION": "us-east-1",
+            "AWS_EC2_METADATA_DISABLED": "true",
+        }
+
+    def command(self):
+        key = {"accessKey": "keepgate", "secretKey": self.environment["AWS_SECRET_ACCESS_KEY"]}
+        identity = {"name": "lab", "credentials": [key], "actions": ["Admin", "Read", "Write", "List"]}
+        (self.folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+        ports = {f"{part}.port{kind}": free_port() for part in SEAWEED_PARTS for kind in ("", ".grpc")}
+        options = ports | {"s3.port": self.port, "s3.port.iceberg": 0, "s3.config": "s3.json", "dir": "."}
+        options |= {"ip": "127.0.0.1", "ip.bind": "127.0.0.1", "master.telemetry": "false"}
+        options |= {"webdav": "false", "admin.ui": "false"}
+        options |= {"filer.localSocket": self.folder / "filer", "s3.localSocket": self.folder / "s3"}
+        return [self.program, "mini", *(f"-{name}={value}" for name, value in options.items())]
+
+    def answers(self):
+        import boto3
+        from botocore.config import Config
+        from botocore.exceptions import BotoCoreError, ClientError
+
+        if not super().answers():
+            return False
+        with mock.patch.dict(os.environ, self.environment), contextlib.suppress(BotoCoreError, ClientError):
+            client = boto3.session.Session().client("s3", config=Config(retries={"max_attempts": 0}))
+            with contextlib.suppress(ClientError):
+                client.create_bucket(Bucket="lab")
+            return client.put_object(Bucket="lab", Key="ready", Body=b"ready")
+        return False

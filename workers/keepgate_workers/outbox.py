@@ -18,10 +18,11 @@ from pathlib import Path
 from typing import Any, Literal
 
 from keepgate.client import Client
-from keepgate.connection import ServiceError, Unreachable, is_transient
+from keepgate.connection import ServiceError, Unreachable, is_transient, pauses
 from keepgate.files import sync
 from keepgate.protocol import Directions
-from keepgate_workers.link import JSON, has_status, pauses
+from keepgate.upload import Body
+from keepgate_workers.link import JSON, has_status
 from keepgate_workers.task import File
 
 MOST_IN_MEMORY = 8
@@ -121,14 +122,12 @@ class Outbox:
         """A proxy may answer 200 with a page of its own, so a success counts only in the service's form."""
         claim = f"/v1/claims/{parcel.claim}"
         for digest, file in parcel.uploads.items():
-            with file.open("rb") if isinstance(file, Path) else contextlib.nullcontext(file) as content:
-                self._send_unanswered("PUT", f"{claim}/files/{digest}", content=content)
-        body = parcel.body.read_bytes() if isinstance(parcel.body, Path) else parcel.body
+            self._send_unanswered("PUT", f"{claim}/files/{digest}", content=Body(file, digest=digest))
         if parcel.route == "confirm":
-            self._send_unanswered("POST", f"{claim}/confirm", content=body, headers=JSON)
+            self._send_unanswered("POST", f"{claim}/confirm", content=parcel.body, headers=JSON)
             return Directions()
         directions = Directions.model_validate(
-            self._client.request("POST", f"{claim}/report", content=body, headers=JSON)
+            self._client.request("POST", f"{claim}/report", content=parcel.body, headers=JSON)
         )
         if "lost" not in directions.model_fields_set:
             raise Unreachable("the answer to a report did not come from the service")

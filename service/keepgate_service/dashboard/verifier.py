@@ -14,6 +14,7 @@ from datetime import datetime, timedelta
 
 from keepgate.verify.ledger import Verified
 from keepgate_service.context import Service
+from keepgate_service.runs.verdicts import settle_all
 from keepgate_service.store import ledger
 
 # Old entries can be tampered with while the head stays the same.
@@ -59,6 +60,7 @@ class Verifier:
     def _check(self, head: ledger.Head) -> None:
         began, verified, fault = self._service.clock(), None, None
         try:
+            head = settle_all(self._service)
             answer = json.loads(self._verify(head))
             if answer.pop("verified", False):
                 verified = Verified.model_validate(answer)

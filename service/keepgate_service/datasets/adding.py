@@ -75,4 +75,5 @@ def register(service: Service, member: str, name: str, folder: Path) -> AddedDat
         remember_documents(db, manifest, built["held_out"])
         entry = DatasetAdded(name=name, digest=dataset.digest, manifest=manifest, baselines=baselines)
         append(db, member, None, entry)
+    with service.read() as db:
         return AddedDataset(**dict(describe(db, dataset)), duplicates=built["duplicates"])

@@ -23,6 +23,7 @@ from keepgate_service.blobs import BlobStore
 from keepgate_service.bootstrap import explained, open_service, worker_file
 from keepgate_service.context import Service
 from keepgate_service.database import migrate
+from keepgate_service.folder_store import Backend
 from keepgate_service.operations.tables import copy_rows
 from keepgate_service.settings import Settings
 from keepgate_service.store.ledger import Head, head
@@ -45,24 +46,24 @@ def lab_in(folder: Path) -> Iterator[Service]:
     """The database in a folder that has a backup's layout, with its schema brought up to date."""
     url = URL.create("sqlite", database=str(folder / DATABASE)).render_as_string()
     with closing(
-        Service(Settings(home=folder, database_url=url, broker_url="memory://", notify=""))
+        Service(Settings(home=folder, database_url=url, broker_url="memory://", blob_url=None, notify=""))
     ) as service:
         migrate(service.engine)
         yield service
 
 
-def copy_intact(source: Path, target: Path, digest: str) -> None:
-    shutil.copyfile(source, target)
+def copy_intact(source: Backend, key: str, target: Path, digest: str) -> None:
+    source.copy_to(key, target)
     if digest_of(target) != digest:
-        raise KeepgateError(f"{source} is damaged: its SHA-256 is no longer {digest}")
+        raise KeepgateError(f"the file {key} is damaged: its SHA-256 is no longer {digest}")
 
 
-def copy_files(source: Path, digests: list[str], target: BlobStore, progress: Progress) -> None:
+def copy_files(source: Backend, digests: list[str], target: BlobStore, progress: Progress) -> None:
     for done, digest in enumerate(digests, 1):
         with target.incoming() as path:
-            copy_intact(source / digest, path, digest)
+            copy_intact(source, digest, path, digest)
             target.adopt(path, digest)
-        progress(f"copying {source.name}", done, len(digests))
+        progress("copying files", done, len(digests))
 
 
 def _snapshot(service: Service, folder: Path, progress: Progress) -> None:
@@ -90,8 +91,8 @@ def back_up(settings: Settings, folder: Path, progress: Progress = unwatched) ->
         with lab_in(partial) as copy, copy.read() as db:
             last = head(db)
         files = {"blobs": service.blobs.digests(), "sealed": service.sealed.digests()}
-        copy_files(service.blobs.folder, files["blobs"], copy.blobs, progress)
-        copy_files(service.sealed.folder, files["sealed"], copy.sealed, progress)
+        copy_files(service.blobs.backend, files["blobs"], copy.blobs, progress)
+        copy_files(service.sealed.backend, files["sealed"], copy.sealed, progress)
         manifest = Manifest(taken_at=taken_at, head=last, database=digest_of(partial / DATABASE), files=files)
         shutil.copy(worker_file(settings), partial)
         (partial / MANIFEST).write_text(manifest.model_dump_json())

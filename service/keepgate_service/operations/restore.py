@@ -19,6 +19,7 @@ from keepgate.progress import Progress, unwatched
 from keepgate_service.bootstrap import explained, is_set_up, worker_file
 from keepgate_service.context import Db, Service
 from keepgate_service.database import migrate
+from keepgate_service.folder_store import Folder
 from keepgate_service.models import Claim, Dataset, Pod, SliceUse, StagedSheet, State
 from keepgate_service.operations.backup import DATABASE, MANIFEST, Manifest, copy_files, copy_intact, lab_in
 from keepgate_service.operations.tables import copy_rows
@@ -81,13 +82,13 @@ def restore(settings: Settings, folder: Path, progress: Progress = unwatched) ->
         migrate(service.engine)
         with service.read() as db:
             _refuse_a_lab(db)
-        copy_files(folder / "blobs", manifest.files["blobs"], service.blobs, progress)
-        copy_files(folder / "sealed", manifest.files["sealed"], service.sealed, progress)
+        copy_files(Folder(folder / "blobs"), manifest.files["blobs"], service.blobs, progress)
+        copy_files(Folder(folder / "sealed"), manifest.files["sealed"], service.sealed, progress)
         shutil.copy(folder / worker_file(settings).name, worker_file(settings))
         # The backup itself is never written to, though its schema may need an upgrade.
         with tempfile.TemporaryDirectory(dir=service.blobs.scratch) as scratch:
             progress("checking the database", 0, 0)
-            copy_intact(folder / DATABASE, Path(scratch, DATABASE), manifest.database)
+            copy_intact(Folder(folder), DATABASE, Path(scratch, DATABASE), manifest.database)
             with lab_in(Path(scratch)) as copy, copy.read() as source, service.write() as db:
                 _refuse_a_lab(db)
                 copy_rows(source.connection(), db.connection(), progress)

@@ -3,17 +3,18 @@ import hashlib
 import anyio
 from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
-from fastapi.responses import FileResponse
 
 from keepgate import protocol
 from keepgate.protocol import Id
 from keepgate.signing import Digest
+from keepgate_service.downloads import Download
 from keepgate_service.errors import Conflict, Invalid
 from keepgate_service.models import Claim
 from keepgate_service.pods.places import find_pod
-from keepgate_service.runs import claims, files, leases, queue, reports
+from keepgate_service.runs import claims, files, leases, queue, reports, verdicts
 from keepgate_service.runs.claims import find_claim
-from keepgate_service.web import BYTES, ServiceDep, Worker, answer, download
+from keepgate_service.store.sheets import find_sheet
+from keepgate_service.web import BYTES, ServiceDep, Worker, answer
 
 router = APIRouter(prefix="/v1/claims", tags=["claims"])
 
@@ -33,9 +34,9 @@ def claim_work(service: ServiceDep, caller: Worker, body: protocol.ClaimRequest)
 @router.post("/{claim}/report", response_model=protocol.Directions)
 def report(service: ServiceDep, caller: Worker, claim: Id, body: protocol.Report) -> Response:
     """Take a worker's checkpoints and endings, and tell it which runs to stop or drop."""
-    reports.store_files(service, caller, claim, body)
+    prepared = reports.prepare(service, caller, claim, body)
     with service.write() as db:
-        return answer(reports.take_report(db, caller, claim, body))
+        return answer(reports.take_report(db, caller, claim, body, prepared))
 
 
 @router.post("/{claim}/confirm", status_code=204)
@@ -45,14 +46,15 @@ def confirm(service: ServiceDep, caller: Worker, claim: Id, body: protocol.Confi
         reports.take_confirmation(db, caller, claim, body)
 
 
-@router.get("/{claim}/files/{digest}", response_class=FileResponse, responses=BYTES)
-def get_file(service: ServiceDep, caller: Worker, claim: Id, digest: Digest) -> FileResponse:
+@router.get("/{claim}/files/{digest}", response_class=Download, responses=BYTES)
+def get_file(service: ServiceDep, caller: Worker, claim: Id, digest: Digest) -> Download:
     """Download a file that the claim needs. Fetching a sealed slice spends it."""
     with service.read() as db:
         if (found := find_claim(db, caller, claim)).kind == "train":
-            return download(files.training_input(db, found, digest), digest)
+            return Download(files.training_input(db, found, digest), digest)
+        baselines = verdicts.fresh_baselines(db, find_sheet(db, found.sheet))
     with service.write() as db:
-        return download(files.confirming_input(db, find_claim(db, caller, claim), digest), digest)
+        return Download(files.confirming_input(db, find_claim(db, caller, claim), digest, baselines), digest)
 
 
 @router.put("/{claim}/files/{digest}", status_code=204, openapi_extra={"requestBody": BYTES[200]})
@@ -63,9 +65,10 @@ async def put_file(service: ServiceDep, caller: Worker, claim: Id, digest: Diges
         with service.read() as db:
             return leases.may_report(db, find_claim(db, caller, claim))
 
-    if not await run_in_threadpool(is_wanted):
-        if service.blobs.has(digest):
-            return
+    wanted = await run_in_threadpool(is_wanted)
+    if await run_in_threadpool(service.blobs.has, digest):
+        return
+    if not wanted:
         raise Conflict("this claim holds no run any more", "superseded")
     with service.blobs.incoming() as path:
         received = hashlib.sha256()

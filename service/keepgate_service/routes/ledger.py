@@ -5,6 +5,7 @@ from keepgate.ledger import Kind
 from keepgate_service import corrections
 from keepgate_service.fields import Name
 from keepgate_service.paging import Page
+from keepgate_service.runs.verdicts import settle_all
 from keepgate_service.store import ledger
 from keepgate_service.views import ledger as views
 from keepgate_service.web import Anyone, Paged, Reader, ServiceDep
@@ -33,8 +34,7 @@ def get_head(service: ServiceDep, _: Reader) -> ledger.Head:
 )
 def export_ledger(service: ServiceDep, _: Reader) -> StreamingResponse:
     """The whole ledger as JSON Lines, for `keepgate verify`."""
-    with service.read() as db:
-        head = ledger.head(db)
+    head = settle_all(service)
     headers = {"Keepgate-Head": head.hash}
     return StreamingResponse(
         ledger.export(service, head.seq), headers=headers, media_type="application/jsonl"

@@ -3,7 +3,8 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from keepgate_service.operations.metrics import LabMetrics
-from keepgate_service.store.ledger import head
+from keepgate_service.store.ledger import SERVICE, head
+from keepgate_service.uploads import Upload
 from keepgate_service.web import Reader, ServiceDep
 
 router = APIRouter(tags=["operations"])
@@ -17,11 +18,10 @@ async def health() -> dict[str, str]:
 
 @router.get("/readyz")
 def readiness(service: ServiceDep) -> dict[str, str]:
-    """The database answers and the disk takes a file. Work goes on without the broker."""
+    """The database answers and the store takes a file. Work goes on without the broker."""
     with service.read() as db:
         head(db)
-    with service.blobs.incoming() as path:
-        path.write_bytes(b"ready")
+    Upload(service, SERVICE, "ready").add(0, b"ready")
     return {"status": "ready"}
 
 

@@ -1,10 +1,11 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
-from fastapi.responses import FileResponse, StreamingResponse
+from fastapi.responses import StreamingResponse
 
 from keepgate.protocol import FileName
 from keepgate.signing import Digest
+from keepgate_service.downloads import Download
 from keepgate_service.fields import MAX_ID, Passphrase, Reason
 from keepgate_service.paging import Page
 from keepgate_service.runs import control, files
@@ -14,7 +15,7 @@ from keepgate_service.store.keys import unlock
 from keepgate_service.store.sheets import definition_named
 from keepgate_service.views import runs as views
 from keepgate_service.views.runs import find_run, run_view
-from keepgate_service.web import BYTES, NumberInPath, Owner, Reader, ServiceDep, answer, download
+from keepgate_service.web import BYTES, NumberInPath, Owner, Reader, ServiceDep, answer
 
 router = APIRouter(prefix="/v1/runs", tags=["runs"])
 
@@ -48,7 +49,8 @@ def stop_run(service: ServiceDep, caller: Owner, run: NumberInPath, body: Reason
     with service.write() as db:
         found = find_run(db, run)
         control.stop(db, caller, found.sheet, body.reason if body else None, only=run)
-        return run_view(db, found)
+    with service.read() as db:
+        return run_view(db, find_run(db, run))
 
 
 @router.post("/{run}/retry")
@@ -58,35 +60,36 @@ def retry_run(service: ServiceDep, caller: Owner, run: NumberInPath, body: Passp
     with service.write() as db:
         found = find_run(db, run)
         control.retry(db, unlocked, found.sheet, only=run)
-        return run_view(db, found)
+    with service.read() as db:
+        return run_view(db, find_run(db, run))
 
 
-@router.get("/{run}/model", response_class=FileResponse, responses=BYTES)
-def get_model(service: ServiceDep, _: Reader, run: NumberInPath) -> FileResponse:
+@router.get("/{run}/model", response_class=Download, responses=BYTES)
+def get_model(service: ServiceDep, _: Reader, run: NumberInPath) -> Download:
     """Download a run's model."""
     with service.read() as db:
         found = find_run(db, run)
         suffix = "model" if definition_named(db, found.sheet).is_command else "safetensors"
-        return download(files.run_model(db, found), f"run-{run}.{suffix}")
+        return Download(files.run_model(db, found), f"run-{run}.{suffix}")
 
 
-@router.get("/{run}/log", response_class=FileResponse, responses=BYTES)
+@router.get("/{run}/log", response_class=Download, responses=BYTES)
 def get_log(
     service: ServiceDep,
     _: Reader,
     run: NumberInPath,
     attempt: Annotated[int | None, Query(ge=1, le=MAX_ID)] = None,
-) -> FileResponse:
+) -> Download:
     """Download a run's log: of its last attempt, or of the one named."""
     with service.read() as db:
-        return download(files.run_log(db, find_run(db, run), attempt), f"run-{run}.log")
+        return Download(files.run_log(db, find_run(db, run), attempt), f"run-{run}.log")
 
 
-@router.get("/{run}/outputs/{name}", response_class=FileResponse, responses=BYTES)
-def get_output(service: ServiceDep, _: Reader, run: NumberInPath, name: FileName) -> FileResponse:
+@router.get("/{run}/outputs/{name}", response_class=Download, responses=BYTES)
+def get_output(service: ServiceDep, _: Reader, run: NumberInPath, name: FileName) -> Download:
     """Download a file that the run left."""
     with service.read() as db:
-        return download(files.run_output(db, find_run(db, run), name), name)
+        return Download(files.run_output(db, find_run(db, run), name), name)
 
 
 @router.get("/{run}/inputs")
@@ -101,8 +104,8 @@ def get_inputs(service: ServiceDep, _: Reader, run: NumberInPath) -> RunInputs:
         )
 
 
-@router.get("/{run}/inputs/{digest}", response_class=FileResponse, responses=BYTES)
-def get_input(service: ServiceDep, _: Reader, run: NumberInPath, digest: Digest) -> FileResponse:
+@router.get("/{run}/inputs/{digest}", response_class=Download, responses=BYTES)
+def get_input(service: ServiceDep, _: Reader, run: NumberInPath, digest: Digest) -> Download:
     """Download one file that the run was given."""
     with service.read() as db:
-        return download(files.run_input(db, find_run(db, run), digest), digest)
+        return Download(files.run_input(db, find_run(db, run), digest), digest)

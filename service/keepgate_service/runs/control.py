@@ -26,7 +26,7 @@ def stop(db: Db, caller: Caller, name: str, reason: str | None, only: int | None
     """Stop a sheet's runs, or only one. A run in a worker's hands is told so in its next heartbeat."""
     caller.require("owner")
     sheet = find_sheet(db, name)
-    if sheet.state == State.CONFIRMING and only is None:
+    if sheet.state == State.CONFIRMING and only is None and not sheet.judge_after:
         append(db, caller.name, name, Stopped(runs=[], reason=reason))
         for claim in db.scalars(select(Claim).where(Claim.sheet == name, Claim.closed.is_(None))).all():
             leases.close_confirmation(db, caller.name, claim, leases.GAVE_BACK, cause("owner_stopped"))
@@ -48,6 +48,8 @@ def retry(db: Db, unlocked: keys.Unlocked, name: str, only: int | None = None) -
     """Give a sheet's failed runs, or only one, three more attempts. Its verdict is then worked out anew."""
     sheet = find_sheet(db, name)
     runs = _runs(db, name, (Status.FAILED,), only)
+    if sheet.judge_after:
+        raise Conflict(f"{name} is being judged; try again once it has its verdict", "being_judged")
     if sheet.state == State.CONFIRMING or sheet.confirmed:
         raise Conflict(f"{name} has gone on to its fresh slice, which is scored once", "slice_scored")
     if not runs and (
@@ -73,5 +75,6 @@ def retry(db: Db, unlocked: keys.Unlocked, name: str, only: int | None = None) -
     db.execute(update(Run).where(Run.sheet == name).values(verdict=NO_VERDICT))
     sheet.verdict, sheet.confirm_failures = NO_VERDICT, 0
     move(db, sheet, State.RUNNING if runs else State.CONFIRMING)
+    verdicts.advance(db, sheet)
     db.wake(sheet.device)
     return sheet

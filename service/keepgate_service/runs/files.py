@@ -1,16 +1,16 @@
 """Who may read which file. Digests are public, so knowing one is never enough."""
 
-from pathlib import Path
 from typing import Any
 
 from sqlalchemy import select
 
 from keepgate.entries.datasets import SliceOpened
 from keepgate.sheet.problems import listed
+from keepgate_service.blobs import Blob
 from keepgate_service.context import Db
 from keepgate_service.errors import Conflict, NotFound
 from keepgate_service.models import Attempt, Claim, Run
-from keepgate_service.runs import leases, verdicts
+from keepgate_service.runs import leases
 from keepgate_service.store.ledger import append
 from keepgate_service.store.sheets import find_sheet, manifest_for, terms_of, used_release
 from keepgate_service.store.slices import open_slice
@@ -25,14 +25,14 @@ def start_of(db: Db, run: Run) -> str | None:
     return terms_of(used_release(db, run.sheet)).starts.get(run.arm, {}).get(str(run.seed))
 
 
-def run_input(db: Db, run: Run, digest: str) -> Path:
+def run_input(db: Db, run: Run, digest: str) -> Blob:
     """A file that replaying the run needs."""
     if digest not in _unsealed(manifest_for(db, run.dataset)) and digest != start_of(db, run):
         raise NotFound(f"{digest} is not an input of run {run.id}")
-    return db.service.blobs.path(digest)
+    return db.service.blobs.blob(digest)
 
 
-def run_output(db: Db, run: Run, name: str) -> Path:
+def run_output(db: Db, run: Run, name: str) -> Blob:
     ending = db.scalar(select(Attempt.ending).where(Attempt.run == run.id, Attempt.number == run.attempt))
     outputs = (ending or {}).get("outputs", {})
     return _stored(
@@ -40,7 +40,7 @@ def run_output(db: Db, run: Run, name: str) -> Path:
     )
 
 
-def run_log(db: Db, run: Run, attempt: int | None) -> Path:
+def run_log(db: Db, run: Run, attempt: int | None) -> Blob:
     """The log of one attempt, or of the latest that left one."""
     query = select(Attempt.ending).where(Attempt.run == run.id).order_by(Attempt.number.desc())
     endings = db.scalars(query.where(Attempt.number == attempt) if attempt else query).all()
@@ -48,17 +48,17 @@ def run_log(db: Db, run: Run, attempt: int | None) -> Path:
     return _stored(db, digest, f"run {run.id} has no log")
 
 
-def run_model(db: Db, run: Run) -> Path:
+def run_model(db: Db, run: Run) -> Blob:
     return _stored(db, run.model_digest, f"run {run.id} is {run.status}, and has no model")
 
 
-def _stored(db: Db, digest: str | None, missing: str) -> Path:
+def _stored(db: Db, digest: str | None, missing: str) -> Blob:
     if digest is None:
         raise NotFound(missing)
-    return db.service.blobs.path(digest)
+    return db.service.blobs.blob(digest)
 
 
-def training_input(db: Db, claim: Claim, digest: str) -> Path:
+def training_input(db: Db, claim: Claim, digest: str) -> Blob:
     if not leases.may_report(db, claim):
         raise Conflict("this claim holds no run any more", "superseded")
     allowed = _unsealed(manifest_for(db, find_sheet(db, claim.sheet).dataset))
@@ -70,19 +70,19 @@ def training_input(db: Db, claim: Claim, digest: str) -> Path:
     return _stored(db, digest if digest in allowed else None, f"{digest} is not an input of this claim")
 
 
-def confirming_input(db: Db, claim: Claim, digest: str) -> Path:
-    """Asking for the slice spends it. That is committed before a byte of it is sent."""
+def confirming_input(db: Db, claim: Claim, digest: str, baselines: str) -> Blob:
+    """Asking for the slice spends it, and puts its `baselines` on record, before a byte of it is sent."""
     sheet = find_sheet(db, claim.sheet)
     if not leases.renew_confirmation(db, claim, sheet):
         raise Conflict(f"this claim may no longer confirm {sheet.name}", "superseded")
     if digest != terms_of(used_release(db, sheet.name)).slice:
         if digest in _unsealed(manifest_for(db, sheet.dataset)):
-            return db.service.blobs.path(digest)
+            return db.service.blobs.blob(digest)
         model = db.scalar(select(Run.model_digest).filter_by(sheet=sheet.name, model_digest=digest).limit(1))
         return _stored(db, model, f"{digest} is not an input of this claim")
     if sheet.rehearsal:
-        return db.service.blobs.path(digest)
+        return db.service.blobs.blob(digest)
     if open_slice(db, sheet.name):
-        data = SliceOpened(slice=digest, baselines=verdicts.fresh_baselines(db, sheet))
+        data = SliceOpened(slice=digest, baselines=baselines)
         append(db, claim.member, sheet.name, data)
-    return db.service.sealed.path(digest)
+    return db.service.sealed.blob(digest)

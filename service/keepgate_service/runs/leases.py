@@ -65,7 +65,8 @@ def renew(db: Db, claim: Claim) -> None:
 def renew_confirmation(db: Db, claim: Claim, sheet: StagedSheet) -> bool:
     """The same for a claim to confirm; False if it is no longer the one that may."""
     latest = db.scalar(select(func.max(Claim.entry)).where(Claim.sheet == sheet.name))
-    if sheet.state != State.CONFIRMING or claim.entry != latest or claim.closed not in (None, LAPSED):
+    is_waiting = sheet.state == State.CONFIRMING and not sheet.judge_after
+    if not is_waiting or claim.entry != latest or claim.closed not in (None, LAPSED):
         return False
     if claim.closed:
         sheet.confirm_failures = max(0, sheet.confirm_failures - 1)

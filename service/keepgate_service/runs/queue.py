@@ -19,7 +19,9 @@ def has_work() -> ColumnElement[bool]:
     queued = exists().where(Run.sheet == StagedSheet.name, Run.status == Status.QUEUED)
     claimed = exists().where(Claim.sheet == StagedSheet.name, Claim.closed.is_(None))
     return StagedSheet.state.in_(LIVE) & (
-        (StagedSheet.state == State.RELEASED) | queued | ((StagedSheet.state == State.CONFIRMING) & ~claimed)
+        (StagedSheet.state == State.RELEASED)
+        | queued
+        | ((StagedSheet.state == State.CONFIRMING) & ~claimed & StagedSheet.judge_after.is_(None))
     )
 
 

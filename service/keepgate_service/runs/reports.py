@@ -1,9 +1,12 @@
 """What a worker reports on its claim. None of its conclusions is taken on trust."""
 
-from collections import defaultdict
+from bisect import bisect
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
-from sqlalchemy import bindparam, insert, select
+from sqlalchemy import insert, select
 
 from keepgate import protocol
 from keepgate.entries.causes import cause, explanation
@@ -18,6 +21,7 @@ from keepgate_service.errors import Conflict, Invalid
 from keepgate_service.models import Attempt, Checkpoint, Claim, Run, SliceUse
 from keepgate_service.runs import leases, verdicts
 from keepgate_service.runs.claims import find_claim
+from keepgate_service.runs.recorded import Recorded, recorded_of
 from keepgate_service.store.accounts import Caller
 from keepgate_service.store.sheets import (
     definition_named,
@@ -27,30 +31,48 @@ from keepgate_service.store.sheets import (
     panel_baselines,
 )
 
-Recorded = dict[int, Scores]
-
-_POINTS = select(Checkpoint.run, Checkpoint.step, Checkpoint.metrics, Checkpoint.hits).where(
-    Checkpoint.run.in_(bindparam("runs"))
-)
 _ADD_POINTS = insert(Checkpoint)
 
 
-def store_files(service: Service, caller: Caller, claim_id: str, report: protocol.Report) -> None:
-    """Before the transaction, so that a record never names a file that is not safely on disk."""
+@dataclass(frozen=True)
+class Prepared:
+    """All that taking a report needs from the store, fetched before the write lock."""
+
+    definition: Sheet
+    baselines: Mapping[str, Scores]
+    missing: frozenset[str] = frozenset()
+    """Files that the report names, but that were never sent."""
+
+
+@lru_cache(maxsize=32)
+def _terms(service: Service, caller: Caller, claim_id: str) -> Prepared:
+    """A sheet that has been claimed never changes."""
+    with service.read() as db:
+        definition = definition_named(db, find_claim(db, caller, claim_id).sheet)
+        manifest = manifest_for(db, definition.dataset)
+        return Prepared(
+            definition, baseline_scores(panel_baselines(db, manifest)) if definition.stops else {}
+        )
+
+
+def prepare(service: Service, caller: Caller, claim_id: str, report: protocol.Report) -> Prepared:
+    """Store the report's files first, so that a record never names one that is not safely stored."""
+    terms = _terms(service, caller, claim_id)
+    named = {digest for part in report.runs for digest in _files_named(part)}
     if report.files:
         with service.read() as db:
-            if not leases.may_report(db, find_claim(db, caller, claim_id)):
-                return
-        service.blobs.put_all(report.files)
+            is_wanted = leases.may_report(db, find_claim(db, caller, claim_id))
+        if is_wanted:
+            named.difference_update(service.blobs.put_all(report.files))
+    return replace(terms, missing=frozenset(digest for digest in named if not service.blobs.has(digest)))
 
 
-def take_report(db: Db, caller: Caller, claim_id: str, report: protocol.Report) -> Directions:
-    claim = find_claim(db, caller, claim_id)
+def take_report(
+    db: Db, caller: Caller, claim_id: str, report: protocol.Report, prepared: Prepared
+) -> Directions:
+    claim, definition = find_claim(db, caller, claim_id), prepared.definition
     ids = list({part.run for part in report.runs})
-    definition = definition_named(db, claim.sheet)
-    recorded: dict[int, Recorded] = defaultdict(dict)
-    for number, step, metrics, hits in db.connection().execute(_POINTS, {"runs": ids}):
-        recorded[number][step] = Scores(metrics, hits)
+    recorded = recorded_of(db, ids)
     attempts = {run.id: (run, attempt) for run, attempt in leases.attempts_of(db, claim, ids)}
     leases.renew(db, claim)
     directions, rows = Directions(), []
@@ -59,8 +81,8 @@ def take_report(db: Db, caller: Caller, claim_id: str, report: protocol.Report) 
         for part in report.runs:
             run, attempt = attempts.get(part.run, (None, None))
             if run and attempt and leases.holds(attempt, run) and run.id not in ended:
-                _check_files(db, part)
-                rows += _take_checkpoints(db, definition, run, part, recorded[run.id])
+                _check_files(part, prepared)
+                rows += _take_checkpoints(prepared, run, part, recorded[run.id])
                 if part.end:
                     ended[run.id] = run, attempt, _ending(definition, run, part.end, recorded[run.id])
                 elif run.stop_rule or run.stopped_by_owner:
@@ -80,13 +102,16 @@ def _note_environment(claim: Claim, report: protocol.Report) -> None:
     claim.environment = claim.environment | {key: value for key, value in given.items() if value}
 
 
-def _check_files(db: Db, part: RunReport) -> None:
+def _files_named(part: RunReport) -> set[str]:
     named = [part.snapshot.digest if part.snapshot else None]
     if part.end:
         named += [part.end.model, part.end.log, *part.end.outputs.values()]
-    for digest in named:
-        if digest and not db.service.blobs.has(digest):
-            raise Invalid(f"run {part.run} names the file {digest}, which was never sent", "missing_file")
+    return set(filter(None, named))
+
+
+def _check_files(part: RunReport, prepared: Prepared) -> None:
+    if missing := prepared.missing & _files_named(part):
+        raise Invalid(f"run {part.run} names the file {min(missing)}, which was never sent", "missing_file")
 
 
 def _scores(definition: Sheet, given: protocol.Checkpoint | protocol.FreshScore) -> Scores:
@@ -95,9 +120,10 @@ def _scores(definition: Sheet, given: protocol.Checkpoint | protocol.FreshScore)
 
 
 def _take_checkpoints(
-    db: Db, definition: Sheet, run: Run, part: RunReport, recorded: Recorded
+    prepared: Prepared, run: Run, part: RunReport, recorded: Recorded
 ) -> list[dict[str, Any]]:
     """The rows to add. A step that is on record keeps its first value, and a stop rule ends the record."""
+    definition = prepared.definition
     rows, steps = [], definition.arm(run.arm).steps
     for point in sorted(part.checkpoints, key=lambda point: point.step):
         if point.step not in steps:
@@ -107,18 +133,18 @@ def _take_checkpoints(
         if point.step in recorded or run.stop_rule:
             continue
         # Leaving a checkpoint out would get a run past its stop rules.
-        if definition.stops and (due := next(step for step in steps if step not in recorded)) != point.step:
+        if definition.stops and (due := steps[bisect(steps, recorded.last)]) != point.step:
             raise Invalid(
                 f"run {run.id}: step {due} must be reported before step {point.step}", "skipped_step"
             )
-        scores = recorded[point.step] = _scores(definition, point)
+        scores = _scores(definition, point)
+        recorded.add(point.step, scores)
         row = {"run": run.id, "step": point.step, "metrics": scores.metrics, "hits": scores.hits}
         rows.append(row | {"cell_counts": point.cell_counts})
-        if point.step == max(recorded):
+        if point.step == recorded.last:
             run.metrics, run.step = dict(scores.metrics), max(run.step, point.step)
         if definition.stops:
-            baselines = baseline_scores(panel_baselines(db, manifest_for(db, run.dataset)))
-            run.stop_rule = stop_rule(definition, run.arm, point.step, recorded, baselines)
+            run.stop_rule = stop_rule(definition, run.arm, point.step, recorded, prepared.baselines)
     if part.snapshot and run.snapshot_step <= part.snapshot.step <= run.last_step:
         run.snapshot, run.snapshot_step = part.snapshot.digest, part.snapshot.step
     return rows

@@ -1,0 +1,47 @@
+"""The checkpoints that a run has on record, read as they are needed.
+
+A report then costs the same however many came before it.
+"""
+
+from collections.abc import Iterator, Mapping
+
+from sqlalchemy import bindparam, func, select
+
+from keepgate.rules.results import Scores
+from keepgate_service.context import Db
+from keepgate_service.models import Checkpoint, Run
+
+_LAST = select(
+    Run.id, select(func.max(Checkpoint.step)).where(Checkpoint.run == Run.id).scalar_subquery()
+).where(Run.id.in_(bindparam("runs")))
+_STEPS = select(Checkpoint.step).where(Checkpoint.run == bindparam("run"))
+_POINT = select(Checkpoint.metrics, Checkpoint.hits).where(
+    Checkpoint.run == bindparam("run"), Checkpoint.step == bindparam("step")
+)
+
+
+class Recorded(Mapping[int, Scores]):
+    def __init__(self, db: Db, run: int, last: int | None) -> None:
+        self._connection, self._run = db.connection(), run
+        self._known: dict[int, Scores] = {}
+        self.last = -1 if last is None else last
+        """The latest step on record, or -1."""
+
+    def add(self, step: int, scores: Scores) -> None:
+        self._known[step], self.last = scores, max(self.last, step)
+
+    def __getitem__(self, step: int) -> Scores:
+        if step not in self._known and step <= self.last:
+            for row in self._connection.execute(_POINT, {"run": self._run, "step": step}):
+                self._known[step] = Scores(row.metrics, row.hits)
+        return self._known[step]
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(sorted({*self._known, *self._connection.scalars(_STEPS, {"run": self._run})}))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
+def recorded_of(db: Db, runs: list[int]) -> dict[int, Recorded]:
+    return {run: Recorded(db, run, last) for run, last in db.connection().execute(_LAST, {"runs": runs})}

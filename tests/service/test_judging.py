@@ -1,0 +1,57 @@
+"""A sheet is judged outside the write lock, so other writes may come between its runs and its verdict."""
+
+import json
+
+import pytest
+
+from keepgate_service.runs import verdicts
+from tests.support.desk import code, ok
+
+FRESH = {"fresh": {"again": "top1 > 300"}, "device": "cuda"}
+
+
+def while_judging(desk, monkeypatch, action):
+    """Do `action` once, after the results have been read and before the verdict is written."""
+    judge, actions = verdicts.judge, [action]
+
+    def interrupted(*arguments):
+        desk.service.require_no_lock("a sheet is judged")
+        if actions:
+            actions.pop()()
+        return judge(*arguments)
+
+    monkeypatch.setattr(verdicts, "judge", interrupted)
+
+
+def test_the_desk_notices_a_file_that_is_read_under_the_lock(desk):
+    digest = desk.service.blobs.put(b"file")
+    with pytest.raises(AssertionError, match="write lock"), desk.service.write():
+        desk.service.blobs.read(digest)
+
+
+def test_the_lab_takes_writes_while_a_sheet_is_judged_but_no_retry_of_it(desk, monkeypatch):
+    def meanwhile():
+        ok(desk.post("owner", "holds", name="meanwhile", tag="other"))
+        assert code(desk.owner("sheets/s/retry")) == "being_judged"
+
+    while_judging(desk, monkeypatch, meanwhile)
+    desk.decide()
+    assert [json.loads(line)["kind"] for line in desk.export()[-3:]] == ["record", "hold_placed", "verdict"]
+
+
+@pytest.mark.parametrize(
+    "prompt", [lambda desk: desk.wait(0), lambda desk: desk.export()], ids=["sweep", "export"]
+)
+def test_a_verdict_that_a_crash_cut_off_is_still_given_and_the_slice_scored_once(desk, monkeypatch, prompt):
+    desk.launch(**FRESH)
+    pod = desk.pod()
+    ok(pod.finish(pod.claim()))
+    claim = pod.claim()
+    assert pod.fetch(claim, claim["release"]["release"]["slice"]).is_success
+    with monkeypatch.context() as crash:
+        crash.setattr(verdicts, "settle", lambda service, name: None)
+        ok(pod.confirm(claim))
+    assert (desk.sheet()["state"], pod.claim()) == ("confirming", None)
+    assert desk.post("owner", "sheets/s/stop").status_code == 409
+    prompt(desk)
+    assert (desk.sheet()["verdict"], len(desk.entries("confirmed"))) == ("KEEP", 1)
