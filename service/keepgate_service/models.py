@@ -5,7 +5,6 @@ The migration adds the triggers that keep evidence from being rewritten.
 
 from datetime import UTC, datetime
 from decimal import Decimal
-from enum import StrEnum
 from typing import Annotated, Any, ClassVar
 
 from sqlalchemy import (
@@ -20,33 +19,15 @@ from sqlalchemy import (
     TypeDecorator,
     text,
 )
-from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, validates
 
 from keepgate_kernels.trainers import TRAINERS
+from keepgate_service.states import RUN_MOVES, SHEET_MOVES, SheetState, checked_move
+from keepgate_service.states import Status as Status
 
-
-class State(StrEnum):
-    STAGED = "staged"
-    FIT = "fit"
-    NOT_FIT = "not_fit"
-    RELEASED = "released"
-    RUNNING = "running"
-    CONFIRMING = "confirming"
-    DECIDED = "decided"
-    WITHDRAWN = "withdrawn"
-
-
-class Status(StrEnum):
-    QUEUED = "queued"
-    RUNNING = "running"
-    FINISHED = "finished"
-    STOPPED = "stopped"
-    FAULT = "fault"
-    FAILED = "failed"
-
-
-UNSTARTED = (State.STAGED, State.FIT, State.NOT_FIT, State.RELEASED)
-LIVE = (State.RELEASED, State.RUNNING, State.CONFIRMING)
+State = SheetState
+UNSTARTED = (SheetState.STAGED, SheetState.FIT, SheetState.NOT_FIT, SheetState.RELEASED)
+LIVE = (SheetState.RELEASED, SheetState.RUNNING, SheetState.CONFIRMING)
 OPEN = (Status.QUEUED, Status.RUNNING)
 # Not NULL, so that lists can be sorted and paged by verdict in one way on both databases.
 NO_VERDICT = ""
@@ -213,6 +194,12 @@ class StagedSheet(Base):
     changed_at: Mapped[datetime]
     cost: Mapped[dict[str, Any]]
     question: Mapped[str]
+    repeats: Mapped[list[Any] | None] = mapped_column(deferred=True)
+    """The earlier runs that it repeats, as they stood when its own began."""
+
+    @validates("state")
+    def _move(self, _: str, state: str) -> str:
+        return checked_move(SHEET_MOVES, f"the sheet {self.name}", self.state, state)
 
     @property
     def rehearsal(self) -> bool:
@@ -372,6 +359,10 @@ class Run(Base):
     record_entry: Mapped[int | None]
     verdict: Mapped[str] = mapped_column(default=NO_VERDICT)
     """Its arm's, copied here for lists. The only column of a sealed run that may change."""
+
+    @validates("status")
+    def _move(self, _: str, status: str) -> str:
+        return checked_move(RUN_MOVES, f"run {self.id}", self.status, status)
 
 
 class Attempt(Base):

@@ -1,7 +1,7 @@
 """What the database itself guarantees, whatever our Python does."""
 
 import json
-from contextlib import closing
+from contextlib import closing, nullcontext
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -15,9 +15,10 @@ from keepgate.errors import KeepgateError
 from keepgate.verify.ledger import verify_ledger
 from keepgate_service import bootstrap
 from keepgate_service.context import Service
-from keepgate_service.database import migrate
-from keepgate_service.models import Base, Run
+from keepgate_service.database import begin, migrate
+from keepgate_service.models import Base, Run, StagedSheet
 from keepgate_service.settings import Settings
+from keepgate_service.states import RUN_MOVES, SHEET_MOVES, SheetState, Status, WrongMove
 from keepgate_service.store import ledger
 from tests.support.desk import PASSPHRASE, code, ok, together
 
@@ -36,6 +37,27 @@ APPEND_ONLY = [
 def test_the_migration_makes_the_models(desk):
     with desk.service.connect() as connection:
         assert compare_metadata(MigrationContext.configure(connection), Base.metadata) == []
+
+
+def test_an_unknown_state_is_refused_and_every_known_one_is_not(desk):
+    desk.launch()
+    desk.pod().claim()
+    for table, column, known in (("sheets", "state", SheetState), ("runs", "status", Status)):
+        for value in (*known, "paused"):
+            with desk.service.connect() as connection:
+                begin(connection, write=True)
+                with nullcontext() if value in known else pytest.raises(IntegrityError, match="no such"):
+                    connection.exec_driver_sql(f"UPDATE {table} SET {column} = '{value}'")
+                connection.exec_driver_sql("ROLLBACK")
+
+
+def test_a_move_that_the_tables_lack_is_refused():
+    sheet, run = StagedSheet(name="s", state=SheetState.STAGED), Run(status=Status.QUEUED)
+    with pytest.raises(WrongMove, match="from staged to released"):
+        sheet.state = SheetState.RELEASED
+    with pytest.raises(WrongMove, match="from queued to finished"):
+        run.status = Status.FINISHED
+    assert SHEET_MOVES.keys() == {None, *SheetState} and RUN_MOVES.keys() == {None, *Status}
 
 
 def test_evidence_cannot_be_rewritten(desk):

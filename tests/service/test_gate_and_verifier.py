@@ -8,7 +8,7 @@ from sqlalchemy import event
 
 from keepgate.ledger import Kind
 from keepgate.verify.ledger import VerifyError, verify_ledger
-from keepgate_service.models import State as SheetState
+from keepgate_service.states import SheetState
 from tests.support.desk import PASSPHRASE, ok
 from tests.support.ledgers import Ledger
 

@@ -12,11 +12,12 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import InstrumentedAttribute
 
 from keepgate_service.context import Db
-from keepgate_service.models import Run, StagedSheet, State, Status
+from keepgate_service.models import Run, StagedSheet, Status
 from keepgate_service.pods.places import list_pods
+from keepgate_service.states import SheetState
 from keepgate_service.store.ledger import head
 
-WAITING = (State.STAGED, State.FIT, State.RELEASED)
+WAITING = (SheetState.STAGED, SheetState.FIT, SheetState.RELEASED)
 
 
 def _by(name: str, text: str, label: str, values: Iterable[str], found: dict[str, Any]) -> Gauge:
@@ -36,7 +37,7 @@ class LabMetrics(Collector):
 
     def collect(self) -> Iterator[Gauge]:
         db = self.db
-        yield _by("sheets", "Sheets in each state.", "state", State, self._counts(StagedSheet.state))
+        yield _by("sheets", "Sheets in each state.", "state", SheetState, self._counts(StagedSheet.state))
         yield _by("runs", "Runs of each status.", "status", Status, self._counts(Run.status))
         oldest = select(StagedSheet.state, func.min(StagedSheet.changed_at)).where(
             StagedSheet.state.in_(WAITING)

@@ -20,12 +20,13 @@ from keepgate_service.bootstrap import explained, is_set_up, worker_file
 from keepgate_service.context import Db, Service
 from keepgate_service.database import migrate
 from keepgate_service.folder_store import Folder
-from keepgate_service.models import Claim, Dataset, Pod, SliceUse, StagedSheet, State
+from keepgate_service.models import Claim, Dataset, Pod, SliceUse, StagedSheet
 from keepgate_service.operations.backup import DATABASE, MANIFEST, Manifest, copy_files, copy_intact, lab_in
 from keepgate_service.operations.tables import copy_rows
 from keepgate_service.releases.releasing import void_release
 from keepgate_service.runs import leases, verdicts
 from keepgate_service.settings import Settings
+from keepgate_service.states import SheetState
 from keepgate_service.store.datasets import manifest_of
 from keepgate_service.store.ledger import SERVICE, append
 
@@ -52,7 +53,7 @@ def _refuse_a_lab(db: Db) -> None:
 
 def _void(db: Db, manifest: Manifest) -> Restored:
     released = db.scalars(
-        select(StagedSheet).where(StagedSheet.state == State.RELEASED).order_by(StagedSheet.id)
+        select(StagedSheet).where(StagedSheet.state == SheetState.RELEASED).order_by(StagedSheet.id)
     ).all()
     sealed = {split["file"] for row in db.scalars(select(Dataset)) for split in manifest_of(row)["sealed"]}
     db.execute(delete(SliceUse).where(SliceUse.opened_at.is_(None)))
@@ -70,7 +71,7 @@ def _void(db: Db, manifest: Manifest) -> Restored:
     for claim in db.scalars(select(Claim).where(Claim.closed.is_(None))).all():
         leases.end_claim(db, SERVICE, claim, leases.GAVE_BACK, cause("restored"))
     db.execute(delete(Pod))
-    for sheet in db.scalars(select(StagedSheet).where(StagedSheet.state == State.CONFIRMING)).all():
+    for sheet in db.scalars(select(StagedSheet).where(StagedSheet.state == SheetState.CONFIRMING)).all():
         verdicts.advance(db, sheet)
     return restored
 

@@ -12,8 +12,9 @@ from sqlalchemy import select
 
 from keepgate_service.context import Db
 from keepgate_service.errors import Conflict, Forbidden, Refusal
-from keepgate_service.models import UNSTARTED, Release, Review, Revision, StagedSheet, State
+from keepgate_service.models import UNSTARTED, Release, Review, Revision, StagedSheet
 from keepgate_service.releases import holds
+from keepgate_service.states import SheetState
 from keepgate_service.store import keys
 from keepgate_service.store.accounts import Caller
 from keepgate_service.store.sheets import definition_of, find_sheet, release_of, reviews_of
@@ -71,7 +72,7 @@ def invitation_used(case: Case) -> str | None:
 def withdrawn(case: Case) -> str | None:
     return (
         "it was withdrawn; stage a new sheet under another name"
-        if case.sheet.state == State.WITHDRAWN
+        if case.sheet.state == SheetState.WITHDRAWN
         else None
     )
 

@@ -10,8 +10,9 @@ from keepgate.entries.releases import Released, ReleaseVoided, WhyVoided
 from keepgate.sheet.model import Sheet
 from keepgate_service.context import Db
 from keepgate_service.errors import Conflict
-from keepgate_service.models import Release, StagedSheet, State
+from keepgate_service.models import Release, StagedSheet
 from keepgate_service.releases import gate, holds
+from keepgate_service.states import SheetState
 from keepgate_service.store import keys, lineage
 from keepgate_service.store.accounts import Caller
 from keepgate_service.store.datasets import find_dataset, manifest_of
@@ -63,7 +64,7 @@ def release(db: Db, unlocked: keys.Unlocked, name: str, phrase: str) -> StagedSh
             expires=terms.expires,
         )
     )
-    move(db, sheet, State.RELEASED)
+    move(db, sheet, SheetState.RELEASED)
     db.wake(sheet.device)
     return sheet
 
@@ -88,13 +89,13 @@ def void_release(db: Db, actor: str, sheet: StagedSheet, why: WhyVoided, reason:
         release.voided = why
         free_slice(db, sheet.name)
         append(db, actor, sheet.name, ReleaseVoided(nonce=release.nonce, why=why, reason=reason))
-        move(db, sheet, State.FIT if gate.Case(db, sheet).fits else State.STAGED)
+        move(db, sheet, SheetState.FIT if gate.Case(db, sheet).fits else SheetState.STAGED)
 
 
 def revoke(db: Db, caller: Caller, name: str, reason: str | None) -> StagedSheet:
     caller.require("owner")
     sheet = find_sheet(db, name)
-    if sheet.state in (State.RUNNING, State.CONFIRMING):
+    if sheet.state in (SheetState.RUNNING, SheetState.CONFIRMING):
         raise Conflict(f"{name}: its release has been used; `keepgate stop {name}` ends its runs", "started")
     gate.check(gate.REVOKE, gate.Case(db, sheet, caller))
     void_release(db, caller.name, sheet, "revoked", reason)
@@ -102,7 +103,7 @@ def revoke(db: Db, caller: Caller, name: str, reason: str | None) -> StagedSheet
 
 
 def overdue(db: Db) -> list[StagedSheet]:
-    unused = StagedSheet.state == State.RELEASED, Release.voided.is_(None), Release.used_at.is_(None)
+    unused = StagedSheet.state == SheetState.RELEASED, Release.voided.is_(None), Release.used_at.is_(None)
     return list(db.scalars(select(StagedSheet).join(Release).where(*unused, Release.expires <= db.now)))
 
 

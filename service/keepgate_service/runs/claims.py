@@ -10,8 +10,9 @@ from keepgate.entries.runs import Claimed, ClaimedRun
 from keepgate.signing import SignedRelease
 from keepgate_service.context import Db
 from keepgate_service.errors import NotFound
-from keepgate_service.models import Attempt, Checkpoint, Claim, Pod, Run, StagedSheet, State, Status
+from keepgate_service.models import Attempt, Checkpoint, Claim, Pod, Run, StagedSheet, Status
 from keepgate_service.runs import leases, queue, verdicts
+from keepgate_service.states import SheetState
 from keepgate_service.store import keys
 from keepgate_service.store.accounts import Caller
 from keepgate_service.store.datasets import find_dataset
@@ -34,9 +35,9 @@ def claim_work(db: Db, caller: Caller, pod: Pod, claim_id: str) -> protocol.Clai
     if not (work := queue.next_work(db, pod)):
         return None
     sheet, trainer = work
-    if sheet.state == State.RELEASED:
+    if sheet.state == SheetState.RELEASED:
         _use_release(db, sheet)
-    if sheet.state == State.CONFIRMING:
+    if sheet.state == SheetState.CONFIRMING:
         kind, runs = "confirm", verdicts.runs_to_score(db, sheet)
     else:
         most = queue.offers(pod)[trainer, definition_of(db, sheet).code[trainer]]
@@ -85,7 +86,7 @@ def claim_work(db: Db, caller: Caller, pod: Pod, claim_id: str) -> protocol.Clai
 def _use_release(db: Db, sheet: StagedSheet) -> None:
     release = used_release(db, sheet.name)
     release.used_at = db.now
-    move(db, sheet, State.RUNNING)
+    move(db, sheet, SheetState.RUNNING)
     definition = definition_of(db, sheet)
     shared = {"sheet": sheet.name, "release": release.id, "lab": sheet.lab, "dataset": sheet.dataset}
     arms = {

@@ -6,11 +6,12 @@ from keepgate.entries.causes import cause
 from keepgate.entries.releases import Retried, Stopped
 from keepgate_service.context import Db
 from keepgate_service.errors import Conflict
-from keepgate_service.models import NO_VERDICT, OPEN, Claim, Run, SliceUse, StagedSheet, State, Status
+from keepgate_service.models import NO_VERDICT, OPEN, Claim, Run, SliceUse, StagedSheet, Status
 from keepgate_service.releases import gate
 from keepgate_service.releases.releasing import take_slice
 from keepgate_service.runs import leases, records, verdicts
 from keepgate_service.runs.queue import retryable
+from keepgate_service.states import SheetState
 from keepgate_service.store import keys
 from keepgate_service.store.accounts import Caller
 from keepgate_service.store.ledger import append
@@ -26,14 +27,16 @@ def stop(db: Db, caller: Caller, name: str, reason: str | None, only: int | None
     """Stop a sheet's runs, or only one. A run in a worker's hands is told so in its next heartbeat."""
     caller.require("owner")
     sheet = find_sheet(db, name)
-    if sheet.state == State.CONFIRMING and only is None and not sheet.judge_after:
+    if sheet.state == SheetState.CONFIRMING and only is None and not sheet.judge_after:
         append(db, caller.name, name, Stopped(runs=[], reason=reason))
         for claim in db.scalars(select(Claim).where(Claim.sheet == name, Claim.closed.is_(None))).all():
             leases.close_confirmation(db, caller.name, claim, leases.GAVE_BACK, cause("owner_stopped"))
         verdicts.conclude(db, caller.name, sheet, [])
         return sheet
     if not (runs := _runs(db, name, OPEN, only)):
-        remedy = f"; `keepgate revoke {name}` takes back its release" if sheet.state == State.RELEASED else ""
+        remedy = (
+            f"; `keepgate revoke {name}` takes back its release" if sheet.state == SheetState.RELEASED else ""
+        )
         what = f"{name} is {sheet.state}, with no run to stop" if only is None else f"run {only} has ended"
         raise Conflict(what + remedy, "nothing_to_stop")
     append(db, caller.name, name, Stopped(runs=[run.id for run in runs], reason=reason))
@@ -50,7 +53,7 @@ def retry(db: Db, unlocked: keys.Unlocked, name: str, only: int | None = None) -
     runs = _runs(db, name, (Status.FAILED,), only)
     if sheet.judge_after:
         raise Conflict(f"{name} is being judged; try again once it has its verdict", "being_judged")
-    if sheet.state == State.CONFIRMING or sheet.confirmed:
+    if sheet.state == SheetState.CONFIRMING or sheet.confirmed:
         raise Conflict(f"{name} has gone on to its fresh slice, which is scored once", "slice_scored")
     if not runs and (
         only is not None
@@ -74,7 +77,7 @@ def retry(db: Db, unlocked: keys.Unlocked, name: str, only: int | None = None) -
         run.ended_at = run.record_entry = run.reason = None
     db.execute(update(Run).where(Run.sheet == name).values(verdict=NO_VERDICT))
     sheet.verdict, sheet.confirm_failures = NO_VERDICT, 0
-    move(db, sheet, State.RUNNING if runs else State.CONFIRMING)
+    move(db, sheet, SheetState.RUNNING if runs else SheetState.CONFIRMING)
     verdicts.advance(db, sheet)
     db.wake(sheet.device)
     return sheet

@@ -9,9 +9,10 @@ from sqlalchemy import Row, bindparam, func, select
 from keepgate.entries.causes import Cause, explained_in, explanation
 from keepgate.entries.runs import AttemptEnded
 from keepgate_service.context import Db
-from keepgate_service.models import Attempt, Claim, Run, StagedSheet, State, Status
+from keepgate_service.models import Attempt, Claim, Run, StagedSheet, Status
 from keepgate_service.runs import records, verdicts
 from keepgate_service.runs.queue import MOST_ATTEMPTS
+from keepgate_service.states import SheetState
 from keepgate_service.store.ledger import SERVICE, append
 from keepgate_service.store.sheets import find_sheet
 
@@ -65,7 +66,7 @@ def renew(db: Db, claim: Claim) -> None:
 def renew_confirmation(db: Db, claim: Claim, sheet: StagedSheet) -> bool:
     """The same for a claim to confirm; False if it is no longer the one that may."""
     latest = db.scalar(select(func.max(Claim.entry)).where(Claim.sheet == sheet.name))
-    is_waiting = sheet.state == State.CONFIRMING and not sheet.judge_after
+    is_waiting = sheet.state == SheetState.CONFIRMING and not sheet.judge_after
     if not is_waiting or claim.entry != latest or claim.closed not in (None, LAPSED):
         return False
     if claim.closed:

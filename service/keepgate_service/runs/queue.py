@@ -3,8 +3,9 @@
 from sqlalchemy import ColumnElement, exists, select
 
 from keepgate_service.context import Db
-from keepgate_service.models import LIVE, Claim, Pod, Release, Run, StagedSheet, State, Status
+from keepgate_service.models import LIVE, Claim, Pod, Release, Run, StagedSheet, Status
 from keepgate_service.releases import gate
+from keepgate_service.states import SheetState
 from keepgate_service.store.sheets import definition_of
 
 MOST_ATTEMPTS = 3
@@ -19,9 +20,9 @@ def has_work() -> ColumnElement[bool]:
     queued = exists().where(Run.sheet == StagedSheet.name, Run.status == Status.QUEUED)
     claimed = exists().where(Claim.sheet == StagedSheet.name, Claim.closed.is_(None))
     return StagedSheet.state.in_(LIVE) & (
-        (StagedSheet.state == State.RELEASED)
+        (StagedSheet.state == SheetState.RELEASED)
         | queued
-        | ((StagedSheet.state == State.CONFIRMING) & ~claimed & StagedSheet.judge_after.is_(None))
+        | ((StagedSheet.state == SheetState.CONFIRMING) & ~claimed & StagedSheet.judge_after.is_(None))
     )
 
 
@@ -33,7 +34,7 @@ def retryable() -> ColumnElement[bool]:
 
 def wanted_code(db: Db, sheet: StagedSheet) -> dict[str, str]:
     """The trainers, with their code digests, that the sheet's unclaimed work needs."""
-    if sheet.state == State.RUNNING:
+    if sheet.state == SheetState.RUNNING:
         queued = select(Run.trainer, Run.code_digest).where(
             Run.sheet == sheet.name, Run.status == Status.QUEUED
         )
@@ -57,7 +58,7 @@ def next_work(db: Db, pod: Pod) -> tuple[StagedSheet, str] | None:
     for sheet in db.scalars(waiting.order_by(Release.id)).all():
         wanted = wanted_code(db, sheet)
         trainers = [trainer for trainer, digest in wanted.items() if (trainer, digest) in offered]
-        able = len(trainers) == len(wanted) if sheet.state == State.CONFIRMING else bool(trainers)
+        able = len(trainers) == len(wanted) if sheet.state == SheetState.CONFIRMING else bool(trainers)
         if able and not gate.refusal(gate.START, gate.Case(db, sheet)):
             return sheet, trainers[0]
     return None

@@ -19,7 +19,8 @@ from keepgate.rules.explain import judge
 from keepgate.rules.results import Results
 from keepgate.rules.verdict import runs_to_confirm
 from keepgate_service.context import Db, Service
-from keepgate_service.models import LIVE, OPEN, Judgement, LedgerEntry, Run, SliceUse, StagedSheet, State
+from keepgate_service.models import LIVE, OPEN, Judgement, LedgerEntry, Run, SliceUse, StagedSheet
+from keepgate_service.states import SheetState
 from keepgate_service.store.ledger import SERVICE, Head, append, head, read_data
 from keepgate_service.store.sheets import (
     definition_of,
@@ -141,8 +142,8 @@ def _send_to_slice(db: Db, sheet: StagedSheet, to_score: list[int]) -> None:
         # A restore voided its slice.
         conclude(db, SERVICE, sheet, [])
         return
-    if sheet.state != State.CONFIRMING:
-        move(db, sheet, State.CONFIRMING)
+    if sheet.state != SheetState.CONFIRMING:
+        move(db, sheet, SheetState.CONFIRMING)
     db.wake(sheet.device)
 
 
@@ -150,7 +151,7 @@ def _decide(db: Db, sheet: StagedSheet, judgement: Judged) -> None:
     entry = append(db, SERVICE, sheet.name, Decided(**judgement.model_dump(exclude={"rules"})))
     db.add(Judgement(entry=entry.seq, sheet=sheet.name, judgement=judgement.model_dump_json()))
     sheet.verdict = judgement.verdict
-    move(db, sheet, State.DECIDED)
+    move(db, sheet, SheetState.DECIDED)
     free_slice(db, sheet.name)
     arms = defaultdict(list)
     for name, arm in judgement.arms.items():

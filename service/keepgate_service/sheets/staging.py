@@ -15,9 +15,10 @@ from keepgate.sheet.pin import DatasetFacts, pin
 from keepgate.sheet.problems import SheetError, nearest
 from keepgate_service.context import Db, Service
 from keepgate_service.errors import Conflict, NotFound
-from keepgate_service.models import Dataset, Revision, Run, StagedSheet, State
+from keepgate_service.models import Dataset, Revision, Run, StagedSheet
 from keepgate_service.releases import gate, holds
 from keepgate_service.releases.releasing import void_release
+from keepgate_service.states import SheetState
 from keepgate_service.store import lineage
 from keepgate_service.store.accounts import Caller
 from keepgate_service.store.arm_settings import index_settings
@@ -83,7 +84,10 @@ def stage(db: Db, caller: Caller, prepared: Prepared, reason: str | None) -> Sta
     sheet = sheet_named(db, definition.name)
     if sheet is None:
         sheet = StagedSheet(name=definition.name, lab=caller.name, revision=0, staged_at=db.now)
-    elif (sheet.digest, sheet.lab) == (definition.digest, caller.name) and sheet.state != State.WITHDRAWN:
+    elif (sheet.digest, sheet.lab) == (
+        definition.digest,
+        caller.name,
+    ) and sheet.state != SheetState.WITHDRAWN:
         return sheet
     else:
         gate.check(gate.AMEND, gate.Case(db, sheet, caller))
@@ -121,7 +125,7 @@ def _revise(db: Db, sheet: StagedSheet, prepared: Prepared, reason: str | None) 
     sheet.trainer, sheet.dataset, sheet.device = definition.trainer, definition.dataset, definition.device
     sheet.parent, sheet.after = definition.parent, definition.after.sheet if definition.after else None
     sheet.cost = json.loads(definition.canonical)["cost"]
-    move(db, sheet, State.STAGED)
+    move(db, sheet, SheetState.STAGED)
     db.add(sheet)
     db.flush()
     db.add(
@@ -144,6 +148,6 @@ def withdraw(db: Db, caller: Caller, name: str, reason: str | None) -> StagedShe
     sheet = find_sheet(db, name)
     gate.check(gate.WITHDRAW, gate.Case(db, sheet, caller))
     void_release(db, caller.name, sheet, "withdrawn")
-    move(db, sheet, State.WITHDRAWN)
+    move(db, sheet, SheetState.WITHDRAWN)
     append(db, caller.name, name, Withdrawn(reason=reason))
     return sheet

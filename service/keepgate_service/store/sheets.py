@@ -9,7 +9,8 @@ from keepgate import signing
 from keepgate.sheet.model import Sheet, load_sheet
 from keepgate_service.context import Db
 from keepgate_service.errors import NotFound
-from keepgate_service.models import Release, Review, Revision, StagedSheet, State, Tag
+from keepgate_service.models import Release, Review, Revision, StagedSheet, Tag
+from keepgate_service.states import SheetState
 from keepgate_service.store.datasets import find_dataset, manifest_of
 
 _CURRENT = (
@@ -66,7 +67,7 @@ def release_of(db: Db, name: str) -> Release | None:
     return db.scalar(select(Release).where(Release.sheet == name, Release.voided.is_(None)))
 
 
-def move(db: Db, sheet: StagedSheet, state: State) -> None:
+def move(db: Db, sheet: StagedSheet, state: SheetState) -> None:
     sheet.state, sheet.changed_at = state, db.now
 
 

@@ -22,7 +22,6 @@ from keepgate_service.models import (
     Revision,
     Run,
     StagedSheet,
-    State,
     Tag,
 )
 from keepgate_service.paging import Page, Paging, page
@@ -30,6 +29,7 @@ from keepgate_service.releases.gate import phrase_for
 from keepgate_service.releases.holds import holds_over
 from keepgate_service.sheets import schemas
 from keepgate_service.sheets.schemas import SheetSummary, SheetView
+from keepgate_service.states import SheetState
 from keepgate_service.store.arm_settings import stored_form
 from keepgate_service.store.ledger import data_of
 from keepgate_service.store.sheets import (
@@ -66,7 +66,7 @@ class Filter(Paging):
 
 
 class SheetFilter(Filter):
-    state: State | None = None
+    state: SheetState | None = None
     tag: Name | None = None
     sort: (
         Literal[
@@ -93,7 +93,7 @@ def list_sheets(db: Db, wanted: SheetFilter) -> Page[SheetSummary]:
 def judgement_of(db: Db, sheet: StagedSheet) -> Judgement | None:
     """The verdict that stands. A retry reopens a sheet, which then has none."""
     latest = select(Judgement).where(Judgement.sheet == sheet.name).order_by(Judgement.entry.desc()).limit(1)
-    return db.scalar(latest) if sheet.state == State.DECIDED else None
+    return db.scalar(latest) if sheet.state == SheetState.DECIDED else None
 
 
 def sheet_view(db: Db, sheet: StagedSheet) -> SheetView:

@@ -6,9 +6,10 @@ from sqlalchemy import select
 
 from keepgate_service.context import Db
 from keepgate_service.errors import Refusal
-from keepgate_service.models import Pod, StagedSheet, State
+from keepgate_service.models import Pod, StagedSheet
 from keepgate_service.releases import gate
 from keepgate_service.runs.queue import offers, wanted_code
+from keepgate_service.states import SheetState
 from keepgate_service.store import lineage
 from keepgate_service.store.sheets import definition_of
 
@@ -22,13 +23,13 @@ class Wait(NamedTuple):
 
 def wait_of(db: Db, sheet: StagedSheet) -> Wait | None:
     match sheet.state:
-        case State.STAGED:
+        case SheetState.STAGED:
             return Wait("review", f"it waits for a TEST FITNESS review by someone other than {sheet.lab}")
-        case State.NOT_FIT:
+        case SheetState.NOT_FIT:
             return Wait(
                 "amendment", f"it was found NOT_FIT, and waits for {sheet.lab} to amend or withdraw it"
             )
-        case State.FIT:
+        case SheetState.FIT:
             try:
                 gate.check(gate.RELEASABLE, gate.Case(db, sheet))
                 lineage.start_models(db, definition_of(db, sheet))
