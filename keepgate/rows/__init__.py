@@ -1,0 +1,1 @@
+"""Results by row: their files, and the few numbers that rules need of them."""

@@ -1,0 +1,33 @@
+import numpy as np
+import pytest
+
+from keepgate.rows.columns import BadRows, pack, unpack
+from keepgate.rows.split import SplitRows
+
+
+def test_columns_come_back_as_they_were_given():
+    given = {"hit": [True, False], "bits": [196_608, 0], "lead": [-1, 128], "loss": [0.1, 1e-300]}
+    assert {name: list(column) for name, column in unpack(pack(given), 2).items()} == given
+    assert pack({"a": np.arange(6)[::2]}) == pack({"a": np.array([0, 2, 4], np.uint8)})
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"0110", "not a safetensors file"),
+        (pack({"top1": [1, 0, 1]}), "must be 2 whole numbers"),
+        (pack({"loss": [1.0, float("nan")]}), "not finite on row 2"),
+    ],
+)
+def test_a_bad_file_is_refused_with_its_cause(content, message):
+    with pytest.raises(BadRows, match=message):
+        unpack(content, 2)
+
+
+def test_a_group_is_one_unit_wherever_its_rows_lie():
+    columns = {"unit": [7, 7, 3, 7, 9], "subset/odd": [1, 0, 1, 1, 0], "mean/val/mae": [1, 2, 4, 8, 16]}
+    split = SplitRows.from_columns(5, unpack(pack(columns), 5))
+    errors = split.baselines["mean"]["val/mae"]
+    assert (split.unit_sizes(), split.unit_totals(errors)) == ([3, 1, 1], [11, 4, 16])
+    assert (split.unit_sizes("odd"), split.unit_totals(errors, "odd")) == ([2, 1, 0], [9, 4, 0])
+    assert (split.size("odd"), split.total(errors, "odd")) == (3, 13)
