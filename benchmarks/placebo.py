@@ -35,7 +35,7 @@ def hits_by_seed(text: Path, device: str, batch_rows: int, seeds: int) -> np.nda
         open_device(device), training, [Run(config, seed) for seed in range(seeds)]
     )
     job.advance(dict.fromkeys(range(seeds), BATCHES))
-    return np.array([job.score(run, panel).hits for run in range(seeds)], int)
+    return np.array([job.score(run, panel).by_row["top1"] for run in range(seeds)], int)
 
 
 def clears_band(leads: np.ndarray) -> bool:

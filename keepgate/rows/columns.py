@@ -35,11 +35,11 @@ def unpack(content: bytes, rows: int) -> dict[str, Column]:
         arrays = safetensors.numpy.load(content)
     except (safetensors.SafetensorError, KeyError) as error:
         raise BadRows(f"the results by row are not a safetensors file ({error})") from None
-    columns = {}
+    columns: dict[str, Column] = {}
     for name, array in arrays.items():
         if array.shape != (rows,) or not (array.dtype.kind in "iu" or array.dtype == np.float64):
             raise BadRows(f"{name} by row must be {rows:,} whole numbers or 64-bit floats, one for each row")
         if array.dtype.kind == "f" and not np.isfinite(array).all():
             raise BadRows(f"{name} is not finite on row {int(np.argmin(np.isfinite(array))) + 1:,}")
-        columns[name] = memoryview(array.data).cast("B").cast(array.dtype.char)  # type: ignore[call-overload]
+        columns[name] = memoryview(array.data)
     return columns
