@@ -21,6 +21,8 @@ from keepgate.cli.terminal import Columns, Json, aside, heading, note, say, tabu
 from keepgate.display import duration
 from keepgate.errors import KeepgateError
 
+HOLD_COLUMNS: Columns = {**views.HOLD_COLUMNS, "sheets covered": "covers", "warning": "warning"}
+
 
 @click.command(cls=Command)
 def inbox() -> None:
@@ -34,6 +36,7 @@ def inbox() -> None:
         "cost": lambda each: f"{each['cost']['gpu_minutes']} GPU min, ${each['cost']['usd']}",
         "device": views.device,
         "unblocks": "unblocks",
+        "held by": "held_by",
         "why": "waiting",
     }
 
@@ -49,7 +52,7 @@ def inbox() -> None:
             tabulate(found["running"], {"sheet": "name", "lab": "lab", "state": "state"})
         if found["holds"]:
             heading("Active holds")
-            tabulate(found["holds"], views.HOLD_COLUMNS)
+            tabulate(found["holds"], HOLD_COLUMNS)
         if found["idle_pods"]:
             heading(f"Idle pods: {', '.join(found['idle_pods'])}")
 
@@ -167,11 +170,12 @@ def hold() -> None:
 @reason_option
 def add(name: str, tag: str, reason: str | None) -> None:
     """Place a named hold."""
-    client = connect()
-    answer(client.hold(name, tag, reason), lambda: say(f"Placed the hold {name} on {tag}."))
-    # A mistyped tag would hold nothing while the owner believed the sheets held.
-    if tag.casefold() != "all" and not next(client.sheets(tag=tag), None):
-        note(f"No sheet is tagged {tag} yet; `keepgate tag SHEET {tag}` brings one under the hold.")
+    placed = connect().hold(name, tag, reason)
+    answer(
+        placed, lambda: say(f"Placed the hold {name} on {tag}. Sheets that it covers: {placed['covers']:,}.")
+    )
+    if placed["warning"]:
+        note(f"Warning: {placed['warning']}")
 
 
 @hold.command()
@@ -186,4 +190,4 @@ def lift(name: str, piped: bool) -> None:
 @hold.command("list")
 def list_holds() -> None:
     """List the active holds."""
-    listing(connect().holds(), None, views.HOLD_COLUMNS, "No holds.")
+    listing(connect().holds(), None, HOLD_COLUMNS, "No holds.")

@@ -30,6 +30,20 @@ PATTERNS = {
     NAME_PATTERN: "start it with a letter or digit, and use only a to z, digits, `-`, `_` and `.`",
     NO_NUL: "remove the NUL character from it",
 }
+# In place of Pydantic's words, by its name for the error.
+WORDS = {
+    "missing": "this is needed",
+    "string_too_short": "this must not be blank",
+    "string_too_long": "this is too long; the most is {max_length:,} characters",
+    "too_short": "give at least {min_length:,}",
+    "too_long": "give at most {max_length:,}",
+    "literal_error": "use {expected}",
+    "enum": "use {expected}",
+    "int_parsing": "give a whole number",
+    "greater_than_equal": "the least is {ge}",
+    "less_than_equal": "the most is {le}",
+    "extra_forbidden": "nothing has this name here; check its spelling",
+}
 HANDLED = (
     KeepgateError,
     RequestValidationError,
@@ -78,7 +92,10 @@ def problem(
 
 
 def _plainly(error: Mapping[str, Any]) -> str:
-    return PATTERNS.get(error.get("ctx", {}).get("pattern"), str(error["msg"]))
+    context = error.get("ctx", {})
+    if error["type"] in WORDS:
+        return WORDS[error["type"]].format_map(context)
+    return PATTERNS.get(context.get("pattern"), str(error["msg"]).removeprefix("Value error, "))
 
 
 def explain(error: Exception) -> Response:

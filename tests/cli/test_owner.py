@@ -77,7 +77,7 @@ def test_what_cannot_go_ahead_says_so_before_any_passphrase_is_typed(lab, owner,
     assert "cannot be released yet" in said
     status, shown = finish(owner.terminal("release later"))
     assert (status, "has no verdict yet" in shown) == (1, True)
-    assert "No sheet is tagged slwo" in owner.call("hold add typo --tag slwo").stderr
+    assert "covers nothing: no sheet is tagged `slwo`" in owner.call("hold add typo --tag slwo").stderr
     assert not owner.call("hold add patience --tag slow").stderr
     assert "add, lift, list" in owner.call("hold patience").stderr
     lab.release(first)

@@ -4,7 +4,7 @@ import re
 
 from keepgate_service.dashboard.app import create_pages
 from keepgate_service.dashboard.sessions import LINK_LIFE, SESSION_LIFE
-from tests.dashboard.visitor import words
+from tests.dashboard.visitor import leads_to, words
 from tests.support.desk import ANSWERS, PASSPHRASE, code, ok
 
 ROLES = {"owner": "owner", "lab": "lab-a", "viewer": "viewer", "reviewer": "guest"}
@@ -39,7 +39,7 @@ def test_every_page_with_every_role(desk, visit):
     visitors = {role: visit(member) for role, member in ROLES.items()}
     for method, path, roles in requests():
         stranger = visit().send(method, path, {"Authorization": f"Bearer {desk.tokens['owner']}"})
-        assert stranger.status_code == 303 and stranger.headers["location"].startswith("/sign-in"), path
+        assert stranger.status_code == 303 and leads_to(stranger).startswith("/sign-in"), path
         for role, visitor in visitors.items():
             fields = {"verdict": "FIT", **ANSWERS} if path.endswith("review") else {}
             response = visitor.get(path) if method == "GET" else visitor.post(path, **fields)
@@ -59,7 +59,7 @@ def test_an_invitation_opens_its_own_sheet_and_no_ledger(desk, visit):
     ok(desk.stage(parent="other"))
     desk.tokens["guest"] = ok(desk.post("lab-a", "sheets/s/invites"))["token"]
     guest = visit("guest")
-    assert guest.get("/").headers["location"] == "/sheets/s"
+    assert leads_to(guest.get("/")) == "/sheets/s"
     assert guest.get("/sheets/other").status_code == 403
     assert "Timeline" in visit("viewer").read("/sheets/s")
     assert not re.search("Timeline|Lineage", guest.read("/sheets/s"))
@@ -77,7 +77,7 @@ def test_a_form_needs_its_sessions_token_and_our_own_origin(desk, visit):
         for forgery in forgeries:
             response = owner.post(path, **typed, **forgery)
             assert response.status_code == 403, (path, forgery)
-            assert "nothing was done" in response.text or path.endswith("withdraw")
+            assert "nothing was done" in response.text.lower() or path.endswith("withdraw")
     assert desk.export() == before
     assert owner.post("/sheets/s/release", {"Origin": "http://testserver"}, **typed).status_code == 303
     assert desk.sheet()["state"] == "released"
@@ -125,12 +125,12 @@ def test_a_link_signs_in_once_and_soon(desk, visit):
 
 
 def test_signing_in_returns_to_the_page_but_never_to_another_site(desk, visit):
-    form = visit().get("/runs?lab=lab-a&q=x").headers["location"]
-    assert visit().sign_in(desk.tokens["viewer"], form).headers["location"] == "/runs?lab=lab-a&q=x"
+    form = leads_to(visit().get("/runs?lab=lab-a&q=x"))
+    assert leads_to(visit().sign_in(desk.tokens["viewer"], form)) == "/runs?lab=lab-a&q=x"
     for elsewhere in (
         "//elsewhere.test",
         "/\\elsewhere.test",
         "https://elsewhere.test",
         "/\t/elsewhere.test",
     ):
-        assert visit().sign_in(desk.tokens["viewer"], params={"next": elsewhere}).headers["location"] == "/"
+        assert leads_to(visit().sign_in(desk.tokens["viewer"], params={"next": elsewhere})) == "/"

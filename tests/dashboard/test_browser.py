@@ -158,7 +158,7 @@ def test_a_live_page_spares_an_open_form_and_says_when_it_is_cut_off(lab, browse
     expect(page.get_by_role("link", name="newcomer")).to_be_visible(timeout=WAIT)
     expect(page.get_by_label("Name")).to_have_value("half-typed")
     page.context.set_offline(True)
-    expect(page.get_by_role("status")).to_contain_text("not answering", timeout=WAIT)
+    expect(page.get_by_text("not answering")).to_be_visible(timeout=WAIT)
 
 
 def test_a_released_sheet_that_is_amended_is_shown_anew_as_a_whole(lab, browse):

@@ -176,7 +176,7 @@ def test_history_filters_sorts_pages_compares_and_exports(desk, visit):
     viewer = visit("viewer")
 
     def listed(path):
-        return list(dict.fromkeys(re.findall(r'class="name" href="/sheets/(\w+)', viewer.get(path).text)))
+        return list(dict.fromkeys(re.findall(r'class="name" href="./sheets/(\w+)', viewer.get(path).text)))
 
     for query, names in {
         "": ["high", "low"],

@@ -39,8 +39,8 @@ def test_a_refused_form_keeps_what_was_typed_but_the_passphrase(desk, visit):
     phrase, owner = ok(desk.review())["phrase"], visit("owner")
     for typed, passphrase, why in (
         (phrase, "not the right one", "not the passphrase"),
-        ("release s 00000000", PASSPHRASE, "the phrase must be"),
-        (phrase, PASSPHRASE * 99, "passphrase: String should have at most"),
+        ("release s 00000000", PASSPHRASE, "The phrase must be"),
+        (phrase, PASSPHRASE * 99, "Passphrase This is too long"),
     ):
         response = owner.post("/sheets/s/release", phrase=typed, passphrase=passphrase)
         assert why in words(response) and f'value="{typed}"' in response.text

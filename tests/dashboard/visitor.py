@@ -3,6 +3,7 @@
 import html
 import json
 import re
+from urllib.parse import urljoin
 
 
 class Visitor:
@@ -17,8 +18,8 @@ class Visitor:
         self.http.cookies.clear()
         return response
 
-    def sign_in(self, token, path="/sign-in", **options):
-        response = self.send("POST", path, data={"token": token}, **options)
+    def sign_in(self, token, path="/sign-in", fields=None, **options):
+        response = self.send("POST", path, data={"token": token} | (fields or {}), **options)
         if cookie := response.headers.get("set-cookie"):
             self.cookie = cookie.partition(";")[0]
             self.csrf = re.search(r'name="csrf" value="(\w+)"', self.get("/runs/0").text)[1]
@@ -42,6 +43,11 @@ class Visitor:
     def forms(self, path):
         """The last part of each address that the page can post to."""
         return set(re.findall(r'method="post" action="[^"]*/([\w-]+)"', self.get(path).text)) - {"sign-out"}
+
+
+def leads_to(response):
+    """Where a redirection goes, from the root."""
+    return urljoin(response.url.raw_path.decode(), response.headers["location"])
 
 
 def words(response):

@@ -164,14 +164,15 @@ class Postgres(Server):
 
 
 class Nginx(Server):
-    """A reverse proxy to a port, with nginx's default limits."""
+    """A reverse proxy to a port, with nginx's default limits. It may strip a prefix, and end TLS."""
 
-    def __init__(self, upstream):
+    def __init__(self, upstream, prefix="", certificate=None):
         self.program = shutil.which("nginx", path=f"{os.environ['PATH']}:/usr/sbin")
         if not self.program:
             missing("nginx")
         super().__init__()
-        self.upstream, self.url = upstream, f"http://127.0.0.1:{self.port}"
+        self.upstream, self.prefix, self.certificate = upstream, prefix, certificate
+        self.url = f"{'https' if certificate else 'http'}://127.0.0.1:{self.port}{prefix}"
         self.rule = None
         """If set before a start, a directive that takes the place of `proxy_pass`."""
 
@@ -179,8 +180,10 @@ class Nginx(Server):
         temporary = "".join(
             f"{kind}_temp_path {kind};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
         )
-        rule = self.rule or f"proxy_pass http://127.0.0.1:{self.upstream}"
-        server = f"server {{ listen 127.0.0.1:{self.port}; location / {{ {rule}; }} }}"
+        rule = self.rule or f"proxy_pass http://127.0.0.1:{self.upstream}{'/' if self.prefix else ''}"
+        tls = f" ssl; ssl_certificate {self.certificate}; ssl_certificate_key {self.certificate}"
+        listen = f"listen 127.0.0.1:{self.port}{tls if self.certificate else ''}"
+        server = f"server {{ {listen}; location {self.prefix}/ {{ {rule}; }} }}"
         (self.folder / "nginx.conf").write_text(
             "daemon off; master_process off; pid pid; error_log stderr; events {}"
             f"http {{ access_log access.log; {temporary} {server} }}"

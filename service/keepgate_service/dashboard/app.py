@@ -1,9 +1,9 @@
 """The dashboard as an application of its own, so that a cookie is never good for the API."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
-from urllib.parse import urlencode
 
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.responses import RedirectResponse
@@ -11,10 +11,12 @@ from fastapi.security import HTTPAuthorizationCredentials
 from fastapi.staticfiles import StaticFiles
 from pydantic import ValidationError
 from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException
 from starlette.types import Message, Receive, Scope, Send
 
 from keepgate_service import problems, web
 from keepgate_service.dashboard import sessions, visits
+from keepgate_service.dashboard.addresses import way_to_root
 from keepgate_service.dashboard.pages import compare, history, inbox, ledger, result, run, sheet, sign_in
 from keepgate_service.dashboard.verifier import Verifier
 from keepgate_service.errors import Unauthorized
@@ -39,12 +41,19 @@ DOWNLOADS: dict[str, Callable[..., Any]] = {
 
 
 async def _show_error(request: Request, error: Exception) -> Response:
+    visit = visits.Visit(request, request.app.state.service)
+    was_sent = request.method == "POST" and not visits.from_elsewhere(request)
+    if was_sent and isinstance(error, Unauthorized | visits.StaleForm):
+        visit = await visits.read_visit(request, visit.service)
+    if isinstance(error, visits.StaleForm):
+        return visit.again(error, "/")
     if isinstance(error, Unauthorized):
-        here = request.url.path + (f"?{request.url.query}" if request.url.query else "")
-        back = f"?{urlencode({'next': here})}" if request.method == "GET" and here != "/" else ""
-        return RedirectResponse(f"/sign-in{back}", 303)
-    visit = visits.Visit(request, request.app.state.service, refusal=visits.problem_of(error))
-    return visit.page("error.html")
+        return sign_in.ask(visit)
+    if isinstance(error, HTTPException) and error.status_code == 405 and request.method == "GET":
+        # A refused form leaves its own address in the history of a browser that runs no scripts.
+        page = re.match(r"/(sheets|runs)/[\w.-]+|/ledger|/", request.url.path)
+        return RedirectResponse(page[0] if page else "/", 303)
+    return visit.page("error.html", refusal=visit.refuse("", error).refusal)
 
 
 def create_pages(api: FastAPI) -> FastAPI:
@@ -83,7 +92,10 @@ def install(api: FastAPI) -> None:
 
         async def send_guarded(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(HEADERS | {"Cache-Control": caching})
+                headers = MutableHeaders(scope=message)
+                headers.update(HEADERS | {"Cache-Control": caching})
+                if headers.get("location", "").startswith("/"):
+                    headers["location"] = way_to_root(scope) + headers["location"]
             await send(message)
 
         return await pages(scope, receive, send_guarded)

@@ -14,6 +14,7 @@ from markupsafe import Markup, escape
 from keepgate.display import dollars, duration, safe_lines
 from keepgate.rules.verdict import BASIS_WORDS
 from keepgate.sheet.diff import written
+from keepgate_service.dashboard.forms import FILTER
 from keepgate_service.store.accounts import READERS
 
 NOTHING = "–"
@@ -56,7 +57,7 @@ def message(text: str) -> Markup:
 
 def sentence(text: str) -> Markup:
     """A message that stands alone."""
-    return message(f"{text[0].upper()}{text[1:]}.")
+    return message(text[0].upper() + text[1:] + ("" if text.endswith((".", "?")) else "."))
 
 
 def naturally(names: Iterable[str]) -> list[str]:
@@ -93,6 +94,7 @@ _FILTERS = (number, count, usd, age, waited, message, sentence, naturally, clock
 templates.filters |= {each.__name__: each for each in _FILTERS}
 templates.globals.update(
     relink=relink,
+    FILTER=FILTER,
     VERSION=version("keepgate"),
     BASIS_WORDS=BASIS_WORDS,
     NOTHING=NOTHING,

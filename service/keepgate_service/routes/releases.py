@@ -7,7 +7,10 @@ from keepgate_service.releases.holds import HoldView
 from keepgate_service.runs import control
 from keepgate_service.sheets.schemas import SheetView
 from keepgate_service.store.keys import unlock
+from keepgate_service.store.sheets import find_sheet
+from keepgate_service.views import holds as views
 from keepgate_service.views import inbox
+from keepgate_service.views.holds import HoldWithReach
 from keepgate_service.views.sheets import sheet_view
 from keepgate_service.web import NameInPath, Owner, Reader, ServiceDep
 
@@ -39,7 +42,10 @@ def revoke_release(
 def stop_sheet(service: ServiceDep, caller: Owner, name: NameInPath, body: Reason | None = None) -> SheetView:
     """Stop all of a sheet's runs."""
     with service.write() as db:
-        return sheet_view(db, control.stop(db, caller, name, body.reason if body else None))
+        control.stop(db, caller, name, body.reason if body else None)
+    # A verdict that this brings about is given just after the commit.
+    with service.read() as db:
+        return sheet_view(db, find_sheet(db, name))
 
 
 @router.post("/sheets/{name}/retry")
@@ -47,21 +53,23 @@ def retry_sheet(service: ServiceDep, caller: Owner, name: NameInPath, body: Pass
     """Queue a sheet's failed work again. Needs the owner's passphrase."""
     unlocked = unlock(service, caller, body.passphrase)
     with service.write() as db:
-        return sheet_view(db, control.retry(db, unlocked, name))
+        control.retry(db, unlocked, name)
+    with service.read() as db:
+        return sheet_view(db, find_sheet(db, name))
 
 
 @router.get("/holds")
-def list_holds(service: ServiceDep, _: Reader) -> Page[HoldView]:
-    """The holds that are in place."""
+def list_holds(service: ServiceDep, _: Reader) -> Page[HoldWithReach]:
+    """The holds that are in place, and how many sheets each covers."""
     with service.read() as db:
-        return Page(items=holds.active_holds(db), next_cursor=None)
+        return Page(items=views.list_holds(db), next_cursor=None)
 
 
 @router.post("/holds", status_code=201)
-def place_hold(service: ServiceDep, caller: Owner, body: holds.NewHold) -> HoldView:
+def place_hold(service: ServiceDep, caller: Owner, body: holds.NewHold) -> HoldWithReach:
     """Keep sheets with a tag from starting."""
     with service.write() as db:
-        return holds.place_hold(db, caller, body)
+        return views.with_reach(db, holds.place_hold(db, caller, body))
 
 
 @router.post("/holds/{name}/lift")

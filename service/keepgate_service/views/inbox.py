@@ -8,14 +8,16 @@ from keepgate_service.context import Db
 from keepgate_service.fields import Answer
 from keepgate_service.models import UNSTARTED, StagedSheet, State
 from keepgate_service.pods.places import list_pods
-from keepgate_service.releases.holds import HoldView, active_holds
+from keepgate_service.releases.holds import holds_over
 from keepgate_service.runs.queue import retryable
 from keepgate_service.sheets.schemas import SheetSummary
+from keepgate_service.store.sheets import release_of
+from keepgate_service.views.holds import HoldWithReach, list_holds
 from keepgate_service.views.waiting import Need, Wait, wait_of
 
 # Of each state, those that have waited longest. The sheet list pages through the rest.
 MOST_OF_A_STATE = 25
-STATES = (State.FIT, State.STAGED, State.RELEASED, State.RUNNING, State.CONFIRMING)
+STATES = (State.FIT, State.STAGED, State.NOT_FIT, State.RELEASED, State.RUNNING, State.CONFIRMING)
 
 
 class Waiting(SheetSummary):
@@ -23,13 +25,14 @@ class Waiting(SheetSummary):
     waiting: str
     waiting_seconds: float
     unblocks: list[str]
+    held_by: list[str]
 
 
 class Inbox(Answer):
     items: list[Waiting]
     counts: dict[str, int]
     running: list[SheetSummary]
-    holds: list[HoldView]
+    holds: list[HoldWithReach]
     idle_pods: list[str]
 
 
@@ -65,6 +68,7 @@ def inbox(db: Db) -> Inbox:
             waiting=wait.why,
             waiting_seconds=(db.now - sheet.changed_at).total_seconds(),
             unblocks=unblocks[sheet.name],
+            held_by=[hold.name for hold in holds_over(db, sheet, release_of(db, sheet.name)) if hold.blocks],
         )
         for sheet, wait in waits
     ]
@@ -77,6 +81,6 @@ def inbox(db: Db) -> Inbox:
         items=items,
         counts=dict(counts.all()),
         running=running,
-        holds=active_holds(db),
+        holds=list_holds(db),
         idle_pods=[pod.name for pod in list_pods(db).items if pod.idle],
     )

@@ -4,13 +4,12 @@ import re
 from typing import Any
 
 from fastapi import APIRouter, Response
-from pydantic import ValidationError
 from sqlalchemy import select
 
 from keepgate.sheet.model import VERDICTS
 from keepgate_service.context import Db
 from keepgate_service.dashboard.curves import in_order
-from keepgate_service.dashboard.visits import Visit, Visiting, problem_of
+from keepgate_service.dashboard.visits import Visit, Visiting
 from keepgate_service.models import Dataset, Member, State, Status
 from keepgate_service.routes.runs import export_runs
 from keepgate_service.store.arm_settings import values_of
@@ -38,14 +37,6 @@ def _wanted[Wanted: Filter](visit: Visit, kind: type[Wanted]) -> Wanted:
     )
 
 
-def _filter[Wanted: Filter](visit: Visit, kind: type[Wanted]) -> Wanted | None:
-    try:
-        return _wanted(visit, kind)
-    except ValidationError as error:
-        visit.refusal = problem_of(error)
-        return None
-
-
 def _page(visit: Visit, db: Db, template: str, own: dict[str, Any], **values: Any) -> Response:
     choices = {
         "lab": db.scalars(select(Member.name).where(Member.role == "lab").order_by(Member.name)).all(),
@@ -58,17 +49,17 @@ def _page(visit: Visit, db: Db, template: str, own: dict[str, Any], **values: An
 
 @router.get("/sheets")
 def sheets_page(_: Reader, visit: Visiting) -> Response:
-    wanted = _filter(visit, SheetFilter)
+    """Sheets, newest first unless they are sorted."""
     with visit.service.read() as db:
-        found = wanted and list_sheets(db, wanted)
+        found = visit.filtered(lambda: list_sheets(db, _wanted(visit, SheetFilter)))
         return _page(visit, db, "sheets.html", {"state": State}, found=found)
 
 
 @router.get("/runs")
 def runs_page(_: Reader, visit: Visiting) -> Response:
-    wanted = _filter(visit, RunFilter)
+    """Runs, with the settings that are asked for and the metrics that their rules read."""
     with visit.service.read() as db:
-        found = wanted and list_runs(db, wanted)
+        found = visit.filtered(lambda: list_runs(db, _wanted(visit, RunFilter)))
         runs = found.items if found else []
         metrics = in_order(name for run in runs for name in run.metrics)[:METRIC_COLUMNS]
         key = visit.query.get("column", "").replace("\0", "")

@@ -8,7 +8,7 @@ from sqlalchemy import func, select
 
 from keepgate.ledger import Kind
 from keepgate_service.context import Db
-from keepgate_service.dashboard.visits import Visit, Visiting
+from keepgate_service.dashboard.visits import Visiting
 from keepgate_service.fields import Passphrase
 from keepgate_service.models import Run, StagedSheet, State
 from keepgate_service.paging import Paging
@@ -41,7 +41,12 @@ def progress_of(db: Db, sheets: Collection[str]) -> dict[str, float]:
     return {name: done / (steps or 1) for name, done, steps in db.execute(sums.group_by(Run.sheet))}
 
 
-def _page(visit: Visit) -> Response:
+@router.get("/")
+def inbox_page(caller: Anyone, visit: Visiting) -> Response:
+    """What waits for whom. An invited reviewer is sent on to the one sheet."""
+    if caller.sheet:
+        return RedirectResponse(f"/sheets/{caller.sheet}", 303)
+    caller.require(*READERS)
     with visit.service.read() as db:
         found = inbox(db)
         return visit.page(
@@ -53,25 +58,16 @@ def _page(visit: Visit) -> Response:
         )
 
 
-@router.get("/")
-def inbox_page(caller: Anyone, visit: Visiting) -> Response:
-    if caller.sheet:
-        return RedirectResponse(f"/sheets/{caller.sheet}", 303)
-    caller.require(*READERS)
-    return _page(visit)
-
-
 @router.post("/holds")
 def place_hold(caller: Owner, visit: Visiting) -> Response:
-    def place() -> None:
-        api.place_hold(visit.service, caller, NewHold.model_validate(visit.filled))
-
-    return visit.act(place, "/", lambda: _page(visit))
+    """Place a hold, and show in the inbox what it covers."""
+    typed = {key: text.strip() for key, text in visit.filled.items()}
+    return visit.act(lambda: api.place_hold(visit.service, caller, NewHold.model_validate(typed)), "/#holds")
 
 
 @router.post("/holds/{name}/lift")
 def lift_hold(caller: Owner, visit: Visiting, name: NameInPath) -> Response:
-    def lift() -> None:
-        api.lift_hold(visit.service, caller, name, Passphrase.model_validate(visit.form))
-
-    return visit.act(lift, "/", lambda: _page(visit))
+    """Lift a hold."""
+    return visit.act(
+        lambda: api.lift_hold(visit.service, caller, name, Passphrase.model_validate(visit.filled)), "/"
+    )

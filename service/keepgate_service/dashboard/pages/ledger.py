@@ -1,20 +1,23 @@
 """The ledger's entries, its head, and whether it verifies."""
 
 import json
+from collections.abc import Sequence
 
 from fastapi import APIRouter, Response
 from fastapi.responses import RedirectResponse
 
 from keepgate.ledger import Kind
+from keepgate_service.context import Db
 from keepgate_service.dashboard.events import event
 from keepgate_service.dashboard.verifier import Verifier
-from keepgate_service.dashboard.visits import Visiting
+from keepgate_service.dashboard.visits import Visit, Visiting
 from keepgate_service.errors import NotFound
 from keepgate_service.fields import Name
 from keepgate_service.models import LedgerEntry
 from keepgate_service.paging import Paging
 from keepgate_service.store import ledger
 from keepgate_service.views.ledger import find_entries
+from keepgate_service.views.suggestions import check_names
 from keepgate_service.web import NumberInPath, Reader
 
 router = APIRouter(prefix="/ledger")
@@ -28,13 +31,19 @@ class EntryFilter(Paging):
     kind: Kind | None = None
 
 
+def _entries(db: Db, visit: Visit) -> tuple[Sequence[LedgerEntry], str | None]:
+    wanted = EntryFilter.model_validate(visit.query | {"limit": PAGE})
+    check_names(db, sheet=wanted.sheet)
+    return find_entries(db, wanted, wanted.sheet, wanted.kind)
+
+
 @router.get("")
 def ledger_page(_: Reader, visit: Visiting) -> Response:
+    """The entries. Opening it starts a check of the whole ledger, if one is due."""
     verifier: Verifier = visit.request.app.state.verifier
-    wanted = EntryFilter.model_validate(visit.query | {"limit": PAGE})
     with visit.service.read() as db:
         head = ledger.head(db)
-        rows, cursor = find_entries(db, wanted, wanted.sheet, wanted.kind)
+        rows, cursor = visit.filtered(lambda: _entries(db, visit)) or ((), None)
     if verifier.is_due(head):
         verifier.start(head)
     return visit.page(
@@ -50,6 +59,7 @@ def ledger_page(_: Reader, visit: Visiting) -> Response:
 
 @router.post("/verify")
 def verify_again(_: Reader, visit: Visiting) -> Response:
+    """Check the whole ledger now."""
     with visit.service.read() as db:
         visit.request.app.state.verifier.start(ledger.head(db))
     return RedirectResponse("/ledger", 303)
@@ -57,6 +67,7 @@ def verify_again(_: Reader, visit: Visiting) -> Response:
 
 @router.get("/{seq}")
 def entry_page(_: Reader, visit: Visiting, seq: NumberInPath) -> Response:
+    """One entry, as it is stored."""
     with visit.service.read() as db:
         row, head = db.get(LedgerEntry, seq), ledger.head(db)
     if row is None:

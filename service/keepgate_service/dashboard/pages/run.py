@@ -22,6 +22,7 @@ router = APIRouter(prefix="/runs/{run}")
 
 SAMPLES = "samples.json"
 MOST_BYTES = 32 * 1024
+MOST_LINES = 100
 CHECKPOINTS_A_PAGE = 48
 
 
@@ -50,11 +51,13 @@ def _log_tail(db: Db, run: Run, view: RunView) -> str | None:
         return None
     with files.run_log(db, run, None).open("rb") as file:
         skipped = file.seek(max(0, file.seek(0, os.SEEK_END) - MOST_BYTES))
-        return ("…" if skipped else "") + "\n".join(file.read().decode(errors="replace").splitlines())
+        lines = file.read().decode(errors="replace").splitlines()
+    return "\n".join(["…"] * bool(skipped or len(lines) > MOST_LINES) + lines[-MOST_LINES:])
 
 
 @router.get("")
 def run_page(_: Reader, visit: Visiting, run: NumberInPath, step: int = 0) -> Response:
+    """A run's record, with its checkpoints from `step` on."""
     with visit.service.read() as db:
         row = find_run(db, run)
         view, definition = run_view(db, row), definition_named(db, row.sheet)
@@ -78,17 +81,17 @@ def run_page(_: Reader, visit: Visiting, run: NumberInPath, step: int = 0) -> Re
 
 @router.post("/stop")
 def stop(caller: Owner, visit: Visiting, run: NumberInPath) -> Response:
+    """Stop this run."""
     return visit.act(
         lambda: api.stop_run(visit.service, caller, run, Reason.model_validate(visit.filled)),
         f"/runs/{run}",
-        lambda: run_page(caller, visit, run),
     )
 
 
 @router.post("/retry")
 def retry(caller: Owner, visit: Visiting, run: NumberInPath) -> Response:
+    """Queue this failed run again."""
     return visit.act(
-        lambda: api.retry_run(visit.service, caller, run, Passphrase.model_validate(visit.form)),
+        lambda: api.retry_run(visit.service, caller, run, Passphrase.model_validate(visit.filled)),
         f"/runs/{run}",
-        lambda: run_page(caller, visit, run),
     )

@@ -12,6 +12,7 @@ from keepgate.ledger import Kind
 from keepgate_service.context import Db
 from keepgate_service.dashboard.events import Event, event
 from keepgate_service.dashboard.visits import Visit, Visiting
+from keepgate_service.errors import Conflict
 from keepgate_service.fields import Passphrase, Reason
 from keepgate_service.models import LedgerEntry, StagedSheet, State
 from keepgate_service.releases import gate
@@ -63,8 +64,13 @@ def _ancestors(db: Db, sheet: StagedSheet) -> list[StagedSheet]:
 
 @router.get("")
 def sheet_page(
-    caller: Anyone, visit: Visiting, name: NameInPath, revision: sheets.RevisionNumber = None
+    caller: Anyone,
+    visit: Visiting,
+    name: NameInPath,
+    revision: sheets.RevisionNumber = None,
+    read: sheets.RevisionNumber = None,
 ) -> Response:
+    """All that a release signs. `revision` picks the diff to show; `read` is the one first opened."""
     caller.require(*READERS, sheet=name)
     with visit.service.read() as db:
         sheet = find_sheet(db, name)
@@ -81,6 +87,8 @@ def sheet_page(
             definition=definition_of(db, sheet),
             offers=offers(db, caller, sheet),
             diff=views.diff(db, sheet, None, revision),
+            read=read or sheet.revision,
+            amendment=views.diff(db, sheet, read, None) if read and read < sheet.revision else None,
             timeline=_timeline(db, name) if is_reader else [],
             ancestors=_ancestors(db, sheet) if is_reader else [],
         )
@@ -91,46 +99,59 @@ def _step(
 ) -> Response:
     """Send the form to the API's own route."""
     return visit.act(
-        lambda: route(visit.service, caller, name, body.model_validate(visit.filled)),
-        f"/sheets/{name}{then}",
-        lambda: sheet_page(caller, visit, name),
+        lambda: route(visit.service, caller, name, body.model_validate(visit.filled)), f"/sheets/{name}{then}"
     )
 
 
 @router.post("/review")
 def review(caller: Anyone, visit: Visiting, name: NameInPath) -> Response:
+    """Record a TEST FITNESS review."""
+    caller.require("lab", sheet=name)
     return _step(visit, caller, name, sheets.review_sheet, NewReview)
 
 
 @router.post("/withdraw")
 def withdraw(caller: Lab, visit: Visiting, name: NameInPath) -> Response:
+    """Withdraw a sheet that has not run."""
     return _step(visit, caller, name, sheets.withdraw_sheet, Reason)
 
 
 @router.post("/release")
 def release(caller: Owner, visit: Visiting, name: NameInPath) -> Response:
+    """Sign the release, unless the sheet was amended after the form was opened."""
+    read = visit.form.pop("digest", None)
+    with visit.service.read() as db:
+        is_amended = read not in (None, find_sheet(db, name).digest)
+    if is_amended:
+        visit.form.pop("phrase", None)
+        why = "it was amended while you had it open; read what changed before you release it"
+        return visit.again(Conflict(why, "amended_since"), f"/sheets/{name}")
+    visit.form.setdefault("page", f"/sheets/{name}")
     return _step(visit, caller, name, releases.release_sheet, releases.TypedRelease, "/result")
 
 
 @router.post("/revoke")
 def revoke(caller: Owner, visit: Visiting, name: NameInPath) -> Response:
+    """Take back an unused release."""
     return _step(visit, caller, name, releases.revoke_release, Reason)
 
 
 @router.post("/stop")
 def stop(caller: Owner, visit: Visiting, name: NameInPath) -> Response:
+    """Stop all of the sheet's runs."""
     return _step(visit, caller, name, releases.stop_sheet, Reason, "/result")
 
 
 @router.post("/retry")
 def retry(caller: Owner, visit: Visiting, name: NameInPath) -> Response:
+    """Queue the sheet's failed work again."""
     return _step(visit, caller, name, releases.retry_sheet, Passphrase, "/result")
 
 
 @router.post("/tag")
 def tag(caller: Owner, visit: Visiting, name: NameInPath) -> Response:
-    def add() -> None:
-        tags = visit.form.get("tags", "").replace(",", " ").split()
-        sheets.tag_sheet(visit.service, caller, name, NewTags(tags=tags))
-
-    return visit.act(add, f"/sheets/{name}", lambda: sheet_page(caller, visit, name))
+    """Add tags, which people part with commas or spaces."""
+    tags = visit.form.get("tags", "").replace(",", " ").split()
+    return visit.act(
+        lambda: sheets.tag_sheet(visit.service, caller, name, NewTags(tags=tags)), f"/sheets/{name}"
+    )

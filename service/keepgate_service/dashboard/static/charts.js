@@ -142,7 +142,7 @@ const resizing = new ResizeObserver((changes) => {
 
 function drawAll(again) {
   for (const [holder, plot] of plots) {
-    if (again || !holder.isConnected) {
+    if (again || !plot.root.isConnected) {
       plot.destroy();
       plots.delete(holder);
       resizing.unobserve(holder);

@@ -1,0 +1,45 @@
+"""A mistyped filter is an error with a suggestion: an empty list would read as "nothing like it has run"."""
+
+from collections.abc import Iterable
+from typing import Any, NoReturn
+
+from fastapi.exceptions import RequestValidationError
+from sqlalchemy import Select, select
+
+from keepgate.sheet.problems import brief, nearest
+from keepgate_service.context import Db
+from keepgate_service.models import ArmSetting, Dataset, Member, Run, StagedSheet
+from keepgate_service.store.arm_settings import has_key
+
+# Suggestions come from the latest rows only, so that a typo costs the same in a lab of any size.
+MOST_ROWS = 2000
+_LATEST_SHEETS = select(StagedSheet.name).order_by(StagedSheet.id.desc())
+# For each filter: the column that holds its names, and the rows to take suggestions from.
+_NAMES: dict[str, tuple[Any, Select[Any]]] = {
+    "sheet": (StagedSheet.name, _LATEST_SHEETS),
+    "dataset": (Dataset.name, select(Dataset.name).order_by(Dataset.id.desc())),
+    "lab": (Member.name, select(Member.name).where(Member.role == "lab")),
+    "arm": (ArmSetting.arm, select(Run.arm).order_by(Run.id.desc())),
+}
+
+
+def refuse(key: str, noun: str, name: str, known: Iterable[str]) -> NoReturn:
+    names = sorted(set(known))
+    advice = nearest(name, names) if names else "there are none yet"
+    message = f"there is no {noun} called `{brief(name)}`; {advice}"
+    raise RequestValidationError([{"loc": ("query", key), "type": "unknown_name", "msg": message}])
+
+
+def check_names(db: Db, **names: str | None) -> None:
+    """Each keyword is `sheet`, `dataset`, `lab` or `arm`."""
+    for key, name in names.items():
+        column, latest = _NAMES[key]
+        if name and db.scalar(select(column).where(column == name).limit(1)) is None:
+            refuse(key, key, name, db.scalars(latest.limit(MOST_ROWS)))
+
+
+def check_setting(db: Db, key: str, name: str) -> None:
+    """`key` is the parameter that gave the setting's name."""
+    if db.scalar(select(ArmSetting.sheet).where(has_key(ArmSetting, name)).limit(1)) is None:
+        latest = select(ArmSetting.setting).where(ArmSetting.sheet.in_(_LATEST_SHEETS.limit(MOST_ROWS // 10)))
+        refuse(key, "setting", name, (each.partition("=")[0] for each in db.scalars(latest.distinct())))
