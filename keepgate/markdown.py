@@ -6,11 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from keepgate.fitness.report import FitnessReport
 from keepgate.numbers import spelled
-from keepgate.rules.explain import Judgement, RuleResult
+from keepgate.rules.explain import Comparison, Judgement, RuleResult
 from keepgate.rules.verdict import BASIS_WORDS
 from keepgate.sheet.diff import written
 from keepgate.sheet.model import SECTIONS, Draw, Sheet
-from keepgate.sheet.problems import listed, printable
+from keepgate.wording import listed, printable
 
 REHEARSAL = "> **Rehearsal.** This sheet runs on the host, not on a GPU. Its verdict is not a result."
 
@@ -25,10 +25,8 @@ _HOLDS = {True: "holds", False: "**false**", None: "**unknown**"}
 def sheet_page(sheet: Sheet, fitness: FitnessReport | None = None) -> str:
     """All that the owner is asked to sign. Nothing is left out, however many arms or rules there are."""
     blocks = [f"# {_text(sheet.name)}", *_question(sheet), *_plan(sheet), *_rules(sheet, fitness)]
-    blocks += [
-        "## Decides",
-        _bullets({"KEEP": _text(sheet.decides.keep), "negative": _text(sheet.decides.negative)}),
-    ]
+    if follows := sheet.decides.by_verdict:
+        blocks += ["## Decides", _bullets({verdict: _text(text) for verdict, text in follows.items()})]
     if fitness:
         findings = "\n".join(f"- Warning: {_text(str(finding))}" for finding in fitness.findings)
         blocks += ["## Fitness", findings or "No warnings."]
@@ -38,7 +36,9 @@ def sheet_page(sheet: Sheet, fitness: FitnessReport | None = None) -> str:
 def report_page(sheet: Sheet, judgement: Judgement, provenance: Mapping[str, str] | None = None) -> str:
     mark = " (rehearsal)" if judgement.rehearsal else ""
     verdict = {"Verdict": _text(judgement.reason), "Rests on": BASIS_WORDS[judgement.basis]}
-    if follows := {"KEEP": sheet.decides.keep, "negative": sheet.decides.negative}.get(judgement.verdict):
+    if judgement.outcome:
+        verdict["Outcome"] = _text(judgement.outcome)
+    if follows := sheet.decides.by_verdict.get(judgement.verdict):
         verdict["Would follow" if judgement.rehearsal else "Follows"] = _text(follows)
     arms = [
         [_text(name), arm.verdict, _text(arm.outcome or ""), _text(arm.reason)]
@@ -77,6 +77,20 @@ def _question(sheet: Sheet) -> list[str]:
     return [*([REHEARSAL] if sheet.rehearsal else []), f"**Question:** {_text(sheet.question)}"]
 
 
+def _declared(sheet: Sheet) -> Iterable[str]:
+    for name in sheet.metrics or ():
+        facts = sheet.trainers[sheet.trainer]
+        metric = facts.metrics[name]
+        known = {
+            "main": "yes" if name == facts.main else None,
+            "min": metric.min,
+            "max": metric.max,
+            "better": metric.better,
+        }
+        said = ", ".join(f"{key}: {value}" for key, value in known.items() if value is not None)
+        yield f"{name} ({said})" if said else name
+
+
 def _plan(sheet: Sheet) -> list[str]:
     seeds = sheet.seeds
     code = ", ".join(
@@ -85,9 +99,10 @@ def _plan(sheet: Sheet) -> list[str]:
     facts = {
         "Digest": _code(sheet.digest),
         "Trainer": f"{code} on {sheet.device}",
-        "Declared metrics": _text(", ".join(sheet.metrics or ())),
+        "Declared metrics": _text(", ".join(_declared(sheet))),
         "Dataset": f"{_text(sheet.dataset)} ({_code(sheet.dataset_digest[:12])})",
         "Seeds": f"{seeds.draw}, drawn at release" if isinstance(seeds, Draw) else ", ".join(map(str, seeds)),
+        "Deterministic": "the seeds must give the same results" if sheet.deterministic else "",
         "Runs": f"{sheet.run_count:,}",
         "Controls": _text(", ".join(sheet.controls)),
         "Checkpoints": ", ".join(map(str, sheet.checkpoints)),
@@ -117,15 +132,19 @@ def _rules(sheet: Sheet, fitness: FitnessReport | None) -> list[str]:
         + (["; ".join(needs[name])] if needs else [])
         for name, bar in sheet.bars.items()
     ]
-    others = [("noise", "", sheet.noise)]
+    others = [("noise", "", sheet.noise)] if sheet.noise else []
     for section in ("let", *SECTIONS):
         if section != "bars":
             others += [(section, name, rule) for name, rule in getattr(sheet, section).items()]
-    others += [("outcomes", outcome.label, outcome.when) for outcome in sheet.outcomes]
+    for outcome in sheet.outcomes:
+        label = f"{outcome.label} ({outcome.verdict})" if outcome.verdict else outcome.label
+        others.append(("outcomes", label, outcome.when or "otherwise"))
+    heads = ["Bar", "Rule", "Arms", *(["On this panel"] if needs else [])]
+    rows = [[key, _text(name), _code(rule)] for key, name, rule in others]
     return [
         "## What counts as success",
-        _table(["Bar", "Rule", "Arms", *(["On this panel"] if needs else [])], bars),
-        _table(["Key", "Name", "Rule"], ([key, _text(name), _code(rule)] for key, name, rule in others)),
+        _table(heads, bars) if bars else "It has no bars, so it measures and cannot KEEP.",
+        *([_table(["Key", "Name", "Rule"], rows)] if rows else []),
     ]
 
 
@@ -142,12 +161,12 @@ def _results(rules: Sequence[RuleResult]) -> list[str]:
             shown = [(f"{worst.seed} (holds on {held} of {len(seeds)})", worst)]
             notes = [f"With more than {_SEEDS_SHOWN} seeds, each rule is shown on its worst."]
         for seed, rule in shown:
-            value, threshold, margin = (
-                "" if number is None else spelled(number)
-                for number in (rule.value, rule.threshold, rule.margin)
-            )
-            wanted = _code(f"{rule.comparison} {threshold}") if threshold else ""
-            rows.append(
-                [_text(arm), _text(f"{section}.{name}"), seed, value, wanted, margin, _HOLDS[rule.holds]]
-            )
+            rows.append([_text(arm), _text(f"{section}.{name}"), seed, *_figures(rule)])
+            rows += [["", _code(part.rule), "", *_figures(part)] for part in rule.comparisons]
     return [_table(["Arm", "Rule", "Seed", "Value", "Threshold", "Margin", "Result"], rows), *notes]
+
+
+def _figures(rule: Comparison) -> list[str]:
+    numbers = (rule.value, rule.threshold, rule.margin)
+    value, threshold, margin = ("" if number is None else spelled(number) for number in numbers)
+    return [value, _code(f"{rule.comparison} {threshold}") if threshold else "", margin, _HOLDS[rule.holds]]

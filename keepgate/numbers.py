@@ -9,6 +9,8 @@ from keepgate.errors import KeepgateError
 MAX_DIGITS = 30
 UNSIGNED = r"(?:\d+(?:_\d+)*(?:\.(?:\d+(?:_\d+)*)?)?|\.\d+(?:_\d+)*)(?:[eE][+-]?\d+)?"
 _NUMBER = re.compile(rf"[+-]?{UNSIGNED}")
+GROUPED = r"\d{1,3},\d{3}"
+"""Messages and pages write numbers so. In a list, or inside `min` or `max`, one would pass for two."""
 
 Exact = int | Fraction
 
@@ -28,6 +30,12 @@ def read_number(text: str, digits: int = MAX_DIGITS) -> int | Decimal | None:
         if abs(top) < bottom * 10**digits and 10**digits % bottom == 0:
             return top if bottom == 1 else number
     raise NumberTooLong(f"a number may have at most {digits} digits on either side of the point")
+
+
+def one_or_two(written: str) -> tuple[str, str]:
+    """What is wrong with a comma that may group thousands, and what to do about it."""
+    advice = f"write {written.replace(',', '_')} for one, or put a space after the comma"
+    return f"`{written}` could be one number or two", advice
 
 
 def shown(number: Exact) -> int | float:

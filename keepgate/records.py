@@ -22,6 +22,12 @@ def baseline_scores(text: str) -> Mapping[str, Scores]:
     return baselines
 
 
+@lru_cache(maxsize=32)
+def _rows(text: str) -> int | None:
+    """How many rows the baselines in this file were scored on."""
+    return next((len(table["hits"]) for name, table in json.loads(text).items() if name != "format"), None)
+
+
 def hits_text(hits: bytes | None) -> str | None:
     return None if hits is None else base64.b64encode(hits).decode()
 
@@ -38,7 +44,9 @@ def run_result(record: RunEnded) -> RunResult:
         checkpoints={point.step: scores_from(point) for point in record.checkpoints},
         model=record.model_digest,
         halted=record.stopped_by_owner,
-        fault=(record.reason or "no reason was given") if record.status == "fault" else None,
+        fault=(record.cause.code if record.cause else record.reason or "no reason was given")
+        if record.status == "fault"
+        else None,
     )
 
 
@@ -52,4 +60,7 @@ def results_from(
     fresh = {(score.arm, score.seed): scores_from(score) for score in confirmed}
     runs = [replace(run, fresh=fresh.get((run.arm, run.seed))) for run in runs]
     fresh_baselines = baseline_scores(fresh_baselines_text) if fresh_baselines_text else {}
-    return Results(seeds, runs, baseline_scores(baselines_text), fresh_baselines)
+    fresh_rows = _rows(fresh_baselines_text) if fresh_baselines_text else None
+    return Results(
+        seeds, runs, baseline_scores(baselines_text), fresh_baselines, _rows(baselines_text), fresh_rows
+    )

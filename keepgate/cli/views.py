@@ -118,14 +118,15 @@ def judgement(result: Json, *, final: bool = True) -> None:
     if result["rules"]:
         say()
         tabulate(
-            result["rules"],
+            [row for rule in result["rules"] for row in _with_comparisons(rule)],
             {
                 "arm": "arm",
                 "seed": "seed",
-                "rule": lambda rule: f"{rule['section']}.{rule['name']}",
+                "rule": "label",
                 "result": lambda rule: {True: "holds", False: "fails", None: "unknown"}[rule["holds"]],
                 "value": lambda rule: _number(rule["value"]),
                 "needs": _threshold,
+                "margin": lambda rule: _number(rule["margin"]),
             },
         )
     if not final:
@@ -135,6 +136,13 @@ def judgement(result: Json, *, final: bool = True) -> None:
     tabulate(arms, {"arm": "arm", "verdict": "verdict", "outcome": "outcome", "why": "reason"})
     heading(f"Verdict: {result['verdict']}{' (rehearsal)' if result['rehearsal'] else ''}")
     say(result["reason"])
+    if result.get("outcome"):
+        say(f"Outcome: {result['outcome']}")
+
+
+def _with_comparisons(rule: Json) -> list[Json]:
+    parts = [rule | part | {"label": f"· {part['measure']}"} for part in rule.get("comparisons", ())]
+    return [rule | {"label": f"{rule['section']}.{rule['name']}"}, *parts]
 
 
 def _threshold(rule: Json) -> str:

@@ -1,9 +1,13 @@
 """Entries about a sheet's scores on its slice, and its verdict."""
 
+from typing import Any
+
+from pydantic import SerializerFunctionWrapHandler, model_serializer
+
 from keepgate.entries.base import EntryData
 from keepgate.entries.runs import Scored
 from keepgate.ledger import Kind
-from keepgate.rules.verdict import Decision
+from keepgate.rules.verdict import Decision, without_words
 
 
 class SliceScore(Scored):
@@ -21,3 +25,7 @@ class Confirmed(EntryData):
 
 class Decided(EntryData, Decision):
     KIND = Kind.VERDICT
+
+    @model_serializer(mode="wrap")
+    def _as_codes(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return without_words(dump(self)) if self.deciding_arm else dump(self)

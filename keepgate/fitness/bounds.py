@@ -5,17 +5,17 @@ symbol of its own, with bounds. Every answer of "cannot" is a proof; "can" means
 """
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import partial
 from typing import NamedTuple
 
-from keepgate.fitness.ranges import NESTED, ROWS, Range, Ranges
+from keepgate.fitness.ranges import THE_SEED, Range, Ranges, rows_of
 from keepgate.numbers import Exact
 from keepgate.rules.evaluate import OPERATIONS, ceil_sqrt
-from keepgate.rules.reads import BASELINES, Read
-from keepgate.rules.syntax import COMPARISONS, OVER_SEEDS, PAIRED, Node
+from keepgate.sheet.reads import SEED, Read
+from keepgate.sheet.syntax import COMPARISONS, OVER_SEEDS, PAIRED, QUANTIFIERS, Node
 
 Symbol = Read | str
 """A metric, or the text of a value that is not linear in the metrics."""
@@ -63,7 +63,9 @@ class Bounds:
         ranges: Ranges,
         assumed: Mapping[Read, Form] | None = None,
         case: Mapping[Read, Range] | None = None,
+        seeds_agree: bool = False,
     ) -> None:
+        self.seeds_agree = seeds_agree
         self.ranges = ranges
         self.assumed = assumed or {}
         self.case = case or {}
@@ -94,16 +96,12 @@ class Bounds:
         raise form
 
     def metric(self, read: Read) -> Form:
-        sheet = self.ranges.sheet
-        if read.owner == self.ranges.arm:
-            if read.op in PAIRED:
-                return Form()
-            read = read._replace(owner="")
-        if not sheet.is_command and read.metric == "rows":
-            read = ROWS
-        if not sheet.is_command and read.metric == "export_gap":
-            float_top1, top1 = (self.metric(read._replace(metric=name)) for name in ("float_top1", "top1"))
-            return float_top1.plus(top1, -1)
+        read = self.ranges.normal(read) if read.op == "name" else read
+        if read.op == "name" and (parts := self.ranges.facts(read).sum_of):
+            total = Form()
+            for name, weight in parts.items():
+                total = total.plus(self.metric(read._replace(metric=name)), weight)
+            return total
         if read in self.assumed:
             return self.assumed[read]
         low, high = self._range(read)
@@ -118,24 +116,24 @@ class Bounds:
         return self.case.get(symbol) or self.ranges.of(symbol)
 
     def _least(self, form: Form) -> Exact:
-        """The better of two lower bounds: each symbol alone, and 0 ≤ top1 ≤ top8 ≤ admitted ≤ rows."""
-        nested: dict[str, dict[str, Exact]] = defaultdict(dict)
-        rest = {}
-        for symbol, weight in form.terms.items():
-            is_nested = isinstance(symbol, Read) and symbol.metric in NESTED and self.ranges.is_whole(symbol)
-            if isinstance(symbol, Read) and is_nested:
-                nested[symbol.owner][symbol.metric] = weight
-            else:
-                rest[symbol] = weight
-        least = self._least_apart(form)
-        if not nested or self.ranges.sheet.is_command:
-            return least
-        # The extremes are where the last few counts are all the rows, and those before them are none.
-        per_row = sum(
-            min(sum(weights.get(name, 0) for name in NESTED[first:]) for first in range(len(NESTED) + 1))
-            for weights in nested.values()
-        )
-        return max(least, self._least_apart(Form(form.constant, rest).plus(self.metric(ROWS), per_row)))
+        """The best of several lower bounds: each symbol alone, and counts of rows in their known order."""
+        subsets = {key.subset for key in form.terms if isinstance(key, Read) and key.subset}
+        orders: list[Callable[[Read], tuple[Read, ...]]] = [
+            self.ranges.by_ordering,
+            *(partial(self.ranges.by_subset, subset=name) for name in subsets),
+        ]
+        return max(self._least_apart(form), *(self._least_in_order(form, order) for order in orders))
+
+    def _least_in_order(self, form: Form, order: Callable[[Read], tuple[Read, ...]]) -> Exact:
+        chains = {order(key) for key in form.terms if isinstance(key, Read)} - {()}
+        ordered = {read for chain in chains for read in chain}
+        rest = Form(form.constant, {key: weight for key, weight in form.terms.items() if key not in ordered})
+        for chain in chains:
+            # The extremes are where the last few counts are all the rows, and those before them are none.
+            weights = [form.terms.get(read, 0) for read in chain]
+            per_row = min(sum(weights[first:]) for first in range(len(chain) + 1))
+            rest = rest.plus(self.metric(rows_of(chain[-1].subset)), per_row)
+        return self._least_apart(rest)
 
     def _least_apart(self, form: Form) -> Exact:
         return form.constant + sum(
@@ -143,6 +141,9 @@ class Bounds:
         )
 
     def _logic(self, node: Node) -> Possible:
+        if node.op in QUANTIFIERS:
+            seeds = self if self.ranges.sheet.seed_count == 1 else self._any_seed
+            return seeds.possible(node.args[0])
         true, false = zip(*map(self.possible, node.args), strict=True)
         if node.op == "not":
             return Possible(false[0], true[0])
@@ -168,8 +169,12 @@ class Bounds:
     def _form(self, node: Node) -> Form:
         if node.op == "number":
             return Form(node.value)
-        if not node.args:
-            return self.metric(Read(node.op, node.owner, node.name))
+        if node.op == SEED:
+            return self.metric(THE_SEED)
+        if node.op in PAIRED:
+            return self._paired(node)
+        if node.op == "name":
+            return self.metric(*self.names.direct_reads(node))
         if node.op in OVER_SEEDS:
             return self._over_seeds(node)
         forms = [self.form(arg) for arg in node.args]
@@ -187,12 +192,21 @@ class Bounds:
             return left.times(1 / Fraction(right.constant))
         return self._symbol(node, _image(node.op, [self.span(form) for form in forms]))
 
+    def _paired(self, node: Node) -> Form:
+        first, second = map(self.ranges.normal, self.names.direct_reads(node))
+        own = Read(node.op, subset=node.subset)
+        if first == second:
+            return Form()
+        if first == own:
+            return self.metric(second)
+        if second == own:
+            return self.metric(first._replace(op=PAIRED[node.op == PAIRED[0]]))
+        return self._symbol(node, Range(0, self.ranges.of(rows_of(node.subset)).high))
+
     def _over_seeds(self, node: Node) -> Form:
         form = self._any_seed.form(node.args[0])
-        is_fixed = all(
-            isinstance(key, Read) and (key == ROWS or key.owner in BASELINES) for key in form.terms
-        )
-        if self.ranges.sheet.seed_count == 1 or (is_fixed and not self.ranges.sheet.is_command):
+        is_fixed = all(isinstance(key, Read) and self.ranges.is_fixed(key) for key in form.terms)
+        if self.ranges.sheet.seed_count == 1 or self.seeds_agree or is_fixed:
             return self.form(node.args[0]) if node.op == "mean" else Form()
         low, high = self._any_seed.span(form)
         return self._symbol(node, Range(low, high) if node.op == "mean" else Range(0, high - low))
@@ -226,8 +240,21 @@ def can_be(
     wanted: bool, rules: Iterable[Node], ranges: Ranges, assumed: Mapping[Read, Form] | None = None
 ) -> bool:
     """Whether the rules can all hold (or, for False, whether one can fail). False only with a proof."""
-    together = list(rules)
-    cases: list[Mapping[Read, Range]] = [{}]
+    together, seeds = list(rules), ranges.sheet.seeds
+    if not isinstance(seeds, tuple) or not any(map(ranges.sheet.names.reads_seed, together)):
+        return _can_be(wanted, together, ranges, assumed, {})
+    on_each = (_can_be(wanted, together, ranges, assumed, {THE_SEED: Range(seed, seed)}) for seed in seeds)
+    return all(on_each) if wanted else any(on_each)
+
+
+def _can_be(
+    wanted: bool,
+    together: list[Node],
+    ranges: Ranges,
+    assumed: Mapping[Read, Form] | None,
+    case: Mapping[Read, Range],
+) -> bool:
+    cases = [case]
     for _ in range(min(_MOST_CASES, 1 + _MOST_RULINGS // (len(together) + 1))):
         bounds = Bounds(ranges, assumed, cases.pop())
         found = [bounds.possible(rule) for rule in together]

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from keepgate.fitness.bounds import Bounds, Form, Symbol, Unbounded, Undefined
-from keepgate.fitness.ranges import ROWS
+from keepgate.fitness.ranges import Ranges
 from keepgate.numbers import Exact, magnitude, shown, spelled
-from keepgate.rules.reads import BASELINES, Read
-from keepgate.rules.syntax import COMPARISONS, MIRRORED, PAIRED, Node
+from keepgate.sheet.reads import Read
+from keepgate.sheet.syntax import COMPARISONS, MIRRORED, PAIRED, Node
 
 _MOST_DEMANDS = 8
 
@@ -35,7 +35,7 @@ def demands(bounds: Bounds, bar: Node) -> list[Demand | None]:
 
 
 def _is_own(symbol: Symbol) -> bool:
-    return isinstance(symbol, Read) and symbol != ROWS and (symbol.op in PAIRED or not symbol.owner)
+    return isinstance(symbol, Read) and (symbol.op in PAIRED or (symbol.op == "name" and not symbol.owner))
 
 
 def _demand(bounds: Bounds, comparison: Node) -> Demand | None:
@@ -90,10 +90,13 @@ def within_noise(bounds: Bounds, demand: Demand, control: str) -> bool:
     """Whether the bar is certain to be nearer to the control than the noise band is wide."""
     first = next(iter(demand.own.terms))
     assert isinstance(first, Read)
+    baselines = bounds.ranges.sheet.baselines
+    if "noise" not in bounds.names.values or first.subset:
+        return False
     if demand.own.terms == {Read("wins", control): 1, Read("losses", control): -1}:
         lead = demand.against
     elif len(demand.own.terms) == 1 and first.op == "name":
-        if control in BASELINES and first.metric not in ("top1", "top8"):
+        if control in baselines and first.metric not in baselines[control]:
             return False
         lead = demand.against.plus(bounds.metric(first._replace(owner=control)), -1)
     else:
@@ -105,3 +108,20 @@ def within_noise(bounds: Bounds, demand: Demand, control: str) -> bool:
     if bounds.span(lead) == (0, 0):
         return bounds.span(noise).high > 0
     return bounds.span(lead.plus(noise, -1)).high < 0 < bounds.span(lead.plus(noise)).low
+
+
+def needs(bounds: Bounds, rule: Node) -> tuple[str | None, int | float | None]:
+    """What a bar asks for on this panel in words, and its threshold if it has just one."""
+    parts = demands(bounds, rule)
+    if not bounds.ranges.dataset or None in parts:
+        return None, None
+    words, numbers = zip(*(stated(bounds, part) for part in parts if part), strict=True)
+    return " and ".join(words), shown(numbers[0]) if len(numbers) == 1 and numbers[0] is not None else None
+
+
+def needs_if_seeds_agree(ranges: Ranges, rule: Node) -> tuple[str | None, int | float | None]:
+    """The same for a bar that a trainer requires, which may allow for the spread between seeds."""
+    if rule.op not in COMPARISONS or (limit := Bounds(ranges, seeds_agree=True).form(rule.args[1])).terms:
+        return needs(Bounds(ranges), rule)
+    threshold = shown(limit.constant)
+    return f"{rule.args[0].text} {rule.op} {spelled(threshold)} if the seeds agree", threshold

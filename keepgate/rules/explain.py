@@ -1,32 +1,47 @@
 """A verdict with its working shown: each rule by arm and seed, with value, threshold and margin."""
 
+from typing import Any
+
 from keepgate.numbers import magnitude, shown
-from keepgate.rules.evaluate import Unknown
-from keepgate.rules.reads import Names
+from keepgate.rules.arm_verdict import panel_steps
+from keepgate.rules.evaluate import Evaluator, Unknown
 from keepgate.rules.results import Results
-from keepgate.rules.syntax import COMPARISONS, MIRRORED, PAIRED, Node
 from keepgate.rules.trial import Ruling, Trial
-from keepgate.rules.verdict import Decision, decide_trial, panel_steps
-from keepgate.sheet.model import Frozen, Section, Sheet
+from keepgate.rules.verdict import Decision, decide_trial
+from keepgate.sheet.facts import Frozen
+from keepgate.sheet.model import Sheet
+from keepgate.sheet.parts import ON_SLICE, Section
+from keepgate.sheet.reads import ROWS, Names
+from keepgate.sheet.syntax import COMPARISONS, MIRRORED, PAIRED, Node
+
+# A `let` can give a short rule very many comparisons.
+_MOST_COMPARISONS = 64
 
 
-class RuleResult(Frozen):
-    """Figures are given where the rule is one comparison. They are for display, and may be rounded."""
+class Comparison(Frozen):
+    """The figures are for display, and may be rounded."""
 
-    section: Section
-    name: str
     rule: str
-    arm: str
-    seed: int
     holds: bool | None
-    why_unknown: str | None = None
     measure: str | None = None
-    """The side of the comparison that `value` is of, such as `top1`."""
+    """The side of the comparison that `value` is of."""
     value: int | float | None = None
     comparison: str | None = None
     threshold: int | float | None = None
     margin: int | float | None = None
-    """How far the value is on the good side of the threshold."""
+    """How far the value is on the side of the threshold where the comparison holds."""
+
+
+class RuleResult(Comparison):
+    """It has figures of its own where the rule is one comparison."""
+
+    section: Section
+    name: str
+    arm: str
+    seed: int
+    why_unknown: str | None = None
+    comparisons: list[Comparison] = []  # noqa: RUF012
+    """Each comparison in a rule that is more than one."""
 
 
 class Judgement(Decision):
@@ -40,38 +55,59 @@ def judge(sheet: Sheet, results: Results) -> Judgement:
     for arm in sheet.arms:
         sections: list[Section] = ["checks"]
         if arm in steps:
-            sections += ["power", "bars"] if steps[arm] else ["power", "bars", "fresh"]
+            sections += ["power", "bars"] if steps[arm] else ["power", "bars", *ON_SLICE]
         for section in sections:
             rules += [_result(trial, section, arm, ruling) for ruling in trial.rulings(section, arm)]
     return Judgement(**dict(decide_trial(trial)), rules=rules)
 
 
-def _is_measured(names: Names, node: Node) -> bool:
-    reads = names.reads(node)
-    return any(read.op in PAIRED or (not read.owner and read.metric not in ("", "rows")) for read in reads)
-
-
 def _result(trial: Trial, section: Section, arm: str, ruling: Ruling) -> RuleResult:
-    names = trial.sheet.names
-    figures: dict[str, object] = {}
+    evaluator, rule = trial.evaluator(section), trial.sheet.names.resolved(ruling.rule)
+    parts = [_figures(evaluator, part, arm, ruling.seed) for part in _comparisons(evaluator.names, rule)]
+    found: dict[str, Any] = parts[0] if rule.op in COMPARISONS else {"comparisons": parts}
     if isinstance(ruling.value, Unknown):
-        figures["why_unknown"] = ruling.value.why
-    rule = names.resolved(ruling.rule)
-    if rule.op in COMPARISONS:
-        op, (left, right) = rule.op, rule.args
-        if not _is_measured(names, left) and _is_measured(names, right):
-            op, left, right = MIRRORED[op], right, left
-        value, threshold = (trial.evaluator(section).value(side, arm, ruling.seed) for side in (left, right))
-        figures |= {"measure": left.text, "comparison": op}
-        if not isinstance(value, Unknown):
-            figures["value"] = shown(value)
-        if not isinstance(threshold, Unknown):
-            figures["threshold"] = shown(threshold)
-        if not isinstance(value, Unknown) and not isinstance(threshold, Unknown):
-            above = value - threshold
-            figures["margin"] = shown(
-                {">": above, "<": -above, "=": -magnitude(above), "!": magnitude(above)}[op[0]]
-            )
+        found["why_unknown"] = ruling.value.why
     holds = None if isinstance(ruling.value, Unknown) else ruling.value
     place = {"section": section, "name": ruling.name, "arm": arm, "seed": ruling.seed}
-    return RuleResult.model_validate({**place, "rule": ruling.rule.text, "holds": holds, **figures})
+    return RuleResult.model_validate({**found, **place, "rule": ruling.rule.text, "holds": holds})
+
+
+def _comparisons(names: Names, rule: Node) -> list[Node]:
+    """In the order written, through `let`."""
+    pending, seen, found = [rule], set(), list[Node]()
+    while pending and len(found) < _MOST_COMPARISONS:
+        node = names.resolved(pending.pop())
+        if node.text not in seen:
+            seen.add(node.text)
+            if node.op in COMPARISONS:
+                found.append(node)
+            else:
+                pending += reversed(node.args)
+    return found
+
+
+def _is_measured(names: Names, node: Node) -> bool:
+    reads = names.reads(node)
+    return any(
+        read.op in PAIRED or (read.op == "name" and not read.owner and read.metric != ROWS) for read in reads
+    )
+
+
+def _figures(evaluator: Evaluator, comparison: Node, arm: str, seed: int) -> dict[str, Any]:
+    op, (left, right) = comparison.op, comparison.args
+    if not _is_measured(evaluator.names, left) and _is_measured(evaluator.names, right):
+        op, left, right = MIRRORED[op], right, left
+    value, threshold = (evaluator.value(side, arm, seed) for side in (left, right))
+    figures: dict[str, Any] = {"rule": comparison.text, "holds": None, "measure": left.text, "comparison": op}
+    if not isinstance(value, Unknown):
+        figures["value"] = shown(value)
+    if not isinstance(threshold, Unknown):
+        figures["threshold"] = shown(threshold)
+    if not isinstance(value, Unknown) and not isinstance(threshold, Unknown):
+        above = value - threshold
+        margin = {">": above, "<": -above, "=": -magnitude(above), "!": magnitude(above)}[op[0]]
+        figures |= {
+            "margin": shown(margin),
+            "holds": margin > 0 or (margin == 0 and op in ("<=", ">=", "==")),
+        }
+    return figures

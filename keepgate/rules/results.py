@@ -8,7 +8,7 @@ from fractions import Fraction
 from keepgate.canonical import decimal_text
 from keepgate.errors import KeepgateError
 from keepgate.numbers import Exact, NumberTooLong, read_number
-from keepgate.sheet.problems import brief
+from keepgate.wording import brief
 
 Metric = int | str
 """A whole number, a decimal's text, "NaN" or "[-]Infinity": all survive JSON and any database unchanged."""
@@ -24,6 +24,8 @@ class Scores:
     metrics: Mapping[str, Metric]
     hits: bytes | None = None
     """A bit for each row, the first row in the highest bit, padded with zeros."""
+    other_hits: Mapping[str, bytes] = field(default_factory=dict)
+    """The same for each further metric that counts right rows."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +39,8 @@ class RunResult:
     fault: str | None = None
     """The trainer found its own arithmetic at fault. A run that merely died only lacks its last step."""
     fresh: Scores | None = None
+    weights: str | None = None
+    """A digest of the model's weights alone, where that is not the digest of its file."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +49,13 @@ class Results:
     runs: Sequence[RunResult]
     baselines: Mapping[str, Scores]
     fresh_baselines: Mapping[str, Scores] = field(default_factory=dict)
+    rows: int | None = None
+    fresh_rows: int | None = None
+    subsets: Mapping[str, bytes] = field(default_factory=dict)
+    """The panel's rows in each subset, packed like hits."""
+    fresh_subsets: Mapping[str, bytes] = field(default_factory=dict)
+    format: int = 2
+    """The ledger format whose rules judge them."""
 
 
 def metric_value(value: object) -> Metric:

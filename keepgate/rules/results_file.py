@@ -3,22 +3,25 @@
 import json
 import re
 from collections import Counter
+from collections.abc import Mapping
 from typing import Annotated, Any, NoReturn
 
 from pydantic import BeforeValidator, StrictBool, StrictInt, ValidationError
 
 from keepgate.errors import KeepgateError
 from keepgate.rules.explain import Judgement, judge
-from keepgate.rules.reads import BASELINES
-from keepgate.rules.results import Results, RunResult, Scores, metric_value, pack_hits
+from keepgate.rules.results import Metric, Results, RunResult, Scores, metric_value, pack_hits
 from keepgate.sheet.arms import Setup
 from keepgate.sheet.model import Draw, Frozen, Sheet
 from keepgate.sheet.parse import Draft, parse_sheet
 from keepgate.sheet.pin import resolved, sealed
-from keepgate.sheet.problems import brief, nearest, printable
+from keepgate.sheet.problems import SheetError
+from keepgate.sheet.reads import ROWS
+from keepgate.wording import brief, nearest, printable
 
 Numbers = dict[str, Any]
 _USUAL_VOCABULARY = 4096
+_SMALLEST_VOCABULARY = 256
 
 
 class _Run(Frozen):
@@ -35,6 +38,10 @@ class _File(Frozen):
     runs: list[_Run]
     baselines: dict[str, Numbers] = {}  # noqa: RUF012
     fresh_baselines: dict[str, Numbers] = {}  # noqa: RUF012
+    rows: StrictInt | None = None
+    fresh_rows: StrictInt | None = None
+    subsets: dict[str, Any] = {}  # noqa: RUF012
+    fresh_subsets: dict[str, Any] = {}  # noqa: RUF012
 
 
 def judge_files(
@@ -89,28 +96,53 @@ def _read(text: str | bytes) -> _File:
         _refuse(f"this is not valid JSON in UTF-8: {error}")
 
 
-def _results(draft: Draft, file: _File) -> Results:
-    rows: dict[bool, int] = {}
+class _Split:
+    """The panel or the slice, as the file describes it."""
 
-    def scores(numbers: Numbers, where: str, fresh: bool = False) -> Scores:
-        hits = numbers.get("hits")
-        if hits is not None:
-            if not isinstance(hits, str) or not re.fullmatch("[01]*", hits):
-                _refuse(f"{where}: `hits` must be text with a 0 or 1 for each row")
-            if rows.setdefault(fresh, len(hits)) != len(hits):
-                _refuse(f"{where}: `hits` has {len(hits):,} rows here and {rows[fresh]:,} elsewhere")
-        metrics = {}
+    def __init__(self, main: str, rows: int | None, subsets: Mapping[str, Any]) -> None:
+        self.main = main
+        self.rows = rows
+        self._length: int | None = None
+        self.subsets = {name: self._bits(marks, f"subset {brief(name)}") for name, marks in subsets.items()}
+
+    def scores(self, numbers: Numbers, where: str) -> Scores:
+        given = numbers.get("hits")
+        by_metric = given if isinstance(given, dict) else {} if given is None else {self.main: given}
+        hits = {name: self._bits(marks, f"{where}: `hits`") for name, marks in by_metric.items()}
+        if self.main in hits and numbers.get(self.main) == int.from_bytes(hits[self.main]).bit_count():
+            self.rows = self._length
+        metrics: dict[str, Metric] = {}
+        for subset, marks in self.subsets.items():
+            chosen = int.from_bytes(marks)
+            metrics[f"{ROWS}[{subset}]"] = chosen.bit_count()
+            for name, right in hits.items():
+                # Counted hits are the metric only if it is a count, and not a share.
+                if numbers.get(name) == int.from_bytes(right).bit_count():
+                    metrics[f"{name}[{subset}]"] = (chosen & int.from_bytes(right)).bit_count()
         for name, value in numbers.items():
             try:
                 if name != "hits" and value is not None:
                     metrics[name] = metric_value(value)
             except KeepgateError as error:
                 _refuse(f"{where}, {brief(name)}: {error}")
-        return Scores(metrics, None if hits is None else pack_hits(hits))
+        return Scores(metrics, hits.pop(self.main, None), hits)
 
+    def _bits(self, marks: Any, what: str) -> bytes:
+        if not isinstance(marks, str) or not re.fullmatch("[01]*", marks):
+            _refuse(f"{what} must be text with a 0 or 1 for each row")
+        if self._length is None:
+            self._length = len(marks) if self.rows is None else self.rows
+        if len(marks) != self._length:
+            _refuse(f"{what} has {len(marks):,} rows here and {self._length:,} elsewhere")
+        return pack_hits(marks)
+
+
+def _results(draft: Draft, file: _File) -> Results:
+    panel = _Split(draft.terms.main, file.rows, file.subsets)
+    fresh = _Split(draft.terms.main, file.fresh_rows, file.fresh_subsets)
     for name in (*file.baselines, *file.fresh_baselines):
-        if name not in BASELINES:
-            _refuse(f"there is no baseline `{brief(name)}`; {nearest(name, BASELINES)}")
+        if name not in draft.baselines:
+            _refuse(f"there is no baseline `{brief(name)}`; {nearest(name, draft.baselines)}")
     seeds = _seeds(draft, file)
     runs = {}
     for run in file.runs:
@@ -119,16 +151,22 @@ def _results(draft: Draft, file: _File) -> Results:
             _refuse(f"the sheet has no arm `{brief(run.arm)}`; {nearest(run.arm, draft.arms)}")
         if (run.arm, run.seed) in runs:
             _refuse(f"{who} is listed twice; keep one")
-        checkpoints = {step: scores(found, f"{who}, step {step}") for step, found in run.checkpoints.items()}
-        fresh = None if run.fresh is None else scores(run.fresh, f"{who}, fresh", fresh=True)
+        points = {step: panel.scores(found, f"{who}, step {step}") for step, found in run.checkpoints.items()}
+        if points and not draft.arm(run.arm).counts_steps:
+            points = {0: points[max(points)]}
+        on_slice = None if run.fresh is None else fresh.scores(run.fresh, f"{who}, fresh")
         runs[run.arm, run.seed] = RunResult(
-            run.arm, run.seed, checkpoints, run.model, run.halted, run.fault, fresh
+            run.arm, run.seed, points, run.model, run.halted, run.fault, on_slice
         )
     return Results(
         seeds,
         list(runs.values()),
-        {name: scores(found, name) for name, found in file.baselines.items()},
-        {name: scores(found, f"{name}, fresh", fresh=True) for name, found in file.fresh_baselines.items()},
+        {name: panel.scores(found, name) for name, found in file.baselines.items()},
+        {name: fresh.scores(found, f"{name}, fresh") for name, found in file.fresh_baselines.items()},
+        rows=panel.rows,
+        fresh_rows=fresh.rows,
+        subsets=panel.subsets,
+        fresh_subsets=fresh.subsets,
     )
 
 
@@ -145,13 +183,19 @@ def _seeds(draft: Draft, file: _File) -> list[int]:
     return [*found, *unreported][: draft.seeds.draw]
 
 
+def _on_some_dataset(draft: Draft) -> dict[str, Setup]:
+    try:
+        return resolved(draft, _USUAL_VOCABULARY, 2**62)
+    except SheetError:
+        return resolved(draft, _SMALLEST_VOCABULARY, 2**62)
+
+
 def _with_last_steps(draft: Draft, results: Results) -> Sheet:
     """With no dataset, arms that leave `batches` to its default end where the furthest of them does."""
     setups = {arm.name: Setup(arm.trainer, arm.config) for arm in map(draft.arm, draft.arms)}
-    open_ended = {name for name, setup in setups.items() if setup.config["batches"] is None}
+    open_ended = {name for name, setup in setups.items() if setup.config.get("batches", 0) is None}
     if open_ended:
-        vocabulary = min(_USUAL_VOCABULARY, *(16 ** setup.config["blocks"] for setup in setups.values()))
-        usual = {name: setup.config["batches"] for name, setup in resolved(draft, vocabulary, 2**62).items()}
+        usual = {name: setup.config["batches"] for name, setup in _on_some_dataset(draft).items()}
         furthest: dict[int, int] = {}
         for run in results.runs:
             for step in run.checkpoints.keys() - {0, *draft.checkpoints} if run.arm in open_ended else ():

@@ -3,22 +3,33 @@
 from collections.abc import Mapping
 
 from keepgate.rules.evaluate import Evaluator, Unknown
-from keepgate.rules.reads import START
+from keepgate.rules.reasons import because
 from keepgate.rules.results import Scores
 from keepgate.sheet.model import Sheet
+from keepgate.sheet.reads import START
 
 
 def stop_rule(
-    sheet: Sheet, arm: str, step: int, checkpoints: Mapping[int, Scores], baselines: Mapping[str, Scores]
+    sheet: Sheet,
+    arm: str,
+    step: int,
+    checkpoints: Mapping[int, Scores],
+    baselines: Mapping[str, Scores],
+    seed: int = 0,
 ) -> str | None:
     """The name of the stop rule that ends this arm's run at `step`, if one does. An unknown one does not."""
-    if not sheet.stops or step not in sheet.checkpoints or step >= sheet.arm(arm).last_step:
+    if not sheet.stops_at(arm, step):
         return None
-    visible = {**baselines, START: checkpoints.get(0), "": checkpoints.get(step)}
-    evaluator = Evaluator(
-        sheet.names, (), lambda _arm, _seed, owner: visible.get(owner) or Unknown("missing")
-    )
+
+    def lookup(_arm: str, _seed: int, owner: str, at: int | None) -> Scores | Unknown:
+        at = 0 if owner == START else step if at is None else at
+        found = (
+            baselines.get(owner) if owner not in ("", START) else checkpoints.get(at) if at <= step else None
+        )
+        return found or Unknown(because("no_scores", owner=owner or arm))
+
+    evaluator = Evaluator(sheet.names, (), lookup)
     for name, rule in sheet.rules("stops", arm).items():
-        if evaluator.value(rule, arm, 0) is True:
+        if evaluator.value(rule, arm, seed) is True:
             return name
     return None

@@ -1,24 +1,27 @@
 """A sheet laid against its results: how each run ended, and what each name in a rule stands for."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import partial
 
 from keepgate.rules.evaluate import Evaluator, Unknown, Value
-from keepgate.rules.reads import BASELINES, START
-from keepgate.rules.results import Metric, Results, RunResult, Scores, exact
+from keepgate.rules.possible import not_finite, out_of_range
+from keepgate.rules.reasons import Cause, because
+from keepgate.rules.results import Results, RunResult, Scores, exact
 from keepgate.rules.stops import stop_rule
-from keepgate.rules.syntax import Node
-from keepgate.sheet.model import Section, Sheet
-from keepgate.sheet.problems import printable
+from keepgate.sheet.model import Sheet
+from keepgate.sheet.parts import ON_SLICE, RuleGroup, Section
+from keepgate.sheet.reads import START
+from keepgate.sheet.syntax import Node
 
 
 @dataclass(frozen=True, slots=True)
 class Ending:
     run: RunResult
     final: Scores | Unknown
-    stop: str | None = None
-    """What a stop rule did, as a clause."""
-    fault: str | None = None
+    stop: Cause | None = None
+    """What a stop rule did."""
+    fault: Cause | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,22 +35,30 @@ class Ruling:
 
 
 class Trial:
-    def __init__(self, sheet: Sheet, results: Results) -> None:
+    def __init__(self, sheet: Sheet, results: Results, *, count_every_seed: bool = False) -> None:
         self.sheet = sheet
         self.results = results
         self.seeds = sorted(results.seeds)
+        self.is_format_1 = results.format == 1
+        """Format 1 knew no ranges, and took any two seeds with different model files as two."""
         reported = {(run.arm, run.seed): run for run in results.runs}
         self.endings = {
             (arm, seed): self._ending(reported.get((arm, seed)) or RunResult(arm, seed, {}))
             for arm in sheet.arms
             for seed in self.seeds
         }
-        self._on_panel = Evaluator(sheet.names, self.seeds, self._panel_scores)
-        self._on_slice = Evaluator(sheet.names, self.seeds, self._slice_scores)
+        counted = None if count_every_seed or self.is_format_1 else self._seeds_to_average
+        self._on_panel = Evaluator(
+            sheet.names, self.seeds, partial(self.scores, "bars"), counted, results.subsets
+        )
+        self._on_slice = Evaluator(
+            sheet.names, self.seeds, partial(self.scores, "fresh"), counted, results.fresh_subsets
+        )
         self._rulings: dict[tuple[Section, str], list[Ruling]] = {}
+        self._counted: dict[str, list[int]] = {}
 
-    def evaluator(self, section: Section) -> Evaluator:
-        return self._on_slice if section == "fresh" else self._on_panel
+    def evaluator(self, section: RuleGroup) -> Evaluator:
+        return self._on_slice if section in ON_SLICE else self._on_panel
 
     def rulings(self, section: Section, arm: str) -> list[Ruling]:
         if (section, arm) not in self._rulings:
@@ -59,49 +70,86 @@ class Trial:
             ]
         return self._rulings[section, arm]
 
+    def scores(
+        self, section: RuleGroup, arm: str, seed: int, owner: str, step: int | None = None
+    ) -> Scores | Unknown:
+        """What `owner` stands for in a rule of this arm and seed; "" is that run itself."""
+        on_slice = section in ON_SLICE
+        if owner in self.sheet.baselines:
+            baselines = self.results.fresh_baselines if on_slice else self.results.baselines
+            code = "baseline_not_on_slice" if on_slice else "no_scores"
+            return baselines.get(owner) or Unknown(because(code, owner=owner))
+        if owner == START:
+            owner, step = "", 0
+        ending = self.endings[self.sheet.other(arm, owner) or arm, seed]
+        run = ending.run
+        if step is not None and step in run.checkpoints and not (ending.stop and step > ending.stop["step"]):
+            return run.checkpoints[step]
+        if isinstance(ending.final, Unknown) or (step is None and not on_slice):
+            return ending.final
+        if step is not None:
+            return Unknown(because("no_step", arm=run.arm, seed=seed, step=step))
+        return run.fresh or Unknown(because("run_not_on_slice", arm=run.arm, seed=seed))
+
+    def counted_seeds(self, arm: str) -> list[int]:
+        """One seed for each different run: runs with the same weights, or the same results, are one.
+
+        A run with no model is not counted.
+        """
+        if arm not in self._counted:
+            seen: set[Hashable] = set()
+            self._counted[arm] = []
+            for seed in self.seeds:
+                if (run := self.endings[arm, seed].run).model:
+                    marks = {run.weights or run.model, self.outline(arm, seed)}
+                    if seen.isdisjoint(marks):
+                        self._counted[arm].append(seed)
+                    seen |= marks
+        return self._counted[arm]
+
+    def outline(self, arm: str, seed: int) -> Hashable:
+        """A run's results on the panel, but for timings. Two runs' are equal if nothing in them differs."""
+        timed = {name for name, metric in self.sheet.facts(arm).metrics.items() if metric.measured == "timed"}
+        return frozenset(
+            (
+                step,
+                frozenset(
+                    (name, exact(value)) for name, value in scores.metrics.items() if name not in timed
+                ),
+                scores.hits,
+                frozenset(scores.other_hits.items()),
+            )
+            for step, scores in self.endings[arm, seed].run.checkpoints.items()
+        )
+
+    def impossible(self, arm: str, scores: Scores, rows: int | None, step: int) -> Cause | None:
+        cause = not_finite(scores.metrics)
+        if cause or self.is_format_1:
+            return cause
+        return out_of_range(self.sheet.facts(arm), scores.metrics, rows, step)
+
+    def _seeds_to_average(self, arm: str) -> list[int]:
+        """A run that never ended stays in, so that it makes the value unknown."""
+        ended = all(isinstance(self.endings[arm, seed].final, Scores) for seed in self.seeds)
+        return (ended and self.counted_seeds(arm)) or self.seeds
+
     def _ending(self, run: RunResult) -> Ending:
         last_step = self.sheet.arm(run.arm).last_step
-        who = f"{run.arm} on seed {run.seed}"
-        fault = f"the trainer reported a fault in {who} ({printable(run.fault)})" if run.fault else None
+        who = {"arm": run.arm, "seed": run.seed}
+        fault = because("trainer_fault", **who, said=run.fault) if run.fault else None
         for step in sorted(run.checkpoints):
-            if not fault and (metric := not_finite(run.checkpoints[step].metrics)):
-                fault = f"{metric} is not finite at step {step:,} of {who}"
+            if not fault and (
+                cause := self.impossible(run.arm, run.checkpoints[step], self.results.rows, step)
+            ):
+                fault = because("bad_checkpoint", **who, step=step, because=cause)
             # Whatever a worker reported past a stop is not evidence: the run should have ended there.
-            if rule := stop_rule(self.sheet, run.arm, step, run.checkpoints, self.results.baselines):
-                stop = f"stop rule {rule} ended {who} at step {step:,}"
+            if rule := stop_rule(
+                self.sheet, run.arm, step, run.checkpoints, self.results.baselines, run.seed
+            ):
+                stop = because("stop_rule", **who, rule=rule, step=step)
                 return Ending(run, Unknown(stop, stopped=True), stop, fault)
         if last_step in run.checkpoints:
             return Ending(run, run.checkpoints[last_step], fault=fault)
         if run.halted:
-            return Ending(run, Unknown(f"the owner stopped {who}", stopped=True), fault=fault)
-        return Ending(run, Unknown(f"{who} did not reach step {last_step:,}"), fault=fault)
-
-    def _panel_scores(self, arm: str, seed: int, owner: str) -> Scores | Unknown:
-        if owner in BASELINES:
-            return self.results.baselines.get(owner) or Unknown(f"there are no scores for {owner}")
-        if owner != START:
-            return self.endings[owner or arm, seed].final
-        ending = self.endings[arm, seed]
-        if 0 in ending.run.checkpoints:
-            return ending.run.checkpoints[0]
-        return (
-            ending.final
-            if isinstance(ending.final, Unknown)
-            else Unknown(f"{arm} on seed {seed} has no step 0")
-        )
-
-    def _slice_scores(self, arm: str, seed: int, owner: str) -> Scores | Unknown:
-        if owner in BASELINES:
-            return self.results.fresh_baselines.get(owner) or Unknown(f"{owner} was not scored on the slice")
-        ending = self.endings[owner or arm, seed]
-        if isinstance(ending.final, Unknown):
-            return ending.final
-        return ending.run.fresh or Unknown(f"{owner or arm} on seed {seed} was not scored on the slice")
-
-
-def not_finite(metrics: Mapping[str, Metric]) -> str | None:
-    """The first metric, by name, that is NaN or infinite."""
-    return min(
-        (name for name, value in metrics.items() if type(value) is not int and exact(value) is None),
-        default=None,
-    )
+            return Ending(run, Unknown(because("owner_stopped", **who), stopped=True), fault=fault)
+        return Ending(run, Unknown(because("unfinished", **who, step=last_step)), fault=fault)

@@ -1,7 +1,7 @@
 """Each arm's trainer and whole config, from the shared settings and its own."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel
@@ -9,10 +9,10 @@ from pydantic import BaseModel
 from keepgate.canonical import canonical_json
 from keepgate.sheet.document import Command
 from keepgate.sheet.limits import MAX_SETTINGS_SIZE
-from keepgate.sheet.problems import nearest
 from keepgate.sheet.source import Item, Source
 from keepgate.sheet.typed import typed, untyped, validated
-from keepgate_kernels.settings import MAX_BATCHES, TrainerConfig
+from keepgate.wording import nearest
+from keepgate_kernels.settings import MAX_BATCHES, EarlierArm, TrainerConfig
 from keepgate_kernels.trainers import TRAINERS
 
 COMMAND_FORM = "{command: NAME, digest: SHA256, metrics: [NAME, …]}"
@@ -43,12 +43,12 @@ def read_arms(source: Source, trainer: str | Command) -> dict[str, Setup]:
             source.complain(arm, "expected a mapping of settings", "write {} for an arm with no overrides")
     if isinstance(trainer, Command):
         return {
-            name: Setup(trainer.command, _command_config(source, _merged(shared, arm)))
+            name: Setup(trainer.command, _command_config(source, merged(shared, arm)))
             for name, arm in arms.items()
         }
 
     chosen = {
-        name: known_trainer(source, own) if (own := arm.child("trainer")) else trainer
+        name: known_trainer(source, named) if (named := arm.child("trainer")) else trainer
         for name, arm in arms.items()
     }
     taken = {key for name in set(chosen.values()) if name for key in TRAINERS[name].config.model_fields}
@@ -58,9 +58,12 @@ def read_arms(source: Source, trainer: str | Command) -> dict[str, Setup]:
             schema = TRAINERS[arm_trainer].config
             # In a sheet with two trainers, a shared setting goes to the arms whose trainer has it.
             others = taken - schema.model_fields.keys()
-            mine = {key: item for key, item in shared.entries.items() if key not in others}
+            mine = {key: item for key, item in shared.entries.items() if key.partition(".")[0] not in others}
             own_settings = {key: item for key, item in arms[name].entries.items() if key != "trainer"}
-            item = _merged(Item(mine, 0, ()), Item(own_settings, arms[name].line, arms[name].path))
+            own = Item(own_settings, arms[name].line, arms[name].path)
+            item = merged(
+                merged(Item({}, 0, ()), Item(mine, 0, ()), schema.model_fields), own, schema.model_fields
+            )
             config, _ = validated(source, item, schema, typed(source, item, schema))
             setups[name] = Setup(arm_trainer, plain(config) if config else {})
             if config:
@@ -112,24 +115,33 @@ def factored(trainer: str, setups: Mapping[str, Setup]) -> dict[str, Any]:
     return {"config": shared, "arms": arms}
 
 
-def _merged(shared: Item, own: Item) -> Item:
+def merged(shared: Item, own: Item, nested: Collection[str] = ()) -> Item:
+    """The shared settings with these overrides.
+
+    `a.b` sets b inside a, if a is a mapping among the shared settings or is one of `nested`.
+    """
     entries = dict(shared.entries)
     for key, item in own.entries.items():
+        outer, _, inner = key.partition(".")
+        is_nested = outer in nested or (outer in entries and isinstance(entries[outer].value, dict))
+        if inner and is_nested and key not in entries:
+            key, item = outer, Item({inner: item}, item.line, item.path)
         both_map = key in entries and entries[key].entries and isinstance(item.value, dict)
-        entries[key] = _merged(entries[key], item) if both_map else item
+        entries[key] = merged(entries[key], item) if both_map else item
     return Item(entries, own.line, own.path)
 
 
 def _command_config(source: Source, item: Item) -> dict[str, Any]:
+    """It is passed on as it is. Keepgate itself reads only `batches`, and a `start` that names a sheet."""
     config: dict[str, Any] = untyped(source, item)
-    if "trainer" in config:
-        source.complain(item.entries["trainer"], "every arm runs the sheet's command", "rename this setting")
-    batches = config.get("batches")
-    if type(batches) is not int or not 0 <= batches <= MAX_BATCHES:
-        source.complain(
-            item.child("batches") or source.at("config", "batches"),
-            "a command's sheet must give its last step as a whole number",
-            "add `batches: N` to `config`",
-        )
-        return {}
+    if start := item.at("start").child("sheet") and item.at("start"):
+        earlier, _ = validated(source, start, EarlierArm, typed(source, start, EarlierArm))
+        config["start"] = earlier.model_dump(exclude_none=True) if earlier else None
+    if "batches" in config:
+        batches = config["batches"]
+        if type(batches) not in (int, float) or batches % 1 or not 0 <= batches <= MAX_BATCHES:
+            message = "this is the last step, so it must be a whole number"
+            source.complain(item.at("batches"), message, "write it like 1000, or leave it out")
+            return {"batches": None}
+        config["batches"] = int(batches)
     return config

@@ -5,8 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+from keepgate.canonical import canonical_json
 from keepgate.sheet.model import Frozen, Sheet
-from keepgate.sheet.problems import printable
+from keepgate.wording import printable
+
+# The dataset's digest shows a change of terms, and the format is no part of the experiment.
+_DERIVED = ("terms", "staged_in_format_1")
 
 
 class Change(Frozen):
@@ -26,10 +30,12 @@ def diff_sheets(old: Sheet, new: Sheet) -> list[Change]:
     before, after = _outline(old), _outline(new)
     changes: list[Change] = []
     for key in Sheet.model_fields:
+        if key in _DERIVED:
+            continue
         if key == "config":
             changes += _setting_changes(old, new)
         elif key != "arms":
-            changes += _changes(key, before[key], after[key])
+            changes += _changes("declared" if key == "trainers" else key, before[key], after[key])
     return changes
 
 
@@ -43,7 +49,15 @@ def written(value: Any) -> str:
 
 
 def _outline(sheet: Sheet) -> dict[str, Any]:
-    outline: dict[str, Any] = json.loads(sheet.canonical)
+    outline: dict[str, Any] = json.loads(canonical_json(sheet.model_dump()))
+    # A built-in trainer's facts change only with its code's digest.
+    declared = (
+        {} if sheet.kind == "built_in" else sheet.trainers[sheet.trainer].model_dump(exclude_defaults=True)
+    )
+    outline["trainers"] = json.loads(
+        canonical_json({key: declared[key] for key in declared.keys() - {"kind"}})
+    )
+    outline["outcomes"] = [{key: part for key, part in one.items() if part} for one in outline["outcomes"]]
     judged = sheet.judged_arms
     for name, bar in outline["bars"].items():
         outline["bars"][name] = bar["rule"] if bar["arms"] == judged else written(bar)

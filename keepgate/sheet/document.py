@@ -2,14 +2,15 @@
 
 import re
 from decimal import Decimal
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
-from keepgate.rules.syntax import NAME
+from keepgate.sheet.facts import Frozen
 from keepgate.sheet.limits import MAX_CHECKPOINTS, MAX_NAME, MAX_RUNS, MAX_SEED, MAX_TEXT
-from keepgate.sheet.model import Frozen, Verdict
-from keepgate.sheet.problems import brief
+from keepgate.sheet.parts import OutcomeVerdict, Verdict
+from keepgate.wording import brief
+from keepgate_kernels.settings import SettingError
 
 ARM_NAME = r"\w[\w.-]*"
 
@@ -17,7 +18,7 @@ ARM_NAME = r"\w[\w.-]*"
 def _matching(pattern: str, what: str, suggestion: str) -> AfterValidator:
     def check(text: str) -> str:
         if not re.fullmatch(pattern, text):
-            raise ValueError(f"`{brief(text).replace('; ', ' ')}` is not {what}; {suggestion}")
+            raise SettingError(f"`{brief(text)}` is not {what}", suggestion)
         return text
 
     return AfterValidator(check)
@@ -28,7 +29,14 @@ Text = Annotated[str, Field(min_length=1, max_length=MAX_TEXT)]
 Slug = Annotated[
     Short, _matching(r"[A-Za-z0-9][A-Za-z0-9_.-]*", "a slug", "use a to z, digits, `-`, `_` and `.`")
 ]
-MetricName = Annotated[Short, _matching(NAME, "a name that a rule can read", "use letters, digits and `_`")]
+MetricName = Annotated[
+    Short,
+    _matching(
+        r"[^`\[\]\x00-\x1f\x7f-\x9f]+",
+        "a name that a rule can read",
+        "leave out backticks and square brackets",
+    ),
+]
 Digest = Annotated[
     str,
     _matching("(sha256:)?[0-9a-fA-F]{64}", "a SHA-256 digest", "copy the 64 hex digits that the worker logs"),
@@ -38,10 +46,30 @@ Amount = Annotated[Decimal, Field(ge=0, le=10**9)]
 Rules = dict[str, str]
 
 
+class DeclaredMetric(Frozen):
+    min: Decimal | None = Field(None, description="A value below this blocks the verdict.")
+    max: Decimal | Literal["rows"] | None = Field(None, description="A value above this blocks the verdict.")
+    better: Literal["higher", "lower"] | None = None
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.min is not None and isinstance(self.max, Decimal) and self.min > self.max:
+            raise SettingError("`min` is above `max`", "swap them")
+        return self
+
+
+Metrics = (
+    Annotated[tuple[MetricName, ...], Field(min_length=1, max_length=256)]
+    | Annotated[dict[MetricName, DeclaredMetric | None], Field(min_length=1, max_length=256)]
+)
+
+
 class Command(Frozen):
     command: Slug = Field(description="The name under which a worker's operator registered it.")
     digest: Digest = Field(description="The command's digest; no other build will run this sheet.")
-    metrics: tuple[MetricName, ...] = Field(min_length=1, max_length=256, description="What it reports.")
+    metrics: Metrics = Field(
+        description="What it reports, as a list or with ranges. The first is the main one."
+    )
 
 
 class SeedDraw(Frozen):
@@ -55,7 +83,10 @@ class LimitedBar(Frozen):
 
 class LabelledOutcome(Frozen):
     label: Short
-    when: str
+    when: str | None = Field(None, description="Leave it out of the last, for arms that have no other label.")
+    verdict: OutcomeVerdict | None = Field(
+        None, description="The verdict of an arm that has it and cannot KEEP."
+    )
 
 
 class Estimate(Frozen):
@@ -64,8 +95,9 @@ class Estimate(Frozen):
 
 
 class Consequences(Frozen):
-    keep: Text = Field(description="What follows from a KEEP.")
-    negative: Text = Field(description="What follows from a negative.")
+    keep: Text | None = Field(None, description="What follows from a KEEP.")
+    negative: Text | None = Field(None, description="What follows from a negative.")
+    measured: Text | None = Field(None, description="What follows from the verdict `measured`.")
 
 
 class Prerequisite(Frozen):
@@ -85,24 +117,31 @@ class Document(Frozen):
         "cuda", description="A built-in trainer on `host` is a rehearsal."
     )
     config: dict[str, Any] = Field({}, description="Settings that the arms share.")
-    arms: dict[str, Any] = Field(min_length=1, description="Each arm's overrides of `config`.")
+    arms: dict[str, Any] = Field({}, min_length=1, description="Each arm's overrides of `config`.")
+    grid: dict[str, Annotated[tuple[Any, ...], Field(min_length=1)]] = Field(
+        {}, description="Settings and their values: each arm runs once for every combination."
+    )
     seeds: Annotated[tuple[Annotated[int, Field(ge=0, le=MAX_SEED)], ...], Field(min_length=1)] | SeedDraw = (
-        Field(description="A list of seeds, or {draw: N} to have them drawn at release.")
+        Field((1,), description="A list of seeds, or {draw: N} to have them drawn at release.")
     )
-    controls: tuple[str, ...] = Field(min_length=1, description="Baselines or arms to compare with.")
+    deterministic: bool = Field(False, description="Whether the seeds must give the same results.")
+    controls: tuple[str, ...] = Field((), min_length=1, description="Baselines or arms to compare with.")
     checkpoints: tuple[Annotated[int, Field(ge=0)], ...] = Field(
-        (), max_length=MAX_CHECKPOINTS, description="Steps to score besides 0 and the last."
+        (),
+        max_length=MAX_CHECKPOINTS,
+        description="Steps at which to score, store the model and apply `stops`.",
     )
-    noise: str = Field(description="A rule that gives the noise band.")
+    noise: str | None = Field(None, description="The noise band, for rules that read it.")
     let: Rules = Field({}, description="Named values for other rules.")
     checks: Rules = Field({}, description="Rules that hold if the instrument works.")
     power: Rules = Field({}, description="Rules that hold if the test could decide.")
     stops: Rules = Field({}, description="Rules that end a run at a checkpoint.")
-    bars: dict[str, str | LimitedBar] = Field(min_length=1, description="Rules that must hold on every seed.")
+    bars: dict[str, str | LimitedBar] = Field({}, description="Rules that must hold on every seed.")
     fresh: Rules = Field({}, description="Rules that must hold on a sealed slice.")
+    fresh_checks: Rules = Field({}, description="Rules that hold if the instrument works on the slice.")
     outcomes: tuple[LabelledOutcome, ...] = Field((), description="Labels; the first that holds is recorded.")
     cost: Estimate = Field(description="An estimate, never a reason to cancel a run.")
-    decides: Consequences = Field(description="What follows from each result.")
+    decides: Consequences = Field(Consequences(), description="What follows from each result.")
     tags: tuple[Slug, ...] = Field((), max_length=64, description="What the owner's holds apply to.")
     parent: Slug | None = Field(None, description="The sheet that this one follows from.")
     after: Prerequisite | None = Field(None, description="A verdict that must be on record before release.")

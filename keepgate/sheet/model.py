@@ -2,82 +2,25 @@
 
 import hashlib
 import itertools
-from dataclasses import dataclass
-from decimal import Decimal
 from functools import cached_property, lru_cache
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import ValidationError, model_validator
 
 from keepgate.canonical import canonical_json, sha256_hex
 from keepgate.errors import KeepgateError
-from keepgate.rules.reads import FLOAT_METRICS, Names
-from keepgate.rules.syntax import PAIRED, Node, parse_rule
-
-Verdict = Literal["KEEP", "blocked", "inconclusive", "diagnostic_stop", "negative"]
-VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
-"""A sheet's verdict is the first of these that one of its arms has."""
-Section = Literal["checks", "power", "stops", "bars", "fresh"]
-SECTIONS: tuple[Section, ...] = get_args(Section)
-
-FLOAT_TRAINER = "float_hinge"
-GAP_BAR = "export_gap_band"
-GAP_RULE = "export_gap <= max(24, spread(top1))"
-
-
-class Frozen(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
-
-
-class Draw(Frozen):
-    draw: int
-
-
-class Bar(Frozen):
-    rule: str
-    arms: tuple[str, ...]
-
-
-class Outcome(Frozen):
-    label: str
-    when: str
-
-
-class Cost(Frozen):
-    gpu_minutes: Decimal
-    usd: Decimal
-
-
-class Decides(Frozen):
-    keep: str
-    negative: str
-
-
-class After(Frozen):
-    sheet: str
-    verdict: Verdict
-
-
-@dataclass(frozen=True, slots=True)
-class Arm:
-    name: str
-    trainer: str
-    code_digest: str
-    config: dict[str, Any]
-    control: bool
-    checkpoints: tuple[int, ...]
-    start: tuple[str, str] | None
-    """The sheet and arm whose models this arm starts from."""
-
-    @property
-    def last_step(self) -> int:
-        return int(self.config["batches"])
-
-    @property
-    def steps(self) -> tuple[int, ...]:
-        """Every step at which a run is scored."""
-        last = self.last_step
-        return (0, *(step for step in self.checkpoints if step < last), last) if last else (0,)
+from keepgate.sheet import format_1
+from keepgate.sheet.facts import DatasetTerms, Kind, TrainerFacts
+from keepgate.sheet.facts import Frozen as Frozen
+from keepgate.sheet.parts import SECTIONS as SECTIONS
+from keepgate.sheet.parts import VERDICTS as VERDICTS
+from keepgate.sheet.parts import After, Bar, Cost, Decides, Outcome, RuleGroup, Start
+from keepgate.sheet.parts import Arm as Arm
+from keepgate.sheet.parts import Draw as Draw
+from keepgate.sheet.parts import Section as Section
+from keepgate.sheet.parts import Verdict as Verdict
+from keepgate.sheet.reads import SEED, START, THIS_SEED, Names, Read
+from keepgate.sheet.syntax import PAIRED, Node, parse_rule
 
 
 class Sheet(Frozen):
@@ -88,28 +31,45 @@ class Sheet(Frozen):
     question: str
     trainer: str
     code: dict[str, str]
+    trainers: dict[str, TrainerFacts]
     metrics: tuple[str, ...] | None
+    """Those that the sheet itself declares."""
     dataset: str
     dataset_digest: str
+    terms: DatasetTerms
     device: Literal["cuda", "host"]
     config: dict[str, Any]
     arms: dict[str, dict[str, Any]]
+    peers: dict[str, dict[str, str]] = {}  # noqa: RUF012
+    """By arm: the arm at its own point of the grid that each name in its rules stands for."""
     seeds: tuple[int, ...] | Draw
+    deterministic: bool = False
     controls: tuple[str, ...]
     checkpoints: tuple[int, ...]
-    noise: str
+    noise: str | None
     let: dict[str, str]
     checks: dict[str, str]
     power: dict[str, str]
     stops: dict[str, str]
     bars: dict[str, Bar]
     fresh: dict[str, str]
+    fresh_checks: dict[str, str] = {}  # noqa: RUF012
     outcomes: tuple[Outcome, ...]
     cost: Cost
     decides: Decides
     tags: tuple[str, ...]
     parent: str | None
     after: After | None
+    staged_in_format_1: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_facts(cls, stored: Any) -> Any:
+        """A sheet that was staged in the ledger's first format holds no facts."""
+        if not isinstance(stored, dict) or "trainers" in stored or not isinstance(stored.get("code"), dict):
+            return stored
+        trainers = format_1.trainers(stored["code"], stored.get("metrics"))
+        return stored | {"trainers": trainers, "terms": format_1.TERMS, "staged_in_format_1": True}
 
     @cached_property
     def canonical(self) -> bytes:
@@ -122,11 +82,24 @@ class Sheet(Frozen):
     @property
     def rehearsal(self) -> bool:
         """The host stands in for a GPU only under our own kernels; for a command it just picks workers."""
-        return self.device == "host" and not self.is_command
+        return self.device == "host" and self.kind == "built_in"
+
+    @property
+    def kind(self) -> Kind:
+        """Only built-in trainers can share a sheet, so all of its trainers are of one kind."""
+        return next(iter(self.trainers.values())).kind
 
     @property
     def is_command(self) -> bool:
-        return self.metrics is not None
+        return self.kind == "command"
+
+    def facts(self, arm: str) -> TrainerFacts:
+        return self.trainers[self.arm(arm).trainer]
+
+    @property
+    def baselines(self) -> dict[str, tuple[str, ...]]:
+        """The dataset's, each with its metrics."""
+        return self.terms.baselines
 
     @property
     def seed_count(self) -> int:
@@ -139,6 +112,12 @@ class Sheet(Frozen):
     @property
     def judged_arms(self) -> list[str]:
         return [arm.name for arm in self._arms.values() if not arm.control]
+
+    @cached_property
+    def builds_on(self) -> frozenset[str]:
+        """The sheets whose results this one needs."""
+        starts = (arm.start.sheet for arm in self._arms.values() if arm.start)
+        return frozenset([*starts, *([self.after.sheet] if self.after else [])])
 
     def seeds_for(self, nonce: str) -> tuple[int, ...]:
         """The listed seeds, or those drawn from the nonce that the owner signed."""
@@ -160,46 +139,67 @@ class Sheet(Frozen):
     def configuration(self, arm: str) -> str:
         """A digest that two arms share, on any sheets, if they train the same thing on the same data."""
         found = self.arm(arm)
-        command = found.code_digest if self.is_command else None
+        command = None if self.kind == "built_in" else found.code_digest
         return sha256_hex(canonical_json([found.trainer, command, found.config, self.dataset_digest]))
 
     @cached_property
     def names(self) -> Names:
-        return Names({name: parse_rule(rule) for name, rule in {**self.let, "noise": self.noise}.items()})
+        named = self.let | ({"noise": self.noise} if self.noise else {})
+        values = {name: parse_rule(rule) for name, rule in named.items()}
+        if not any(SEED in facts.metrics for facts in self.trainers.values()):
+            values.setdefault(SEED, THIS_SEED)
+        return Names(values, {*self.arms, *self.baselines}.union(*self.peers.values()), self.terms.main)
 
-    def rules(self, section: Section, arm: str) -> dict[str, Node]:
+    def rules(self, group: RuleGroup, arm: str) -> dict[str, Node]:
         """The rules of a section that apply to an arm, by name."""
-        return self._bars[arm] if section == "bars" else self._rules[section]
+        return self._bars[arm] if group == "bars" else self._rules[group]
 
     @cached_property
-    def outcome_rules(self) -> list[tuple[str, Node]]:
-        return [(outcome.label, parse_rule(outcome.when)) for outcome in self.outcomes]
+    def outcome_rules(self) -> list[tuple[Outcome, Node | None]]:
+        return [(outcome, parse_rule(outcome.when) if outcome.when else None) for outcome in self.outcomes]
 
-    def arms_read(self, arm: str, *sections: Section) -> set[str]:
-        rules = [rule for section in sections for rule in self.rules(section, arm).values()]
-        return {read.owner for rule in rules for read in self.names.reads(rule) if read.owner in self.arms}
+    def other(self, arm: str, owner: str) -> str:
+        """The arm or baseline that a name in this arm's rules stands for."""
+        return self.peers.get(arm, {}).get(owner, owner)
 
-    def reads_floats(self, arm: str) -> bool:
-        """Whether a float score, its own or another arm's, enters the arm's bars."""
-        reads = (read for rule in self.rules("bars", arm).values() for read in self.names.reads(rule))
-        return not self.is_command and any(read.metric in FLOAT_METRICS for read in reads)
+    def reads(self, arm: str, *groups: RuleGroup) -> set[Read]:
+        rules = (rule for group in groups for rule in self.rules(group, arm).values())
+        return set().union(*map(self.names.reads, rules))
 
-    def export_bars(self, arm: str) -> dict[str, Node]:
-        """The arm's bars that float scores alone cannot meet."""
-        bars = self.rules("bars", arm)
-        return {name: rule for name, rule in bars.items() if self.names.rests_on_export(rule, arm)}
+    def arms_read(self, arm: str, *groups: RuleGroup) -> set[str]:
+        return {self.other(arm, read.owner) for read in self.reads(arm, *groups)} & self.arms.keys()
+
+    def stops_at(self, arm: str, step: int) -> bool:
+        """Whether the stop rules apply at this step. Format 1 never applied them at an arm's last."""
+        last = self.arm(arm).last_step - self.staged_in_format_1
+        return bool(self.stops) and step <= last and step in self._listed_steps
+
+    @cached_property
+    def _listed_steps(self) -> frozenset[int]:
+        return frozenset(self.checkpoints)
+
+    def steps_needed(self, arm: str) -> tuple[int, ...]:
+        """The steps that a run may not leave out: its last, and those that some rule reads."""
+        read = {0 if read.owner == START else read.step for read in self._every_read}
+        read.add(self.arm(arm).last_step)
+        return tuple(step for step in self.arm(arm).steps if step in read or self.stops_at(arm, step))
 
     @cached_property
     def needs_hits(self) -> bool:
-        rules = [rule for section in self._rules.values() for rule in section.values()]
-        rules += [rule for _, rule in self.outcome_rules]
-        return any(read.op in PAIRED for rule in rules for read in self.names.reads(rule))
+        return any(read.op in PAIRED for read in self._every_read)
 
     @cached_property
-    def _rules(self) -> dict[Section, dict[str, Node]]:
-        bars = {name: bar.rule for name, bar in self.bars.items()}
-        texts = {section: bars if section == "bars" else getattr(self, section) for section in SECTIONS}
-        return {key: {name: parse_rule(rule) for name, rule in texts[key].items()} for key in SECTIONS}
+    def _every_read(self) -> set[Read]:
+        return set().union(
+            *(self.names.reads(rule) for group in self._rules.values() for rule in group.values())
+        )
+
+    @cached_property
+    def _rules(self) -> dict[RuleGroup, dict[str, Node]]:
+        texts: dict[RuleGroup, dict[str, str]] = {section: getattr(self, section) for section in SECTIONS}
+        texts["bars"] = {name: bar.rule for name, bar in self.bars.items()}
+        texts["outcomes"] = {f"{one.label} {n}": one.when for n, one in enumerate(self.outcomes) if one.when}
+        return {key: {name: parse_rule(rule) for name, rule in rules.items()} for key, rules in texts.items()}
 
     @cached_property
     def _bars(self) -> dict[str, dict[str, Node]]:
@@ -214,12 +214,19 @@ class Sheet(Frozen):
         arms, controls = {}, set(self.controls)
         for name, own in self.arms.items():
             config = {**self.config, **own}
-            trainer = config.pop("trainer", self.trainer)
-            start = None if self.is_command else config.get("start")
-            earlier = (start["sheet"], start["arm"]) if isinstance(start, dict) else None
+            trainer = config.pop("trainer", self.trainer) if self.kind == "built_in" else self.trainer
+            # In format 1 a command's `start` was a setting like any other.
+            earlier = None if self.staged_in_format_1 and self.kind != "built_in" else start_of(config)
             code = self.code[trainer]
             arms[name] = Arm(name, trainer, code, config, name in controls, self.checkpoints, earlier)
         return arms
+
+
+def start_of(config: dict[str, Any]) -> Start | None:
+    start = config.get("start")
+    if isinstance(start, dict) and "sheet" in start:
+        return Start(start["sheet"], start["arm"], start.get("step"))
+    return None
 
 
 @lru_cache(maxsize=128)

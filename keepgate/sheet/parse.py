@@ -4,81 +4,99 @@ import re
 from collections import Counter
 from typing import Any
 
-from keepgate.rules.reads import BASELINES, START
-from keepgate.rules.syntax import LOGIC
 from keepgate.sheet.arms import Setup, factored, known_trainer, read_arms
+from keepgate.sheet.datasets import ANY_DATASET, TEXT
 from keepgate.sheet.document import ARM_NAME, Command, Document, SeedDraw
+from keepgate.sheet.facts import DatasetTerms, MetricFacts, TrainerFacts
+from keepgate.sheet.grid import Grid, expanded
 from keepgate.sheet.limits import MAX_NAME, MAX_RUNS
-from keepgate.sheet.model import FLOAT_TRAINER, GAP_BAR, GAP_RULE, SECTIONS, Sheet
-from keepgate.sheet.problems import brief, listed, nearest
-from keepgate.sheet.rule_checks import RuleChecker
-from keepgate.sheet.source import Item, Source, read_source
+from keepgate.sheet.model import Sheet, start_of
+from keepgate.sheet.reads import START
+from keepgate.sheet.scope import Scope
+from keepgate.sheet.sections import read_rules
+from keepgate.sheet.source import Source, read_source
+from keepgate.sheet.steps import check_steps
+from keepgate.sheet.syntax import LOGIC
 from keepgate.sheet.typed import typed, validated
+from keepgate.wording import brief, nearest
 from keepgate_kernels.trainers import TRAINERS
 
 # They stand in for keys that were refused, so that the rest of the sheet can still be checked.
 _STAND_INS: dict[str, Any] = {
-    **dict.fromkeys(("name", "question", "trainer", "dataset", "noise"), "x"),
+    **dict.fromkeys(("name", "question", "trainer", "dataset"), "x"),
     "format": 1,
-    "arms": {"x": {}},
-    "seeds": [0],
-    "controls": ["unigram"],
-    "bars": {"x": ""},
     "cost": {"gpu_minutes": 0, "usd": 0},
-    "decides": {"keep": "x", "negative": "x"},
 }
+_NEEDED_FOR_A_KEEP = (("seeds",), ("controls",), ("decides", "keep"), ("decides", "negative"))
 
 
 class Draft(Sheet):
     """A sheet with no dataset pinned, in which defaults that depend on the dataset are still None."""
 
+    _written: Source
     _source: Source
 
     def source(self) -> Source:
         """The file that it came from, to complain about."""
         return Source(self._source.file, self._source.root)
 
+    def on(self, terms: DatasetTerms) -> "Draft":
+        """The same sheet, checked again with the names that one dataset gives."""
+        return _draft(Source(self._written.file, self._written.root), terms)
+
 
 def parse_sheet(text: str | bytes, file: str = "sheet") -> Draft:
-    source = read_source(text, file)
-    document, refused = _document(source)
+    return _draft(read_source(text, file), ANY_DATASET)
+
+
+def _draft(written: Source, terms: DatasetTerms) -> Draft:
+    document, refused = _document(written)
+    source, grid = expanded(written)
+    arms = source.at("arms").entries
+    if terms.subsets is None:
+        # The dataset is not at hand, and on text an arm may be named like another kind's baseline.
+        baselines = {name: metrics for name, metrics in terms.baselines.items() if name not in arms}
+        terms = terms.model_copy(update={"baselines": baselines | TEXT.baselines})
     command = document.trainer if isinstance(document.trainer, Command) else None
     trainer = command or (None if "trainer" in refused else known_trainer(source, source.at("trainer")))
-    _check_size(source, document)
+    _check_keys(source, refused)
+    seeds = _seed_count(source, document)
     setups = read_arms(source, trainer) if trainer else {}
-    judged = _check_arms(source, document, "controls" in refused)
+    controls = _controls(source, document, terms, grid)
     _check_references(source, document, setups)
-    rules = _rules(source, document, setups, judged)
-    if setups and all(setup.config.get("batches") is not None for setup in setups.values()):
-        check_checkpoints(source, document.checkpoints, max(s.config["batches"] for s in setups.values()))
+    used = sorted({setup.trainer for setup in setups.values()})
+    facts = {
+        name: _declared_facts(source, command, terms) if command else _built_in_facts(name) for name in used
+    }
+    by_arm = {arm: facts[setups[arm].trainer] if arm in setups else None for arm in arms}
+    by_arm |= {name: by_arm[copies[0]] for name, copies in grid.copies.items() if name}
+    judged = sorted(arms.keys() - set(controls))
+    rules = read_rules(source, document, Scope(by_arm or {"": None}, terms), grid, judged, seeds)
     source.raise_problems()
 
     name = command.command if command else str(trainer)
-    used = sorted({setup.trainer for setup in setups.values()})
-    seeds = document.seeds
     draft = Draft.model_validate(
-        document.model_dump()
+        document.model_dump(exclude={"grid"})
         | factored(name, setups)
         | rules
         | {
             "trainer": name,
+            "trainers": facts,
             "code": {name: command.digest} if command else {key: TRAINERS[key].code_digest for key in used},
             "metrics": sorted(set(command.metrics)) if command else None,
             "dataset_digest": "",
-            "seeds": seeds.model_dump() if isinstance(seeds, SeedDraw) else sorted(seeds),
-            "controls": sorted(set(document.controls)),
-            "checkpoints": sorted(set(document.checkpoints) - {0}),
+            "terms": terms,
+            "seeds": {"draw": seeds} if isinstance(document.seeds, SeedDraw) else sorted(document.seeds),
+            "controls": controls,
+            "checkpoints": sorted(set(document.checkpoints)),
             "tags": sorted(set(document.tags)),
         }
     )
-    draft._source = source
+    draft._written, draft._source = written, source
+    if all(setup.config.get("batches", 0) is not None for setup in setups.values()):
+        check_steps(source, draft)
+        source.raise_problems()
     return draft
-
-
-def check_checkpoints(source: Source, steps: tuple[int, ...], last_step: int) -> None:
-    if late := [f"{step:,}" for step in steps if step > last_step]:
-        message = f"no arm reaches step {listed(late, 3)}: the last is {last_step:,}"
-        source.complain(source.at("checkpoints"), message, "remove it, or raise `batches`")
 
 
 def _document(source: Source) -> tuple[Document, set[str | int]]:
@@ -91,39 +109,57 @@ def _document(source: Source) -> tuple[Document, set[str | int]]:
     return document or Document.model_validate(_STAND_INS | kept), refused
 
 
-def _seed_count(document: Document) -> int:
-    return document.seeds.draw if isinstance(document.seeds, SeedDraw) else len(document.seeds)
+def _check_keys(source: Source, refused: set[str | int]) -> None:
+    """Which keys a sheet needs depends on whether it can KEEP."""
+    needed: list[tuple[str, ...]] = [] if source.at("grid").value else [("arms",)]
+    if source.at("bars").value:
+        needed += _NEEDED_FOR_A_KEEP
+    elif not source.at("outcomes").value:
+        message = "this is empty" if source.root.child("bars") else "this key is missing"
+        source.complain(source.at("bars"), message, "add a bar, or `outcomes` for a sheet that only measures")
+    elif source.at("fresh").value:
+        source.complain(
+            source.at("fresh"), "a sheet with no bars opens no slice", "add a bar, or remove this"
+        )
+    if source.at("fresh_checks").value and not source.at("fresh").value:
+        source.complain(source.at("fresh_checks"), "no slice is opened without `fresh` rules", "add one")
+    for path in needed:
+        if path[0] not in refused and source.at(*path).blank:
+            source.complain(source.at(*path), "this key is missing", f"add `{path[-1]}:`")
 
 
-def _check_size(source: Source, document: Document) -> None:
-    runs = len(document.arms) * _seed_count(document)
-    if runs > MAX_RUNS:
+def _seed_count(source: Source, document: Document) -> int:
+    seeds = document.seeds
+    count = seeds.draw if isinstance(seeds, SeedDraw) else len(seeds)
+    if (runs := len(source.at("arms").entries) * count) > MAX_RUNS:
         message = f"the arms and seeds make {runs:,} runs, and a sheet may have {MAX_RUNS:,}"
         source.complain(source.at("seeds"), message, "split it into several")
         source.raise_problems()
-    if not isinstance(document.seeds, SeedDraw):
-        for seed, count in Counter(document.seeds).items():
-            if count > 1:
-                source.complain(source.at("seeds"), f"seed {seed} is repeated", "list each seed once")
+    for seed, times in Counter(seeds if isinstance(seeds, tuple) else ()).items():
+        if times > 1:
+            source.complain(source.at("seeds"), f"seed {seed} is repeated", "list each seed once")
+    return count
 
 
-def _check_arms(source: Source, document: Document, controls_refused: bool) -> list[str]:
-    """Gives the arms that get a verdict."""
+def _controls(source: Source, document: Document, terms: DatasetTerms, grid: Grid) -> list[str]:
+    """Checks the arms' names as well."""
     arms = source.at("arms").entries
     for name, item in arms.items():
         if not re.fullmatch(ARM_NAME, name) or len(name) > MAX_NAME:
             suggestion = f"use up to {MAX_NAME} letters, digits and `_`"
             source.complain(item, "an arm cannot have this name", suggestion)
-        elif name in (*BASELINES, START, *LOGIC):
+        elif name in (*terms.baselines, START, *LOGIC):
             source.complain(item, f"`{name}` already has a meaning in rules", "rename the arm")
     for place, control in enumerate(document.controls):
-        if arms and control not in arms and control not in BASELINES:
+        if arms and grid.arms(control)[0] not in arms and control not in terms.baselines:
             message = f"`{brief(control)}` is not an arm or a baseline"
-            source.complain(source.at("controls", place), message, nearest(control, [*BASELINES, *arms]))
-    judged = sorted(arms.keys() - set(document.controls))
-    if arms and not judged and not controls_refused:
+            source.complain(
+                source.at("controls", place), message, nearest(control, [*terms.baselines, *arms])
+            )
+    controls = {arm for control in document.controls for arm in grid.arms(control)}
+    if arms and controls.issuperset(arms):
         source.complain(source.at("controls"), "every arm is a control", "leave an arm to be judged")
-    return judged
+    return sorted(controls)
 
 
 def _check_references(source: Source, document: Document, setups: dict[str, Setup]) -> None:
@@ -131,85 +167,27 @@ def _check_references(source: Source, document: Document, setups: dict[str, Setu
     for path in (("parent",), ("after", "sheet")):
         if name and source.at(*path).text == name:
             source.complain(source.at(*path), "a sheet cannot follow itself", "name an earlier sheet")
-    if isinstance(document.trainer, Command):
-        if document.trainer.command in TRAINERS:
-            message = "this is a built-in trainer's name"
-            source.complain(source.at("trainer", "command"), message, "register the command under another")
-        if taken := {"noise", *LOGIC}.intersection(document.trainer.metrics):
-            message = f"`{min(taken)}` already has a meaning in rules"
-            source.complain(source.at("trainer", "metrics"), message, "rename the metric")
-        return
     for arm, setup in setups.items():
-        if isinstance(start := setup.config.get("start"), dict):
+        if start := start_of(setup.config):
             item = source.at("arms", arm).child("start") or source.at("config", "start")
-            if start["sheet"] == name:
+            if start.sheet == name:
                 source.complain(item, "a sheet cannot start from itself", "name an earlier sheet")
             if isinstance(document.seeds, SeedDraw):
                 message = "drawn seeds have no earlier run to start from"
                 source.complain(source.at("seeds"), message, "list the seeds of the earlier sheet")
 
 
-def _rules(source: Source, document: Document, setups: dict[str, Setup], judged: list[str]) -> dict[str, Any]:
-    """Every rule's canonical text. Rules are read from the file, so one bad entry hides no other."""
-    arms = list(source.at("arms").entries)
-    declared = document.trainer.metrics if isinstance(document.trainer, Command) else None
-    given = {name: trainer.metrics for name, trainer in TRAINERS.items()}
-    metrics = {arm: declared or (given[setups[arm].trainer] if arm in setups else None) for arm in arms}
-    checker = RuleChecker(source, metrics or {"": None}, is_command=bool(declared))
-    seeds, steps = _seed_count(document), len(document.checkpoints)
-
-    let = checker.named_values()
-    rules: dict[str, Any] = {"noise": let.pop("noise", ""), "let": dict(sorted(let.items()))}
-    for section in SECTIONS:
-        rules[section] = {}
-        for name, item in sorted(source.at(section).entries.items()):
-            if not 0 < len(name) <= MAX_NAME or not name.isprintable():
-                source.complain(item, "a rule cannot have this name", f"use 1 to {MAX_NAME} plain characters")
-            if section == "bars":
-                own = _bar_arms(source, item, judged)
-                rule = checker.rule(item.child("rule") or item, section, own, seeds)
-                rules[section][name] = {"rule": rule, "arms": own}
-            else:
-                scope = arms if section in ("checks", "stops") else judged
-                rules[section][name] = checker.rule(
-                    item, section, scope, seeds * (steps if section == "stops" else 1)
-                )
-    rules["outcomes"] = [
-        {"label": item.at("label").text, "when": checker.rule(item.at("when"), "outcomes", judged, seeds)}
-        for item in source.at("outcomes").elements
-    ]
-    _complete_bars(source, rules["bars"], setups, judged)
-
-    named = sum(node.terms for node in checker.names.values.values())
-    passes = 1 + bool(document.fresh) + steps * bool(document.stops)
-    checker.count(source.at("let"), (named * passes + steps) * len(arms) * seeds)
-    return rules
+def _built_in_facts(name: str) -> TrainerFacts:
+    trainer = TRAINERS[name]
+    return TrainerFacts.model_validate(
+        {**trainer.facts, "kind": "built_in", "only_with": trainer.config.ONLY_WITH}
+    )
 
 
-def _bar_arms(source: Source, bar: Item, judged: list[str]) -> list[str]:
-    limited = bar.at("arms").elements
-    if not limited:
-        return judged
-    own = {item.text for item in limited}.intersection(judged)
-    for item in limited:
-        if item.text in own:
-            continue
-        if item.text in source.at("arms").entries:
-            source.complain(item, f"`{item.text}` is a control, which gets no verdict", "remove it here")
-        else:
-            source.complain(item, f"there is no arm `{brief(item.text)}`", nearest(item.text, judged))
-    return sorted(own)
-
-
-def _complete_bars(source: Source, bars: dict[str, Any], setups: dict[str, Setup], judged: list[str]) -> None:
-    covered = {arm for bar in bars.values() for arm in bar["arms"]}
-    if bars and (bare := [arm for arm in judged if arm not in covered]):
-        source.complain(
-            source.at("bars"), f"no bar applies to {listed(bare)}", "add one, or make it a control"
-        )
-    if floats := [arm for arm in judged if arm in setups and setups[arm].trainer == FLOAT_TRAINER]:
-        if GAP_BAR in bars:
-            source.complain(source.at("bars", GAP_BAR), "staging adds a bar of this name", "rename yours")
-        merged = sorted({**bars, GAP_BAR: {"rule": GAP_RULE, "arms": floats}}.items())
-        bars.clear()
-        bars.update(merged)
+def _declared_facts(source: Source, trainer: Command, terms: DatasetTerms) -> TrainerFacts:
+    if taken := {"noise", *LOGIC}.intersection(trainer.metrics):
+        message = f"`{min(taken)}` already has a meaning in rules"
+        source.complain(source.at("trainer", "metrics"), message, "rename the metric")
+    given = trainer.metrics if isinstance(trainer.metrics, dict) else dict.fromkeys(trainer.metrics)
+    declared = {name: MetricFacts(**one.model_dump()) if one else None for name, one in given.items()}
+    return terms.facts_for("command", declared)

@@ -1,27 +1,19 @@
 """From a draft to the sheet that is stored: every default filled in, and the dataset pinned."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from keepgate.canonical import canonical_json
-from keepgate.rules.results import Scores
 from keepgate.sheet.arms import Setup, factored, plain
+from keepgate.sheet.datasets import DatasetFacts as DatasetFacts
 from keepgate.sheet.model import Sheet, load_sheet
-from keepgate.sheet.parse import Draft, check_checkpoints
+from keepgate.sheet.parse import Draft
+from keepgate.sheet.steps import check_steps
+from keepgate_kernels.settings import SettingError
 from keepgate_kernels.trainers import TRAINERS
 
 
-@dataclass(frozen=True)
-class DatasetFacts:
-    digest: str
-    vocabulary: int
-    training_rows: int
-    panel_rows: int
-    baselines: Mapping[str, Scores]
-    """On the development panel."""
-
-
 def pin(draft: Draft, dataset: DatasetFacts) -> Sheet:
+    draft = draft.on(dataset.terms)
     setups = resolved(draft, dataset.vocabulary, dataset.training_rows)
     return sealed(draft, setups, dataset.digest)
 
@@ -31,24 +23,28 @@ def resolved(draft: Draft, vocabulary: int, training_rows: int) -> dict[str, Set
     source, setups = draft.source(), {}
     for arm in map(draft.arm, draft.arms):
         config = arm.config
-        if not draft.is_command:
+        if draft.kind == "built_in":
             try:
                 config = plain(TRAINERS[arm.trainer].config(**config).resolve(vocabulary, training_rows))
-            except ValueError as error:
-                message, _, suggestion = str(error).partition("; ")
-                source.complain(source.at("arms", arm.name), message, suggestion or "use another dataset")
+            except SettingError as error:
+                source.complain(source.at("arms", arm.name), error.problem, error.advice)
         setups[arm.name] = Setup(arm.trainer, config)
     source.raise_problems()
     return setups
 
 
 def sealed(draft: Draft, setups: Mapping[str, Setup], dataset_digest: str) -> Sheet:
-    source = draft.source()
-    last_step = max(setup.config["batches"] for setup in setups.values())
-    check_checkpoints(source, draft.checkpoints, last_step)
-    source.raise_problems()
+    last_step = max(setup.config.get("batches", 0) for setup in setups.values())
+    # The last step is scored and stored anyway, so listing it matters only to stop rules.
+    checkpoints = [step for step in draft.checkpoints if draft.stops or step != last_step]
     pins = {
         "dataset_digest": dataset_digest,
-        "checkpoints": [step for step in draft.checkpoints if step < last_step],
+        "checkpoints": checkpoints,
+        "trainers": {name: facts.model_dump(exclude_defaults=True) for name, facts in draft.trainers.items()},
+        "terms": draft.terms.model_dump(exclude_defaults=True),
     }
-    return load_sheet(canonical_json(draft.model_dump() | factored(draft.trainer, setups) | pins))
+    keys = draft.model_dump(exclude={"staged_in_format_1"}) | factored(draft.trainer, setups) | pins
+    sheet, source = load_sheet(canonical_json(keys)), draft.source()
+    check_steps(source, sheet)
+    source.raise_problems()
+    return sheet

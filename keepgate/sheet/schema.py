@@ -17,7 +17,9 @@ def json_schema() -> dict[str, Any]:
     schema["properties"]["trainer"]["anyOf"][1] = {"enum": list(TRAINERS)}
     settings = {name: definitions.pop(t.config.__name__)["properties"] for name, t in TRAINERS.items()}
     every_setting = {key: setting for own in settings.values() for key, setting in own.items()}
-    schema["allOf"] = []
+    schema["allOf"] = [
+        {"anyOf": [{"required": [key]} for key in keys]} for keys in (("bars", "outcomes"), ("arms", "grid"))
+    ]
     for name, own in settings.items():
         # An arm may name another trainer, whose settings may then be shared too.
         definitions[name] = _only(every_setting | own)

@@ -9,19 +9,25 @@ from typing import Any, NoReturn
 
 import yaml
 
+from keepgate.numbers import GROUPED, one_or_two
 from keepgate.sheet.limits import MAX_NESTING, MAX_PROBLEMS, MAX_SHEET_BYTES
-from keepgate.sheet.problems import Problem, SheetError, brief
+from keepgate.sheet.problems import Problem, SheetError
+from keepgate.wording import brief
 
 Path = tuple[str | int, ...]
 
-QUOTE_IT = "put quotes round text that has `: `, ` #` or, inside {…} or […], a comma"
+QUOTE_IT = "put quotes round text that has `: `, ` #` or, inside {…} or […], a comma or a square bracket"
 _USUAL_CAUSES = {
     "\t": "indent with spaces, not tabs",
     "\u00a0": "replace the no-break space on this line or the one above with a plain one",
     "```": "remove the Markdown fence round the sheet",
+    ": `": "put quotes round a rule that starts with a backtick",
 }
 # JSON writers escape an emoji as two surrogates, which YAML does not allow.
 _ESCAPE = re.compile(r"\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}", re.IGNORECASE)
+
+# JSON takes these as text, but YAML as line breaks, which it folds into spaces.
+_BREAKS_IN_YAML = str.maketrans({char: ascii(char)[1:-1] for char in "\x85\u2028\u2029"})
 
 
 @dataclass(slots=True)
@@ -113,6 +119,10 @@ def read_source(data: str | bytes, file: str) -> Source:
     if source.is_json:
         text = _ESCAPE.sub(
             lambda found: found[0] if len(found[0]) == 2 else json.loads(f'"{found[0]}"'), text
+        ).translate(_BREAKS_IN_YAML)
+    elif "\x85" in text:
+        source.give_up(
+            text.partition("\x85")[0].count("\n") + 1, "there is a control character here", "remove it"
         )
     try:
         documents = list(_documents(source, yaml.parse(text, yaml.CBaseLoader)))
@@ -176,13 +186,12 @@ def _sequence(source: Source, events: Iterator[Any], path: Path) -> list[Item]:
     # `[64,128]` is two numbers, but not so `[4,096]`, `[1,500]` or `[500, 12,500]`.
     doubtful = r"\d{1,3},0\d\d"
     if len(unspaced) < len(items) - 1:
-        doubtful = r"\d{1,3},\d{3}"
+        doubtful = GROUPED
     elif len(items) == 2:
         doubtful += r"|[1-9],\d{3}"
     for first, second in () if source.is_json else unspaced:
         if re.fullmatch(doubtful, written := f"{first.text},{second.text}"):
-            suggestion = f"write {first.text}_{second.text} for one, or put a space after the comma"
-            source.complain(second, f"`{written}` could be one number or two", suggestion)
+            source.complain(second, *one_or_two(written))
     return items
 
 

@@ -11,8 +11,9 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from keepgate.numbers import NumberTooLong, read_number
-from keepgate.sheet.problems import brief, nearest
 from keepgate.sheet.source import QUOTE_IT, Item, Path, Source
+from keepgate.wording import brief, nearest
+from keepgate_kernels.settings import SettingError
 
 _SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -106,7 +107,7 @@ def _number(source: Source, item: Item, text: str) -> int | Decimal | None:
 
 
 def untyped(source: Source, item: Item) -> Any:
-    """A command's settings have no schema, so they are read as JSON would: `ON` is text, `3e-4` a number."""
+    """A command's settings have no schema, so they are read as JSON would: `ON` is text, `1.0` a float."""
     if isinstance(item.value, dict):
         return {key: untyped(source, inner) for key, inner in item.value.items()}
     if isinstance(item.value, list):
@@ -116,7 +117,7 @@ def untyped(source: Source, item: Item) -> Any:
     if item.value.lower() in ("true", "false"):
         return item.value.lower() == "true"
     number = _number(source, item, item.value)
-    if not isinstance(number, Decimal):
+    if number is None or (isinstance(number, int) and "." not in item.value):
         return item.value if number is None else number
     if Decimal(repr(float(number))) != number:
         source.complain(item, "this has more digits than a JSON number keeps", "round it, or quote it")
@@ -188,5 +189,6 @@ def _explain(item: Item, shape: _Shape, error: ErrorDetails) -> tuple[str, str]:
         if shape.items and shape.fields:
             suggestion += f" or as {{{', '.join(f'{name}: …' for name in shape.fields)}}}"
         return f"expected {wanted[0]}, but found {found}", suggestion
-    message, _, suggestion = error["msg"].removeprefix("Value error, ").partition("; ")
-    return message, suggestion or "change it"
+    if isinstance(cause := context.get("error"), SettingError):
+        return cause.problem, cause.advice
+    return error["msg"].removeprefix("Value error, "), "change it"

@@ -23,7 +23,7 @@ def slice_opened(state: Replay, entry: Entry[SliceOpened]) -> None:
     history, digest, baselines = state.history(entry), entry.data.slice, entry.data.baselines
     require(digest == history.release_in_force.slice, "this is not the slice that the owner signed for")
     require(not state.opened_slices.get(digest), "the slice had been opened before")
-    require(runs_to_confirm(history.sheet, results_of(state, history)), "no arm would have earned a KEEP")
+    require(runs_to_confirm(history.sheet, results_of(state, entry)), "no arm would have earned a KEEP")
     pinned = {split["file"]: split["baselines"] for split in state.dataset(history.sheet).manifest["sealed"]}
     require(pinned.get(digest) == sha256_hex(baselines.encode()), "the baselines are not the slice's")
     state.opened_slices.put(digest, entry.hash)

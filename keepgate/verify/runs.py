@@ -73,9 +73,8 @@ def run_ended(state: Replay, entry: Entry[RunEnded]) -> None:
     require(
         steps == sorted(set(steps).intersection(arm.steps)), "it has steps that the sheet did not register"
     )
-    require(
-        not sheet.stops or steps == list(arm.steps[: len(steps)]), "it skips a checkpoint, and so a stop rule"
-    )
+    due = (step for step in sheet.steps_needed(arm.name) if step < max(steps, default=0))
+    require(not sheet.stops or set(steps).issuperset(due), "it skips a checkpoint, and so a stop rule")
     require((record.status == "failed") == isinstance(record, RunFailed), "its status is not of its kind")
     finished, result = record.status == "finished", run_result(record)
     require(not finished or arm.last_step in steps, "it is called finished but lacks its last step")
@@ -91,7 +90,7 @@ def run_ended(state: Replay, entry: Entry[RunEnded]) -> None:
         history.models[run] = record.model_digest
         state.runs += 1
     if len(history.results) == sheet.run_count and not (
-        sheet.fresh and runs_to_confirm(sheet, results_of(state, history))
+        sheet.fresh and runs_to_confirm(sheet, results_of(state, entry))
     ):
         state.verdicts_due[entry.sheet] = entry.seq
 
@@ -101,7 +100,10 @@ def _stop_rule(state: Replay, history: History, result: RunResult) -> str | None
     if not sheet.stops:
         return None
     baselines = baseline_scores(baselines_of(state, history, "panel"))
-    fired = (stop_rule(sheet, result.arm, step, result.checkpoints, baselines) for step in result.checkpoints)
+    fired = (
+        stop_rule(sheet, result.arm, step, result.checkpoints, baselines, result.seed)
+        for step in result.checkpoints
+    )
     return next(filter(None, fired), None)
 
 

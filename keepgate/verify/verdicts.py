@@ -1,10 +1,13 @@
 """Replaying the scores on a slice, and working each verdict out again."""
 
+from dataclasses import replace
+from typing import Any
+
 from keepgate.entries.verdicts import Confirmed, Decided
 from keepgate.ledger import Entry
 from keepgate.records import results_from
 from keepgate.rules.results import Results
-from keepgate.rules.verdict import decide, runs_to_confirm
+from keepgate.rules.verdict import decide, disagreement, runs_to_confirm
 from keepgate.verify.state import History, Replay, require
 
 
@@ -13,7 +16,9 @@ def baselines_of(state: Replay, history: History, split: str) -> str:
     return dataset.baselines[dataset.manifest[split]["baselines"]]
 
 
-def results_of(state: Replay, history: History) -> Results:
+def results_of(state: Replay, entry: Entry[Any]) -> Results:
+    """The results of the entry's sheet, to be judged by the rules of the entry's format."""
+    history = state.history(entry)
     sheet = history.sheet
     require(history.verdict is None, "the sheet was already decided")
     require(len(history.results) == sheet.run_count, "not every run of the sheet has ended")
@@ -21,7 +26,8 @@ def results_of(state: Replay, history: History) -> Results:
     if history.confirmed:
         fresh = baselines_of(state, history, "practice") if sheet.rehearsal else history.slice_baselines
     panel = baselines_of(state, history, "panel")
-    return results_from(history.seeds, history.results.values(), panel, history.confirmed or (), fresh)
+    results = results_from(history.seeds, history.results.values(), panel, history.confirmed or (), fresh)
+    return replace(results, format=entry.format)
 
 
 def confirmed(state: Replay, entry: Entry[Confirmed]) -> None:
@@ -34,7 +40,7 @@ def confirmed(state: Replay, entry: Entry[Confirmed]) -> None:
     require(is_signed, "this is not the slice that the owner signed for")
     require(history.confirmed is None, "the slice had already been scored")
     require(not scores or history.rehearsal or history.slice_baselines, "the slice was never opened")
-    due = runs_to_confirm(history.sheet, results_of(state, history))
+    due = runs_to_confirm(history.sheet, results_of(state, entry))
     scored = [history.run(score.run, score.arm, score.seed) for score in scores]
     require(due and sorted(scored) in ([], sorted(due)), "these are not the runs that the verdict needed")
     history.confirmed = scores
@@ -44,15 +50,15 @@ def confirmed(state: Replay, entry: Entry[Confirmed]) -> None:
 def verdict(state: Replay, entry: Entry[Decided]) -> None:
     state.service_or(entry)
     history, said = state.history(entry), entry.data
-    results = results_of(state, history)
+    results = results_of(state, entry)
     is_due = history.confirmed is not None or not runs_to_confirm(history.sheet, results)
     require(is_due, "the verdict comes before the fresh slice was scored")
     decision = decide(history.sheet, results)
     require(
         said.verdict == decision.verdict, f"it says {said.verdict}, but the records give {decision.verdict}"
     )
-    for key, worked_out in decision:
-        require(getattr(said, key) == worked_out, f"the records do not give its {key}")
+    key = disagreement(said, decision)
+    require(key is None, f"the records do not give its {key}")
     history.verdict = decision.verdict
     state.verdicts += 1
     state.verdicts_due.pop(entry.sheet, None)

@@ -77,7 +77,7 @@ def test_judge_prints_each_bar_and_the_verdict(offline):
     Path("results.json").write_text(json.dumps({"baselines": {"unigram": {"top1": 10}}, "runs": runs}))
     assert offline.json("sheet judge sheet.yaml results.json")["arms"]["a"]["verdict"] == "negative"
     shown = " ".join(click.unstyle(offline("sheet judge sheet.yaml results.json")).split())
-    assert "a 1 bars.beats holds 30 > 14 a 2 bars.beats fails 12 > 14" in shown
+    assert "a 1 bars.beats holds 30 > 14 16 a 2 bars.beats fails 12 > 14 -2" in shown
     assert "Verdict: negative (rehearsal)" in shown
 
 

@@ -33,6 +33,14 @@ def findings(*bars, **keys):
         ["mean(top1) > 1000"],
         ["wins(successor) - losses(successor) > 600"],
         ["top1 / 0 > 1"],
+        ["top1[novel] > rows[novel]"],
+        ["top1[novel] > top1"],
+        ["top1@0 > start.top1"],
+        ["top1@100 > top1"],
+        ["wins(A, top1) > 0"],
+        ["wins(successor, A) > 400"],
+        ["any_seed(top1 > rows)"],
+        ["seed == 1 and top1 > 200"],
         [SOUND, "cells > 256"],
         [SOUND, "accepted > 100"],
         [SOUND, "top1 < 200"],
@@ -53,6 +61,10 @@ def test_bars_that_cannot_be_met_are_refused(bars):
         ["successor.top1 > unigram.top1"],
         ["top1 > 300 or top1 <= 300"],
         ["spread(top1) >= 0"],
+        ["all_seeds(top8 >= top1)"],
+        ["seed == 1 or seed == 2"],
+        ["top1@0 <= rows"],
+        ["wins(unigram)[novel] >= 0"],
     ],
     ids=str,
 )
@@ -95,7 +107,8 @@ def test_a_bar_that_some_result_meets_and_some_misses_is_not_refused(bar):
         ([SOUND], {"power": {"p": "accepted > 100"}}, "cannot_decide"),
         ([SOUND], {"stops": {"s": "top1 >= 0"}, "checkpoints": [50]}, "cannot_decide"),
         ([SOUND], {"stops": {"s": "top1 < 5"}}, "cannot_decide"),
-        (["top1 > 2000"], {"trainer": COMMAND}, "perfect_model_misses"),
+        ([SOUND, "top1 < 900"], {"trainer": COMMAND}, "perfect_model_misses"),
+        ([SOUND], {"outcomes": [{"label": "never", "when": "top1 > rows"}]}, "cannot_decide"),
     ],
     ids=str,
 )
@@ -170,11 +183,11 @@ def test_an_earlier_run_of_the_same_configuration_is_named_with_its_verdict():
     assert not assess(staged(dataset=elsewhere), elsewhere, earlier).warnings
 
 
-def test_arms_beyond_the_budget_are_named_as_not_examined():
+def test_arms_beyond_the_budget_are_refused_as_not_examined():
     arms = {f"a{n}": {"batches": 100 + n} for n in range(1000)}
     bar = "top1 >= max(" + "200, " * 100 + "accepted)"
     [passed_over] = report(bar, arms=arms, seeds=[1, 2]).findings
-    assert passed_over.kind == "not_examined"
+    assert (passed_over.kind, passed_over.refuses) == ("not_examined", True)
     assert 0 < len(passed_over.arms) < 1000
     assert not report(bar.replace("accepted", "1"), arms=arms).findings
 

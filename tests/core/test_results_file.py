@@ -15,7 +15,12 @@ CASES = Path(__file__).parents[3] / "shared" / "cases"
 
 def results_text(last=100, seeds=(1, 2)):
     runs = [
-        {"arm": "A", "seed": seed, "model": f"m{seed}", "checkpoints": {last: {"top1": 500, "hits": "0110"}}}
+        {
+            "arm": "A",
+            "seed": seed,
+            "model": f"m{seed}",
+            "checkpoints": {last: {"top1": 500, "hits": "0110", "loss": seed}},
+        }
         for seed in seeds
     ]
     return json.dumps({"baselines": {"unigram": {"top1": 100, "hits": "0011"}}, "runs": runs})

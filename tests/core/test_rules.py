@@ -4,10 +4,10 @@ import pytest
 
 from keepgate.errors import KeepgateError
 from keepgate.rules.evaluate import Evaluator, Unknown
-from keepgate.rules.reads import Names
 from keepgate.rules.results import Scores, metric_value, pack_hits
 from keepgate.rules.stops import stop_rule
-from keepgate.rules.syntax import parse_rule
+from keepgate.sheet.reads import Names
+from keepgate.sheet.syntax import parse_rule
 from tests.support.sheets import BASELINES, LAST, staged
 
 SCORES = {
@@ -20,7 +20,9 @@ SCORES = {
 
 def value(rule):
     evaluator = Evaluator(
-        Names({}), [1, 2], lambda _, seed, owner: SCORES.get((owner, seed), Unknown("none"))
+        Names({}, ["B", "short", "nobody"]),
+        [1, 2],
+        lambda _, seed, owner, step: SCORES.get((owner, seed), Unknown({})),
     )
     result = evaluator.value(parse_rule(rule), "A", 1)
     return None if isinstance(result, Unknown) else result
@@ -102,20 +104,9 @@ def test_a_stop_rule_ends_a_run_only_at_a_checkpoint_where_it_is_true(step, metr
     assert stop_rule(sheet, "A", step, checkpoints, BASELINES) == fired
 
 
-def test_a_stop_rule_is_not_applied_at_the_last_step_of_a_shorter_arm():
-    sheet = staged(arms={"A": {}, "short": {"batches": 50}}, checkpoints=[50], stops={"s": "top1 < 5"})
-    fired = [stop_rule(sheet, arm, 50, {50: Scores({"top1": 0})}, {}) for arm in sheet.arms]
-    assert fired == ["s", None]
-
-
-def test_a_sheet_says_when_hits_are_needed():
-    let = {"lead": "wins(unigram)"}
-    needs = [
-        sheet.needs_hits
-        for sheet in (
-            staged(let=let),
-            staged(let=let, power={"p": "lead > 1"}),
-            staged(let=let, stops={"s": "lead < 1"}),
-        )
-    ]
-    assert needs == [False, True, True]
+@pytest.mark.parametrize("listed", [[0], [LAST], [0, 50, LAST]])
+def test_a_stop_rule_applies_at_every_listed_step_with_the_first_and_the_last(listed):
+    sheet = staged(checkpoints=listed, stops={"s": "top1 < 5"})
+    assert [
+        step for step in (0, 50, LAST) if stop_rule(sheet, "A", step, {step: Scores({"top1": 0})}, {})
+    ] == listed

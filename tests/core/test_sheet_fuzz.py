@@ -3,6 +3,7 @@
 import random
 import re
 from importlib.resources import files
+from itertools import groupby
 
 import pytest
 
@@ -11,10 +12,10 @@ from keepgate.fitness.ranges import Ranges
 from keepgate.fitness.report import assess
 from keepgate.markdown import report_page, sheet_page
 from keepgate.rules.explain import judge
-from keepgate.rules.syntax import RuleError, parse_rule
 from keepgate.rules.trial import Trial
 from keepgate.sheet.model import load_sheet
 from keepgate.sheet.problems import SheetError
+from keepgate.sheet.syntax import RuleError, parse_rule
 from tests.support.sheets import COMMAND, DATASET, results, run, sheet_text, staged
 
 SAMPLES = [path.read_text() for path in sorted(files("keepgate_sheets").iterdir()) if path.suffix == ".yaml"]
@@ -28,6 +29,9 @@ SPLINTERS = [
 ]
 TOKENS = [
     *"+-*/()<>.,",
+    "[A]",
+    "@2",
+    "`a/b`",
     "<=",
     "==",
     "and",
@@ -71,7 +75,7 @@ def test_a_mangled_sheet_is_staged_whole_or_refused_with_a_message(seed):
 
 
 def shape(node):
-    return (node.op, node.value, node.owner, node.name, *map(shape, node.args))
+    return (node.op, node.value, node.owner, node.name, node.subset, node.step, *map(shape, node.args))
 
 
 def test_a_rule_is_refused_or_reads_back_from_its_canonical_text():
@@ -91,7 +95,21 @@ def test_a_rule_is_refused_or_reads_back_from_its_canonical_text():
 
 def number(chance, depth):
     if depth == 0 or chance.random() < 0.3:
-        leaves = ["top1", "top1", "top8", "admitted", "C.top1", "rows", "unigram.top1", "cells"]
+        leaves = [
+            "top1",
+            "top1",
+            "top8",
+            "admitted",
+            "C.top1",
+            "rows",
+            "unigram.top1",
+            "cells",
+            "seed",
+            "top1[novel]",
+            "rows[novel]",
+            "top1@0",
+            "C.top1@100",
+        ]
         return chance.choice([*leaves, "0", "1", "2", "0.5", "256", "500", "1000"])
     left, right = number(chance, depth - 1), number(chance, depth - 1)
     return chance.choice(
@@ -106,13 +124,23 @@ def truth(chance, depth):
         op = chance.choice(["<", "<=", ">", ">=", "==", "!="])
         return f"{number(chance, chance.randint(0, 3))} {op} {number(chance, chance.randint(0, 1))}"
     left, right = truth(chance, depth - 1), truth(chance, depth - 1)
-    return chance.choice([f"({left} and {right})", f"({left} or {right})", f"(not {left})"])
+    return chance.choice(
+        [
+            f"({left} and {right})",
+            f"({left} or {right})",
+            f"(not {left})",
+            f"any_seed({left})",
+            f"all_seeds({left})",
+        ]
+    )
 
 
 def possible_scores(chance):
     counts = sorted(chance.choice((0, 1, 100, 500, 999, 1000, chance.randint(0, 1000))) for _ in range(3))
     return dict(zip(("top1", "top8", "admitted"), counts, strict=True)) | {
-        "cells": chance.choice((1, 2, 256))
+        "cells": chance.choice((1, 2, 256)),
+        "rows[novel]": 500,
+        "top1[novel]": chance.choice((max(0, counts[0] - 500), min(500, counts[0]))),
     }
 
 
@@ -133,5 +161,10 @@ def test_what_fitness_proves_impossible_never_happens(seed):
         trial = Trial(
             sheet, results(*(run(arm, seed, possible_scores(chance)) for arm, seed in sheet.runs("")))
         )
-        happened = {(ruling.name, ruling.value) for ruling in trial.rulings("bars", "A")}
+        values = {
+            name: [one.value for one in rulings]
+            for name, rulings in groupby(trial.rulings("bars", "A"), lambda one: one.name)
+        }
+        happened = {(name, True) for name in values if values[name] == [True, True]}
+        happened |= {(name, False) for name in values if False in values[name]}
         assert not [bars[name] for name, _ in happened & impossible]

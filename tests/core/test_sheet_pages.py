@@ -103,7 +103,7 @@ def test_the_pages_give_the_promise_and_how_it_went():
     assert "| beats | `top1 >= unigram.top1 + noise` | all | `top1 >= 110` |" in sheet_page(
         sheet, assess(sheet, DATASET)
     )
-    judgement = judge(sheet, results(run("A", 1, {"top1": 1500}), run("A", 2, {"top1": 90})))
+    judgement = judge(sheet, results(run("A", 1, {"top1": 500}), run("A", 2, {"top1": 90})))
     page = report_page(sheet, judgement, {"Reviewer": "lab-b"})
     assert page.startswith("# trial: negative (rehearsal)")
     for line in ("| A | bars.beats | 2 | 90 | `>= 110` | -20 | **false** |", "Stop.", "lab-b", sheet.digest):

@@ -54,7 +54,7 @@ decides: {keep: Go on., negative: Stop.}
         ("guard: true", "guard: {every: 64}"),
         ("{guard: false}", ""),
         ("[1, 2]", "\n  - 2\n  - 1"),
-        ("[1000, 2000]", "[2000, 0, 1000, 7000]"),
+        ("[1000, 2000]", "[2000, 1000, 7000]"),
         ('["NO", unigram]', "[unigram, NO]"),
         ("top1 >= NO.top1 + 0.05 * rows", "(top1)≥NO . top1+(5e-2*rows)"),
         ("top1 >= NO.top1 + 0.05 * rows", ">\n    top1 >=\n    NO.top1 + 0.05 * rows"),
@@ -127,6 +127,44 @@ def test_a_commands_settings_are_typed_as_json_would_type_them():
     )
     assert (sheet.arm("A").trainer, sheet.arm("A").code_digest) == ("counter", "ab" * 32)
     assert command("{batches: 3e6, rate: 1e-4}").digest == command("{rate: 0.00010, batches: 3000000}").digest
+
+
+def test_a_command_gets_its_settings_as_they_were_written():
+    shared = {"limit": 1.0, "optim": {"lr": 0.1, "name": "adam"}, "trainer": {"precision": 16}, "a.b": 1}
+    arms = {"A": {}, "B": {"optim.lr": 0.5, "a.b": 2}}
+    sheet = staged(trainer=COMMAND, config=shared, arms=arms)
+    assert json.dumps(sheet.arm("A").config) == json.dumps(sheet.arm("A").config | shared)
+    assert sheet.arm("B").config == shared | {"optim": {"lr": 0.5, "name": "adam"}, "a.b": 2}
+    assert (sheet.arm("B").trainer, sheet.arm("B").steps) == ("counter", (0,))
+
+
+def test_a_dotted_key_sets_a_built_in_trainers_nested_setting():
+    assert staged(arms={"A": {"guard.rows": 50}}).digest == staged(arms={"A": {"guard": {"rows": 50}}}).digest
+
+
+@pytest.mark.parametrize("char", "\x85\u2028\u2029")
+def test_a_json_sheet_keeps_what_yaml_takes_for_a_line_break(char):
+    sheet = yaml.safe_load(sheet_text(trainer=COMMAND)) | {"config": {"separator": f"a {char} b"}}
+    assert staged(json.dumps(sheet, ensure_ascii=False)).config == {"separator": f"a {char} b"}
+
+
+def test_a_command_may_have_a_built_in_trainers_name():
+    sheet = staged(trainer=COMMAND | {"command": "discrete"}, device="host", config={"any": "thing"})
+    assert (sheet.kind, sheet.rehearsal, sheet.code) == ("command", False, {"discrete": COMMAND["digest"]})
+
+
+def test_a_grid_gives_each_arm_every_combination():
+    grid = {"kept_cells": [8, 16], "context": [9, 27]}
+    arms = {"A": {}, "C": {"objective": "R", "context": 3}}
+    sheet = staged(grid=grid, arms=arms, controls=["C"], bars={"b": {"rule": "top1 > C.top1", "arms": ["A"]}})
+    assert sheet.controls == ("C_kept_cells_16", "C_kept_cells_8")
+    settings = {
+        (sheet.arm(arm).config["context"], sheet.arm(arm).config["kept_cells"])
+        for arm in sheet.bars["b"].arms
+    }
+    assert settings == {(9, 8), (9, 16), (27, 8), (27, 16)}
+    assert sheet.arms_read("A_context_27_kept_cells_16", "bars") == {"C_kept_cells_16"}
+    assert list(staged(arms=None, grid={"kept_cells": [8, 9]}).arms) == ["kept_cells_8", "kept_cells_9"]
 
 
 def test_true_and_one_are_different_settings_for_a_command():

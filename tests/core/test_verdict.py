@@ -9,7 +9,7 @@ from tests.support.sheets import results, run, staged
 
 GOOD = {"top1": 500, "cells": 50, "accepted": 50}
 MISS = GOOD | {"top1": 109}
-BROKEN = {"cells": 0}
+BROKEN = {"cells": 1}
 WEAK = {"accepted": 0}
 STOPPED = {50: {"admitted": 0}}
 GUARDED = {
@@ -41,7 +41,7 @@ ON_SLICE = {"unigram": Scores({"top1": 200})}
         (run("A", 1, GOOD), run("A", 2), "blocked", "did not reach step 100"),
         (run("A", 1, GOOD), run("A", 2, halted=True), "diagnostic_stop", "the owner stopped"),
         (run("A", 1, GOOD, model="m"), run("A", 2, GOOD, model="m"), "inconclusive", "two different models"),
-        (run("A", 1, GOOD), run("A", 2, GOOD, model=None), "inconclusive", "two different models"),
+        (run("A", 1, GOOD), run("A", 2, GOOD, model=None), "inconclusive", "stored no model"),
         (run("A", 1, GOOD | {"top1": 110}), run("A", 2, GOOD, halted=True), "KEEP", "development panel"),
         (run("A", 1, MISS), run("A", 2, GOOD | {"loss": "NaN"}), "blocked", "loss is not finite"),
         (run("A", 1, GOOD), run("A", 2, GOOD | {"top1": "Infinity"}), "blocked", "top1 is not finite"),

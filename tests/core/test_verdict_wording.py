@@ -1,4 +1,4 @@
-"""Ledgers hold these sentences and `verify` compares them, so one that changes here breaks old ledgers."""
+"""The sentence that each cause is shown as."""
 
 import pytest
 
@@ -21,11 +21,12 @@ def bar(rule):
 @pytest.mark.parametrize(
     ("sheet", "second", "sentence"),
     [
-        (GUARDED, {"final": GOOD | BROKEN}, "check works (0 > 1) is false on seed 2 of A"),
+        (GUARDED, {"final": GOOD | BROKEN}, "check works (1 > 1) is false on seed 2 of A"),
         (GUARDED, {"earlier": STOPPED}, "stop rule lost ended A on seed 2 at step 50"),
         (GUARDED, {"final": GOOD | WEAK}, "power rule moved (0 > 1) is false on seed 2"),
         ({}, {"final": MISS}, "bar beats (109 >= 110) is false on seed 2"),
         (bar("top1 / 3 > 1000.5"), {}, "bar b (166.66667 > 1,000.5) is false on seed 1"),
+        (bar("top1 - 1e-20 >= 500"), {}, "bar b (500 >= 500, by 1e-20) is false on seed 1"),
         ({}, {}, "bar beats is unknown on seed 2, as A on seed 2 did not reach step 100"),
         ({}, {"halted": True}, "bar beats is unknown on seed 2, as the owner stopped A on seed 2"),
         ({}, {"fault": "overflow"}, "the trainer reported a fault in A on seed 2 (overflow)"),
@@ -40,7 +41,7 @@ def bar(rule):
         ),
         (
             {},
-            {"final": GOOD, "model": None},
+            {"final": GOOD, "model": "A-1"},
             "every bar holds, but the seeds gave fewer than two different models",
         ),
         ({}, {"final": GOOD}, "every bar holds on 2 seeds, resting on the development panel"),
@@ -54,14 +55,14 @@ def bar(rule):
             {"final": GOOD},
             "fresh rule holds_up is unknown on seed 1, as A on seed 2 was not scored on the slice",
         ),
-        (FRESH, {"final": GOOD, "fresh": {"top1": "NaN"}}, "top1 is not finite on the slice for seed 2"),
+        (FRESH, {"final": GOOD, "fresh": {"top1": "NaN"}}, "top1 is not finite on the slice for A on seed 2"),
     ],
 )
-def test_an_arms_reason_keeps_its_wording(sheet, second, sentence):
+def test_an_arms_cause_is_worded(sheet, second, sentence):
     assert reason(sheet, second) == sentence
 
 
-def test_a_sheets_reason_keeps_its_wording():
+def test_a_sheets_reason_names_the_arm_that_decides():
     runs = [run(arm, seed, GOOD if arm == "B" else MISS, fresh=GOOD) for arm in "AB" for seed in (1, 2)]
     sheet = staged(**FRESH, device="host", arms={"A": {}, "B": {}})
     assert decide(sheet, results(*runs, fresh_baselines=ON_SLICE)).reason == (

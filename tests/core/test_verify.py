@@ -170,7 +170,7 @@ def test_a_ledger_forged_whole_shows_against_the_owners_key(whole):
         (lambda x: x.released().claim().record(0).decide(), "not every run"),
         (lambda x: x.released().claim().record(top1=1).decide(verdict="KEEP"), "records give negative"),
         (lambda x: x.released().claim().record().decide(basis="fresh"), "its basis"),
-        (lambda x: x.released().claim().record().decide(reason="It rests on a fresh slice."), "its reason"),
+        (lambda x: x.released().claim().record().decide(deciding_arm="B"), "its deciding_arm"),
         (lambda x: x.decided().again(by="lab-a"), "only the service"),
         (lambda x: x.released().claim().record(0).again(by="lab-a"), "role worker"),
         (lambda x: x.stage().member(Kind.MEMBER_REVOKED, "lab-b").review(), "lab-b had been revoked"),

@@ -48,7 +48,7 @@ def test_records_and_the_verdict(desk):
         "0.01",
         {"kind": "made up"},
     )
-    assert record["checkpoints"] == [point(0, 0), point(LAST, 400)]
+    assert record["checkpoints"] == [point(0, 0, loss=1), point(LAST, 400)]
     assert sha256_hex(desk.send("viewer", "GET", "runs/1/model").content) == record["model_digest"]
     assert desk.get("costs")["items"] == [{"lab": "lab-a", "runs": 4, "seconds": 30, "usd": "0.03"}]
     assert desk.notes == ["s waits for review", "s waits for release", "s: KEEP (rehearsal)"]

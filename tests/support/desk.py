@@ -186,7 +186,7 @@ class Pod:
         runs = [
             {
                 "run": run["id"],
-                "checkpoints": [point(0, 0), point(LAST, top1) | scores],
+                "checkpoints": [point(0, 0, loss=run["seed"]), point(LAST, top1) | scores],
                 "end": {"outcome": "finished", "model": sha256_hex(model), "seconds": seconds},
             }
             for run, model in zip(claim["runs"], models, strict=True)
@@ -201,8 +201,8 @@ class Pod:
         return self.desk.post(self.member, f"claims/{claim['id']}/confirm", scores=scores)
 
 
-def point(step, top1):
-    return {"step": step, "metrics": {"rows": ROWS, "top1": top1}}
+def point(step, top1, **more):
+    return {"step": step, "metrics": {"rows": ROWS, "top1": top1} | more}
 
 
 def together(*actions):

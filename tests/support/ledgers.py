@@ -13,12 +13,12 @@ from keepgate.entries.runs import RunEnded
 from keepgate.entries.verdicts import SliceScore
 from keepgate.ledger import GENESIS, Kind, write_entry
 from keepgate.records import results_from, run_result
-from keepgate.rules.verdict import decide
-from keepgate_kernels.trainers import TRAINERS
+from keepgate.rules.verdict import decide, without_words
 from tests.support.lab import ANSWERS
 from tests.support.sheets import DATASET, staged
 
-PANEL, SEALED = (json.dumps({"unigram": {"top1": top1, "hits": "01"}}) for top1 in (100, 120))
+ROWS = DATASET.panel_rows
+PANEL, SEALED = (json.dumps({"unigram": {"top1": top1, "hits": "0" * ROWS}}) for top1 in (100, 120))
 SLICE = "5" * 64
 MANIFEST = {
     "panel": {"baselines": sha256_hex(PANEL.encode())},
@@ -109,7 +109,7 @@ class Ledger:
     def record(self, *ids, top1=500, steps=None, **changes):
         for id in ids or self.runs:
             arm, seed = self.sheet.arm(self.runs[id][0]), self.runs[id][1]
-            metrics = dict.fromkeys(TRAINERS["discrete"].metrics, 1000) | {"top1": top1}
+            metrics = {"rows": ROWS, "top1": top1, "admitted": ROWS, "loss": id}
             self.records[id] = {
                 **{"run": id, "arm": arm.name, "seed": seed, "status": "finished", "stop_rule": None},
                 **{"stopped_by_owner": False, "reason": None, "rehearsal": False, "start_digest": None},
@@ -150,7 +150,9 @@ class Ledger:
         runs = [run_result(RunEnded(**record)) for record in self.records.values()]
         scores = [SliceScore(**score) for score in self.scores]
         results = results_from(seeds, runs, PANEL, scores, scores and SEALED)
-        return self.note(Kind.VERDICT, "keepgate", **decide(self.sheet, results).model_dump() | changes)
+        return self.note(
+            Kind.VERDICT, "keepgate", **without_words(decide(self.sheet, results).model_dump()) | changes
+        )
 
     def released(self, **keys):
         return self.stage(**keys).review().release()

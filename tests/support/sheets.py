@@ -4,6 +4,7 @@ import pytest
 import yaml
 
 from keepgate.rules.results import Results, RunResult, Scores
+from keepgate.sheet.datasets import TEXT
 from keepgate.sheet.parse import parse_sheet
 from keepgate.sheet.pin import DatasetFacts, pin
 from keepgate.sheet.problems import SheetError
@@ -13,7 +14,9 @@ BASELINES = {
     "successor": Scores({"top1": 400, "top8": 700}),
     "trigram": Scores({"top1": 500, "top8": 800}),
 }
-DATASET = DatasetFacts("d" * 64, 4096, 900_000, 1000, BASELINES)
+DATASET = DatasetFacts(
+    "d" * 64, 4096, 900_000, 1000, BASELINES, TEXT.model_copy(update={"subsets": ("novel",)})
+)
 COMMAND = {"command": "counter", "digest": "ab" * 32, "metrics": ["top1", "loss"]}
 LAST = 100
 
@@ -58,8 +61,8 @@ def problems(text=None, **keys):
 
 
 def run(arm, seed, final=None, *, earlier=None, hits=None, fresh=None, **fields):
-    """A run that finished with these metrics, or with `final=None` did not finish."""
-    steps = {0: {"rows": 1000, "top1": 0}} | (earlier or {})
+    """A run that finished with these metrics, or with `final=None` did not finish. Seeds differ at step 0."""
+    steps = {0: {"rows": 1000, "top1": 0, "candidates": seed}} | (earlier or {})
     checkpoints = {step: Scores(metrics) for step, metrics in steps.items()}
     if final is not None:
         checkpoints[LAST] = Scores({"rows": 1000} | final, hits)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from keepgate.sheet.model import SECTIONS, Sheet
-from keepgate.sheet.problems import listed
+from keepgate.wording import listed
 from keepgate_service.dashboard.curves import Mark
 
 Rule = Mapping[str, Any]

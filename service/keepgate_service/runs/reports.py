@@ -125,6 +125,7 @@ def _take_checkpoints(
     """The rows to add. A step that is on record keeps its first value, and a stop rule ends the record."""
     definition = prepared.definition
     rows, steps = [], definition.arm(run.arm).steps
+    needed = definition.steps_needed(run.arm) if definition.stops else ()
     for point in sorted(part.checkpoints, key=lambda point: point.step):
         if point.step not in steps:
             raise Invalid(
@@ -133,10 +134,10 @@ def _take_checkpoints(
         if point.step in recorded or run.stop_rule:
             continue
         # Leaving a checkpoint out would get a run past its stop rules.
-        if definition.stops and (due := steps[bisect(steps, recorded.last)]) != point.step:
-            raise Invalid(
-                f"run {run.id}: step {due} must be reported before step {point.step}", "skipped_step"
-            )
+        due = next(iter(needed[bisect(needed, recorded.last) :]), point.step)
+        if needed and not recorded.last < point.step <= due:
+            first, then = (due, point.step) if point.step > recorded.last else (point.step, recorded.last)
+            raise Invalid(f"run {run.id}: step {first} must be reported before step {then}", "skipped_step")
         scores = _scores(definition, point)
         recorded.add(point.step, scores)
         row = {"run": run.id, "step": point.step, "metrics": scores.metrics, "hits": scores.hits}
@@ -144,7 +145,7 @@ def _take_checkpoints(
         if point.step == recorded.last:
             run.metrics, run.step = dict(scores.metrics), max(run.step, point.step)
         if definition.stops:
-            run.stop_rule = stop_rule(definition, run.arm, point.step, recorded, prepared.baselines)
+            run.stop_rule = stop_rule(definition, run.arm, point.step, recorded, prepared.baselines, run.seed)
     if part.snapshot and run.snapshot_step <= part.snapshot.step <= run.last_step:
         run.snapshot, run.snapshot_step = part.snapshot.digest, part.snapshot.step
     return rows
@@ -156,7 +157,7 @@ def _ending(definition: Sheet, run: Run, end: Ending, recorded: Recorded) -> dic
     if end.outcome == "finished" and not run.stop_rule:
         if run.last_step not in recorded:
             untrue = cause("no_last_checkpoint", step=max(recorded, default=0), last_step=run.last_step)
-        elif not end.model and not definition.is_command:
+        elif not end.model and definition.kind == "built_in":
             untrue = cause("no_model")
     elif end.outcome == "stopped" and not (run.stop_rule or run.stopped_by_owner):
         untrue = cause("stopped_unasked")

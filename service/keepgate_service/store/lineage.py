@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from sqlalchemy import exists, select
 
 from keepgate.sheet.model import Arm, Draw, Sheet
-from keepgate.sheet.problems import nearest
+from keepgate.wording import nearest
 from keepgate_service.context import Db
 from keepgate_service.errors import Conflict, Invalid
 from keepgate_service.models import Run, StagedSheet, Status
@@ -78,7 +78,7 @@ def start_models(db: Db, definition: Sheet) -> dict[str, dict[str, str]]:
     starts: dict[str, dict[str, str]] = {}
     for arm in map(definition.arm, definition.arms):
         if arm.start and not isinstance(definition.seeds, Draw):
-            sheet, source = arm.start
+            sheet, source, _ = arm.start
             finished = Run.sheet == sheet, Run.arm == source, Run.status == Status.FINISHED
             models = dict(db.execute(select(Run.seed, Run.model_digest).where(*finished)).all())
             for seed in definition.seeds:

@@ -7,6 +7,7 @@ from fastapi.responses import RedirectResponse
 from sqlalchemy import func, select
 
 from keepgate.ledger import Kind
+from keepgate.rules.verdict import Decision
 from keepgate_service.context import Db
 from keepgate_service.dashboard.visits import Visiting
 from keepgate_service.fields import Passphrase
@@ -32,7 +33,8 @@ def _latest_verdicts(db: Db) -> list[Entry]:
         StagedSheet.name.in_([entry["sheet"] for entry in entries])
     )
     decided = dict(db.execute(states).all())
-    return [entry for entry in entries if decided.pop(entry["sheet"], None) == State.DECIDED]
+    standing = (entry for entry in entries if decided.pop(entry["sheet"], None) == State.DECIDED)
+    return [{**entry, "data": Decision.model_validate(entry["data"])} for entry in standing]
 
 
 def progress_of(db: Db, sheets: Collection[str]) -> dict[str, float]:

@@ -1,0 +1,75 @@
+"""What a sheet pins about its trainer and its dataset, so that nothing after staging knows either by name."""
+
+from collections.abc import Mapping
+from decimal import Decimal
+from functools import cached_property
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+Kind = Literal["built_in", "command", "lab_code"]
+Size = Literal["rows", "vocabulary", "steps"]
+"""The rows that are scored, the dataset's token ids, or the steps that a run has taken."""
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+class MetricFacts(Frozen):
+    min: Size | Decimal | None = None
+    max: Size | Decimal | None = None
+    better: Literal["higher", "lower"] | None = None
+    whole: bool = False
+    by_row: bool = False
+    """The trainer may give it for each row."""
+    measured: Literal["scoring", "training", "timed"] = "scoring"
+    """A slice gives only what scoring measures. A timing comes at the last step alone, and never repeats."""
+    role: Literal["score", "proxy", "other"] = "score"
+    """A proxy scores something other than the stored model. `other` says nothing of what a model predicts."""
+    sum_of: dict[str, int] = {}
+    """The weights of other metrics, if this one is always their sum."""
+
+
+class TrainerFacts(Frozen):
+    kind: Kind
+    metrics: dict[str, MetricFacts]
+    main: str
+    orderings: tuple[tuple[str, ...], ...] = ()
+    """Metrics of which each is at most the next."""
+    required_bars: dict[str, str] = {}
+    """Staging adds these to each judged arm."""
+    only_with: dict[str, tuple[str, tuple[str, ...]]] = {}
+    """Settings that do nothing unless another has one of these values."""
+
+    @cached_property
+    def proxies(self) -> frozenset[str]:
+        return frozenset(name for name, metric in self.metrics.items() if metric.role == "proxy")
+
+
+class DatasetTerms(Frozen):
+    """The names that a dataset gives to rules."""
+
+    baselines: dict[str, tuple[str, ...]]
+    """Each with its metrics."""
+    subsets: tuple[str, ...] | None
+    """None where the dataset is not at hand, and any name may be one."""
+    metrics: dict[str, MetricFacts]
+    """What Keepgate works out from predictions on this data."""
+    main: str
+    orderings: tuple[tuple[str, ...], ...] = ()
+
+    def facts_for(self, kind: Kind, declared: Mapping[str, MetricFacts | None]) -> TrainerFacts:
+        """The facts of a trainer that is not built in. A metric with none of its own takes the dataset's."""
+        metrics = {
+            name: given or self.metrics.get(name, MetricFacts()).model_copy(update={"whole": False})
+            for name, given in declared.items()
+        }
+        shared = {name for name, given in declared.items() if given is None}
+        main = next(iter(declared), self.main)
+        if kind == "lab_code":
+            curves = {name: one.model_copy(update={"measured": "training"}) for name, one in metrics.items()}
+            metrics, shared, main = curves | self.metrics, set(self.metrics), self.main
+        chains = (tuple(name for name in chain if name in shared) for chain in self.orderings)
+        orderings = tuple(chain for chain in chains if len(chain) > 1)
+        return TrainerFacts(kind=kind, metrics=metrics, main=main, orderings=orderings)

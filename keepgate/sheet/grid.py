@@ -1,0 +1,67 @@
+"""`grid`: each arm once for every combination of some settings' values."""
+
+import itertools
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from keepgate.sheet.limits import MAX_NAME, MAX_RUNS
+from keepgate.sheet.source import Item, Source
+
+
+@dataclass
+class Grid:
+    points: dict[str, dict[str, int]] = field(default_factory=dict)
+    """For each arm, the place of its value in each of the grid's lists."""
+    copies: dict[str, list[str]] = field(default_factory=dict)
+    """The arms that each arm of the file became, if the grid varied it."""
+
+    def arms(self, name: str) -> list[str]:
+        """The arms that a name in `controls`, or in a bar's `arms`, stands for."""
+        return self.copies.get(name, [name])
+
+    def peers(self, arms: Iterable[str], name: str) -> dict[str, str | None]:
+        """For each of these arms, the copy of `name` with the same values; None if they leave a choice."""
+        varied = list(self.points[self.copies[name][0]])
+        by_point = {tuple(map(self.points[copy].get, varied)): copy for copy in self.copies[name]}
+        return {arm: by_point.get(tuple(map(self.points[arm].get, varied))) for arm in arms}
+
+
+def expanded(source: Source) -> tuple[Source, Grid]:
+    """The sheet with its arms written out. An arm that sets one of the grid's settings keeps its value."""
+    axes = {key: item.elements for key, item in source.at("grid").entries.items() if item.elements}
+    grid, arms = Grid(), dict[str, Item]()
+    if not axes:
+        return source, grid
+    for name, arm in (source.at("arms").entries or {"": source.at("arms")}).items():
+        varied = [key for key in axes if not (arm.child(key) or arm.at(*key.split(".")).value)]
+        if len(arms) + math.prod(len(axes[key]) for key in varied) > MAX_RUNS:
+            message = f"this makes more than {MAX_RUNS:,} arms"
+            source.complain(source.at("grid"), message, "split the sheet into several")
+            source.raise_problems()
+        for places in itertools.product(*(range(len(axes[key])) for key in varied)):
+            point = dict(zip(varied, places, strict=True))
+            copy = _name(name, axes, point)
+            if copy in arms:
+                source.complain(source.at("grid"), f"two arms would be called {copy}", "list each value once")
+            settings = arm.entries | {key: axes[key][place] for key, place in point.items()}
+            is_mapping = arm.blank or isinstance(arm.value, dict)
+            arms[copy] = Item(settings, arm.line, arm.path) if is_mapping else arm
+            grid.points[copy] = point
+            if varied:
+                grid.copies.setdefault(name, []).append(copy)
+    written_out = source.root.entries | {"arms": Item(arms, source.at("arms").line, ("arms",))}
+    return Source(source.file, Item(written_out, 1, ()), source.problems), grid
+
+
+def _name(arm: str, axes: dict[str, list[Item]], point: dict[str, int]) -> str:
+    """Such as `A_kept_cells_12`. Values that would make too long a name are numbered from 1."""
+    if not point:
+        return arm
+    spelled = [f"{key}_{axes[key][point[key]].text or point[key] + 1}" for key in sorted(point)]
+    longest = sum(2 + len(key) + max(4, *(len(item.text) + 4 for item in axes[key])) for key in point)
+    if len(arm) + longest > MAX_NAME:
+        spelled = [str(point[key] + 1) for key in sorted(point)]
+        arm = arm or "arm"
+    return re.sub(r"\W", "_", "_".join(filter(None, (arm, *spelled))).replace("_-", "_neg_"))

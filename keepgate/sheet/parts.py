@@ -1,0 +1,97 @@
+"""The parts of a staged sheet."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any, Literal, NamedTuple, get_args
+
+from keepgate.sheet.facts import Frozen
+
+Verdict = Literal["KEEP", "blocked", "inconclusive", "diagnostic_stop", "negative", "measured"]
+VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
+"""A sheet's verdict is the first of these that one of its arms has."""
+OutcomeVerdict = Literal["inconclusive", "negative", "measured"]
+Section = Literal["checks", "power", "stops", "bars", "fresh_checks", "fresh"]
+SECTIONS: tuple[Section, ...] = get_args(Section)
+RuleGroup = Section | Literal["outcomes"]
+RULE_GROUPS: tuple[RuleGroup, ...] = (*SECTIONS, "outcomes")
+ON_SLICE: tuple[Section, ...] = ("fresh_checks", "fresh")
+SINGULAR = {
+    "checks": "check",
+    "power": "power rule",
+    "stops": "stop rule",
+    "bars": "bar",
+    "fresh_checks": "fresh check",
+    "fresh": "fresh rule",
+    "outcomes": "outcome",
+}
+
+
+class Draw(Frozen):
+    draw: int
+
+
+class Bar(Frozen):
+    rule: str
+    arms: tuple[str, ...]
+
+
+class Outcome(Frozen):
+    label: str
+    when: str | None
+    """None for a last label that an arm has if it has no other."""
+    verdict: OutcomeVerdict | None = None
+
+
+class Cost(Frozen):
+    gpu_minutes: Decimal
+    usd: Decimal
+
+
+class Decides(Frozen):
+    keep: str | None
+    negative: str | None
+    measured: str | None = None
+
+    @property
+    def by_verdict(self) -> dict[str, str]:
+        given = {"KEEP": self.keep, "negative": self.negative, "measured": self.measured}
+        return {verdict: text for verdict, text in given.items() if text}
+
+
+class After(Frozen):
+    sheet: str
+    verdict: Verdict
+
+
+class Start(NamedTuple):
+    """The earlier arm whose models an arm starts from: at a checkpoint, or with no `step` its final ones."""
+
+    sheet: str
+    arm: str
+    step: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Arm:
+    name: str
+    trainer: str
+    code_digest: str
+    config: dict[str, Any]
+    control: bool
+    checkpoints: tuple[int, ...]
+    start: Start | None
+
+    @property
+    def counts_steps(self) -> bool:
+        """If not, whatever its runs report last is recorded as step 0."""
+        return "batches" in self.config
+
+    @property
+    def last_step(self) -> int:
+        return int(self.config.get("batches", 0))
+
+    @property
+    def steps(self) -> tuple[int, ...]:
+        """Every step at which a run is scored."""
+        last = self.last_step
+        return (0, *(step for step in self.checkpoints if 0 < step < last), last) if last else (0,)

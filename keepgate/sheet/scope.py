@@ -1,0 +1,114 @@
+"""What each name in a rule may stand for, and which sections may read it."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from keepgate.sheet.facts import DatasetTerms, TrainerFacts
+from keepgate.sheet.parts import ON_SLICE
+from keepgate.sheet.reads import ROWS, SEED, START, Read
+from keepgate.sheet.syntax import OVER_SEEDS, PAIRED, quoted, reference
+from keepgate.wording import brief, listed, nearest
+
+Complaint = tuple[str, str]
+"""What is wrong, and what to do about it."""
+
+_THROUGH = "; it may come in through `noise` or `let`"
+
+
+@dataclass(frozen=True)
+class Scope:
+    arms: Mapping[str, TrainerFacts | None]
+    """Every name that stands for an arm. None is for one whose trainer was refused."""
+    terms: DatasetTerms
+
+    @cached_property
+    def owners(self) -> set[str]:
+        return {*self.arms, *self.terms.baselines}
+
+    @cached_property
+    def metrics(self) -> set[str]:
+        return {metric for facts in self.trainers(self.arms).values() for metric in facts.metrics}
+
+    @cached_property
+    def _knows_metrics(self) -> bool:
+        return None not in self.arms.values()
+
+    def trainers(self, arms: Iterable[str]) -> dict[str, TrainerFacts]:
+        """The different facts that these arms have, each under one of its arms."""
+        return dict({id(facts): (arm, facts) for arm in arms if (facts := self.arms[arm])}.values())
+
+    def unknown(self, read: Read, named: Collection[str]) -> Complaint | None:
+        """Why nothing has this name. `named` are the sheet's named values."""
+        owner, metric = read.owner, read.metric
+        if owner and owner not in self.owners and not (owner == START and metric):
+            odd = [arm for arm in self.arms if not arm.isidentifier() and owner in re.split("[.-]", arm)]
+            others = [*self.arms, *self.terms.baselines, START]
+            advice = f"put backticks round {odd[0]}" if odd else nearest(owner, others)
+            return f"`{brief(owner)}` is not an arm or a baseline", advice
+        if read.subset and self.terms.subsets is not None and read.subset not in self.terms.subsets:
+            return f"the dataset has no subset `{brief(read.subset)}`", nearest(
+                read.subset, self.terms.subsets
+            )
+        known = self._metrics_of(owner)
+        if not metric or known is None or metric in known or (read.subset and metric == ROWS):
+            return None
+        if read.op in PAIRED and not owner:
+            return f"`{brief(metric)}` is not an arm or a baseline", nearest(metric, [*self.owners, *known])
+        if not owner and metric in named:
+            plain = not read.subset and read.step is None
+            return None if plain else (f"`{read}` is not a metric", "put the subset or step in its `let`")
+        advice = nearest(metric, sorted(known) if owner else [*sorted(known), *named])
+        if not owner and (metric in self.owners or metric == START):
+            advice = f"name one of its metrics, as in `{reference(metric, self.terms.main)}`"
+        elif odd := [name for name in known if quoted(name) != name and metric in re.split(r"\W", name)]:
+            advice = f"put backticks round {brief(min(odd))}"
+        return f"unknown name `{brief(reference(owner, metric))}`", advice
+
+    def _metrics_of(self, owner: str) -> Collection[str] | None:
+        if owner in self.arms:
+            facts = self.arms[owner]
+            return facts.metrics if facts else None
+        if owner in self.terms.baselines:
+            return self.terms.baselines[owner]
+        return self.metrics if self._knows_metrics else None
+
+    def unavailable(self, read: Read, section: str, own: Mapping[str, TrainerFacts]) -> Complaint | None:
+        """Why a rule of this section cannot read this. `own` are the trainers that it applies to."""
+        if section == "stops" and (read.op in OVER_SEEDS or read.owner in self.arms):
+            return (
+                f"a stop rule cannot read `{read}`",
+                f"it sees only its own run and the baselines{_THROUGH}",
+            )
+        if read.op in (*OVER_SEEDS, SEED):
+            return None
+        is_baseline = read.owner not in self.arms and read.owner in self.terms.baselines
+        if read.step is not None and (read.owner == START or (is_baseline and read.op == "name")):
+            return f"`{read.owner}` has no steps to choose from", f"remove `@{read.step}`"
+        if section in ON_SLICE and (read.owner == START or read.step is not None):
+            return (
+                f"a fresh slice does not give `{read}`",
+                f"only the final models are scored on it{_THROUGH}",
+            )
+        if is_baseline or not read.metric or (read.subset and read.metric == ROWS):
+            return None
+        trainers = own if read.owner in ("", START) else self.trainers([read.owner])
+        complaints = (_not_given(read, section, arm, facts) for arm, facts in trainers.items())
+        return next(filter(None, complaints), None)
+
+
+def _not_given(read: Read, section: str, arm: str, facts: TrainerFacts) -> Complaint | None:
+    metric = facts.metrics.get(read.metric)
+    if metric is None:
+        return f"arm {arm} has no `{read.metric}`", "use it in a bar limited to the arms that do"
+    if section in ON_SLICE and metric.measured != "scoring":
+        scored = listed(name for name, one in facts.metrics.items() if one.measured == "scoring")
+        return f"a fresh slice does not give `{read}`", f"it gives {scored} of the final models{_THROUGH}"
+    if metric.measured == "timed" and (section == "stops" or read.owner == START or read.step is not None):
+        return f"`{read.metric}` is measured only at the last checkpoint", "read it there"
+    # A command says only by what it reports which of its metrics it has by row.
+    if (read.subset or read.op in PAIRED) and not metric.by_row and facts.kind != "command":
+        by_row = [name for name, one in facts.metrics.items() if one.by_row]
+        return f"`{read.metric}` has no results by row", nearest(read.metric, by_row)
+    return None
