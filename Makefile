@@ -13,7 +13,7 @@ demo: .venv/demo-installed
 	$(BIN)/keepgate demo
 
 test: .venv/dev-installed
-	$(BIN)/pytest -q -n auto --maxprocesses 4
+	$(BIN)/pytest -q -n 4 --dist worksteal
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .

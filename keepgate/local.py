@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from subprocess import Popen
 from typing import Self
 
 from keepgate.errors import KeepgateError
@@ -28,7 +29,7 @@ class Child:
         self.log = log
         inherited = {key: value for key, value in os.environ.items() if not key.startswith("KEEPGATE_")}
         with log.open("ab") if log else contextlib.nullcontext() as output:
-            self.process = subprocess.Popen(
+            self.process = Popen(
                 # -P: a folder called `keepgate` or `kernels` in the working directory must not be imported.
                 [sys.executable, "-P", "-m", *args],
                 env=inherited | dict(settings),

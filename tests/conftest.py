@@ -2,7 +2,8 @@ import os
 
 import pytest
 
-from keepgate import signing
+from keepgate import local, signing
+from tests.support.forking import Forked
 from tests.support.servers import Postgres, Redis
 
 
@@ -24,6 +25,13 @@ def cheap_keys():
     """Each key stores its cost, so a service process follows this too. The demo and tutorial pay in full."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(signing, "ARGON2_COST", {"memory_cost": 32, "iterations": 1, "lanes": 1})
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def forked_children():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(local, "Popen", Forked)
         yield
 
 

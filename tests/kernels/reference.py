@@ -191,6 +191,13 @@ def read(state, row):
     return tuple(flock(state, row, block) for block in blocks)
 
 
+@cache
+def addresses(first, last):
+    """Every cell's distance from a query with these outer roots, the nearest first."""
+    far = {c: apart(first, ROOTS[c // 16])[0] + apart(last, ROOTS[c % 16])[0] for c in range(256)}
+    return dict(sorted(far.items(), key=lambda item: (item[1], item[0])))
+
+
 def write(state, query, target):
     """A row's result, with the keys of a conformance file."""
     config = state.config
@@ -200,22 +207,21 @@ def write(state, query, target):
     def d(token):
         return sum(apart(a, b)[0] for a, b in zip(query, state.codes[token], strict=True))
 
-    def addr(c):
-        return apart(query[0], ROOTS[c // 16])[0] + apart(query[-1], ROOTS[c % 16])[0]
-
     def beyond(cells):
-        return max(0, sorted(cells, key=lambda c: (addr(c), c)).index(cell[target]) + 1 - config.kept_cells)
+        return max(0, cells.index(cell[target]) + 1 - config.kept_cells)
 
-    admitted = sorted(sizes, key=lambda c: (addr(c), c))[: config.kept_cells]
+    addr = addresses(query[0], query[-1])
+    occupied = sorted(sizes, key=lambda c: (addr[c], c))
+    admitted = occupied[: config.kept_cells]
     ranking = sorted((t for t in range(len(cell)) if cell[t] in admitted), key=lambda t: (d(t), t))
     rivals = [d(token) for token in ranking if token != target]
-    rival_cells = [addr(c) for c in admitted if c != cell[target]]
+    rival_cells = [addr[c] for c in admitted if c != cell[target]]
     t = max(0, config.token_margin + d(target) - min(rivals)) if rivals else 0
-    a = max(0, config.address_margin + addr(cell[target]) - min(rival_cells)) if rival_cells else 0
-    r, weight = beyond(sizes), 8 * config.blocks
+    a = max(0, config.address_margin + addr[cell[target]] - min(rival_cells)) if rival_cells else 0
+    r, weight = beyond(occupied), 8 * config.blocks
     if config.objective == "occupancy":
         crowding = sum(max(0, sizes[c] - config.crowd) for c in {*admitted, cell[target]})
-        loss = 8 * t + weight * beyond(range(256)) + 8 * crowding
+        loss = 8 * t + weight * beyond(list(addr)) + 8 * crowding
     else:
         loss = 8 * t + weight * (a if config.objective == "A" else r)
     return {

@@ -5,6 +5,9 @@ A move's gain is found by making it and counting the hits again, on every row th
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
 
 from tests.kernels.reference import FIRST, FRAMES, GENERATORS, ID, ROOTS, act, apart, state_of
 
@@ -20,6 +23,7 @@ def distance(a, b):
     return sum(apart(x, y)[0] for x, y in zip(a, b, strict=True))
 
 
+@cache
 def neighbours(code):
     changed = [(*code[:block], root, *code[block + 1 :]) for block in range(4) for root in ROOTS]
     return [other for other in changed if distance(code, other) == 4]
@@ -76,7 +80,8 @@ class Ports:
 
 
 def ports_of(model):
-    tables = {name: table.tolist() for name, table in model.tables.items()}
+    tables = {name: table.tolist() for name, table in model.tables.items() if "look_" not in name}
+    keys, queries = model.tables.get("look_keys", np.zeros((0, 0))), model.tables.get("look_queries")
 
     def entries(name):
         return {(i, j): value for i, row in enumerate(tables.get(name, [])) for j, value in enumerate(row)}
@@ -87,11 +92,10 @@ def ports_of(model):
         tables["ports"],
         {place: code_of(query) for place, query in entries("queries").items()},
         {(token, match + 1) for (token, match), gate in entries("copy_gates").items() if gate},
-        [[FRAMES[frame] for frame in frames] for frames in tables.get("look_frames", [])],
+        [tuple(FRAMES[frame] for frame in frames) for frames in model.tables.get("look_frames", [])],
         {
-            (look + 1, slot): (key, code_of(tables["look_queries"][look][slot]))
-            for (look, slot), key in entries("look_keys").items()
-            if key
+            (look + 1, slot): (int(keys[look, slot]), code_of(queries[look, slot]))
+            for look, slot in np.argwhere(keys).tolist()
         },
     )
 
@@ -100,15 +104,19 @@ def address(state, row, look):
     """(slot, key), or None where the row has no such look."""
     if len(row) <= look or not state.frames:
         return None
+    return address_after(tuple(state.frames[token] for token in row[-look - 1 :]))
+
+
+@cache
+def address_after(frames_by_token):
     roots = [FIRST] * 6
-    for token in row[::-1][: look + 1]:
-        roots = [
-            act(frame, root) for frame, root in zip(state.frames[token], roots[1:] + roots[:1], strict=True)
-        ]
+    for frames in reversed(frames_by_token):
+        roots = [act(frame, root) for frame, root in zip(frames, roots[1:] + roots[:1], strict=True)]
     slot, key = divmod(sum(ID[root] * 16**place for place, root in enumerate(roots)), 256)
     return (slot, key) if key else None
 
 
+@cache
 def pointer(row):
     """(length of the match, the token after it), or (0, None)."""
     for match in (4, 3, 2, 1):
@@ -123,7 +131,7 @@ def port_slot(state, row):
 
 
 def read_port(state, row):
-    row = row[-state.context :]
+    row = tuple(row[-state.context :])
     for look in (3, 2, 1):
         if place := address(state, row, look):
             key, query = state.looks.get((look, place[0]), (None, None))
@@ -154,7 +162,7 @@ def move_all(state, rows, coordinate_of, options, moved, least_gain):
 
 def learn_ports(state, rows, step, look):
     """One step. Returns the state and the number of moves."""
-    rows = [(row[-state.context :], target) for row, target in rows]
+    rows = [(tuple(row[-state.context :]), target) for row, target in rows]
 
     def targets(own):
         return sorted({target for _, target in own})
