@@ -10,6 +10,8 @@ from keepgate.signing import Digest, KeyLink, SignedRelease
 
 MAX_RUNS_IN_CLAIM = 128
 MAX_REPORT_BYTES = 32 * 2**20
+MAX_FILES_IN_REPORT = 1024
+MAX_OUTPUTS = 256
 
 Device = Literal["cuda", "host"]
 Id = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
@@ -121,8 +123,10 @@ class Ending(Message):
     """
     reason: str = Field("", max_length=2000, pattern=r"^[^\x00]*$")
     model: Digest | None = None
+    weights_digest: Digest | None = None
+    """Of the weights alone, where the model holds more than those. It is no file."""
     log: Digest | None = None
-    outputs: dict[FileName, Digest] = Field({}, max_length=256)
+    outputs: dict[FileName, Digest] = Field({}, max_length=MAX_OUTPUTS)
     seconds: float = Field(0, ge=0, le=10**9)
     """This run's share of the time that the pod spent on the claim."""
 
@@ -136,7 +140,7 @@ class RunReport(Message):
 
 class Report(Message):
     runs: list[RunReport] = Field(max_length=MAX_RUNS_IN_CLAIM)
-    files: list[bytes] = Field([], max_length=1024)
+    files: list[bytes] = Field([], max_length=MAX_FILES_IN_REPORT)
     """Small files that the report names by SHA-256, to save an upload each."""
     device: Labels = {}
     versions: Labels = {}

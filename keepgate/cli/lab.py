@@ -155,6 +155,12 @@ def _local_worker(settings: "Settings", url: str) -> "Child":
     metavar="'NAME=PROGRAM ARG...'",
     help="Register a trainer of your own; repeatable.",
 )
+@click.option(
+    "--pass-env",
+    multiple=True,
+    metavar="NAME",
+    help="Hand this variable on to trainers that are not built in; repeatable.",
+)
 def worker(**options: Any) -> None:
     """Train released runs, with a worker's token."""
     from keepgate_workers.main import run_worker

@@ -9,7 +9,7 @@ import pytest
 from keepgate import Client
 from keepgate.client import ServiceError
 from keepgate.errors import KeepgateError
-from keepgate_workers.adapters.registry import parse_command
+from keepgate_workers.programs.registry import parse_command
 from tests.support.small import sample_text, sheet_text
 
 FAILS_UNTIL_MENDED = """#!/bin/sh

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from keepgate.local import free_port
-from keepgate_workers.adapters.registry import parse_command
+from keepgate_workers.programs.registry import parse_command
 from keepgate_workers.replay import replay
 from tests.support.proxy import Proxy
 from tests.support.small import sheet_text
@@ -18,8 +18,8 @@ ENDLESS = {"config": {"batches": 2**31 - 1}, "seeds": [1]}
 # Reports step 0, waits for the test to let it go on, and finishes.
 PATIENT = """#!/bin/sh
 echo '{"step": 0, "metrics": {"top1": 0}}'
-echo $$ > "$0.pid"
-until [ -e "$0.go" ]; do sleep 0.02; done
+echo $$ > "HERE.pid"
+until [ -e "HERE.go" ]; do sleep 0.02; done
 echo $$ > outputs/model
 echo '{"step": 1, "metrics": {"top1": 400}}'
 """
@@ -28,7 +28,7 @@ echo '{"step": 1, "metrics": {"top1": 400}}'
 class Patient:
     def __init__(self, folder):
         self.path = folder / "patient"
-        self.path.write_text(PATIENT)
+        self.path.write_text(PATIENT.replace("HERE", str(self.path)))
         self.path.chmod(0o755)
         self.registration = f"patient={self.path}"
 

@@ -9,6 +9,8 @@ import yaml
 
 from keepgate.canonical import sha256_hex
 from keepgate.errors import KeepgateError
+from keepgate_kernels.device import open_device
+from keepgate_workers.adapters import builtin
 from keepgate_workers.replay import continue_text, generate, replay
 from tests.support.small import sample_text, sheet_text
 
@@ -141,6 +143,7 @@ def test_generate_continues_a_prompt_from_the_export(lab, trained):
     assert short["token_ids"] == long["token_ids"][:5] and len(long["token_ids"]) == 40
     assert long["text"] and long["tokens_per_second"] > 0 and long["model_digest"] == run["model_digest"]
     model = lab.author.download(f"/v1/runs/{run['id']}/model")
+    model = builtin.load(open_device("host"), "discrete", model, dataset=None)
     by_ids = continue_text(model, None, "5 17", 3)
     assert by_ids["text"].split() == list(map(str, by_ids["token_ids"]))
     with pytest.raises(KeepgateError, match="as ids below"):

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from keepgate.connection import is_transient
 from keepgate.errors import KeepgateError
-from keepgate_workers.adapters.registry import parse_command
+from keepgate_workers.programs.registry import parse_command
 from tests.support.lab import ANSWERS
 from tests.support.small import sheet_text
 

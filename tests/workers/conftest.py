@@ -12,6 +12,8 @@ from keepgate.protocol import Claim, ClaimedRun
 from keepgate.rules.results import Scores
 from keepgate.sheet.parse import parse_sheet
 from keepgate.sheet.pin import DatasetFacts, pin
+from keepgate_workers.adapters.adapter import Order
+from keepgate_workers.inputs import Cache, Dataset
 from tests.support.small import sheet_text
 
 
@@ -48,6 +50,12 @@ class Paperwork:
         baselines = dict.fromkeys(("unigram", "successor", "trigram"), Scores({"top1": 1, "top8": 4}))
         facts = DatasetFacts(sha256_hex(canonical_json(self.manifest)), 16, 7, 4, baselines)
         return pin(parse_sheet(sheet_text("paper", **changes)), facts)
+
+    def order(self, sheet, folder):
+        def save(digest, target):
+            target.write_bytes(self.files[digest])
+
+        return Order(sheet, Dataset(self.manifest, save, Cache()), folder)
 
     def claim(self, sheet, **changes):
         now = datetime.now(UTC)

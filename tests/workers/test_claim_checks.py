@@ -4,6 +4,7 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from keepgate import signing
+from keepgate.protocol import TrainerOffer
 from keepgate_kernels.trainers import TRAINERS
 from keepgate_workers.claim_checks import Refused, check_claim
 
@@ -11,7 +12,8 @@ CODE = {"discrete": TRAINERS["discrete"].code_digest}
 
 
 def check(paper, claim, devices=("host",), code=CODE):
-    return check_claim(claim, paper.owner_key, devices, code)
+    offers = [TrainerOffer(name=name, code_digest=digest, most_runs=1) for name, digest in code.items()]
+    return check_claim(claim, paper.owner_key, devices, offers)
 
 
 def test_a_signed_claim_passes(paper):

@@ -11,14 +11,15 @@ import pytest
 
 from keepgate.client import ServiceError, Unreachable
 from keepgate.protocol import MAX_REPORT_BYTES, Checkpoint, Report, Snapshot
+from keepgate_workers import equipment as equipment_module
 from keepgate_workers import outbox as outbox_module
 from keepgate_workers import reports
 from keepgate_workers.adapters.builtin import FIRST_STRIDE
-from keepgate_workers.claim_checks import snapshot_label
 from keepgate_workers.equipment import equip
 from keepgate_workers.inputs import Cache
 from keepgate_workers.outbox import Outbox, Parcel
 from keepgate_workers.settings import load_settings
+from keepgate_workers.snapshots import snapshot_label
 from keepgate_workers.task import Task, Update
 from keepgate_workers.work import Bench, DiskFull, Work
 
@@ -38,7 +39,9 @@ class Service:
     def stream(self, method, path, content, **_):
         if not self.up.is_set():
             raise Unreachable("down")
-        self.uploads[path.rpartition("/")[2]] = content if isinstance(content, bytes) else content.read()
+        self.uploads[path.rpartition("/")[2]] = (
+            content if isinstance(content, bytes) else b"".join(content.parts(0, 99))
+        )
         yield httpx2.Response(204)
 
     def request(self, method, path, content, headers=None):
@@ -47,7 +50,7 @@ class Service:
         if self.refusals:
             self.refusals -= 1
             raise ServiceError(413, {"type": "urn:keepgate:too_large", "detail": "too large"})
-        self.posts.append(json.loads(content))
+        self.posts.append(json.loads(content.read_bytes() if isinstance(content, Path) else content))
         return {"stop": [], "lost": []}
 
     def endings(self):
@@ -61,7 +64,7 @@ def bench(paper, tmp_path):
         load_settings(token="t", owner_key=paper.owner_key, devices=["host"], commands=["x=true"])
     )
     outbox = Outbox(service, tmp_path / "outbox")
-    return Bench(service, outbox, equipment, Cache(), tmp_path / "scratch", paper.owner_key, 60)
+    return Bench(service, outbox, equipment, Cache(), tmp_path / "scratch", paper.owner_key)
 
 
 def do(bench, claim):
@@ -83,7 +86,7 @@ def test_all_runs_share_each_report_and_splits_are_fetched_once(paper, bench):
 
 
 def test_a_snapshot_between_checkpoints_resumes_to_the_same_digest(paper, bench):
-    bench.snapshot_seconds = 0
+    bench.equipment.settings.snapshot_seconds = 0
     claim = paper.claim(paper.sheet(seeds=[1], config={"batches": FIRST_STRIDE + 100, "batch_rows": 4}))
     unbroken = do(bench, claim)[1]["model"]
     first, between, _ = [Report.model_validate_json(json.dumps(post)) for post in bench.client.posts]
@@ -118,6 +121,18 @@ def test_a_full_disk_costs_a_command_no_attempt(paper, bench, monkeypatch):
         Work(bench, paper.claim(paper.sheet(trainer=trainer, seeds=[1]))).do()
     assert bench.outbox.drain(30)
     assert bench.client.endings()[1]["outcome"] == "gave_back"
+
+
+def test_a_worker_with_commands_builds_no_kernel_and_records_only_what_is_true_of_them(
+    paper, bench, monkeypatch
+):
+    monkeypatch.setattr(equipment_module, "warm", lambda device: pytest.fail("a kernel was built"))
+    bench.equipment = equip(load_settings(token="t", owner_key=paper.owner_key, commands=["discrete=true"]))
+    digest = bench.equipment.commands["discrete"].digest()
+    sheet = paper.sheet(trainer={"command": "discrete", "digest": digest, "metrics": ["top1"]}, seeds=[1])
+    assert "discrete exited with status 0" in do(bench, paper.claim(sheet))[1]["reason"]
+    (report,) = bench.client.posts
+    assert (list(report["versions"]), list(report["device"])) == (["keepgate"], ["kind", "name"])
 
 
 def test_reports_wait_in_memory_when_the_disk_is_full_too(tmp_path, monkeypatch):

@@ -1,13 +1,13 @@
 """What a worker checks before it runs anything: that the claim is exactly what the owner signed."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
-from keepgate.canonical import canonical_json, sha256_hex
+from keepgate.canonical import sha256_hex
 from keepgate.errors import KeepgateError
-from keepgate.protocol import Claim
+from keepgate.protocol import Claim, TrainerOffer
 from keepgate.sheet.model import Sheet, load_sheet
 from keepgate.signing import Release, verified_release
 
@@ -23,8 +23,10 @@ class Signed:
     manifest: dict[str, Any]
 
 
-def check_claim(claim: Claim, owner_key: str, devices: Collection[str], code: Mapping[str, str]) -> Signed:
-    """`code` has the digest of each trainer as it is on this machine now."""
+def check_claim(
+    claim: Claim, owner_key: str, devices: Collection[str], offers: Collection[TrainerOffer]
+) -> Signed:
+    """`offers` have the digest of each trainer as it is on this machine now."""
     release = verified_release(claim.release, claim.keys, owner_key)
     if claim.used_at > release.expires:
         raise Refused(f"the release of {release.sheet} expired before it was used")
@@ -37,7 +39,7 @@ def check_claim(claim: Claim, owner_key: str, devices: Collection[str], code: Ma
             raise Refused(f"the release of {sheet.name} has no further run of arm {run.arm}, seed {run.seed}")
         unclaimed.remove((run.arm, run.seed))
         arm = sheet.arm(run.arm)
-        if code.get(arm.trainer) != arm.code_digest:
+        if not any((offer.name, offer.code_digest) == (arm.trainer, arm.code_digest) for offer in offers):
             raise Refused(f"this worker's {arm.trainer} is not the code that {sheet.name} pins")
         if arm.start and str(run.seed) not in release.starts.get(run.arm, {}):
             raise Refused(f"the release of {sheet.name} names no model for arm {run.arm} to start from")
@@ -56,16 +58,3 @@ def read_pinned(sheet_text: str, digest: str, manifest_text: str) -> tuple[Sheet
     if sha256_hex(manifest_text.encode()) != sheet.dataset_digest:
         raise Refused(f"the dataset is not the one that {sheet.name} pins")
     return sheet, json.loads(manifest_text)
-
-
-def snapshot_label(release: Release, arm: str, seed: int, step: int) -> bytes:
-    """A snapshot's first line. It is made after the release, so it cannot be signed; this ties it to one."""
-    label = {
-        "format": 1,
-        "digest": release.digest,
-        "nonce": release.nonce,
-        "arm": arm,
-        "seed": seed,
-        "step": step,
-    }
-    return canonical_json(label) + b"\n"

@@ -1,65 +1,37 @@
-"""Scoring final models on a slice. Fetching the slice spends it, so whatever else can fail comes first."""
+"""Scoring final models on a slice."""
 
 from collections.abc import Iterator, Mapping
+from functools import cache
 from pathlib import Path
 
-from keepgate.errors import KeepgateError
 from keepgate.protocol import Checkpoint, Claim
-from keepgate_kernels.model import load_model
-from keepgate_workers.adapters import builtin, command
+from keepgate_workers.adapters.adapter import Order, Split
 from keepgate_workers.claim_checks import Signed
 from keepgate_workers.equipment import Equipment
-from keepgate_workers.inputs import Dataset
-from keepgate_workers.task import Task
+from keepgate_workers.task import Task, by_trainer
 
 
 def fresh_scores(
-    equipment: Equipment,
-    signed: Signed,
-    dataset: Dataset,
-    claim: Claim,
-    tasks: Mapping[int, Task],
-    folder: Path,
-) -> Iterator[Checkpoint]:
-    """One for each of the claim's runs, in order. `folder` is a new one, for a command's files."""
-    models = {}
+    equipment: Equipment, signed: Signed, order: Order, claim: Claim, tasks: Mapping[int, Task]
+) -> Iterator[tuple[Task, Checkpoint]]:
+    """One for each of the claim's runs."""
+    manifest = signed.manifest
+    splits = filter(None, [*manifest["sealed"], manifest["practice"]])
+    entry = next(split for split in splits if split["file"] == signed.release.slice)
+
+    @cache
+    def open_slice() -> Split:
+        return Split(order.dataset.uncached(entry["file"]), entry["rows"], is_sealed=True)
+
+    models: dict[Task, Path | None] = {}
     for run in claim.runs:
-        if not run.model:
-            raise KeepgateError(f"arm {run.arm} left no model on seed {run.seed} to score on the slice")
-        tasks[run.id].arm = signed.sheet.arm(run.arm)
-        models[tasks[run.id]] = run.model
-    if signed.sheet.is_command:
-        return _by_command(equipment, signed, dataset, models, folder)
-    return _built_in(equipment, signed, dataset, models)
-
-
-def _built_in(
-    equipment: Equipment, signed: Signed, dataset: Dataset, models: Mapping[Task, str]
-) -> Iterator[Checkpoint]:
-    device = equipment.devices[signed.sheet.device]
-    loaded = [load_model(dataset.fetch(digest)) for digest in models.values()]
-    fresh = dataset.uncached(str(signed.release.slice)).corpus
-    for model in loaded:
-        yield builtin.score_model(device, model, fresh)
-
-
-def _by_command(
-    equipment: Equipment, signed: Signed, dataset: Dataset, models: Mapping[Task, str], folder: Path
-) -> Iterator[Checkpoint]:
-    sheet, manifest = signed.sheet, signed.manifest
-    folder.mkdir(parents=True)
-    for task, digest in models.items():
-        dataset.save(digest, folder / str(task.run))
-
-    def score(task: Task, split: command.Split) -> Checkpoint:
-        program, model = equipment.commands[sheet.trainer], folder / str(task.run)
-        return command.score(program, sheet, dataset, task, model, split, folder / "scoring")
-
-    # A command that only knows how to train shows that on the panel, while the slice is still sealed.
-    first = next(iter(models))
-    panel = command.Split(dataset.split("panel").content, manifest["panel"]["rows"], is_sealed=False)
-    command.require_fresh_scores(sheet, first, score(first, panel))
-    entry = next(split for split in manifest["sealed"] if split["file"] == signed.release.slice)
-    fresh = command.Split(dataset.fetch(entry["file"]), entry["rows"], is_sealed=True)
-    for task in models:
-        yield score(task, fresh)
+        task, path = tasks[run.id], order.folder / f"model-{run.id}"
+        task.arm = signed.sheet.arm(run.arm)
+        models[task] = path if run.model else None
+        if run.model:
+            order.dataset.save(run.model, path)
+    for trainer, group in by_trainer(models):
+        points = equipment.adapter(order.sheet, trainer).score(
+            order, {task: models[task] for task in group}, open_slice
+        )
+        yield from zip(group, points, strict=True)

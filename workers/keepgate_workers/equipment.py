@@ -2,21 +2,25 @@
 
 import dataclasses
 import logging
-import platform
 from dataclasses import dataclass
-from importlib.metadata import version
 
 from keepgate import protocol
 from keepgate.errors import KeepgateError
+from keepgate.sheet.model import Sheet
 from keepgate_kernels.device import Device, DeviceError, has_gpu, open_device
 from keepgate_kernels.trainers import TRAINERS
+from keepgate_workers.adapters.adapter import Adapter
 from keepgate_workers.adapters.builtin import warm
-from keepgate_workers.adapters.registry import Command, parse_command
+from keepgate_workers.adapters.builtin_adapter import BuiltInAdapter
+from keepgate_workers.adapters.command import CommandAdapter
+from keepgate_workers.programs.registry import Command, parse_command
 from keepgate_workers.settings import WorkerSettings
 
-VERSIONS = {"python": platform.python_version(), "keepgate": version("keepgate"), "numpy": version("numpy")}
-
 log = logging.getLogger(__name__)
+
+
+class Upgraded(KeepgateError):
+    """The runs go back to the queue, and this process must end."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,7 @@ class Equipment:
     devices: dict[protocol.Device, Device]
     commands: dict[str, Command]
     card: str
+    settings: WorkerSettings
 
     def offers(self) -> list[protocol.TrainerOffer]:
         """A command's digest is that of its files now, so a rebuilt one is offered with no restart."""
@@ -40,6 +45,13 @@ class Equipment:
             offers.append(protocol.TrainerOffer(name=name, code_digest=command.digest(), most_runs=1))
         return offers
 
+    def adapter(self, sheet: Sheet, trainer: str) -> Adapter:
+        if sheet.kind == "command":
+            return CommandAdapter(self.commands[trainer], self.settings.pass_env)
+        if was_upgraded(trainer):
+            raise Upgraded("Keepgate was upgraded under this worker; start the worker again")
+        return BuiltInAdapter(self.devices[sheet.device], self.settings.snapshot_seconds)
+
     def check_devices(self) -> None:
         """Some CUDA errors last as long as the process, and would fail every later claim."""
         for kind, device in self.devices.items():
@@ -49,9 +61,6 @@ class Equipment:
                 raise KeepgateError(
                     f"the {kind} device has failed ({error}); start the worker again"
                 ) from error
-
-    def describe(self, kind: protocol.Device) -> dict[str, str]:
-        return self.devices[kind].describe() if kind in self.devices else {"kind": kind, "name": self.card}
 
 
 def was_upgraded(trainer: str) -> bool:
@@ -70,7 +79,9 @@ def equip(settings: WorkerSettings) -> Equipment:
     devices: dict[protocol.Device, Device] = {}
     for kind in kinds:
         try:
-            warm(open_device(kind))
+            # A worker that has trainers of its own builds a kernel only when a sheet needs one.
+            if not commands:
+                warm(open_device(kind))
             devices[kind] = open_device(kind)
         except (DeviceError, OSError) as error:
             if not commands and (settings.devices or (kind == kinds[-1] and not devices)):
@@ -80,4 +91,4 @@ def equip(settings: WorkerSettings) -> Equipment:
     if len(devices) < len(kinds):
         kinds, devices = (kinds, {}) if commands else (list(devices), devices)
     card = settings.card or (devices[kinds[0]].describe()["name"] if devices else kinds[0])
-    return Equipment(kinds, devices, commands, card)
+    return Equipment(kinds, devices, commands, card, settings)

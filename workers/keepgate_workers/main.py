@@ -33,9 +33,7 @@ def run_worker(settings: WorkerSettings) -> None:
         shutil.rmtree(scratch, ignore_errors=True)
         outbox = Outbox(client, folder / "outbox")
         cache = Cache(folder / "cache")
-        bench = Bench(
-            client, outbox, equipment, cache, scratch, settings.owner_key, settings.snapshot_seconds
-        )
+        bench = Bench(client, outbox, equipment, cache, scratch, settings.owner_key)
         pod = Pod(settings, bench, folder / "pod")
 
         def end(number: int, frame: object) -> None:

@@ -11,11 +11,10 @@ from keepgate.canonical import sha256_hex
 from keepgate.client import Client, route
 from keepgate.errors import KeepgateError
 from keepgate.sheet.model import Sheet
-from keepgate_kernels import generation
 from keepgate_kernels.device import Device, DeviceError, open_device
-from keepgate_kernels.model import load_model
+from keepgate_kernels.job import Exported
 from keepgate_kernels.rows import START_MARKER
-from keepgate_kernels.trainers import TIMED_METRICS, TRAINERS
+from keepgate_kernels.trainers import TRAINERS
 from keepgate_workers import text
 from keepgate_workers.adapters import builtin
 from keepgate_workers.claim_checks import read_pinned
@@ -39,9 +38,9 @@ def _read_record(client: Client, run: int) -> tuple[dict[str, Any], Sheet, Datas
         raise KeepgateError(f"run {run} is {found['status']} and has no record yet; wait for it to end")
     inputs = client.request("GET", route("runs", run, "inputs"))
     sheet, manifest = read_pinned(inputs["sheet"], record["sheet_digest"], inputs["manifest"])
-    if sheet.is_command:
+    if sheet.kind != "built_in":
         raise KeepgateError(
-            f"run {run} was trained by the command {sheet.trainer}; only a built-in trainer's runs can be "
+            f"run {run} was trained by the program {sheet.trainer}; only a built-in trainer's runs can be "
             "replayed or generate text here"
         )
 
@@ -53,23 +52,23 @@ def _read_record(client: Client, run: int) -> tuple[dict[str, Any], Sheet, Datas
 
 def generate(client: Client, run: int, prompt: str, count: int = 64) -> dict[str, Any]:
     """Continue `prompt` greedily with the run's exported model."""
-    record, _, dataset = _read_record(client, run)
+    record, sheet, dataset = _read_record(client, run)
     if not (digest := record["model_digest"]):
         raise KeepgateError(f"run {run} ended as {record['status']} and exported no model")
-    model = client.download(route("runs", run, "model"), sha256=digest)
+    file = client.download(route("runs", run, "model"), sha256=digest)
+    model = builtin.load(_host(), sheet.arm(record["arm"]).trainer, file, dataset)
     continued = continue_text(model, dataset.tokenizer(), prompt, count)
     return {"run": run, "model_digest": digest, "prompt": prompt, **continued}
 
 
-def continue_text(model: bytes, tokenizer: bytes | None, prompt: str, count: int) -> dict[str, Any]:
+def continue_text(model: Exported, tokenizer: bytes | None, prompt: str, count: int) -> dict[str, Any]:
     if not 1 <= count <= MAX_TOKENS:
         raise KeepgateError(f"cannot generate {count} tokens; ask for 1 to {MAX_TOKENS}")
-    loaded = load_model(model)
-    ids = [START_MARKER, *text.encode(tokenizer, prompt, loaded.vocabulary)]
+    ids = [START_MARKER, *text.encode(tokenizer, prompt, model.vocabulary)]
     # The first call builds and loads the kernel, which is no part of the model's speed.
-    generation.generate(_host(), loaded, ids, 1)
+    model.generate(ids, 1)
     began = time.perf_counter()
-    made = generation.generate(_host(), loaded, ids, count)
+    made = model.generate(ids, count)
     speed = int(len(made) / (time.perf_counter() - began))
     return {"text": text.decode(tokenizer, made), "token_ids": made, "tokens_per_second": speed}
 
@@ -85,7 +84,7 @@ def replay(
     task = Task(run, record["seed"], steps=sorted(recorded))
     task.arm = sheet.arm(record["arm"])
     if record["start_digest"]:
-        task.start = dataset.fetch(record["start_digest"])
+        task.start = dataset.file(record["start_digest"]).path
     replayed: dict[int, dict[str, int | str]] = {}
     digest = None
     for updates in builtin.train(_host(), dataset, [task], snapshot_seconds=math.inf):
@@ -95,11 +94,12 @@ def replay(
             if isinstance(update.model, bytes):
                 digest = sha256_hex(update.model)
         progress(task.step, max(recorded))
+    timed = TRAINERS[task.arm.trainer].measured("timed")
     differences = [
         {"step": step, "metric": name, "recorded": value, "replayed": replayed.get(step, {}).get(name)}
         for step, metrics in sorted(recorded.items())
         for name, value in metrics.items()
-        if name not in TIMED_METRICS and replayed.get(step, {}).get(name) != value
+        if name not in timed and replayed.get(step, {}).get(name) != value
     ]
     return {
         "run": run,

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from keepgate.canonical import sha256_hex
 from keepgate.files import digest_of
-from keepgate.protocol import MAX_REPORT_BYTES, Ending, Report, RunReport, Snapshot
+from keepgate.protocol import MAX_FILES_IN_REPORT, MAX_REPORT_BYTES, Ending, Report, RunReport, Snapshot
 from keepgate_workers.task import File, Update
 
 INLINE_BYTES = 2**20
@@ -37,6 +37,7 @@ def run_report(update: Update, seconds: float) -> tuple[RunReport, Files]:
             outcome=update.outcome,
             reason=clean_reason(update.reason),
             model=None if update.model is None else name(update.model),
+            weights_digest=update.weights,
             log=name(update.log) if update.log else None,
             outputs={output: name(file) for output, file in update.outputs.items()},
             seconds=seconds,
@@ -52,9 +53,10 @@ def batches(runs: Iterable[tuple[RunReport, Files]]) -> Iterator[tuple[Report, F
         report.runs.append(run)
         size += sum(len(checkpoint.hits or b"") for checkpoint in run.checkpoints)
         for digest, file in files.items():
-            if isinstance(file, bytes) and len(file) <= INLINE_BYTES:
-                report.files.append(file)
-                size += len(file)
+            length = file.stat().st_size if isinstance(file, Path) else len(file)
+            if length <= INLINE_BYTES and size <= BATCH_BYTES and len(report.files) < MAX_FILES_IN_REPORT:
+                report.files.append(file.read_bytes() if isinstance(file, Path) else file)
+                size += length
             else:
                 uploads[digest] = file
         if size > BATCH_BYTES:

@@ -32,6 +32,8 @@ class WorkerSettings(BaseSettings):
     usd_per_hour: Decimal = Field(Decimal(0), ge=0, le=10_000, decimal_places=6)
     exit_when_idle: float | None = Field(None, ge=0)
     commands: Annotated[list[str], NoDecode] = []
+    pass_env: Annotated[list[str], NoDecode] = []
+    """Variables to hand on to commands and labs' code. They are no part of any digest."""
     ask_seconds: float = Field(2, gt=0, le=86_400)
     """With no wake-up, because the broker is down or out of reach, an idle pod asks this often."""
     snapshot_seconds: float = Field(60, gt=0)
@@ -45,10 +47,20 @@ class WorkerSettings(BaseSettings):
             raise PydanticKnownError("missing")
         return key.lower() or str(json.loads(local.read_bytes())["owner_key"])
 
-    @field_validator("devices", mode="before")
+    @field_validator("devices", "pass_env", mode="before")
     @classmethod
     def _by_commas(cls, value: Any) -> Any:
         return value.replace(",", " ").split() if isinstance(value, str) else value
+
+    @field_validator("pass_env")
+    @classmethod
+    def _names_only(cls, names: list[str]) -> list[str]:
+        for name in names:
+            if not name.isidentifier():
+                raise ValueError("give only names here, and set each variable in the worker's environment")
+            if name.startswith("KEEPGATE_"):
+                raise ValueError(f"{name} is the worker's own, and no trainer may see it")
+        return names
 
     @field_validator("commands", mode="before")
     @classmethod

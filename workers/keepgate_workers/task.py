@@ -1,12 +1,14 @@
 """A run as an adapter sees it, and what the adapter says about it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from keepgate.errors import KeepgateError
 from keepgate.protocol import Checkpoint
 from keepgate.sheet.model import Arm
+from keepgate_workers.programs.log import Log
 
 Outcome = Literal["finished", "stopped", "fault", "error", "gave_back"]
 File = bytes | Path
@@ -22,24 +24,45 @@ class Task:
     """Those still to score, in order."""
     stop_rule: Callable[[Checkpoint], str | None] = lambda checkpoint: None
     """Is shown each checkpoint in turn, and names the rule that ends the run there, if any."""
-    start: bytes | None = None
-    snapshot: bytes | None = None
+    required_steps: Collection[int] = ()
+    """Those that may not be left out, since a rule reads them."""
+    start: Path | None = None
+    snapshot: Path | None = None
     step: int = 0
     """How far the run has come; at first, the snapshot's step."""
     halt: Literal["stopped", "gave_back", "lost"] | None = None
     """Set from another thread when the run must end now."""
+    log: Log = field(default_factory=Log)
+
+    def required(self, model: Path | None) -> Path:
+        if model is None:
+            raise KeepgateError(f"arm {self.arm.name} left no model on seed {self.seed} to score")
+        return model
+
+    def must_abandon_scoring(self, is_sealed: bool) -> bool:
+        """A program gets one look at a slice, so a worker that is shutting down lets it finish."""
+        return bool(self.halt) and not (is_sealed and self.halt == "gave_back")
 
 
 @dataclass
 class Update:
     task: Task
     checkpoint: Checkpoint | None = None
-    snapshot: tuple[int, bytes] | None = None
+    snapshot: tuple[int, File] | None = None
     outcome: Outcome | None = None
     reason: str = ""
     model: File | None = None
+    weights: str | None = None
+    """The digest of the weights alone, where the model holds more than those."""
     log: bytes | None = None
     outputs: Mapping[str, File] = field(default_factory=dict)
+
+
+def by_trainer(tasks: Iterable[Task]) -> list[tuple[str, list[Task]]]:
+    groups: dict[str, list[Task]] = {}
+    for task in tasks:
+        groups.setdefault(task.arm.trainer, []).append(task)
+    return sorted(groups.items())
 
 
 def reach(task: Task, checkpoint: Checkpoint) -> Update:

@@ -8,9 +8,7 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from keepgate.errors import KeepgateError
-from keepgate_kernels.device import Device
-from keepgate_kernels.generation import generate
-from keepgate_kernels.model import load_model
+from keepgate_kernels.job import Exported
 from keepgate_kernels.rows import START_MARKER, Corpus
 
 END_MARKER = 1
@@ -42,12 +40,12 @@ def decode(tokenizer: bytes | None, ids: Sequence[int]) -> str:
     return "\n".join(map(_load(tokenizer).decode, documents))
 
 
-def samples(device: Device, model: bytes, panel: Corpus, tokenizer: bytes | None) -> bytes:
+def samples(model: Exported, panel: Corpus, tokenizer: bytes | None) -> bytes:
     """How the model continues the panel's first documents, as JSON for the run's record."""
-    loaded, found = load_model(model), []
+    found = []
     for start in np.flatnonzero(panel.tokens == START_MARKER)[:SAMPLES]:
         prompt = _to_end(panel.tokens[start + 1 : start + 1 + SAMPLE_PROMPT].tolist())
-        made = _to_end(generate(device, loaded, [START_MARKER, *prompt], SAMPLE_TOKENS))
+        made = _to_end(model.generate([START_MARKER, *prompt], SAMPLE_TOKENS))
         found.append({"prompt": decode(tokenizer, prompt), "text": decode(tokenizer, made)})
     return json.dumps({"format": 1, "samples": found}).encode()
 

@@ -1,12 +1,12 @@
 """One claim from start to end: check it, fetch what it needs, train or confirm, and report."""
 
 import errno
-import itertools
 import logging
 import time
 import traceback
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from keepgate.client import Client
@@ -18,15 +18,15 @@ from keepgate.rules.results import Scores
 from keepgate.rules.stops import stop_rule
 from keepgate.sheet.problems import printable
 from keepgate_workers import reports
-from keepgate_workers.adapters import builtin, command
-from keepgate_workers.claim_checks import Refused, Signed, check_claim, snapshot_label
+from keepgate_workers.adapters.adapter import Order
+from keepgate_workers.claim_checks import Signed, check_claim
 from keepgate_workers.confirming import fresh_scores
-from keepgate_workers.equipment import VERSIONS, Equipment, was_upgraded
+from keepgate_workers.equipment import Equipment, Upgraded
 from keepgate_workers.inputs import Cache, Dataset
 from keepgate_workers.link import pauses
 from keepgate_workers.outbox import Outbox, Parcel
-from keepgate_workers.task import Outcome, Task, Update
-from keepgate_workers.text import samples
+from keepgate_workers.snapshots import snapshot_label, with_label, without_label
+from keepgate_workers.task import Outcome, Task, Update, by_trainer
 
 log = logging.getLogger(__name__)
 
@@ -41,15 +41,10 @@ class Bench:
     cache: Cache
     scratch: Path
     owner_key: str
-    snapshot_seconds: float
 
 
 class DiskFull(KeepgateError):
     """The runs went back to the queue; claiming again at once would only repeat that."""
-
-
-class Upgraded(KeepgateError):
-    """The runs went back to the queue, and this process must end."""
 
 
 class _Halted(Exception):
@@ -65,6 +60,7 @@ class Work:
         self._seconds = dict.fromkeys(self.tasks, 0.0)
         self._clock = time.monotonic()
         self._signed: Signed | None = None
+        self._order: Order | None = None
 
     def direct(self, directions: Directions) -> None:
         """Called from other threads."""
@@ -82,11 +78,12 @@ class Work:
         """Whatever happens, every run gets an ending."""
         try:
             signed = self._check()
+            order = self._order = self._order_for(signed)
             log.info("%s: claimed %d to %s", signed.sheet.name, len(self.tasks), self.claim.kind)
             if self.claim.kind == "confirm":
-                self._confirm(signed)
+                self._confirm(signed, order)
             else:
-                for updates in self._train(signed):
+                for updates in self._train(signed, order):
                     self._report(updates)
         except (_Halted, InterruptedError):
             self._end_all("gave_back", "the worker shut down")
@@ -105,15 +102,18 @@ class Work:
 
     def _check(self) -> Signed:
         bench = self._bench
-        code = {offer.name: offer.code_digest for offer in bench.equipment.offers()}
-        signed = check_claim(self.claim, bench.owner_key, bench.equipment.kinds, code)
+        signed = check_claim(self.claim, bench.owner_key, bench.equipment.kinds, bench.equipment.offers())
         # From now on a chain that stops short of this key, at one that may have been stolen, is refused.
         bench.owner_key = self.claim.keys[-1].keys.key
-        trainers = {signed.sheet.arm(run.arm).trainer for run in self.claim.runs}
-        if not signed.sheet.is_command and any(map(was_upgraded, trainers)):
-            raise Upgraded("Keepgate was upgraded under this worker; start the worker again")
         self._signed = signed
         return signed
+
+    def _order_for(self, signed: Signed) -> Order:
+        bench = self._bench
+        folder = bench.scratch / self.claim.id
+        folder.mkdir(parents=True, exist_ok=True)
+        device = {"kind": signed.sheet.device, "name": bench.equipment.card}
+        return Order(signed.sheet, Dataset(signed.manifest, self._save, bench.cache), folder, device)
 
     def _save(self, digest: str, target: Path) -> None:
         waits = pauses()
@@ -129,53 +129,35 @@ class Work:
                 raise _Halted
             time.sleep(next(waits))
 
-    def _train(self, signed: Signed) -> Iterator[list[Update]]:
-        bench, sheet = self._bench, signed.sheet
-        dataset = Dataset(signed.manifest, self._save, bench.cache)
+    def _train(self, signed: Signed, order: Order) -> Iterator[list[Update]]:
         for run in self.claim.runs:
-            self._prepare(signed, dataset, run)
-        by_trainer = sorted(self.tasks.values(), key=lambda task: task.arm.trainer)
-        for trainer, tasks in itertools.groupby(by_trainer, lambda task: task.arm.trainer):
-            if sheet.is_command:
-                for task in tasks:
-                    folder = bench.scratch / f"{self.claim.id}-{task.run}"
-                    yield from command.train(bench.equipment.commands[trainer], sheet, dataset, task, folder)
-            else:
-                device = bench.equipment.devices[sheet.device]
-                # Everything is fetched before training, so that a result never waits on the service.
-                tokenizer, panel = dataset.tokenizer(), dataset.split("panel").corpus
-                for updates in builtin.train(device, dataset, list(tasks), bench.snapshot_seconds):
-                    for update in updates:
-                        if isinstance(update.model, bytes):
-                            update.outputs = {"samples.json": samples(device, update.model, panel, tokenizer)}
-                    yield updates
+            self._prepare(signed, order, run)
+        for trainer, tasks in by_trainer(self.tasks.values()):
+            yield from self._bench.equipment.adapter(order.sheet, trainer).train(order, tasks)
 
-    def _prepare(self, signed: Signed, dataset: Dataset, run: ClaimedRun) -> None:
+    def _prepare(self, signed: Signed, order: Order, run: ClaimedRun) -> None:
         task = self.tasks[run.id]
         arm = task.arm = signed.sheet.arm(run.arm)
         recorded = {point.step: Scores(point.metrics, point.hits) for point in run.checkpoints}
-        task.steps = [step for step in arm.steps if step not in recorded or step == arm.last_step]
+        furthest = max([*recorded, run.snapshot.step - 1] if run.snapshot else recorded, default=-1)
+        task.steps = [step for step in arm.steps if step > furthest or step == arm.last_step]
         if signed.sheet.stops:
-            task.stop_rule = _stop_rule(signed, dataset, run.arm, recorded)
+            task.stop_rule = _stop_rule(signed, order.dataset, run, recorded)
+        task.required_steps = signed.sheet.steps_needed(run.arm)
         if arm.start:
-            task.start = dataset.fetch(signed.release.starts[run.arm][str(run.seed)])
-        if run.snapshot and run.snapshot.step <= task.steps[0]:
+            task.start = order.folder / f"start-{run.id}"
+            order.dataset.save(signed.release.starts[run.arm][str(run.seed)], task.start)
+        if run.snapshot:
+            labelled = order.folder / f"snapshot-{run.id}"
+            order.dataset.save(run.snapshot.digest, labelled)
             label = snapshot_label(signed.release, run.arm, run.seed, run.snapshot.step)
-            snapshot = dataset.fetch(run.snapshot.digest)
-            if not snapshot.startswith(label):
-                raise Refused(f"the snapshot for arm {run.arm}, seed {run.seed} was made by another run")
-            task.step, task.snapshot = run.snapshot.step, snapshot[len(label) :]
+            task.step, task.snapshot = run.snapshot.step, without_label(label, labelled)
 
-    def _confirm(self, signed: Signed) -> None:
-        bench = self._bench
-        dataset, folder = Dataset(signed.manifest, self._save, bench.cache), bench.scratch / self.claim.id
-        points = fresh_scores(bench.equipment, signed, dataset, self.claim, self.tasks, folder)
+    def _confirm(self, signed: Signed, order: Order) -> None:
         scores = []
-        for run, point in zip(self.claim.runs, points, strict=True):
-            if self.tasks[run.id].halt:
-                raise _Halted
+        for task, point in fresh_scores(self._bench.equipment, signed, order, self.claim, self.tasks):
             hits = point.hits if signed.sheet.needs_hits else None
-            scores.append(FreshScore(run=run.id, metrics=point.metrics, hits=hits))
+            scores.append(FreshScore(run=task.run, metrics=point.metrics, hits=hits))
         self._post_confirmation(Confirmation(scores=scores))
 
     def _post_confirmation(self, confirmation: Confirmation) -> None:
@@ -201,15 +183,13 @@ class Work:
             if update.task.halt != "lost"
         ]
         for report, uploads in reports.batches(runs):
-            if self._signed:
-                equipment, kind = self._bench.equipment, self._signed.sheet.device
-                report.device, report.versions = equipment.describe(kind), VERSIONS
-                if not self._signed.sheet.is_command:
-                    report.audited = dict(equipment.devices[kind].audited)
+            if order := self._order:
+                report.device, report.versions = order.device, order.versions
+                report.audited = dict(order.audited)
             body = report.model_dump_json().encode()
-            self._bench.outbox.post(
-                Parcel(self.claim.id, "report", body, uploads, self.direct, self._refused)
-            )
+            snapshots = [uploads.get(run.snapshot.digest) for run in report.runs if run.snapshot]
+            answered = partial(self._answered, [file for file in snapshots if isinstance(file, Path)])
+            self._bench.outbox.post(Parcel(self.claim.id, "report", body, uploads, answered, self._refused))
         for update in updates:
             if update.outcome:
                 del self._open[update.task.run]
@@ -222,10 +202,16 @@ class Work:
             if update.snapshot:
                 step, state = update.snapshot
                 label = snapshot_label(self._signed.release, task.arm.name, task.seed, step)
-                update.snapshot = (step, label + state)
+                update.snapshot = (step, with_label(label, state))
             if update.checkpoint and not self._signed.sheet.needs_hits:
                 update.checkpoint.hits = None
         return update
+
+    def _answered(self, snapshots: list[Path], directions: Directions) -> None:
+        """A long run's snapshots would fill the disk if they stayed until its end."""
+        for path in snapshots:
+            path.unlink(missing_ok=True)
+        self.direct(directions)
 
     def _refused(self, error: Exception) -> None:
         """The record now has a gap, so the attempt ends here. The service ignores this for sealed runs."""
@@ -240,12 +226,12 @@ class Work:
 
 
 def _stop_rule(
-    signed: Signed, dataset: Dataset, arm: str, recorded: dict[int, Scores]
+    signed: Signed, dataset: Dataset, run: ClaimedRun, recorded: dict[int, Scores]
 ) -> Callable[[Checkpoint], str | None]:
     baselines = baseline_scores(dataset.file(signed.manifest["panel"]["baselines"]).content.decode())
 
     def rule(point: Checkpoint) -> str | None:
         recorded[point.step] = Scores(point.metrics, point.hits)
-        return stop_rule(signed.sheet, arm, point.step, recorded, baselines)
+        return stop_rule(signed.sheet, run.arm, point.step, recorded, baselines, run.seed)
 
     return rule

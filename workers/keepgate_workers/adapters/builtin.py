@@ -11,9 +11,7 @@ import numpy as np
 from keepgate.protocol import Checkpoint
 from keepgate.rules.results import metric_value
 from keepgate_kernels.device import Device
-from keepgate_kernels.evaluation import evaluate
 from keepgate_kernels.job import Exported, Job, Run, Score
-from keepgate_kernels.model import Model
 from keepgate_kernels.rows import Corpus
 from keepgate_kernels.trainers import TRAINERS
 from keepgate_workers.inputs import Dataset, DatasetFile
@@ -55,8 +53,10 @@ def _as_checkpoint(step: int, score: Score) -> Checkpoint:
     )
 
 
-def score_model(device: Device, model: Model, panel: Corpus) -> Checkpoint:
-    return _as_checkpoint(0, evaluate(device, model, panel))
+def _run(task: Task) -> Run:
+    config = TRAINERS[task.arm.trainer].config.model_validate(task.arm.config)
+    start, snapshot = (path.read_bytes() if path else None for path in (task.start, task.snapshot))
+    return Run(config, task.seed, start, snapshot)
 
 
 def train(
@@ -64,10 +64,7 @@ def train(
 ) -> Iterator[list[Update]]:
     """The tasks share a trainer. A snapshot is taken at each checkpoint and every `snapshot_seconds`."""
     trainer = TRAINERS[tasks[0].arm.trainer]
-    runs = [
-        Run(trainer.config.model_validate(task.arm.config), task.seed, task.start, task.snapshot)
-        for task in tasks
-    ]
+    runs = [_run(task) for task in tasks]
     job: Job = trainer.job_class()(device, dataset.split("training").corpus, runs)
     panel = _held_out(dataset, dataset.split("panel"))
     live = dict(enumerate(tasks))

@@ -1,0 +1,69 @@
+"""For training code that a worker runs: `run = current()`.
+
+This file needs only the standard library, and the worker supplies it, so nothing has to be installed.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+
+class Run:
+    """The files and settings of one run. docs/lab-code.md says what each holds."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.info: dict[str, Any] = json.loads((folder / "run.json").read_bytes())
+        self.config: dict[str, Any] = json.loads((folder / "config.json").read_bytes())
+        self.seed: int = self.info["seed"]
+        self.outputs = folder / "outputs"
+        """The folder in which training leaves its model, and prediction finds it."""
+        table = folder / "training.parquet"
+        self.training = table if table.exists() else folder / "training.safetensors"
+        self.inputs = folder / "inputs.parquet"
+        self.predictions = folder / "predictions.parquet"
+        self.start = self._if_there("start")
+        """The earlier model that this arm starts from."""
+        self.snapshot = self._if_there("snapshot")
+        """What an earlier attempt saved at the step `info["resume_step"]`."""
+        self.weights = folder / "weights"
+        """The folder of pretrained weights that the sheet names."""
+
+    def _if_there(self, name: str) -> Path | None:
+        return self.folder / name if (self.folder / name).exists() else None
+
+    def log(self, step: Any, metrics: Mapping[str, Any] | None = None, /, **named: Any) -> None:
+        """Report metrics at a step: `log(10, loss=loss)`, or `log(10, {"val/loss": loss})`.
+
+        A value may be a NumPy or torch scalar.
+        """
+        self._report(step, metrics={**(metrics or {}), **named})
+
+    def log_hits(self, step: Any, hits: Iterable[Any]) -> None:
+        """For a registered command: whether each row of the panel was predicted rightly."""
+        self._report(step, hits="".join("1" if hit else "0" for hit in hits))
+
+    def log_snapshot(self, step: Any, path: str | Path) -> None:
+        """Name a finished file in `folder` from which a later attempt can go on."""
+        self._report(step, snapshot=Path(path).name)
+
+    def _report(self, step: Any, **fields: Any) -> None:
+        # One write, so that the lines of several processes cannot cut into each other.
+        sys.stdout.write(json.dumps({"step": step, **fields}, default=_number) + "\n")
+        sys.stdout.flush()
+
+
+def _number(value: Any) -> Any:
+    return value.item() if hasattr(value, "item") else float(value)
+
+
+def current() -> Run:
+    """The run that this process was started for."""
+    if not (folder := os.environ.get("KEEPGATE_RUN")):
+        raise RuntimeError("KEEPGATE_RUN is not set: start this program with `keepgate try SHEET`")
+    return Run(Path(folder))

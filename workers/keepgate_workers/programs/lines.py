@@ -1,0 +1,109 @@
+"""Finding a trainer's reports among everything else that it prints."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from decimal import MAX_PREC, Context, Decimal
+from typing import Any
+
+from pydantic import ValidationError
+
+from keepgate.errors import KeepgateError
+from keepgate.protocol import Checkpoint
+from keepgate.rules.results import metric_value, pack_hits
+
+MAX_LINE_BYTES = 64 * 2**20
+MAX_METRIC_TEXT = 80
+MAX_QUOTE = 300
+MAX_STEP = 2**31
+# A failed try at JSON costs as much as the line is long.
+MOST_TRIES_ON_A_LINE = 32
+OBJECT_START = re.compile(r'\{\s*"')
+NAMES_A_STEP = re.compile(rb"""["']step["']\s*:""")
+DECODER = json.JSONDecoder(parse_float=Decimal)
+
+
+class BadReport(KeepgateError):
+    """The program broke the format, and would do so again."""
+
+
+@dataclass(frozen=True)
+class Line:
+    """A JSON object with a whole `step`."""
+
+    step: int
+    fields: dict[str, Any]
+    quote: str
+
+
+class LineReader:
+    """Reads a stream of any length. A report may follow a prefix, a progress bar or another report."""
+
+    def __init__(self) -> None:
+        self.near_miss: str | None = None
+        """The latest line that names a step but has no metrics that can be read."""
+        self._partial = bytearray()
+
+    def feed(self, chunk: bytes) -> Iterator[Line]:
+        cut = max(chunk.rfind(b"\n"), chunk.rfind(b"\r")) + 1
+        if not cut:
+            if len(self._partial) < MAX_LINE_BYTES:
+                self._partial += chunk
+            return
+        whole, self._partial = bytes(self._partial + chunk[:cut]), bytearray(chunk[cut:])
+        for text in filter(NAMES_A_STEP.search, whole.splitlines()) if b"step" in whole else ():
+            lines = list(_lines_in(text.decode(errors="replace")))
+            if not lines or any(_has_flat_metrics(line) for line in lines):
+                self.near_miss = _quote(text.decode(errors="replace").strip())
+            yield from lines
+
+
+def _has_flat_metrics(line: Line) -> bool:
+    return "metrics" not in line.fields and not line.fields.keys() <= {"step", "snapshot", "hits"}
+
+
+def _quote(text: str) -> str:
+    return text if len(text) <= MAX_QUOTE else text[:MAX_QUOTE] + "…"
+
+
+def _lines_in(text: str) -> Iterator[Line]:
+    place, tries = 0, 0
+    while tries < MOST_TRIES_ON_A_LINE and (start := OBJECT_START.search(text, place)):
+        try:
+            fields, place = DECODER.raw_decode(text, start.start())
+        except (ValueError, ArithmeticError, RecursionError):
+            place, tries = start.end(), tries + 1
+            continue
+        step = fields.get("step")
+        if type(step) in (int, Decimal) and 0 <= step < MAX_STEP and step == int(step):
+            yield Line(int(step), fields, _quote(text[start.start() : place]))
+
+
+def read_checkpoint(line: Line, declared: Sequence[str], rows: int) -> Checkpoint:
+    """The declared metrics that the line has, and its results by row."""
+    step, given, hits = line.step, line.fields.get("metrics", {}), line.fields.get("hits")
+    if not isinstance(given, dict):
+        raise BadReport(f'"metrics" at step {step} must be an object, like {{"loss": 2.5}}')
+    if hits is not None and not (isinstance(hits, str) and len(hits) == rows and not hits.strip("01")):
+        raise BadReport(f'"hits" at step {step} must be a string of {rows} digits 0 or 1, one for each row')
+    metrics = {}
+    for name in filter(given.__contains__, declared):
+        # Rust's and JavaScript's JSON writers turn NaN into null.
+        value = "NaN" if given[name] is None else given[name]
+        try:
+            if isinstance(value, bool | list | dict):
+                raise KeepgateError("it must be a number")
+            metric = metric_value(value)
+        except KeepgateError as error:
+            raise BadReport(f"the metric {name} at step {step}: {error}") from error
+        # Written out in full, a loss of 1e-120 would be too long to send. No digit is rounded away.
+        if len(str(metric)) > MAX_METRIC_TEXT:
+            metric = f"{Decimal(metric).normalize(Context(prec=MAX_PREC)):E}"
+        if len(str(metric)) > MAX_METRIC_TEXT:
+            raise BadReport(f"the metric {name} at step {step} has too many digits to record exactly")
+        metrics[name] = metric
+    try:
+        return Checkpoint(step=step, metrics=metrics, hits=None if hits is None else pack_hits(hits))
+    except ValidationError as error:
+        raise BadReport(f"a metric at step {step} is too large or too long to record") from error

@@ -1,0 +1,128 @@
+"""The commands that a worker's operator has registered: what each pins, and a private copy of just that."""
+
+import hashlib
+import json
+import os
+import secrets
+import shlex
+import shutil
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from keepgate.errors import KeepgateError
+from keepgate.files import digest_of
+
+# A program is gone for a moment while it is rebuilt. No sheet can pin this digest.
+MISSING = secrets.token_hex(32)
+PIN_ONLY = "+"
+NEVER_PINNED = ("__pycache__", ".git")
+MAX_FOLDER_FILES = 10_000
+
+
+@dataclass(frozen=True)
+class Command:
+    name: str
+    words: tuple[str | Path, ...]
+    """The program and its arguments; those that named files or folders are absolute paths."""
+    also_pinned: tuple[Path, ...] = ()
+
+    def digest(self) -> str:
+        """A lone program's SHA-256, or that of all the words, with files and folders standing as theirs.
+
+        Paths are left out, so that pods may keep the same files in different places.
+        """
+        try:
+            parts = [_content(word) if isinstance(word, Path) else [word] for word in self.words]
+            parts += [{PIN_ONLY: _content(path)} for path in self.also_pinned]
+        except (OSError, KeepgateError):
+            return MISSING
+        return str(parts[0]) if len(parts) == 1 else hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+
+    def copied_to(self, folder: Path) -> "Command":
+        """The same command, run from copies that lie beside one another as the originals do."""
+
+        def copy(path: Path) -> Path:
+            place = folder / Path(os.path.normpath(path)).relative_to(path.anchor)
+            for name, file in _files_in(path).items() if path.is_dir() else [("", path)]:
+                (place / name).parent.mkdir(parents=True, exist_ok=True)
+                (place / name).unlink(missing_ok=True)
+                shutil.copy(file, place / name)
+            if path.is_dir():
+                place.mkdir(parents=True, exist_ok=True)
+            return place
+
+        program, *arguments = self.words
+        # An interpreter finds its libraries from where it is installed.
+        stays = arguments and not _is_script(Path(program))
+        return Command(
+            self.name,
+            (
+                program if stays else copy(Path(program)),
+                *(copy(word) if isinstance(word, Path) else word for word in arguments),
+            ),
+            tuple(map(copy, self.also_pinned)),
+        )
+
+
+def _is_script(program: Path) -> bool:
+    with program.open("rb") as file:
+        return file.read(2) == b"#!"
+
+
+def _content(path: Path) -> object:
+    if path.is_dir():
+        return {name: _content(file) for name, file in _files_in(path).items()}
+    return _file_digest(path, path.stat().st_ctime_ns)
+
+
+def _files_in(folder: Path) -> dict[str, Path]:
+    found: dict[str, Path] = {}
+    for parent, folders, files in folder.walk(follow_symlinks=True):
+        folders[:] = [name for name in folders if name not in NEVER_PINNED]
+        found |= {str((parent / name).relative_to(folder)): parent / name for name in files}
+        if len(found) > MAX_FOLDER_FILES:
+            raise KeepgateError(
+                f"{folder} has over {MAX_FOLDER_FILES:,} files, too many to pin; if it is not code, "
+                f"join it to its option, as in --data={folder}"
+            )
+    return {name: path for name, path in sorted(found.items()) if path.is_file()}
+
+
+@lru_cache(maxsize=4 * MAX_FOLDER_FILES)
+def _file_digest(path: Path, changed_ns: int) -> str:
+    return digest_of(path)
+
+
+def parse_command(registration: str) -> Command:
+    """Read `NAME=PROGRAM ARGUMENT... [+ PATH...]`, quoted as for a shell. No shell ever runs it."""
+    name, _, line = registration.partition("=")
+    name = name.strip()
+    try:
+        # A path with a space in it has usually lost its quotes to the operator's own shell.
+        words = [line] if _is_there(line) else shlex.split(line)
+    except ValueError as error:
+        raise KeepgateError(f"cannot read the command {name!r}: {error}") from error
+    cut = words.index(PIN_ONLY) if PIN_ONLY in words else len(words)
+    words, extra = words[:cut], words[cut + 1 :]
+    if not name or not words:
+        raise KeepgateError(f"cannot register {registration!r}: write it as NAME=PROGRAM")
+    program = shutil.which(Path(words[0]).expanduser() if words[0].startswith("~") else words[0])
+    if program is None:
+        raise KeepgateError(
+            f"cannot register {name}: {words[0]} is not an executable file here or on PATH; "
+            "give its path, and check that it is marked executable"
+        )
+    if absent := [word for word in extra if not _is_there(word)]:
+        raise KeepgateError(f"cannot register {name}: there is no file or folder {absent[0]} to pin")
+    arguments = [Path(word).absolute() if _is_there(word) else word for word in words[1:]]
+    also_pinned = tuple(Path(word).absolute() for word in extra)
+    for word in (*arguments, *also_pinned):
+        if isinstance(word, Path) and word.is_dir():
+            _files_in(word)
+    return Command(name, (Path(program).absolute(), *arguments), also_pinned)
+
+
+def _is_there(word: str) -> bool:
+    # Unlike Path's methods, these take a word too long to be a file name.
+    return os.path.isfile(word) or os.path.isdir(word)  # noqa: PTH112, PTH113

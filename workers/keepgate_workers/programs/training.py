@@ -1,0 +1,165 @@
+"""Following a program while it trains: its checkpoints, its snapshots, and how it ends."""
+
+import errno
+import os
+import secrets
+import shutil
+import stat
+from collections.abc import Generator, Iterator
+from pathlib import Path
+
+from keepgate.protocol import Checkpoint
+from keepgate.rules.results import exact
+from keepgate_workers.programs.curve import Curve
+from keepgate_workers.programs.lines import MAX_STEP, BadReport, Line, LineReader
+from keepgate_workers.programs.outputs import ARCHIVE, collect, is_file_name
+from keepgate_workers.programs.process import Launch, Process
+from keepgate_workers.task import Task, Update, halted, reach
+
+FULL_DISK_BYTES = 2**20
+# How long a program has to save and exit. The owner's stop must take effect within two seconds.
+GRACE_SECONDS = {"gave_back": 10.0, "stopped": 1.0, "lost": 0.0}
+NO_MODEL = "left no model in outputs/"
+REPORT_FORM = '{"step": 10, "metrics": {"loss": 2.5}}'
+
+
+class Training:
+    def __init__(self, name: str, task: Task, curve: Curve, folder: Path, *, scores_itself: bool) -> None:
+        """`folder` is the run's, in one that only the worker can write to.
+
+        Unless the program `scores_itself` it need report nothing, and its last step is left to the caller.
+        """
+        self._name, self._task, self._curve, self._folder = name, task, curve, folder
+        self._scores_itself = scores_itself
+        self._reader = LineReader()
+        self._snapshot: tuple[int, Path] | None = None
+        self._resumed_from = task.step
+        self._end = task.arm.last_step if curve.has_end else MAX_STEP
+        self.last: Checkpoint | None = None
+        """What the program reported for its last step."""
+        self._was_cut_short = False
+
+    def follow(self, launch: Launch) -> Generator[list[Update], None, Update]:
+        """Run the program, yield what is to be recorded meanwhile, and return its ending."""
+        task = self._task
+        with Process(launch, task.log) as process:
+            try:
+                for update in self._updates(process):
+                    if update.outcome:
+                        return update
+                    yield [update]
+            except BadReport as error:
+                return Update(task, outcome="fault", reason=f"{self._name} reported wrongly: {error}")
+            return self._ending(process)
+
+    def add_outputs(self, end: Update, *, all_is_model: bool) -> None:
+        """Give the ending the log, and what the program left in `outputs/`."""
+        log = self._task.log
+        if end.outcome in ("finished", "stopped", "fault"):
+            left = collect(
+                self._folder / "outputs", self._folder.with_name(ARCHIVE), log, all_is_model=all_is_model
+            )
+            end.outputs = left.files
+            # One that was killed as it saved may have left half a model.
+            if end.outcome == "finished" and not self._was_cut_short:
+                end.model, end.weights = left.model, left.weights
+        if end.outcome == "finished" and not end.model:
+            why = "was ended before it had saved its model" if self._was_cut_short else NO_MODEL
+            end.reason = "; ".join(filter(None, [end.reason, f"{self._name} {why}"]))
+        end.log = log.content()
+
+    def _updates(self, process: Process) -> Iterator[Update]:
+        task = self._task
+        for chunk in process.output():
+            yield from self._read(chunk, has_ended=False)
+            if task.halt:
+                # One that has reported its last step is saving its model, which a signal would spoil.
+                process.end_within(GRACE_SECONDS[task.halt], with_signal=self.last is None)
+        # What an interrupted program had begun to report may lack its other lines.
+        yield from self._read(b"\n", has_ended=not process.was_interrupted)
+
+    def _read(self, chunk: bytes, *, has_ended: bool) -> Iterator[Update]:
+        for line in self._reader.feed(chunk):
+            self._take(line)
+            yield from self._hand_on(has_ended=False)
+        yield from self._hand_on(has_ended=has_ended)
+
+    def _take(self, line: Line) -> None:
+        task = self._task
+        if line.step < self._resumed_from and line.step in task.arm.steps and "metrics" in line.fields:
+            # It has ignored its snapshot, so the service sets the earlier attempts' checkpoints aside.
+            task.steps, task.step, self._resumed_from = list(task.arm.steps), 0, 0
+        task.step = max(task.step, min(line.step, self._end))
+        self._curve.take(line)
+        if line.fields.get("snapshot") is not None:
+            kept = self._keep(line.fields["snapshot"])
+            if self._snapshot:
+                self._snapshot[1].unlink()
+            self._snapshot = (line.step, kept)
+
+    def _keep(self, name: object) -> Path:
+        """A second name for the file, which the program can neither remove nor turn into a link."""
+        kept = self._folder.with_name(f"snapshot-{secrets.token_hex(8)}")
+        try:
+            if is_file_name(name):
+                kept.hardlink_to(self._folder / str(name))
+                if stat.S_ISREG((self._folder / str(name)).lstat().st_mode) and not kept.is_symlink():
+                    return kept
+        except (FileNotFoundError, PermissionError):
+            pass
+        raise BadReport(f"the snapshot {name!r:.200} is not a plain file in its folder")
+
+    def _hand_on(self, *, has_ended: bool) -> Iterator[Update]:
+        task = self._task
+        yield from filter(None, map(self._pass, self._curve.ready(has_ended=has_ended)))
+        # A snapshot stands for all of the training before it, so that must be on record first.
+        if self._snapshot and not self._curve.is_waiting_for(self._snapshot[0]):
+            snapshot, self._snapshot = self._snapshot, None
+            if self.last is None and self._end > snapshot[0] >= self._resumed_from:
+                yield Update(task, snapshot=snapshot)
+
+    def _pass(self, point: Checkpoint) -> Update | None:
+        task = self._task
+        if point.step not in task.steps:
+            return None
+        if skipped := [step for step in task.steps if step < point.step and step in task.required_steps]:
+            raise BadReport(f"step {point.step} came before step {skipped[0]}, which a rule reads")
+        task.steps = [step for step in task.steps if step >= point.step]
+        for name, value in point.metrics.items():
+            if exact(value) is None:
+                return Update(task, point, outcome="fault", reason=f"{name} is {value} at step {point.step}")
+        if len(task.steps) == 1:
+            self.last = point
+            if not self._scores_itself:
+                return None
+        update = reach(task, point)
+        # The last score goes on record at once, and stands whatever the program does next.
+        return Update(task, point) if update.outcome == "finished" else update
+
+    def _ending(self, process: Process) -> Update:
+        task, failure = self._task, process.failure
+        self._was_cut_short = bool(process.broken_limit or (process.was_interrupted and failure))
+        if process.broken_limit:
+            return Update(task, outcome="fault", reason=f"{self._name} {failure}")
+        if process.was_interrupted and not (self.last and self._scores_itself):
+            return halted(task)
+        if self.last and failure and not self._curve.has_end:
+            reason = f"{self._name} {failure} after it had reported a score, so it is not run again"
+            return Update(task, outcome="fault", reason=reason)
+        if self.last or not (failure or self._scores_itself):
+            reason = f"{self._name} {failure} after it reported its last step" if failure else ""
+            return Update(task, outcome="finished", reason=reason)
+        if failure and shutil.disk_usage(self._folder).free < FULL_DISK_BYTES:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        if failure:
+            return Update(task, outcome="error", reason=f"{self._name} {failure}")
+        if self._reader.near_miss:
+            reason = (
+                f"{self._name} printed `{self._reader.near_miss}`, which is not a report; "
+                f"print JSON like {REPORT_FORM}"
+            )
+            return Update(task, outcome="fault", reason=reason)
+        due = f"step {task.arm.last_step}" if self._curve.has_end else "a score"
+        return Update(
+            task, outcome="error", reason=f"{self._name} exited with status 0 before it reported {due}"
+        )
