@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from keepgate.entries.causes import explained_in
 from keepgate.ledger import Kind
+from keepgate.rules.verdict import Decision
 from keepgate_service.dashboard.formats import count
 from keepgate_service.models import LedgerEntry
 from keepgate_service.views.ledger import Entry
@@ -17,7 +18,7 @@ class Event(NamedTuple):
     actor: str = ""
     what: str = "This entry cannot be read."
     note: str | None = None
-    """What a member or a worker wrote."""
+    """What a member or a worker wrote, or why a verdict was given."""
     data: Any = None
 
 
@@ -26,6 +27,8 @@ def event(row: LedgerEntry) -> Event:
         entry = json.loads(row.line)
         data, at = entry["data"], datetime.fromisoformat(entry["at"]).astimezone(UTC)
         note = explained_in(data).why or data.get("text")
+        if entry["kind"] == Kind.VERDICT:
+            note = Decision.model_validate(data).reason
         return Event(row, at, entry["actor"], _told(entry), note and str(note), data)
     except (ValueError, LookupError, TypeError, AttributeError):
         # The ledger's page must open on an entry that was tampered with, to say so.
