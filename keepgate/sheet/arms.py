@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel
 
 from keepgate.canonical import canonical_json
-from keepgate.sheet.document import Command
+from keepgate.sheet.document import Code, Command
 from keepgate.sheet.limits import MAX_SETTINGS_SIZE
 from keepgate.sheet.source import Item, Source
 from keepgate.sheet.typed import typed, untyped, validated
@@ -16,6 +16,9 @@ from keepgate_kernels.settings import MAX_BATCHES, EarlierArm, TrainerConfig
 from keepgate_kernels.trainers import TRAINERS
 
 COMMAND_FORM = "{command: NAME, digest: SHA256, metrics: [NAME, …]}"
+CODE_FORM = "{code: FOLDER, train: COMMAND, predict: COMMAND}"
+LAB_CODE = "lab_code"
+"""The name that a lab's own code has as a trainer."""
 
 
 class Setup(NamedTuple):
@@ -27,12 +30,17 @@ def known_trainer(source: Source, item: Item) -> str | None:
     name = item.text
     if name in TRAINERS:
         return name
-    suggestion = f"{nearest(name, TRAINERS)} (a sheet's own command is written {COMMAND_FORM})"
+    others = f"a lab's code is written {CODE_FORM}, and a registered command {COMMAND_FORM}"
+    suggestion = f"{nearest(name, TRAINERS)} ({others})"
     source.complain(item, "this is not a built-in trainer", suggestion)
     return None
 
 
-def read_arms(source: Source, trainer: str | Command) -> dict[str, Setup]:
+def name_of(trainer: str | Command | Code) -> str:
+    return trainer if isinstance(trainer, str) else LAB_CODE if isinstance(trainer, Code) else trainer.command
+
+
+def read_arms(source: Source, trainer: str | Command | Code) -> dict[str, Setup]:
     """The arms whose trainer is known. One whose settings were refused has an empty config."""
     shared, arms = source.at("config"), source.at("arms").entries
     if shared.size * len(arms) > MAX_SETTINGS_SIZE:
@@ -41,9 +49,9 @@ def read_arms(source: Source, trainer: str | Command) -> dict[str, Setup]:
     for arm in arms.values():
         if not (arm.blank or isinstance(arm.value, dict)):
             source.complain(arm, "expected a mapping of settings", "write {} for an arm with no overrides")
-    if isinstance(trainer, Command):
+    if not isinstance(trainer, str):
         return {
-            name: Setup(trainer.command, _command_config(source, merged(shared, arm)))
+            name: Setup(name_of(trainer), _command_config(source, merged(shared, arm)))
             for name, arm in arms.items()
         }
 

@@ -1,6 +1,7 @@
 """The keys of a sheet as a lab writes it. The descriptions are what an editor shows."""
 
 import re
+import shlex
 from decimal import Decimal
 from typing import Annotated, Any, Literal, Self
 
@@ -72,6 +73,35 @@ class Command(Frozen):
     )
 
 
+def _words(command: str) -> str:
+    lexer = shlex.shlex(command, punctuation_chars=True)
+    lexer.whitespace_split, lexer.commenters = True, ""
+    try:
+        words, operators = shlex.split(command), [word for word in lexer if not word.strip("();<>|&")]
+    except ValueError:
+        raise SettingError("a quotation mark is not closed", "close it") from None
+    if not words or operators or re.match(r"\w+=", words[0]):
+        raise SettingError(
+            "this runs one program, with no shell", "put anything more in a script, and run that"
+        )
+    return command
+
+
+CommandLine = Annotated[Text, AfterValidator(_words)]
+
+
+class Code(Frozen):
+    code: Text = Field(description="The folder of the lab's code, as a path from this file.")
+    train: CommandLine = Field(description="The command that trains, such as `python train.py`.")
+    predict: CommandLine = Field(description="The command that predicts from what `train` left.")
+    metrics: Metrics | None = Field(
+        None, description="Curves that `train` reports. Keepgate does the scoring."
+    )
+    weights: dict[Slug, Text] = Field(
+        {}, max_length=64, description="Pretrained files by name: each a path, or an uploaded file's SHA-256."
+    )
+
+
 class SeedDraw(Frozen):
     draw: int = Field(ge=1, le=MAX_RUNS, description="How many seeds to draw at release.")
 
@@ -111,7 +141,9 @@ class Document(Frozen):
     format: Literal[1] = Field(description="The version of the sheet format.")
     name: Slug = Field(description="The sheet's name.")
     question: Text = Field(description="What the run is for.")
-    trainer: Command | str = Field(description="A built-in trainer, or a command that workers registered.")
+    trainer: Command | str = Field(
+        description="A built-in trainer, a lab's code, or a command that workers registered."
+    )
     dataset: Short = Field(description="A dataset's name.")
     device: Literal["cuda", "host"] = Field(
         "cuda", description="A built-in trainer on `host` is a rehearsal."
@@ -145,3 +177,9 @@ class Document(Frozen):
     tags: tuple[Slug, ...] = Field((), max_length=64, description="What the owner's holds apply to.")
     parent: Slug | None = Field(None, description="The sheet that this one follows from.")
     after: Prerequisite | None = Field(None, description="A verdict that must be on record before release.")
+
+
+class CodeDocument(Document):
+    """A sheet that brings its own code."""
+
+    trainer: Code  # type: ignore[assignment]

@@ -14,7 +14,7 @@ from keepgate.sheet.facts import DatasetTerms, Kind, TrainerFacts
 from keepgate.sheet.facts import Frozen as Frozen
 from keepgate.sheet.parts import SECTIONS as SECTIONS
 from keepgate.sheet.parts import VERDICTS as VERDICTS
-from keepgate.sheet.parts import After, Bar, Cost, Decides, Outcome, RuleGroup, Start
+from keepgate.sheet.parts import After, Bar, Cost, Decides, LabCode, Outcome, RuleGroup, Start
 from keepgate.sheet.parts import Arm as Arm
 from keepgate.sheet.parts import Draw as Draw
 from keepgate.sheet.parts import Section as Section
@@ -34,6 +34,8 @@ class Sheet(Frozen):
     trainers: dict[str, TrainerFacts]
     metrics: tuple[str, ...] | None
     """Those that the sheet itself declares."""
+    lab_code: LabCode | None = None
+    """A draft has none: its folder is pinned at staging."""
     dataset: str
     dataset_digest: str
     terms: DatasetTerms

@@ -4,9 +4,11 @@ import re
 from collections import Counter
 from typing import Any
 
-from keepgate.sheet.arms import Setup, factored, known_trainer, read_arms
+from pydantic import Field
+
+from keepgate.sheet.arms import Setup, factored, known_trainer, name_of, read_arms
 from keepgate.sheet.datasets import ANY_DATASET, TEXT
-from keepgate.sheet.document import ARM_NAME, Command, Document, SeedDraw
+from keepgate.sheet.document import ARM_NAME, Code, CodeDocument, Command, Document, SeedDraw
 from keepgate.sheet.facts import DatasetTerms, MetricFacts, TrainerFacts
 from keepgate.sheet.grid import Grid, expanded
 from keepgate.sheet.limits import MAX_NAME, MAX_RUNS
@@ -35,6 +37,7 @@ class Draft(Sheet):
 
     _written: Source
     _source: Source
+    written_code: Code | None = Field(None, exclude=True)
 
     def source(self) -> Source:
         """The file that it came from, to complain about."""
@@ -57,7 +60,7 @@ def _draft(written: Source, terms: DatasetTerms) -> Draft:
         # The dataset is not at hand, and on text an arm may be named like another kind's baseline.
         baselines = {name: metrics for name, metrics in terms.baselines.items() if name not in arms}
         terms = terms.model_copy(update={"baselines": baselines | TEXT.baselines})
-    command = document.trainer if isinstance(document.trainer, Command) else None
+    command = document.trainer if isinstance(document.trainer, Command | Code) else None
     trainer = command or (None if "trainer" in refused else known_trainer(source, source.at("trainer")))
     _check_keys(source, refused)
     seeds = _seed_count(source, document)
@@ -74,7 +77,7 @@ def _draft(written: Source, terms: DatasetTerms) -> Draft:
     rules = read_rules(source, document, Scope(by_arm or {"": None}, terms), grid, judged, seeds)
     source.raise_problems()
 
-    name = command.command if command else str(trainer)
+    name = name_of(trainer or "")
     draft = Draft.model_validate(
         document.model_dump(exclude={"grid"})
         | factored(name, setups)
@@ -82,8 +85,9 @@ def _draft(written: Source, terms: DatasetTerms) -> Draft:
         | {
             "trainer": name,
             "trainers": facts,
-            "code": {name: command.digest} if command else {key: TRAINERS[key].code_digest for key in used},
-            "metrics": sorted(set(command.metrics)) if command else None,
+            "code": {name: _code_digest(command or name) for name in used},
+            "metrics": sorted(set(command.metrics or ())) if command else None,
+            "written_code": command if isinstance(command, Code) else None,
             "dataset_digest": "",
             "terms": terms,
             "seeds": {"draw": seeds} if isinstance(document.seeds, SeedDraw) else sorted(document.seeds),
@@ -100,13 +104,17 @@ def _draft(written: Source, terms: DatasetTerms) -> Draft:
 
 
 def _document(source: Source) -> tuple[Document, set[str | int]]:
-    values = typed(source, source.root, Document)
+    has_code = source.at("trainer").entries.keys() & {"code", "train", "predict"}
+    model = CodeDocument if has_code else Document
+    values = typed(source, source.root, model)
     if isinstance(version := values.get("format"), int) and version > 1:
         source.give_up(source.at("format").line, f"format {version} is unknown here", "write 1, or upgrade")
-    document, paths = validated(source, source.root, Document, values)
+    document, paths = validated(source, source.root, model, values)
     refused = {path[0] for path in paths}
     kept = {key: value for key, value in values.items() if key not in refused}
-    return document or Document.model_validate(_STAND_INS | kept), refused
+    return document or (Document if "trainer" in refused else model).model_validate(
+        _STAND_INS | kept
+    ), refused
 
 
 def _check_keys(source: Source, refused: set[str | int]) -> None:
@@ -177,6 +185,13 @@ def _check_references(source: Source, document: Document, setups: dict[str, Setu
                 source.complain(source.at("seeds"), message, "list the seeds of the earlier sheet")
 
 
+def _code_digest(trainer: str | Command | Code) -> str:
+    """A lab's code has one only when its folder is pinned."""
+    if isinstance(trainer, str):
+        return TRAINERS[trainer].code_digest
+    return trainer.digest if isinstance(trainer, Command) else ""
+
+
 def _built_in_facts(name: str) -> TrainerFacts:
     trainer = TRAINERS[name]
     return TrainerFacts.model_validate(
@@ -184,10 +199,10 @@ def _built_in_facts(name: str) -> TrainerFacts:
     )
 
 
-def _declared_facts(source: Source, trainer: Command, terms: DatasetTerms) -> TrainerFacts:
-    if taken := {"noise", *LOGIC}.intersection(trainer.metrics):
+def _declared_facts(source: Source, trainer: Command | Code, terms: DatasetTerms) -> TrainerFacts:
+    given = trainer.metrics if isinstance(trainer.metrics, dict) else dict.fromkeys(trainer.metrics or ())
+    if taken := {"noise", *LOGIC}.intersection(given):
         message = f"`{min(taken)}` already has a meaning in rules"
         source.complain(source.at("trainer", "metrics"), message, "rename the metric")
-    given = trainer.metrics if isinstance(trainer.metrics, dict) else dict.fromkeys(trainer.metrics)
     declared = {name: MetricFacts(**one.model_dump()) if one else None for name, one in given.items()}
-    return terms.facts_for("command", declared)
+    return terms.facts_for("command" if isinstance(trainer, Command) else "lab_code", declared)

@@ -2,10 +2,14 @@
 
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Annotated, Any, Literal, NamedTuple, get_args
+
+from pydantic import Field
 
 from keepgate.sheet.facts import Frozen
 
+PYTHON_VERSION = r"3\.\d{1,2}"
+Sha256 = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 Verdict = Literal["KEEP", "blocked", "inconclusive", "diagnostic_stop", "negative", "measured"]
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 """A sheet's verdict is the first of these that one of its arms has."""
@@ -61,6 +65,25 @@ class Decides(Frozen):
 class After(Frozen):
     sheet: str
     verdict: Verdict
+
+
+class CodePins(Frozen):
+    """What a lab's folder came to when its sheet was staged. Each digest is a file that the lab uploaded."""
+
+    archive: Sha256
+    lock: Sha256 | None = None
+    """None if the code has no dependencies."""
+    python: Annotated[str, Field(pattern=f"^{PYTHON_VERSION}$")]
+    weights: dict[str, Sha256] = {}  # noqa: RUF012
+
+    @property
+    def files(self) -> set[str]:
+        return {self.archive, *filter(None, [self.lock]), *self.weights.values()}
+
+
+class LabCode(CodePins):
+    train: tuple[str, ...]
+    predict: tuple[str, ...]
 
 
 class Start(NamedTuple):

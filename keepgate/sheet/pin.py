@@ -1,21 +1,38 @@
 """From a draft to the sheet that is stored: every default filled in, and the dataset pinned."""
 
+import shlex
 from collections.abc import Mapping
 
-from keepgate.canonical import canonical_json
+from keepgate.canonical import canonical_json, sha256_hex
 from keepgate.sheet.arms import Setup, factored, plain
 from keepgate.sheet.datasets import DatasetFacts as DatasetFacts
+from keepgate.sheet.document import Code
 from keepgate.sheet.model import Sheet, load_sheet
 from keepgate.sheet.parse import Draft
+from keepgate.sheet.parts import CodePins, LabCode
 from keepgate.sheet.steps import check_steps
 from keepgate_kernels.settings import SettingError
 from keepgate_kernels.trainers import TRAINERS
 
 
-def pin(draft: Draft, dataset: DatasetFacts) -> Sheet:
+def pin(draft: Draft, dataset: DatasetFacts, code: CodePins | None = None) -> Sheet:
+    """`code` is what the lab's folder came to, for a sheet that names one."""
     draft = draft.on(dataset.terms)
+    if draft.written_code:
+        draft = _with_code(draft, draft.written_code, code)
     setups = resolved(draft, dataset.vocabulary, dataset.training_rows)
     return sealed(draft, setups, dataset.digest)
+
+
+def _with_code(draft: Draft, written: Code, pins: CodePins | None) -> Draft:
+    source = draft.source()
+    if not pins or pins.weights.keys() != written.weights.keys():
+        message = "the folder was not uploaded with the sheet"
+        source.give_up(source.at("trainer").line, message, "stage it with `keepgate sheet stage FILE`")
+    commands = {key: shlex.split(getattr(written, key)) for key in ("train", "predict")}
+    code = LabCode.model_validate(pins.model_dump() | commands)
+    digest = sha256_hex(canonical_json(code.model_dump()))
+    return draft.model_copy(update={"lab_code": code, "code": {draft.trainer: digest}})
 
 
 def resolved(draft: Draft, vocabulary: int, training_rows: int) -> dict[str, Setup]:

@@ -6,15 +6,16 @@ from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from keepgate.numbers import UNSIGNED
-from keepgate.sheet.document import Document
+from keepgate.sheet.document import Code, Document
 from keepgate_kernels.trainers import TRAINERS
 
 
 def json_schema() -> dict[str, Any]:
-    models: list[type[BaseModel]] = [Document, *(trainer.config for trainer in TRAINERS.values())]
+    models: list[type[BaseModel]] = [Document, Code, *(trainer.config for trainer in TRAINERS.values())]
     definitions = models_json_schema([(model, "validation") for model in models])[1]["$defs"]
     schema = definitions.pop(Document.__name__)
     schema["properties"]["trainer"]["anyOf"][1] = {"enum": list(TRAINERS)}
+    schema["properties"]["trainer"]["anyOf"].append({"$ref": "#/$defs/Code"})
     settings = {name: definitions.pop(t.config.__name__)["properties"] for name, t in TRAINERS.items()}
     every_setting = {key: setting for own in settings.values() for key, setting in own.items()}
     schema["allOf"] = [

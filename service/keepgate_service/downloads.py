@@ -15,6 +15,13 @@ from keepgate_service.blobs import Blob
 OCTETS = "application/octet-stream"
 
 
+def attachment(filename: str) -> dict[str, str]:
+    """Headers with which no browser shows a lab's file as a page of ours."""
+    name = quote(filename)
+    named = f'filename="{name}"' if name == filename else f"filename*=utf-8''{name}"
+    return {"Content-Disposition": f"attachment; {named}", "X-Content-Type-Options": "nosniff"}
+
+
 class Download(Response):
     """It touches the store only when it is sent, which is after the route's transaction has ended."""
 
@@ -27,11 +34,7 @@ class Download(Response):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         store, digest = self._blob
         size, etag = await run_in_threadpool(store.size, digest), f'"{digest}"'
-        # As an attachment, so that no browser shows a trainer's file as a page of ours.
-        name = quote(self._filename)
-        named = f'filename="{name}"' if name == self._filename else f"filename*=utf-8''{name}"
-        headers = {"Content-Disposition": f"attachment; {named}", "X-Content-Type-Options": "nosniff"}
-        headers |= {"Accept-Ranges": "bytes", "ETag": etag}
+        headers = attachment(self._filename) | {"Accept-Ranges": "bytes", "ETag": etag}
         asked = Headers(scope=scope)
         span = _span(asked.get("range", ""), size) if asked.get("if-range", etag) == etag else None
         if span is not None and not span:

@@ -24,7 +24,7 @@ MAX_BODY_BYTES = 2 * 2**20
 
 def _allowance(service: Service, path: str) -> tuple[int, Role | None]:
     """The most bytes that this path takes, and the role that may send more than the usual."""
-    if path == "/v1/datasets":
+    if re.fullmatch(r"/v1/datasets|/v1/code/\w+", path):
         return service.settings.max_upload_bytes, "lab"
     if re.fullmatch(r"/v1/claims/\w+/files/\w+", path):
         return service.settings.max_upload_bytes, "worker"

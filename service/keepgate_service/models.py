@@ -165,6 +165,13 @@ class SliceUse(Base):
     opened_at: Mapped[datetime | None]
 
 
+class LabFile(Base):
+    """A file that a lab uploaded for a sheet to pin."""
+
+    __tablename__ = "lab_files"
+    digest: Mapped[Key]
+
+
 class StagedSheet(Base):
     """Where a sheet stands, with what lists need of its current revision."""
 

@@ -1,13 +1,17 @@
 """What routes share: what they ask for in their signatures, and how they answer."""
 
+import hashlib
 from collections.abc import Awaitable, Callable
 from typing import Annotated, Any, Literal
 
+import anyio
 from fastapi import Depends, Path, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import BaseModel
 
 from keepgate_service.context import Service
+from keepgate_service.errors import Invalid
 from keepgate_service.fields import MAX_ID, NAME_PATTERN, Phrase
 from keepgate_service.paging import MAX_LIMIT, Paging
 from keepgate_service.store.accounts import READERS, Caller, Role, authenticate
@@ -64,3 +68,16 @@ BYTES: dict[int | str, dict[str, Any]] = {200: {"content": {"application/octet-s
 def answer(model: BaseModel) -> Response:
     """Skips FastAPI's second validation of a model and its trip to the thread pool, for the busy routes."""
     return Response(model.model_dump_json(), media_type="application/json")
+
+
+async def receive_file(service: Service, request: Request, digest: str) -> None:
+    """Store the request's body, if it has this SHA-256."""
+    with service.blobs.incoming() as path:
+        received = hashlib.sha256()
+        async with await anyio.open_file(path, "wb") as file:
+            async for chunk in request.stream():
+                received.update(chunk)
+                await file.write(chunk)
+        if received.hexdigest() != digest:
+            raise Invalid(f"the file's SHA-256 is {received.hexdigest()}, not the one in its address")
+        await run_in_threadpool(service.blobs.adopt, path, digest)

@@ -17,9 +17,20 @@ from starlette.types import Message, Receive, Scope, Send
 from keepgate_service import problems, web
 from keepgate_service.dashboard import sessions, visits
 from keepgate_service.dashboard.addresses import way_to_root
-from keepgate_service.dashboard.pages import compare, history, inbox, ledger, result, run, sheet, sign_in
+from keepgate_service.dashboard.pages import (
+    code,
+    compare,
+    history,
+    inbox,
+    ledger,
+    result,
+    run,
+    sheet,
+    sign_in,
+)
 from keepgate_service.dashboard.verifier import Verifier
 from keepgate_service.errors import Unauthorized
+from keepgate_service.routes import code as code_routes
 from keepgate_service.routes import ledger as ledger_routes
 from keepgate_service.routes import runs as run_routes
 from keepgate_service.routes import sheets as sheet_routes
@@ -36,6 +47,7 @@ DOWNLOADS: dict[str, Callable[..., Any]] = {
     "/runs/{run}/model": run_routes.get_model,
     "/runs/{run}/log": run_routes.get_log,
     "/runs/{run}/outputs/{name}": run_routes.get_output,
+    "/sheets/{name}/code/file": code_routes.get_code_file,
     "/ledger.jsonl": ledger_routes.export_ledger,
 }
 
@@ -62,7 +74,7 @@ def create_pages(api: FastAPI) -> FastAPI:
     pages.dependency_overrides[web.identify] = visits.signed_in
     for kind in (*problems.HANDLED, ValidationError):
         pages.add_exception_handler(kind, _show_error)
-    for module in (inbox, sheet, result, run, history, compare, ledger, sign_in):
+    for module in (inbox, sheet, code, result, run, history, compare, ledger, sign_in):
         pages.include_router(module.router)
     for path, endpoint in DOWNLOADS.items():
         pages.get(path)(endpoint)

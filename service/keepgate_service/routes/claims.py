@@ -1,6 +1,3 @@
-import hashlib
-
-import anyio
 from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
@@ -8,13 +5,13 @@ from keepgate import protocol
 from keepgate.protocol import Id
 from keepgate.signing import Digest
 from keepgate_service.downloads import Download
-from keepgate_service.errors import Conflict, Invalid
+from keepgate_service.errors import Conflict
 from keepgate_service.models import Claim
 from keepgate_service.pods.places import find_pod
 from keepgate_service.runs import claims, files, leases, queue, reports, verdicts
 from keepgate_service.runs.claims import find_claim
 from keepgate_service.store.sheets import find_sheet
-from keepgate_service.web import BYTES, ServiceDep, Worker, answer
+from keepgate_service.web import BYTES, ServiceDep, Worker, answer, receive_file
 
 router = APIRouter(prefix="/v1/claims", tags=["claims"])
 
@@ -70,12 +67,4 @@ async def put_file(service: ServiceDep, caller: Worker, claim: Id, digest: Diges
         return
     if not wanted:
         raise Conflict("this claim holds no run any more", "superseded")
-    with service.blobs.incoming() as path:
-        received = hashlib.sha256()
-        async with await anyio.open_file(path, "wb") as file:
-            async for chunk in request.stream():
-                received.update(chunk)
-                await file.write(chunk)
-        if received.hexdigest() != digest:
-            raise Invalid(f"the file's SHA-256 is {received.hexdigest()}, not the one in its address")
-        await run_in_threadpool(service.blobs.adopt, path, digest)
+    await receive_file(service, request, digest)

@@ -9,16 +9,22 @@ from keepgate.sheet.problems import listed
 from keepgate_service.blobs import Blob
 from keepgate_service.context import Db
 from keepgate_service.errors import Conflict, NotFound
-from keepgate_service.models import Attempt, Claim, Run
+from keepgate_service.models import Attempt, Claim, Run, StagedSheet
 from keepgate_service.runs import leases
 from keepgate_service.store.ledger import append
-from keepgate_service.store.sheets import find_sheet, manifest_for, terms_of, used_release
+from keepgate_service.store.sheets import definition_of, find_sheet, manifest_for, terms_of, used_release
 from keepgate_service.store.slices import open_slice
 
 
 def _unsealed(manifest: dict[str, Any]) -> set[str | None]:
     panel = manifest["panel"]
     return {manifest["training"]["file"], manifest["tokenizer"], panel["file"], panel["baselines"]}
+
+
+def _inputs_of(db: Db, sheet: StagedSheet) -> set[str | None]:
+    """What every run of the sheet is given."""
+    code = definition_of(db, sheet).lab_code
+    return _unsealed(manifest_for(db, sheet.dataset)).union(code.files if code else ())
 
 
 def start_of(db: Db, run: Run) -> str | None:
@@ -61,7 +67,7 @@ def _stored(db: Db, digest: str | None, missing: str) -> Blob:
 def training_input(db: Db, claim: Claim, digest: str) -> Blob:
     if not leases.may_report(db, claim):
         raise Conflict("this claim holds no run any more", "superseded")
-    allowed = _unsealed(manifest_for(db, find_sheet(db, claim.sheet).dataset))
+    allowed = _inputs_of(db, find_sheet(db, claim.sheet))
     if digest not in allowed:
         allowed.update(*(seeds.values() for seeds in terms_of(used_release(db, claim.sheet)).starts.values()))
         allowed.update(
@@ -76,7 +82,7 @@ def confirming_input(db: Db, claim: Claim, digest: str, baselines: str) -> Blob:
     if not leases.renew_confirmation(db, claim, sheet):
         raise Conflict(f"this claim may no longer confirm {sheet.name}", "superseded")
     if digest != terms_of(used_release(db, sheet.name)).slice:
-        if digest in _unsealed(manifest_for(db, sheet.dataset)):
+        if digest in _inputs_of(db, sheet):
             return db.service.blobs.blob(digest)
         model = db.scalar(select(Run.model_digest).filter_by(sheet=sheet.name, model_digest=digest).limit(1))
         return _stored(db, model, f"{digest} is not an input of this claim")

@@ -1,0 +1,161 @@
+"""A folder as a tar file whose bytes depend only on its files' names, contents and executable bits."""
+
+import hashlib
+import re
+import tarfile
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import BinaryIO
+
+from pathspec import GitIgnoreSpec
+
+from keepgate.display import UNSAFE
+from keepgate.errors import KeepgateError
+
+MAX_FILE_BYTES = 32 * 2**20
+MAX_FOLDER_BYTES = 256 * 2**20
+MAX_FILES = 10_000
+# Compiled Python would run in place of the source that the reviewer read.
+NEVER_ARCHIVED = (".git", "__pycache__", ".DS_Store", "Thumbs.db", ".ipynb_checkpoints")
+SECRET_NAME = re.compile(
+    r"(.*\.)?env|\.env\.(?!(example|sample|template|dist)$).*|\.envrc|id_(rsa|dsa|ecdsa|ed25519)"
+    r"|.*\.(p12|pfx|jks|keystore)|[._]netrc|\.pypirc|\.pgpass|\.git-credentials|kaggle\.json",
+    re.IGNORECASE,
+)
+SECRET_CONTENT = {
+    "a private key": re.compile(rb"-----BEGIN [A-Z ]{0,20}PRIVATE KEY( BLOCK)?-----|PuTTY-User-Key-File-\d"),
+    "a Keepgate token": re.compile(rb"kg_(?<![\w-]kg_)[\w-]{43}(?![\w-])"),
+    "an AWS secret key": re.compile(
+        rb"(aws_secret_access_key|AWS_SECRET_ACCESS_KEY)\W{1,5}[A-Za-z0-9/+]{40}"
+    ),
+    "a Hugging Face token": re.compile(rb"hf_(?<!\whf_)[A-Za-z]{34}(?!\w)"),
+    "a GitHub token": re.compile(rb"gh[opsu]_[A-Za-z0-9]{36}(?!\w)"),
+}
+LEAVE_OUT = "remove it, or list it in .gitignore"
+
+type Ignores = list[tuple[Path, GitIgnoreSpec]]
+
+
+class CodeError(KeepgateError):
+    """A lab's folder cannot be pinned as it is."""
+
+
+@dataclass(frozen=True)
+class ArchivedFile:
+    path: str
+    size: int
+    executable: bool
+    digest: str
+    offset: int
+    """Where its content starts in the archive."""
+
+
+def write_archive(folder: Path, target: Path, leave_out: Collection[Path] = ()) -> None:
+    """Archive what git would not ignore. `leave_out` holds resolved paths."""
+    folder = folder.resolve()
+    files, total = {}, 0
+    for path in _files(folder, folder, _ignores_above(folder), leave_out):
+        name = path.relative_to(folder).as_posix()
+        files[name] = path
+        total += (size := path.stat().st_size)
+        _check_entry(name, size, len(files), total)
+    with tarfile.open(target, "w") as archive:
+        for name, path in sorted(files.items()):
+            member = tarfile.TarInfo(name)
+            member.size, member.mode = path.stat().st_size, 0o755 if path.stat().st_mode & 0o100 else 0o644
+            with path.open("rb") as file:
+                archive.addfile(member, file)
+
+
+def list_archive(file: BinaryIO) -> list[ArchivedFile]:
+    """Refuses a secret, and any archive that could unpack to something other than what this lists."""
+    files: dict[str, ArchivedFile] = {}
+    total = 0
+    try:
+        with tarfile.open(fileobj=file, mode="r:") as archive:
+            for member in archive:
+                name, parts = member.name, PurePosixPath(member.name)
+                plain = (
+                    parts.parts and str(parts) == name and not parts.is_absolute() and not member.issparse()
+                )
+                if not plain or not member.isreg() or {"..", *NEVER_ARCHIVED} & {*parts.parts}:
+                    raise CodeError(f"the archive holds {name!r}, which is not a plain file of the folder")
+                if name <= next(reversed(files), "") or any(str(parent) in files for parent in parts.parents):
+                    raise CodeError(f"the archive holds {name!r} twice, or out of order")
+                total += member.size
+                _check_entry(name, member.size, len(files) + 1, total)
+                content = archive.extractfile(member).read()  # type: ignore[union-attr]
+                for what, pattern in SECRET_CONTENT.items():
+                    if pattern.search(content):
+                        raise CodeError(
+                            f"{name} seems to hold {what}, and reviewers would read it; {LEAVE_OUT}"
+                        )
+                digest, executable = hashlib.sha256(content).hexdigest(), bool(member.mode & 0o100)
+                files[name] = ArchivedFile(name, member.size, executable, digest, member.offset_data)
+    except tarfile.TarError as error:
+        raise CodeError(f"this is not an archive of code: {error}") from None
+    if not files:
+        raise CodeError("the folder has no file to archive; see that .gitignore does not leave them all out")
+    return list(files.values())
+
+
+def _check_entry(name: str, size: int, count: int, total: int) -> None:
+    if UNSAFE.search(name):
+        raise CodeError(f"the name {name!r} has a character that a reviewer could not see; rename the file")
+    if SECRET_NAME.fullmatch(PurePosixPath(name).name):
+        raise CodeError(f"{name} looks like a secret, and reviewers would read it; {LEAVE_OUT}")
+    if size > MAX_FILE_BYTES:
+        limit = f"{MAX_FILE_BYTES // 2**20} MiB, the most for a file of code"
+        raise CodeError(f"{name} is larger than {limit}; list it in .gitignore, or name it in `weights`")
+    if count > MAX_FILES or total > MAX_FOLDER_BYTES:
+        limit = f"{MAX_FILES:,} files or {MAX_FOLDER_BYTES // 2**20} MiB"
+        raise CodeError(f"at {name} the folder passes {limit}; list what is not code in .gitignore")
+
+
+def _files(root: Path, folder: Path, ignores: Ignores, leave_out: Collection[Path]) -> Iterator[Path]:
+    ignores = ignores + _ignores_in(folder, ".gitignore")
+    for path in sorted(folder.iterdir()):
+        name = path.relative_to(root).as_posix()
+        if path.name in NEVER_ARCHIVED or path in leave_out or _is_ignored(path, ignores):
+            continue
+        if (path / "pyvenv.cfg").exists() or (path / "conda-meta").exists():
+            continue
+        if path.is_symlink() and not (path.is_file() and path.resolve().is_relative_to(root)):
+            problem = f"{name} is a link to {path.readlink()}, which is not a file of the folder"
+            raise CodeError(f"{problem}; copy it in, or list it in .gitignore")
+        if path.is_symlink() and SECRET_NAME.fullmatch(path.resolve().name):
+            raise CodeError(f"{name} is a link to {path.readlink()}, which looks like a secret; {LEAVE_OUT}")
+        if path.is_dir():
+            yield from _files(root, path, ignores, leave_out)
+        elif path.is_file():
+            yield path
+
+
+def _is_ignored(path: Path, ignores: Ignores) -> bool:
+    """As in git, the nearest .gitignore that says anything of a path decides."""
+    for base, patterns in reversed(ignores):
+        name = path.relative_to(base).as_posix() + ("/" if path.is_dir() else "")
+        if (ignored := patterns.check_file(name).include) is not None:
+            return ignored
+    return False
+
+
+def _ignores_above(folder: Path) -> Ignores:
+    """Those of the repository that the folder is in, unless that repository ignores the folder itself."""
+    top = next((above for above in (folder, *folder.parents) if (above / ".git").exists()), folder)
+    ignores = _ignores_in(top, ".git/info/exclude")
+    for above in reversed(folder.parents):
+        if above.is_relative_to(top):
+            ignores += _ignores_in(above, ".gitignore")
+    return [] if folder != top and _is_ignored(folder, ignores) else ignores
+
+
+def _ignores_in(folder: Path, name: str) -> Ignores:
+    if not (folder / name).is_file():
+        return []
+    lines = (folder / name).read_text(encoding="utf-8-sig", errors="surrogateescape").splitlines()
+    try:
+        return [(folder, GitIgnoreSpec.from_lines(lines))]
+    except ValueError as error:
+        raise CodeError(f"{folder / name}: {error}") from None

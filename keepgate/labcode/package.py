@@ -1,0 +1,64 @@
+"""From the folder that a sheet names to the files that it pins. Needs no service."""
+
+import re
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from keepgate.files import digest_of
+from keepgate.labcode.archive import CodeError, list_archive, write_archive
+from keepgate.labcode.lock import lock_folder
+from keepgate.sheet.document import Code
+from keepgate.sheet.parts import CodePins
+from keepgate.sheet.source import read_source
+from keepgate.sheet.typed import typed, validated
+
+
+@dataclass(frozen=True)
+class Package:
+    pins: CodePins
+    files: dict[str, Path]
+    """By digest: the archive, the lock, and the weights that the sheet named by a path."""
+
+
+def package_of(text: str | bytes, sheet_file: Path, scratch: Path) -> Package | None:
+    """None if the sheet names no folder. Paths are from the sheet's file, which is not archived."""
+    source = read_source(text, sheet_file.name)
+    if not (item := source.at("trainer")).child("code"):
+        return None
+    code, _ = validated(source, item, Code, typed(source, item, Code))
+    source.raise_problems()
+    assert code
+    return _package(code, sheet_file, scratch)
+
+
+def _package(code: Code, sheet_file: Path, scratch: Path) -> Package:
+    folder = sheet_file.parent / Path(code.code).expanduser()
+    if not folder.is_dir():
+        raise CodeError(f"there is no folder {folder}; `code` is a path from the sheet's file")
+    files, digests = {}, {}
+
+    def add(path: Path) -> str:
+        files[digest := digest_of(path)] = path
+        return digest
+
+    for name, written in code.weights.items():
+        if digest := re.fullmatch("(?:sha256:)?([0-9a-fA-F]{64})", written):
+            digests[name] = digest[1].lower()
+        elif (path := sheet_file.parent / Path(written).expanduser()).is_file():
+            digests[name] = add(path)
+        else:
+            raise CodeError(f"the weights `{name}` are neither a file nor a SHA-256 digest: {path}")
+    archive, lock = scratch / "code.tar", scratch / "lock.txt"
+    write_archive(folder, archive, {path.resolve() for path in (sheet_file, *files.values())})
+    with archive.open("rb") as written_archive:
+        archived = {file.path for file in list_archive(written_archive)}
+    named = [Path(word).as_posix() for word in (*shlex.split(code.train), *shlex.split(code.predict))]
+    for name in named:
+        if name.endswith((".py", ".sh")) and name not in archived and not re.search("[=\\s]", name):
+            why = "is left out by .gitignore" if (folder / name).exists() else f"is not in {folder}"
+            raise CodeError(f"the sheet's commands name {name}, which {why}")
+    python, locked = lock_folder(folder, sorted(archived.intersection(named)))
+    lock.write_text(locked, encoding="utf-8")
+    pins = CodePins(archive=add(archive), lock=add(lock) if locked else None, python=python, weights=digests)
+    return Package(pins, files)

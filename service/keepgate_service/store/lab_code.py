@@ -1,0 +1,44 @@
+"""Reading the code that labs have uploaded."""
+
+from functools import lru_cache
+
+from sqlalchemy import select
+
+from keepgate.labcode.archive import ArchivedFile, CodeError, list_archive
+from keepgate.labcode.lock import MAX_LOCK_BYTES, locked_requirements
+from keepgate.sheet.parts import CodePins
+from keepgate_service.blobs import BlobStore
+from keepgate_service.context import Db
+from keepgate_service.errors import Invalid
+from keepgate_service.models import LabFile
+
+
+@lru_cache(maxsize=32)
+def files_in(blobs: BlobStore, archive: str) -> dict[str, ArchivedFile]:
+    with blobs.blob(archive).open() as stored:
+        return {file.path: file for file in list_archive(stored)}
+
+
+def content_of(blobs: BlobStore, archive: str, file: ArchivedFile) -> bytes:
+    with blobs.blob(archive).open() as stored:
+        stored.seek(file.offset)
+        return stored.read(file.size)
+
+
+def dependencies(blobs: BlobStore, lock: str | None) -> list[str]:
+    if lock and blobs.size(lock) > MAX_LOCK_BYTES:
+        raise CodeError(f"the lock is larger than {MAX_LOCK_BYTES // 2**20} MiB")
+    return locked_requirements(blobs.read(lock).decode(errors="replace")) if lock else []
+
+
+def check_pins(db: Db, pins: CodePins) -> None:
+    """The client checked the same, but a lab may speak HTTP for itself."""
+    # Only what a lab has sent, since a digest could name any stored file, and its run would be given it.
+    uploaded = set(db.scalars(select(LabFile.digest).where(LabFile.digest.in_(pins.files))))
+    if missing := pins.files - uploaded:
+        raise Invalid(f"no lab has uploaded the file {min(missing)}; in `weights`, give its path instead")
+    try:
+        files_in(db.service.blobs, pins.archive)
+        dependencies(db.service.blobs, pins.lock)
+    except CodeError as error:
+        raise Invalid(str(error), "bad_code") from None

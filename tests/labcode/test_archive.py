@@ -1,0 +1,118 @@
+import io
+import os
+import subprocess
+import tarfile
+
+import pytest
+
+from keepgate.labcode import archive
+from keepgate.labcode.archive import CodeError, list_archive, write_archive
+from tests.labcode.folders import write
+
+
+def archived(folder):
+    target = folder.parent / f"{folder.name}.tar"
+    write_archive(folder, target)
+    return target
+
+
+def listed(path):
+    with path.open("rb") as file:
+        return list_archive(file)
+
+
+def names(folder):
+    return [file.path for file in listed(archived(folder))]
+
+
+def test_only_names_contents_and_executable_bits_count(tmp_path):
+    files = {"b.py": "b", "a/é.py": "a", "a.py": ""}
+    first, second = (
+        write(tmp_path / "first", files),
+        write(tmp_path / "second", dict(reversed(files.items()))),
+    )
+    os.utime(second / "b.py", (1, 1))
+    (second / "b.py").chmod(0o600)
+    write(second, {"__pycache__/b.cpython-315.pyc": "x", "env/pyvenv.cfg": "", "env/lib/big.py": ""})
+    assert archived(first).read_bytes() == archived(second).read_bytes()
+    (second / "b.py").chmod(0o700)
+    assert [file.executable for file in listed(archived(second))] == [False, False, True]
+
+
+def test_it_leaves_out_what_git_does(tmp_path):
+    ignores = {
+        ".gitignore": "\ufeff*.log\r\n/lab/top.txt\r\ndata/\r\n.env\r\n",
+        "lab/.gitignore": "!kept.log\nout/*\n!out/.keep\n/only-here\n",
+        "lab/deep/.gitignore": "*.py\n",
+    }
+    others = "a.log kept.log top.txt data/x out/x out/.keep only-here deep/only-here deep/a.py a.py .env mine"
+    write(tmp_path, ignores | {f"lab/{name}": "" for name in others.split()})
+    subprocess.run(["git", "init", "-q"], cwd=tmp_path, check=True)
+    write(tmp_path, {".git/info/exclude": "mine\n"})
+    command = ["git", "-c", "core.excludesFile=", "ls-files", "--others", "--exclude-standard"]
+    assert (
+        names(tmp_path / "lab") == subprocess.check_output(command, cwd=tmp_path / "lab", text=True).split()
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        (".env", ""),
+        ("conf/.env.local", ""),
+        ("prod.env", ""),
+        ("keys/id_ed25519", ""),
+        ("notes.txt", "-----BEGIN OPENSSH " + "PRIVATE KEY-----"),
+        ("account.json", '{"private_key": "-----BEGIN ' + 'PRIVATE KEY-----\\n"}'),
+        ("run.sh", "export KEEPGATE_TOKEN=kg_" + "a" * 43),
+    ],
+)
+def test_a_secret_is_refused_by_name(tmp_path, name, content):
+    with pytest.raises(CodeError, match=f"^{name} .*reviewers would read it"):
+        names(write(tmp_path / "lab", {"train.py": "", name: content}))
+
+
+def test_what_only_looks_like_a_secret_passes(tmp_path):
+    files = {
+        ".env.example": "TOKEN=",
+        "env.py": "",
+        "id_rsa.pub": "",
+        "ca.pem": "-----BEGIN CERTIFICATE-----",
+    }
+    assert names(write(tmp_path / "lab", files)) == sorted(files)
+
+
+def test_a_file_or_folder_past_its_limit_is_refused_by_name(tmp_path, monkeypatch):
+    folder = write(tmp_path / "lab", {"a.py": "", "b.py": "", "model.pt": ""})
+    os.truncate(folder / "model.pt", archive.MAX_FILE_BYTES + 1)
+    with pytest.raises(CodeError, match=r"model\.pt is larger than 32 MiB"):
+        names(folder)
+    monkeypatch.setattr(archive, "MAX_FILES", 1)
+    with pytest.raises(CodeError, match=r"at b\.py the folder passes"):
+        names(folder)
+
+
+def test_a_link_is_followed_only_to_a_file_of_the_folder(tmp_path):
+    folder = write(tmp_path / "lab", {"a.py": "text", ".env": "", ".gitignore": ".env"})
+    (folder / "b.py").symlink_to("a.py")
+    _, first, second = listed(archived(folder))
+    assert first.digest == second.digest
+    for target in (write(tmp_path, {"outside": ""}) / "outside", ".", "missing", ".env"):
+        (folder / "link").symlink_to(target)
+        with pytest.raises(CodeError, match=r"^link is a link"):
+            names(folder)
+        (folder / "link").unlink()
+
+
+@pytest.mark.parametrize(
+    "members",
+    [["a", "a"], ["a", "a/b"], ["./a"], ["../a"], ["/a"], ["__pycache__/a.pyc"], ["a\u202eb"], ["link"], []],
+)
+def test_an_archive_that_could_unpack_to_something_else_is_refused(tmp_path, members):
+    with tarfile.open(tmp_path / "made.tar", "w") as made:
+        for name in members:
+            member = tarfile.TarInfo(name)
+            member.type = tarfile.SYMTYPE if name == "link" else tarfile.REGTYPE
+            made.addfile(member, io.BytesIO())
+    with pytest.raises(CodeError):
+        listed(tmp_path / "made.tar")

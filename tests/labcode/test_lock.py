@@ -1,0 +1,88 @@
+import subprocess
+import sys
+
+import pytest
+from uv import find_uv_bin
+
+from keepgate.files import digest_of
+from keepgate.labcode.archive import CodeError
+from keepgate.labcode.lock import lock_folder, locked_requirements
+from tests.labcode.folders import wheel, write
+
+OURS = f"3.{sys.version_info.minor}"
+PROJECT = '[project]\nname = "lab"\nversion = "1"\n'
+HASH = " --hash=sha256:" + "0" * 64
+
+
+@pytest.fixture
+def index(tmp_path, monkeypatch):
+    """An index on disk with two releases of `tool`. Gives the later one's digest."""
+    wheels = [wheel(tmp_path / "index" / "tool", "tool", version) for version in ("1.0", "2.0")]
+    links = "".join(f'<a href="{each.name}#sha256={digest_of(each)}">{each.name}</a>' for each in wheels)
+    write(tmp_path, {"index/tool/index.html": links})
+    monkeypatch.setenv("UV_DEFAULT_INDEX", (tmp_path / "index").as_uri())
+    monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("UV_PYTHON", sys.executable)
+    return digest_of(wheels[-1])
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"requirements.txt": "tool\n"},
+        {"requirements.txt": "# saved by PowerShell\r\ntool\r\n".encode("utf-16")},
+        {"requirements.txt": "-e .\ntool\n", "pyproject.toml": PROJECT},
+        {"requirements.txt": "tool\n", "pyproject.toml": "[tool.ruff]\n"},
+        {"pyproject.toml": PROJECT + 'dependencies = ["tool"]\n'},
+        {"train.py": '# /// script\r\n# dependencies = [\r\n#   "tool",\r\n# ]\r\n# ///\r\nimport tool\r\n'},
+    ],
+)
+def test_every_way_to_name_a_dependency_gives_one_lock(tmp_path, index, files):
+    python, lock = lock_folder(write(tmp_path / "lab", files), ["train.py"])
+    assert (python, lock.split()) == (OURS, ["tool==2.0", "\\", f"--hash=sha256:{index}"])
+
+
+def test_a_uv_lock_is_followed_and_a_stale_one_refused(tmp_path, index):
+    folder = write(tmp_path / "lab", {"pyproject.toml": PROJECT + 'dependencies = ["tool"]\n'})
+    subprocess.run([find_uv_bin(), "lock", "-q", "--upgrade-package", "tool==1.0"], cwd=folder, check=True)
+    assert locked_requirements(lock_folder(folder, [])[1]) == ["tool==1.0"]
+    write(folder, {"pyproject.toml": PROJECT + 'dependencies = ["tool>1"]\n'})
+    with pytest.raises(CodeError, match="uv lock"):
+        lock_folder(folder, [])
+
+
+def test_a_wheel_in_the_folder_is_locked_and_an_unknown_name_is_explained(tmp_path, index):
+    made = wheel(tmp_path / "lab" / "wheels", "mine")
+    folder = write(tmp_path / "lab", {"requirements.txt": f"./wheels/{made.name}\n"})
+    assert digest_of(made) in lock_folder(folder, [])[1]
+    with pytest.raises(CodeError, match="toool"):
+        lock_folder(write(folder, {"requirements.txt": "toool\n"}), [])
+
+
+@pytest.mark.parametrize(
+    ("files", "python"),
+    [
+        ({}, OURS),
+        ({".python-version": "# not 3.9\r\ncpython@3.11.4\r\n"}, "3.11"),
+        ({"train.py": '# /// script\n# requires-python = ">=3.10.2,<3.11"\n# ///\n'}, "3.10"),
+    ],
+)
+def test_the_python_version_is_the_folders_or_the_nearest_to_ours(tmp_path, index, files, python):
+    assert lock_folder(write(tmp_path, files), ["train.py"]) == (python, "")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "tool==1",
+        "tool>=1" + HASH,
+        "tool @ git+https://user:secret@example.com/tool" + HASH,
+        "--index-url https://example.com" + HASH,
+        "../tool-1-py3-none-any.whl" + HASH,
+        "tool==1" + HASH + " --config-settings a=b",
+    ],
+)
+def test_a_lock_may_say_nothing_but_what_a_hash_pins(line):
+    with pytest.raises(CodeError, match="no hash pins it") as refusal:
+        locked_requirements(line)
+    assert "secret" not in str(refusal.value)
