@@ -28,6 +28,8 @@ services:
       POSTGRES_USER: keepgate
       POSTGRES_DB: keepgate
       POSTGRES_PASSWORD: *password
+      # From version 18 the image has another default, which would put the data outside the volume.
+      PGDATA: /var/lib/postgresql/data
     volumes: ["postgres:/var/lib/postgresql/data"]
     networks: [database]
     healthcheck:

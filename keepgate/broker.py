@@ -6,10 +6,13 @@ forged does no harm: the claim decides.
 
 import contextlib
 import logging
+import os
 import queue
 import threading
+from functools import cache
 from pathlib import Path
 from typing import Any
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 WAKE_TASK = "keepgate.wake"
 # More wake-ups than pods tell nobody anything new, and the sweeper repeats itself while no worker listens.
@@ -35,22 +38,46 @@ def _is_embedded(url: str) -> bool:
     return url.startswith("sqla+")
 
 
+def _verified(url: str) -> str:
+    """Left to itself, kombu checks no certificate for rediss://. The address's own options still count."""
+    address = urlsplit(url)
+    if address.scheme != "rediss":
+        return url
+    options = {"ssl_cert_reqs": "required"} | dict(parse_qsl(address.query))
+    if options["ssl_cert_reqs"].lower().endswith("required"):
+        options.setdefault("ssl_check_hostname", "true")
+    return address._replace(query=urlencode(options)).geturl()
+
+
+@cache
+def _prepare_sqlite_transport() -> type:
+    """Gives the class of its queues, which the cache keeps alive, since kombu's registry does not."""
+    from kombu.transport.sqlalchemy import Transport, models
+    from sqlalchemy.orm import relationship
+
+    # This transport hands its options to `create_engine`, so the interval cannot be one of them.
+    Transport.polling_interval = SQLITE_POLL_SECONDS
+    # kombu's own class asks for the `noload` loader, which SQLAlchemy is removing. It takes this one instead.
+    columns = {"__tablename__": "kombu_queue", "messages": relationship("Message", backref="queue")}
+    return type("Queue", (models.Queue, models.ModelBase), columns)
+
+
 def celery_app(url: str) -> Any:
     from celery import Celery
 
+    # Celery lets these override any setting, and they may be meant for another program on this machine.
+    for name in [name for name in os.environ if name.startswith("CELERY_")]:
+        del os.environ[name]
     options: dict[str, Any] = {}
     if _is_embedded(url):
-        from kombu.transport.sqlalchemy import Transport
-
-        # This transport hands its options to `create_engine`, so the interval cannot be one of them.
-        Transport.polling_interval = SQLITE_POLL_SECONDS
+        _prepare_sqlite_transport()
     else:
         options = {
             "socket_timeout": SOCKET_TIMEOUT_SECONDS,
             "socket_connect_timeout": SOCKET_TIMEOUT_SECONDS,
             "socket_keepalive": True,
         }
-    app = Celery("keepgate", broker=url, set_as_current=False, fixups=[])
+    app = Celery("keepgate", broker=_verified(url), set_as_current=False, fixups=[])
     app.conf.update(
         broker_transport_options=options,
         broker_connection_retry_on_startup=True,

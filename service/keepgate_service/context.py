@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import cached_property
 
 from sqlalchemy import Connection
@@ -11,7 +11,9 @@ from sqlalchemy.exc import OperationalError
 from sqlalchemy.orm import Session
 
 from keepgate.broker import Waker, embedded_url
+from keepgate_service.bell import Bell
 from keepgate_service.blobs import BlobStore, open_backend
+from keepgate_service.clock import Clock
 from keepgate_service.database import begin, open_engine
 from keepgate_service.notify import Notifier
 from keepgate_service.settings import Settings
@@ -30,7 +32,7 @@ class Db(Session):
         self.committed.append(action)
 
     def wake(self, device: str) -> None:
-        self.after_commit(lambda: self.service.waker.wake(device))
+        self.after_commit(lambda: self.service.wake(device))
 
     def notify(self, title: str, body: str) -> None:
         self.after_commit(lambda: self.service.notifier.send(title, body))
@@ -46,6 +48,8 @@ class Service:
         self.sealed = BlobStore(settings.home / "sealed", settings.blob_url)
         self.parts = open_backend(settings.home / "parts", settings.blob_url)
         self.notifier = Notifier(settings.notify.split())
+        self.bell = Bell()
+        self.time = Clock()
         self.steady_since = self.clock()
         """Since when this process has been able to take heartbeats without a break."""
         # Threads queue here in turn, rather than poll SQLite or use up the pool's connections.
@@ -54,11 +58,16 @@ class Service:
         """Held while a sheet is judged, so that no two threads spend time and memory on that at once."""
 
     def clock(self) -> datetime:
-        return datetime.now(UTC)
+        return self.time.now()
 
     @cached_property
     def waker(self) -> Waker:
         return Waker(self.settings.broker_url or embedded_url(self.settings.home))
+
+    def wake(self, device: str) -> None:
+        """Tell workers that there may be work: those that wait on a request, and those on the broker."""
+        self.waker.wake(device)
+        self.bell.ring()
 
     def close(self) -> None:
         if "waker" in vars(self):

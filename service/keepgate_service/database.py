@@ -1,12 +1,17 @@
 """All that differs between SQLite and PostgreSQL, but for the triggers in the migration."""
 
+import re
 import sqlite3
+from functools import partial
 from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
+import psutil
 import pydantic_core
-from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
-from sqlalchemy.exc import ArgumentError
+from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, make_url
+from sqlalchemy.engine import ExceptionContext
+from sqlalchemy.exc import ArgumentError, OperationalError
 
 from keepgate.errors import KeepgateError
 from keepgate_service.settings import Settings
@@ -19,8 +24,17 @@ WRITER_LOCK = int.from_bytes(b"keepgate")
 BEGIN_READ = {"sqlite": "BEGIN", "postgresql": "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"}
 BEGIN_WRITE = {
     "sqlite": "BEGIN IMMEDIATE",
-    "postgresql": f"BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({WRITER_LOCK})",
+    # The limits last for the transaction, which is all that a pooler such as PgBouncer lets a client set.
+    # The second frees the lock from a process that was paused while it held it.
+    "postgresql": "BEGIN ISOLATION LEVEL READ COMMITTED;"
+    f"SET LOCAL lock_timeout = '{LOCK_WAIT_SECONDS}s'; SET LOCAL idle_in_transaction_session_timeout = '60s';"
+    f"SELECT pg_advisory_xact_lock({WRITER_LOCK})",
 }
+# PostgreSQL's codes for a server that has turned read-only, and for the idle limit above.
+OUTAGES = ("25006", "25P03")
+NETWORK_FILE_SYSTEMS = re.compile(
+    r"nfs.*|cifs|smb.*|afs|9p|ceph|lustre|gpfs|beegfs|fuse\.(sshfs|glusterfs|ceph.*)"
+)
 
 
 def database_url(settings: Settings) -> URL:
@@ -51,21 +65,57 @@ def open_engine(settings: Settings) -> Engine:
     if url.get_backend_name() == "sqlite":
         arguments: dict[str, Any] = {"isolation_level": None, "timeout": LOCK_WAIT_SECONDS}
         engine = create_engine(url, connect_args=arguments, **shared)
-        event.listen(engine, "connect", _configure_sqlite)
+        # A write-ahead log needs shared memory, which a network file system does not give.
+        journal = "TRUNCATE" if _is_on_network(Path(str(url.database))) else "WAL"
+        event.listen(engine, "connect", partial(_configure_sqlite, journal))
         return engine
-    # The second limit frees the writer lock from a process that was paused while it held it.
-    limits = f"-c lock_timeout={LOCK_WAIT_SECONDS}s -c idle_in_transaction_session_timeout=60s"
-    arguments = {"autocommit": True, "connect_timeout": 5, "options": limits}
+    arguments = {"autocommit": True, "client_encoding": "utf8"}
+    if "connect_timeout" not in url.query:
+        arguments["connect_timeout"] = 5
     try:
-        return create_engine(url, connect_args=arguments, pool_pre_ping=True, **shared)
+        engine = create_engine(url, connect_args=arguments, pool_pre_ping=True, **shared)
     except ImportError:
         raise KeepgateError("PostgreSQL needs its driver: pip install 'keepgate[postgres]'") from None
+    event.listen(engine, "connect", _configure_postgresql)
+    event.listen(engine, "handle_error", _as_outage)
+    return engine
 
 
-def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:
+def _is_on_network(path: Path) -> bool:
+    mounts = {Path(mount.mountpoint): mount.fstype for mount in psutil.disk_partitions(all=True)}
+    kind = next((mounts[folder] for folder in path.resolve().parents if folder in mounts), "")
+    return bool(NETWORK_FILE_SYSTEMS.fullmatch(kind))
+
+
+def _configure_sqlite(journal: str, connection: sqlite3.Connection, _: object) -> None:
     # Recursive triggers make REPLACE fire the DELETE triggers of the rows that it pushes out.
-    for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "recursive_triggers=ON"):
+    for pragma in (f"journal_mode={journal}", "synchronous=FULL", "foreign_keys=ON", "recursive_triggers=ON"):
         connection.execute(f"PRAGMA {pragma}")
+
+
+def _configure_postgresql(connection: Any, _: object) -> None:
+    # A pooler gives a process id of its own. It may also change servers, which loses prepared statements.
+    if connection.execute("SELECT pg_backend_pid()").fetchone()[0] != connection.info.backend_pid:
+        connection.prepare_threshold = None
+
+
+def _as_outage(context: ExceptionContext) -> Exception | None:
+    """After a failover the pool's connections lead to the old server, so all of them are dropped."""
+    if getattr(context.original_exception, "sqlstate", None) not in OUTAGES:
+        return None
+    context.is_disconnect = True
+    return OperationalError(context.statement, None, context.original_exception)
+
+
+def _require_unicode(connection: Connection) -> None:
+    """SQL_ASCII will do, since it stores the bytes that it is given."""
+    if connection.dialect.name == "postgresql" and not inspect(connection).has_table("ledger"):
+        encoding = connection.exec_driver_sql("SHOW server_encoding").scalar()
+        if encoding not in ("UTF8", "SQL_ASCII"):
+            raise KeepgateError(
+                f"this database's encoding, {encoding}, cannot hold every text; "
+                "make one with `createdb --encoding UTF8 --template template0 NAME`"
+            )
 
 
 def begin(connection: Connection, *, write: bool) -> None:
@@ -80,6 +130,7 @@ def migrate(engine: Engine) -> None:
 
     with engine.begin() as connection:
         begin(connection, write=True)
+        _require_unicode(connection)
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", str(files("keepgate_migrations")).replace("%", "%%"))
         try:

@@ -10,6 +10,7 @@ import uvicorn
 from keepgate.errors import KeepgateError
 from keepgate_service.app import create_app
 from keepgate_service.bootstrap import open_service
+from keepgate_service.context import Service
 from keepgate_service.operations.logs import configure_logs
 from keepgate_service.runs.verdicts import settle_all
 from keepgate_service.settings import Settings
@@ -23,12 +24,14 @@ LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, on_stop: Callable[[], None]) -> None:
+    def __init__(self, config: uvicorn.Config, service: Service, on_stop: Callable[[], None]) -> None:
         super().__init__(config)
+        self._service = service
         self._on_stop = on_stop
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         await asyncio.to_thread(self._on_stop)
+        self._service.bell.close()
         await super().shutdown(sockets)
 
 
@@ -63,7 +66,7 @@ def serve(
     gc.freeze()
     with listener:
         on_ready(_url(listener, address))
-        _Server(config, on_stop).run([listener])
+        _Server(config, service, on_stop).run([listener])
 
 
 def _url(listener: socket.socket, address: str) -> str:

@@ -4,22 +4,24 @@ import logging
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from decimal import Decimal
 
-from sqlalchemy import select
+from sqlalchemy import func, select
+from sqlalchemy.exc import SQLAlchemyError
 
 from keepgate.canonical import decimal_text
 from keepgate.entries.causes import cause
 from keepgate_service.context import Db, Service
-from keepgate_service.models import Claim, Pod, StagedSheet
+from keepgate_service.models import Claim, LedgerEntry, Pod, Release, StagedSheet
 from keepgate_service.releases.releasing import expire_releases, overdue
 from keepgate_service.runs import leases, queue, verdicts
 from keepgate_service.store.ledger import SERVICE
 from keepgate_service.uploads import clear_abandoned
 
 TIDY_SECONDS = 3600
+WATCH_SECONDS = 0.05
 
 log = logging.getLogger(__name__)
 
@@ -45,8 +47,8 @@ def sweep(service: Service) -> None:
     with service.read() as db:
         due = any(_silent(db)) or overdue(db) or _newly_idle(db)
         # The broker may have lost a wake-up.
-        for device in db.scalars(select(StagedSheet.device).where(queue.has_work()).distinct()):
-            service.waker.wake(device)
+        for device in db.scalars(select(StagedSheet.device).join(Release).where(queue.is_ready()).distinct()):
+            service.wake(device)
     if not due:
         return
     with service.write() as db:
@@ -62,6 +64,16 @@ def sweep(service: Service) -> None:
                 f"The pod {pod.name} is idle",
                 f"It has no work, at ${decimal_text(pod.usd_per_hour)} an hour.",
             )
+
+
+def _watch_ledger(service: Service, ending: threading.Event) -> None:
+    """Work that another API process makes ready shows here only as a new entry."""
+    seen, newest = None, select(func.max(LedgerEntry.seq))
+    while not ending.wait(WATCH_SECONDS):
+        if service.bell.has_listeners:
+            with suppress(SQLAlchemyError), service.connect() as connection:
+                if seen != (seen := connection.scalar(newest)):
+                    service.bell.ring()
 
 
 @contextmanager
@@ -87,6 +99,7 @@ def sweeping(service: Service) -> Iterator[None]:
 
     thread = threading.Thread(target=keep_sweeping, name="sweeper", daemon=True)
     thread.start()
+    threading.Thread(target=_watch_ledger, args=(service, ending), name="watcher", daemon=True).start()
     try:
         yield
     finally:

@@ -139,6 +139,18 @@ class Postgres(Server):
         with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
             connection.execute(statement)
 
+    def set_read_only(self, is_read_only):
+        """For every session, open or new."""
+        import psycopg
+
+        wanted = "on" if is_read_only else "off"
+        self.execute(f"ALTER SYSTEM SET default_transaction_read_only = {wanted}")
+        self.execute("SELECT pg_reload_conf()")
+        while True:
+            with psycopg.connect(self.url("postgres")) as connection:
+                if connection.execute("SHOW default_transaction_read_only").fetchone() == (wanted,):
+                    return
+
     def new_database(self, template="template1"):
         """The name of a new database, empty unless it copies another."""
         name = f"test_{uuid.uuid4().hex}"
@@ -234,3 +246,23 @@ class S3(Server):
                 client.create_bucket(Bucket="lab")
             return client.put_object(Bucket="lab", Key="ready", Body=b"ready")
         return False
+
+
+class PgBouncer(Server):
+    """In front of a PostgreSQL server, handing out a connection for each transaction."""
+
+    def __init__(self, postgres):
+        self.program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
+        if not self.program:
+            missing("PgBouncer")
+        super().__init__()
+        self.postgres, self.user = postgres, postgres.user
+        self.folder.chmod(0o755)
+
+    def command(self):
+        (self.folder / "bouncer.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={self.postgres.port} user=keepgate\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
+            "auth_type = any\npool_mode = transaction\n"
+        )
+        return [self.program, "bouncer.ini"]

@@ -1,10 +1,13 @@
 import sqlite3
+import warnings
 from contextlib import closing
 
 import pytest
 
 from keepgate import broker
 from keepgate.local import free_port
+from tests.support.certificates import self_signed
+from tests.support.servers import Redis
 from tests.support.waiting import eventually
 
 
@@ -43,3 +46,28 @@ def test_a_dead_broker_is_logged_and_raises_nothing(caplog):
     waker.wake("host")
     eventually(lambda: "took no wake-up" in caplog.text)
     waker.close()
+
+
+def test_celerys_own_variables_redirect_nothing(url, monkeypatch):
+    for name in ("BROKER_URL", "BROKER_READ_URL", "BROKER_WRITE_URL", "RESULT_BACKEND"):
+        monkeypatch.setenv(f"CELERY_{name}", f"redis://127.0.0.1:{free_port()}/0")
+    with warnings.catch_warnings(action="error"):
+        app = broker.celery_app(url)
+        broker.publish(app, "host")
+    assert waiting(app, "host") == 1
+
+
+def test_rediss_checks_the_certificate_and_its_name(tmp_path):
+    certificate, port = self_signed(tmp_path / "redis.pem"), free_port()
+
+    class SecureRedis(Redis):
+        def command(self):
+            files = ["--tls-cert-file", certificate, "--tls-key-file", certificate]
+            return [*super().command(), "--tls-port", str(port), "--tls-auth-clients", "no", *files]
+
+    with SecureRedis():
+        trusting = f"{port}/0?ssl_ca_certs={certificate}"
+        broker.publish(broker.celery_app(f"rediss://127.0.0.1:{trusting}"), "host")
+        for url in (f"rediss://127.0.0.1:{port}/0", f"rediss://localhost:{trusting}"):
+            with pytest.raises(Exception, match="CERTIFICATE_VERIFY_FAILED"):
+                broker.publish(broker.celery_app(url), "host")

@@ -1,9 +1,11 @@
 from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from sqlalchemy import delete, false
 
+from keepgate_service.models import Pod
 from keepgate_service.operations.metrics import LabMetrics
-from keepgate_service.store.ledger import SERVICE, head
+from keepgate_service.store.ledger import SERVICE
 from keepgate_service.uploads import Upload
 from keepgate_service.web import Reader, ServiceDep
 
@@ -18,9 +20,10 @@ async def health() -> dict[str, str]:
 
 @router.get("/readyz")
 def readiness(service: ServiceDep) -> dict[str, str]:
-    """The database answers and the store takes a file. Work goes on without the broker."""
-    with service.read() as db:
-        head(db)
+    """The database takes a write and the store takes a file. Work goes on without the broker."""
+    with service.write() as db:
+        # It changes nothing, but a database that is read-only refuses it.
+        db.execute(delete(Pod).where(false()))
     Upload(service, SERVICE, "ready").add(0, b"ready")
     return {"status": "ready"}
 

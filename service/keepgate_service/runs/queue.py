@@ -1,10 +1,10 @@
 """The queue of record: which sheets have work to give, and to whom."""
 
-from sqlalchemy import ColumnElement, exists, select
+from sqlalchemy import ColumnElement, bindparam, exists, func, select
 
 from keepgate_service.context import Db
-from keepgate_service.models import LIVE, Claim, Pod, Release, Run, StagedSheet, Status
-from keepgate_service.releases import gate
+from keepgate_service.models import LIVE, Claim, Hold, Pod, Release, Run, StagedSheet, Status, Tag
+from keepgate_service.releases import gate, holds
 from keepgate_service.states import SheetState
 from keepgate_service.store.sheets import definition_of
 
@@ -24,6 +24,19 @@ def has_work() -> ColumnElement[bool]:
         | queued
         | ((StagedSheet.state == SheetState.CONFIRMING) & ~claimed & StagedSheet.judge_after.is_(None))
     )
+
+
+def is_ready() -> ColumnElement[bool]:
+    """Of a sheet joined with its releases: it has work, and is not plainly held. The gate has the last word.
+
+    This spares the gate a look at every held sheet whenever an idle pod asks.
+    """
+    tagged = (
+        exists().where(Tag.sheet == StagedSheet.name, func.lower(Tag.tag) == Hold.tag).correlate_except(Tag)
+    )
+    may_be_waived = (Hold.entry < Release.entry) & ~Release.signed.contains('"waived":[]')
+    held = exists().where((Hold.tag == holds.EVERYTHING) | tagged, ~may_be_waived).correlate_except(Hold)
+    return Release.voided.is_(None) & has_work() & ~held
 
 
 def retryable() -> ColumnElement[bool]:
@@ -47,15 +60,18 @@ def wanted_code(db: Db, sheet: StagedSheet) -> dict[str, str]:
     return {}
 
 
+_READY = (
+    select(StagedSheet)
+    .join(Release)
+    .where(StagedSheet.device.in_(bindparam("devices")), is_ready())
+    .order_by(Release.id)
+)
+
+
 def next_work(db: Db, pod: Pod) -> tuple[StagedSheet, str] | None:
     """The earliest released sheet that the gate lets this pod work on, and the trainer to do it with."""
-    waiting = (
-        select(StagedSheet)
-        .join(Release)
-        .where(Release.voided.is_(None), StagedSheet.device.in_(pod.devices), has_work())
-    )
     offered = offers(pod)
-    for sheet in db.scalars(waiting.order_by(Release.id)).all():
+    for sheet in db.scalars(_READY, {"devices": pod.devices}).all():
         wanted = wanted_code(db, sheet)
         trainers = [trainer for trainer, digest in wanted.items() if (trainer, digest) in offered]
         able = len(trainers) == len(wanted) if sheet.state == SheetState.CONFIRMING else bool(trainers)

@@ -1,10 +1,12 @@
 """The one way into the ledger, and the ways to read it."""
 
 import json
+import re
 from collections.abc import Iterator
+from datetime import datetime
 from typing import Any
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import bindparam, func, select
 
 from keepgate.entries import EntryData
 from keepgate.entries.lab import Head as Head
@@ -15,13 +17,22 @@ from keepgate_service.errors import Unauthorized
 from keepgate_service.models import LedgerEntry, Member
 
 EXPORT_BATCH = 500
+_LAST = (
+    select(LedgerEntry.seq, LedgerEntry.hash, func.substr(LedgerEntry.line, 1, 256))
+    .order_by(LedgerEntry.seq.desc())
+    .limit(1)
+)
 _REVOKED_AT = select(Member.revoked_at).where(Member.name == bindparam("name"))
 
 
 def head(db: Db) -> Head:
     if "head" not in db.info:
-        last = db.execute(select(LedgerEntry.seq, LedgerEntry.hash).order_by(LedgerEntry.seq.desc()).limit(1))
-        seq, digest = last.first() or (0, GENESIS)
+        seq, digest, opening = db.execute(_LAST).first() or (0, GENESIS, "")
+        # No entry is dated before the last one, whatever the clock of the process that wrote that said.
+        if written := re.search(r'"at":"([^"]+)"', opening):
+            last_at = datetime.fromisoformat(written[1])
+            db.service.time.reach(last_at)
+            db.now = max(db.now, last_at)
         db.info["head"] = Head(seq=seq, hash=digest)
     known: Head = db.info["head"]
     return known
