@@ -4,12 +4,40 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
-from keepgate.sheet import format_1
 from keepgate.sheet.facts import DatasetTerms
 
-TEXT = format_1.TERMS
+_HITS = {"min": 0, "max": "rows", "better": "higher", "whole": True, "by_row": True}
+_SHARE = {"min": 0, "max": 1, "better": "higher"}
+_ERROR = {"min": 0, "better": "lower", "by_row": True}
+_ROWS = {"min": "rows", "max": "rows", "whole": True, "role": "other"}
 
-ANY_DATASET = TEXT.model_copy(update={"subsets": None})
+TEXT = DatasetTerms(
+    baselines=dict.fromkeys(("unigram", "successor", "trigram"), ("top1", "top8")),
+    subsets=("successor_hit", "successor_miss", "novel"),
+    metrics={"top1": _HITS, "top8": _HITS},
+    main="top1",
+    orderings=(("top1", "top8"),),
+)
+CLASSES = DatasetTerms(
+    baselines={"majority": ("accuracy", "macro_f1", "log_loss")},
+    subsets=(),
+    metrics={"accuracy": _SHARE | {"by_row": True}, "macro_f1": _SHARE, "log_loss": _ERROR, "rows": _ROWS},
+    main="accuracy",
+)
+NUMBERS = DatasetTerms(
+    baselines={"mean": ("rmse", "mae")},
+    subsets=(),
+    metrics={"rmse": _ERROR, "mae": _ERROR, "rows": _ROWS},
+    main="rmse",
+)
+
+ANY_DATASET = TEXT.model_copy(
+    update={
+        "baselines": TEXT.baselines | CLASSES.baselines | NUMBERS.baselines,
+        "metrics": TEXT.metrics | CLASSES.metrics | NUMBERS.metrics,
+        "subsets": None,
+    }
+)
 """What a sheet is checked against where its dataset is not at hand: the names of every kind."""
 
 
