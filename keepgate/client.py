@@ -157,10 +157,13 @@ class Client(Connection):
         reachable: str,
         timely: str,
         digest: str | None = None,
+        comment: str | None = None,
+        builds_on: dict[str, str] | None = None,
     ) -> Json:
-        """With the `digest` that was read, the review is refused if the sheet has been amended since."""
+        """With the `digest` and `builds_on` that were read, it is refused if a sheet was amended since."""
         answers = {"measures": measures, "computable": computable, "reachable": reachable, "timely": timely}
-        return self._post("sheets", name, "reviews", verdict=verdict, digest=digest, **answers)
+        read = {"digest": digest, "builds_on": builds_on or {}}
+        return self._post("sheets", name, "reviews", verdict=verdict, comment=comment, **read, **answers)
 
     def wait(
         self, name: str, timeout: float | None = None, seen: Callable[[Json], None] = lambda sheet: None

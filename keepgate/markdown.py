@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from keepgate.fitness.report import FitnessReport
 from keepgate.numbers import spelled
@@ -13,6 +14,7 @@ from keepgate.sheet.model import SECTIONS, Draw, Sheet
 from keepgate.wording import listed, printable
 
 REHEARSAL = "> **Rehearsal.** This sheet runs on the host, not on a GPU. Its verdict is not a result."
+REVIEW_TEXTS = ("measures", "computable", "reachable", "timely", "comment")
 
 # An underscore inside a word is no emphasis. `://`, `www.` and `@` would make links.
 _MARKUP = re.compile(
@@ -27,13 +29,17 @@ def sheet_page(sheet: Sheet, fitness: FitnessReport | None = None) -> str:
     blocks = [f"# {_text(sheet.name)}", *_question(sheet), *_plan(sheet), *_rules(sheet, fitness)]
     if follows := sheet.decides.by_verdict:
         blocks += ["## Decides", _bullets({verdict: _text(text) for verdict, text in follows.items()})]
-    if fitness:
-        findings = "\n".join(f"- Warning: {_text(str(finding))}" for finding in fitness.findings)
-        blocks += ["## Fitness", findings or "No warnings."]
+    blocks += _findings(fitness)
     return "\n\n".join(blocks) + "\n"
 
 
-def report_page(sheet: Sheet, judgement: Judgement, provenance: Mapping[str, str] | None = None) -> str:
+def report_page(
+    sheet: Sheet,
+    judgement: Judgement,
+    provenance: Mapping[str, str] | None = None,
+    fitness: FitnessReport | None = None,
+    reviews: Sequence[Mapping[str, Any]] = (),
+) -> str:
     mark = " (rehearsal)" if judgement.rehearsal else ""
     verdict = {"Verdict": _text(judgement.reason), "Rests on": BASIS_WORDS[judgement.basis]}
     if judgement.outcome:
@@ -46,10 +52,33 @@ def report_page(sheet: Sheet, judgement: Judgement, provenance: Mapping[str, str
     ]
     blocks = [f"# {_text(sheet.name)}: {judgement.verdict}{mark}", *_question(sheet), _bullets(verdict)]
     blocks += [_table(["Arm", "Verdict", "Outcome", "Why"], arms), "## Results", *_results(judgement.rules)]
-    blocks += [*_plan(sheet), *_rules(sheet, None)]
+    blocks += [*_plan(sheet), *_rules(sheet, None), *_findings(fitness), *_reviews(reviews)]
     if provenance:
         blocks += ["## Record", _bullets({_text(label): _text(text) for label, text in provenance.items()})]
     return "\n\n".join(blocks) + "\n"
+
+
+def _findings(fitness: FitnessReport | None) -> list[str]:
+    if fitness is None:
+        return []
+    findings = "\n".join(f"- Warning: {_text(str(finding))}" for finding in fitness.findings)
+    return ["## Fitness", findings or "No warnings."]
+
+
+def review_title(review: Mapping[str, Any]) -> str:
+    """For a review or a rejection, as the API gives them."""
+    whose = f" of {review['sheet'] or "another lab's sheet"}" if "sheet" in review else ""
+    invited = f", invited by {review['invited_by']}" if review["invited_by"] else ""
+    verdict = f"{review['verdict']} by {review['reviewer']}{invited}"
+    return f"Review of revision {review['revision']}{whose}: {verdict}"
+
+
+def _reviews(reviews: Sequence[Mapping[str, Any]]) -> list[str]:
+    blocks = ["## Reviews"] if reviews else []
+    for review in reviews:
+        said = {key.capitalize(): _text(review[key]) for key in REVIEW_TEXTS if review[key]}
+        blocks += [f"### {_text(review_title(review))}", _bullets(said)]
+    return blocks
 
 
 def _text(text: str) -> str:

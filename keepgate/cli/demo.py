@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -33,7 +33,7 @@ SHEET_TO_TRY = "k16.yaml"
 DATASET = "text"
 PASSPHRASE = "throwaway"
 PROMPTS = ("def __repr__(", "if not isinstance(", "        raise", "# The")
-REVIEW = {
+REVIEW: dict[str, Any] = {
     "measures": "Next-token hits on held-out paragraphs, against count tables.",
     "computable": "Yes: the built-in trainer reports every metric that the bars name.",
     "reachable": "Yes: each bar is below the panel's row count, and a model with no hits misses it.",

@@ -214,7 +214,17 @@ def report(name: str) -> None:
 @click.option("--reachable", help="Can the instrument reach the bar?")
 @click.option("--timely", help="Should it run now?")
 @click.option("--digest", help="The digest that you read; the review is refused if the sheet has changed.")
-def review(name: str, digest: str | None, **answers: Any) -> None:
+@click.option("--comment", help="Anything more. A FIT needs one to answer a NOT_FIT on the same experiment.")
+@click.option(
+    "--builds-on",
+    type=(str, str),
+    multiple=True,
+    metavar="SHEET DIGEST",
+    help="As --digest, for a sheet that this one builds on.",
+)
+def review(
+    name: str, digest: str | None, comment: str | None, builds_on: tuple[tuple[str, str], ...], **answers: Any
+) -> None:
     """Give a TEST FITNESS review of someone else's sheet.
 
     It needs the verdict and an answer to each of the four questions.
@@ -227,7 +237,7 @@ def review(name: str, digest: str | None, **answers: Any) -> None:
     ]
     if missing:
         raise click.UsageError("\n".join(["The review also needs:", *missing]))
-    reviewed = connect().review(name, digest=digest, **answers)
+    reviewed = connect().review(name, digest=digest, comment=comment, builds_on=dict(builds_on), **answers)
 
     def show() -> None:
         views.state(reviewed)

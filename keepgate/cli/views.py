@@ -8,7 +8,6 @@ import click
 from keepgate.cli.terminal import Columns, Json, fields, heading, markdown, say, tabulate, when
 from keepgate.errors import KeepgateError
 
-QUESTIONS = ("measures", "computable", "reachable", "timely")
 HOLD_COLUMNS: Columns = {
     "hold": "name",
     "on": "tag",
@@ -73,7 +72,7 @@ def registration(sheet: Json) -> None:
     """Everything that a reviewer, or an owner about to release, should have read."""
     from keepgate.canonical import canonical_json
     from keepgate.fitness.report import FitnessReport
-    from keepgate.markdown import sheet_page
+    from keepgate.markdown import REVIEW_TEXTS, review_title, sheet_page
     from keepgate.sheet.model import load_sheet
 
     shown = load_sheet(canonical_json(sheet["sheet"]))
@@ -86,12 +85,10 @@ def registration(sheet: Json) -> None:
         heading("Revisions")
         columns: Columns = {"revision": "number", "digest": lambda each: each["digest"][:8], "by": "author"}
         tabulate(sheet["revisions"], {**columns, "reason": "reason"})
-    for review in sheet["reviews"]:
-        invited = f", invited by {review['invited_by']}" if review["invited_by"] else ""
-        heading(
-            f"Review of revision {review['revision']}: {review['verdict']} by {review['reviewer']}{invited}"
-        )
-        fields({f"  {question}": review[question] for question in QUESTIONS})
+    elsewhere = [rejection for rejection in sheet["rejections"] if rejection["sheet"] != sheet["name"]]
+    for review in (*elsewhere, *sheet["reviews"]):
+        heading(review_title(review))
+        fields({f"  {key}": review[key] for key in REVIEW_TEXTS})
     if sheet["holds"]:
         heading("Active holds")
         tabulate(sheet["holds"], {"for this sheet": _hold_effect, **HOLD_COLUMNS})
@@ -102,6 +99,7 @@ def registration(sheet: Json) -> None:
             "State": sheet["state"],
             "Lab": sheet["lab"],
             "Tags": sheet["tags"],
+            "Builds on": [f"{name} {digest[:8]}" for name, digest in sheet["builds_on"].items()],
             "Released": release and f"{when(release['at'])} by {release['by']}",
             "Expires": when(release["expires"]) if release and not release["used_at"] else None,
             "Waiting": sheet["waiting"],

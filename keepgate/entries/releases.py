@@ -6,7 +6,8 @@ from keepgate.entries.base import EntryData
 from keepgate.ledger import Kind
 from keepgate.signing import SignedRelease
 
-WhyVoided = Literal["revoked", "expired", "amended", "not_fit", "withdrawn", "restored"]
+WhyVoided = Literal["revoked", "expired", "amended", "not_fit", "withdrawn", "restored", "outdated"]
+"""`outdated`: a sheet that it builds on was amended."""
 
 
 class Released(EntryData, SignedRelease):

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from keepgate.entries.base import EntryData
 from keepgate.ledger import Kind
 
@@ -37,3 +39,6 @@ class Reviewed(EntryData):
     revision: int
     digest: str
     invited_by: str | None = None
+    comment: str | None = None
+    answers: list[int] = Field(default_factory=list)
+    """The entries that found the same experiment NOT_FIT, which a FIT's comment answers."""

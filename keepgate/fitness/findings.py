@@ -16,6 +16,7 @@ Kind = Literal[
     "one_seed",
     "same_arms",
     "ran_before",
+    "rejected_before",
     "not_examined",
 ]
 

@@ -6,6 +6,7 @@ from typing import Any
 from keepgate.entries.releases import HoldLifted, HoldPlaced, Released, ReleaseVoided
 from keepgate.ledger import Entry
 from keepgate.signing import Release, SignedRelease, check_release
+from keepgate.verify.sheets import require_fit_in_force
 from keepgate.verify.state import History, Replay, Unsound, require
 
 
@@ -15,6 +16,8 @@ def released(state: Replay, entry: Entry[Released]) -> None:
     require(not history.release or has_expired(history.release, entry), "the sheet already has a release")
     release = signed_release(state, entry, entry.data)
     require(release.nonce not in history.nonces, "this release was already given once")
+    if entry.format > 1:
+        require_fit_in_force(state, history, history.fit_reviews[release.review])
     sheet = history.sheet
     if sheet.after:
         earlier = _earlier(state, history, sheet.after.sheet)
@@ -41,7 +44,7 @@ def signed_release(state: Replay, entry: Entry[Any], signed: SignedRelease) -> R
         release.review in history.fit_reviews,
         "the FIT that the owner signed for is not in force, or an entry before it was changed",
     )
-    state.signed_through = max(state.signed_through, history.fit_reviews[release.review])
+    state.signed_through = max(state.signed_through, history.fit_reviews[release.review].seq)
     return release
 
 

@@ -2,7 +2,8 @@
 
 from keepgate.entries.sheets import Reviewed, Staged, Tagged, Withdrawn
 from keepgate.ledger import Entry
-from keepgate.verify.state import History, Replay, require
+from keepgate.sheet.sameness import experiment
+from keepgate.verify.state import History, Replay, Unsound, require
 
 
 def staged(state: Replay, entry: Entry[Staged]) -> None:
@@ -14,7 +15,7 @@ def staged(state: Replay, entry: Entry[Staged]) -> None:
     require(data.revision == history.revision + 1, f"revision {history.revision + 1} should come next")
     require(data.digest not in history.not_fit, "these contents had been found NOT_FIT")
     history.canonical, history.digest, history.revision = data.sheet, data.digest, data.revision
-    sheet = history.sheet
+    sheet, history.staged_in = history.sheet, entry.seq
     require(sheet.digest == data.digest and sheet.name == name, "the sheet has another digest or name")
     state.dataset(sheet)
     history.tags |= {*data.tags, *sheet.tags}
@@ -58,7 +59,37 @@ def reviewed(state: Replay, entry: Entry[Reviewed]) -> None:
     history.require_open()
     require(history.digest not in history.not_fit, "NOT_FIT had already ended this revision")
     if data.verdict == "FIT":
-        history.fit_reviews[entry.hash] = entry.seq
+        _require_answers(state, history, entry)
+        history.fit_reviews[entry.hash] = entry
     else:
         history.not_fit.add(history.digest)
         history.fit_reviews, history.release = {}, None
+        state.rejected[entry.seq] = entry.format, experiment(history.sheet, history.lab)
+
+
+def _require_answers(state: Replay, history: History, fit: Entry[Reviewed]) -> None:
+    if not state.rejected:
+        return
+    ours = experiment(history.sheet, history.lab)
+    for seq, (rejected_in, theirs) in state.rejected.items():
+        if (rejected_in, fit.format) != (1, 1) and ours.dataset == theirs.dataset and ours.is_same_as(theirs):
+            is_answered = seq in fit.data.answers and fit.data.comment
+            require(is_answered, f"the FIT does not answer entry {seq}, a NOT_FIT on the same experiment")
+
+
+def require_fit_in_force(state: Replay, history: History, fit: Entry[Reviewed]) -> None:
+    require_unamended(state, history, fit.seq)
+    _require_answers(state, history, fit)
+
+
+def require_unamended(state: Replay, history: History, since: int) -> None:
+    """A review covers the sheets that its sheet builds on, and so on, as far as those that had begun."""
+    names = sorted(history.sheet.builds_on)
+    for name in names:
+        earlier = state.histories.get(name)
+        if earlier is None or earlier.staged_in > since:
+            raise Unsound(f"{name}, which the sheet builds on, was staged or amended after the review")
+        if not (earlier.started and earlier.released_in < since):
+            names += sorted(earlier.sheet.builds_on.difference(names))
+    # Looking at many others may have sent it to disk, where the caller's changes would not reach it.
+    state.histories.put(history.sheet.name, history)

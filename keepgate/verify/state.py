@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from keepgate.entries.releases import HoldPlaced
-from keepgate.entries.sheets import Staged
+from keepgate.entries.sheets import Reviewed, Staged
 from keepgate.entries.verdicts import SliceScore
 from keepgate.errors import KeepgateError
 from keepgate.ledger import SERVICE, Entry
 from keepgate.rules.results import RunResult
 from keepgate.sheet.model import Sheet, load_sheet
+from keepgate.sheet.sameness import Experiment
 from keepgate.signing import Keys, Release
 
 Run = tuple[str, int]
@@ -81,10 +82,11 @@ class History:
     canonical: str = ""
     digest: str = ""
     revision: int = 0
+    staged_in: int = 0
     tags: set[str] = field(default_factory=set)
     withdrawn: bool = False
-    fit_reviews: dict[str, int] = field(default_factory=dict)
-    """The hash and place of each FIT on this revision."""
+    fit_reviews: dict[str, Entry[Reviewed]] = field(default_factory=dict)
+    """Each FIT on this revision, by its hash."""
     not_fit: set[str] = field(default_factory=set)
     """The digests that a review has ended."""
     release: Release | None = None
@@ -135,6 +137,8 @@ class Replay:
     def __init__(self) -> None:
         self.keys: Keys | None = None
         self.holds: dict[str, Entry[HoldPlaced]] = {}
+        self.rejected: dict[int, tuple[int, Experiment]] = {}
+        """The format of each NOT_FIT and what it was of, by its entry."""
         self.verdicts_due: dict[str | None, int] = {}
         self.members = Shelf[Member](4096)
         self.datasets = Shelf[Dataset](16)

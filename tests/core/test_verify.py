@@ -17,6 +17,7 @@ STRANGER = Ed25519PrivateKey.generate()
 FRESH = {"fresh": {"holds_up": "top1 > unigram.top1"}}
 STOPS = {"stops": {"low": "top1 < 5"}, "checkpoints": [50]}
 FAILED = {"status": "failed", "steps": [0]}
+AFTER = {"name": "next", "after": {"sheet": "trial", "verdict": "KEEP"}}
 FROM_FIRST = {"name": "next", "config": {"batches": 100, "start": {"sheet": "trial", "arm": "A"}}}
 
 
@@ -31,6 +32,14 @@ def whole():
     ledger.add(Kind.CORRECTION, "owner", None, entry=len(ledger.lines), hash=ledger.head, text="A note.")
     ledger.released(name="fresh", after={"sheet": "retried", "verdict": "KEEP"}, **FRESH).claim().record()
     return ledger.claim(kind="confirm").open_slice().confirm(top1=120).decide()
+
+
+def rejected(ledger):
+    return ledger.stage().review("NOT_FIT").stage(name="renamed")
+
+
+def amend_and_decide(ledger):
+    ledger.decided(noise=1)
 
 
 def entries_of(ledger):
@@ -128,6 +137,16 @@ def test_a_ledger_forged_whole_shows_against_the_owners_key(whole):
             "had been withdrawn",
         ),
         (lambda x: x.stage().review().review("NOT_FIT").stage(noise=1).stage(), "had been found NOT_FIT"),
+        (lambda x: rejected(x).review(), "does not answer entry"),
+        (lambda x: rejected(x).review(answers=[len(x.lines) - 1]), "does not answer entry"),
+        (
+            lambda x: x.stage().review().aside(lambda y: y.stage(name="b").review("NOT_FIT")).release(),
+            "answer",
+        ),
+        (
+            lambda x: x.stage().aside(lambda y: y.stage(**AFTER).review().aside(amend_and_decide).release()),
+            "amended after the review",
+        ),
         (lambda x: x.stage().review(mood="good"), "data.mood: Extra inputs"),
         (lambda x: x.stage().review(by="lab-a"), "it is an author"),
         (lambda x: x.stage().review(by="pod-1"), "not a member with the role"),
@@ -202,6 +221,7 @@ def test_a_whole_chain_that_breaks_the_gate_is_refused(forge, words):
     [
         lambda x: x.hold().stage().review().release(waived=["freeze"]).claim(),
         lambda x: x.hold("other").released().claim(0).wait(30).claim(1).record().decide(),
+        lambda x: rejected(x).review(answers=[len(x.lines) - 1], comment="It was mistaken.").release(),
         lambda x: x.released().change_key().claim().record().decide(),
         lambda x: x.member(Kind.MEMBER_REVOKED, "lab-b").member(Kind.TOKEN_REPLACED, "lab-b").released(),
         lambda x: (

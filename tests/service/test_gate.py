@@ -235,7 +235,7 @@ RIVALS = {
 def test_either_a_claim_wins_or_what_would_void_its_release(desk):
     pod = desk.pod()
     for name, rival in [(f"{kind}-{n}".replace("_", "-"), RIVALS[kind]) for kind in RIVALS for n in range(2)]:
-        desk.launch(name)
+        desk.launch(name, noise=desk.get("ledger/head")["seq"])
         claim, response = together(pod.claim, lambda: rival(desk, name))  # noqa: B023
         assert response.status_code == (409 if claim else 200)
         assert len(desk.runs(name)) == (2 if claim else 0)

@@ -1,5 +1,6 @@
 """Writing a ledger with no service and no gate, so that it can hold what the gate would refuse."""
 
+import copy
 import json
 import secrets
 from dataclasses import replace
@@ -74,7 +75,7 @@ class Ledger:
 
     def review(self, verdict="FIT", by="lab-b", **more):
         self.note(Kind.REVIEWED, by, **self.pins, verdict=verdict, **ANSWERS | more)
-        self.fit = self.head if verdict == "FIT" else self.fit
+        self.fit = self.head if verdict == "FIT" else getattr(self, "fit", None)
         return self
 
     def release(self, by="owner", key=None, **terms):
@@ -138,6 +139,13 @@ class Ledger:
     def restore(self, *slices):
         backup = {"taken_at": self.now.isoformat(), "head": {"seq": len(self.lines), "hash": self.head}}
         return self.add(Kind.RESTORED, "keepgate", None, **backup, releases=[], slices=slices)
+
+    def aside(self, steps):
+        """Write steps of another sheet, and then go on with this one."""
+        other = copy.copy(self)
+        steps(other)
+        self.head = other.head
+        return self
 
     def again(self, by):
         """Write the last entry as another member's instead."""

@@ -4,20 +4,29 @@ A rule gives its reason to refuse, or None. The lists at the end say which rules
 They are checked under the writer lock, in the transaction that takes the step. Nothing overrides them.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 from sqlalchemy import select
 
+from keepgate.wording import listed
 from keepgate_service.context import Db
 from keepgate_service.errors import Conflict, Forbidden, Refusal
-from keepgate_service.models import UNSTARTED, Release, Review, Revision, StagedSheet
+from keepgate_service.models import UNSTARTED, Release, Revision, StagedSheet
 from keepgate_service.releases import holds
 from keepgate_service.states import SheetState
 from keepgate_service.store import keys
 from keepgate_service.store.accounts import Caller
-from keepgate_service.store.sheets import definition_of, find_sheet, release_of, reviews_of
+from keepgate_service.store.reviews import (
+    GivenReview,
+    Rejection,
+    built_on,
+    given_reviews,
+    last_staged,
+    rejections_of,
+)
+from keepgate_service.store.sheets import definition_of, find_sheet, release_of
 
 
 @dataclass
@@ -27,20 +36,40 @@ class Case:
     caller: Caller | None = None
     typed: str = ""
     """A release's phrase up to any `despite`, or the digest that a reviewer read."""
+    comment: str | None = None
 
     @cached_property
     def release(self) -> Release | None:
         return release_of(self.db, self.sheet.name)
 
     @cached_property
-    def reviews(self) -> Sequence[Review]:
-        return reviews_of(self.db, self.sheet)
+    def reviews(self) -> list[GivenReview]:
+        return given_reviews(self.db, self.sheet)
 
     @property
-    def fits(self) -> list[Review]:
-        return [
-            each for each in self.reviews if (each.revision, each.verdict) == (self.sheet.revision, "FIT")
-        ]
+    def fits(self) -> list[GivenReview]:
+        """Every FIT on the current revision."""
+        wanted = (self.sheet.revision, "FIT")
+        return [each for each in self.reviews if (each.row.revision, each.row.verdict) == wanted]
+
+    @cached_property
+    def fits_in_force(self) -> list[GivenReview]:
+        return [fit for fit in self.fits if not self.outdated(fit)]
+
+    @cached_property
+    def to_answer(self) -> list[Rejection]:
+        return [rejection for rejection in rejections_of(self.db, self.sheet) if rejection.needs_answer]
+
+    def outdated(self, fit: GivenReview) -> str | None:
+        """What the FIT's reviewer cannot have taken into account."""
+        for name in built_on(self.db, self.sheet.name, fit.entry):
+            if last_staged(self.db, name) > fit.entry:
+                return f"{name}, which it builds on, was amended after its review, so it needs another"
+        # In format 1 a review could answer nothing, so what came before an upgrade stands.
+        owed = {each.review.entry for each in self.to_answer if (each.review.format, fit.format) != (1, 1)}
+        if not owed <= set(fit.said.answers):
+            return "its review does not answer a NOT_FIT on the same experiment, so it needs another"
+        return None
 
 
 Rule = Callable[[Case], str | None]
@@ -64,7 +93,11 @@ def own_sheet(case: Case) -> str | None:
 
 
 def invitation_used(case: Case) -> str | None:
-    if case.caller and case.caller.sheet and any(each.reviewer == case.caller.name for each in case.reviews):
+    if (
+        case.caller
+        and case.caller.sheet
+        and any(each.row.reviewer == case.caller.name for each in case.reviews)
+    ):
         return "this invitation was good for one review, which has been given"
     return None
 
@@ -93,7 +126,7 @@ def amended_since(case: Case) -> str | None:
 
 def not_fit(case: Case) -> str | None:
     # By digest, so that amending away and back again does not get a second opinion.
-    for review in case.reviews:
+    for review in (each.row for each in case.reviews):
         if (review.digest, review.verdict) == (case.sheet.digest, "NOT_FIT"):
             return f"{review.reviewer} found it NOT_FIT as revision {review.revision}; its lab must amend it"
     return None
@@ -103,14 +136,36 @@ def unreviewed(case: Case) -> str | None:
     return None if case.fits else f"revision {case.sheet.revision} has no FIT review yet"
 
 
+def review_outdated(case: Case) -> str | None:
+    return case.outdated(case.fits[-1]) if case.fits and not case.fits_in_force else None
+
+
+def unanswered(case: Case) -> str | None:
+    if case.to_answer and not case.comment:
+        entries = listed([str(rejection.review.entry) for rejection in case.to_answer], 6)
+        return (
+            f"the same experiment was found NOT_FIT before (ledger entry {entries}, shown with the sheet); "
+            "a FIT needs a comment that says why that no longer holds"
+        )
+    return None
+
+
 def already_released(case: Case) -> str | None:
     return "it is released already" if case.release else None
 
 
 def wrong_phrase(case: Case) -> str | None:
-    if case.typed != phrase_for(case.sheet):
-        return "the phrase must be `release NAME DIGEST8`, with the first 8 hex digits of its current digest"
-    return None
+    sheet = case.sheet
+    if case.typed == phrase_for(sheet):
+        return None
+    revisions = select(Revision.number, Revision.digest).where(Revision.sheet == sheet.name)
+    for number, digest in case.db.execute(revisions):
+        if case.typed == f"release {sheet.name} {digest[:8]}":
+            return (
+                f"it was amended since revision {number}, which that phrase is for; "
+                f"`keepgate sheet diff {sheet.name}` shows what changed"
+            )
+    return "the phrase must be `release NAME DIGEST8`, with the first 8 hex digits of its current digest"
 
 
 def too_early(case: Case) -> str | None:
@@ -128,7 +183,7 @@ def unreleased(case: Case) -> str | None:
 
 def unsigned(case: Case) -> str | None:
     signed = case.release and keys.genuine_release(case.release.signed, keys.current(case.db))
-    sheet, fits = case.sheet, [review.entry_hash for review in case.fits]
+    sheet, fits = case.sheet, [review.row.entry_hash for review in case.fits]
     if not (
         signed
         and case.release
@@ -155,7 +210,16 @@ AMEND: list[Rule] = [another_labs, withdrawn, started]
 WITHDRAW: list[Rule] = [another_labs, withdrawn, started]
 INVITE: list[Rule] = [withdrawn, started]
 REVIEW: list[Rule] = [own_sheet, invitation_used, withdrawn, started, amended_since, not_fit]
-RELEASABLE: list[Rule] = [withdrawn, started, already_released, not_fit, unreviewed, too_early]
+FIND_FIT: list[Rule] = [unanswered]
+RELEASABLE: list[Rule] = [
+    withdrawn,
+    started,
+    already_released,
+    not_fit,
+    unreviewed,
+    review_outdated,
+    too_early,
+]
 RELEASE: list[Rule] = [*RELEASABLE, wrong_phrase]
 REVOKE: list[Rule] = [withdrawn, started, unreleased]
 RETRY: list[Rule] = [unreleased, unsigned]

@@ -10,7 +10,7 @@ from keepgate.entries.releases import Released, ReleaseVoided, WhyVoided
 from keepgate.sheet.model import Sheet
 from keepgate_service.context import Db
 from keepgate_service.errors import Conflict
-from keepgate_service.models import Release, StagedSheet
+from keepgate_service.models import UNSTARTED, Release, StagedSheet
 from keepgate_service.releases import gate, holds
 from keepgate_service.states import SheetState
 from keepgate_service.store import keys, lineage
@@ -34,17 +34,19 @@ def release(db: Db, unlocked: keys.Unlocked, name: str, phrase: str) -> StagedSh
     sheet = find_sheet(db, name)
     typed, waived = read_phrase(phrase)
     case = gate.Case(db, sheet, unlocked.caller, typed)
+    definition = definition_of(db, sheet)
+    # Before the gate, which would ask for another review where none could help.
+    if sheet.state in UNSTARTED:
+        lineage.check(db, definition)
     gate.check(gate.RELEASE, case)
     # A mistyped name would leave the sheet held while the owner believed it free.
     if not set(waived) <= {hold.name for hold in holds.active_holds(db)}:
         raise Conflict("`despite` must be followed by the names of holds that are in place", "wrong_phrase")
-    definition = definition_of(db, sheet)
-    lineage.check(db, definition)
     terms = signing.Release(
         sheet=name,
         revision=sheet.revision,
         digest=sheet.digest,
-        review=case.fits[-1].entry_hash,
+        review=case.fits_in_force[-1].row.entry_hash,
         waived=waived,
         starts=lineage.start_models(db, definition),
         slice=take_slice(db, definition),
@@ -89,7 +91,7 @@ def void_release(db: Db, actor: str, sheet: StagedSheet, why: WhyVoided, reason:
         release.voided = why
         free_slice(db, sheet.name)
         append(db, actor, sheet.name, ReleaseVoided(nonce=release.nonce, why=why, reason=reason))
-        move(db, sheet, SheetState.FIT if gate.Case(db, sheet).fits else SheetState.STAGED)
+        move(db, sheet, SheetState.FIT if gate.Case(db, sheet).fits_in_force else SheetState.STAGED)
 
 
 def revoke(db: Db, caller: Caller, name: str, reason: str | None) -> StagedSheet:

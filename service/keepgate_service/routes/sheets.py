@@ -42,7 +42,7 @@ def get_sheet(service: ServiceDep, caller: Anyone, name: NameInPath) -> Response
     """A sheet's state, fitness report, reviews, release and verdict."""
     caller.require(*READERS, sheet=name)
     with service.read() as db:
-        return answer(views.sheet_view(db, find_sheet(db, name)))
+        return answer(views.sheet_view(db, find_sheet(db, name), caller))
 
 
 @router.get("/{name}/diff")
@@ -64,7 +64,7 @@ def get_report(service: ServiceDep, caller: Anyone, name: NameInPath) -> str:
     """A sheet's report, in Markdown."""
     caller.require(*READERS, sheet=name)
     with service.read() as db:
-        return views.report(db, find_sheet(db, name))
+        return views.report(db, find_sheet(db, name), caller)
 
 
 @router.post("/{name}/withdraw")
@@ -87,4 +87,4 @@ def tag_sheet(service: ServiceDep, caller: Owner, name: NameInPath, body: schema
 def review_sheet(service: ServiceDep, caller: Anyone, name: NameInPath, body: schemas.NewReview) -> SheetView:
     """Record a review of test fitness, by someone other than the author."""
     with service.write() as db:
-        return views.sheet_view(db, reviews.review(db, caller, name, body))
+        return views.sheet_view(db, reviews.review(db, caller, name, body), caller)

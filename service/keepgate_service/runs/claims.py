@@ -17,6 +17,7 @@ from keepgate_service.store import keys
 from keepgate_service.store.accounts import Caller
 from keepgate_service.store.datasets import find_dataset
 from keepgate_service.store.ledger import append
+from keepgate_service.store.repeats import repeats_of
 from keepgate_service.store.sheets import definition_of, find_sheet, move, used_release
 
 _CLAIM = select(Claim).where(Claim.id == bindparam("claim"))
@@ -85,6 +86,7 @@ def claim_work(db: Db, caller: Caller, pod: Pod, claim_id: str) -> protocol.Clai
 
 def _use_release(db: Db, sheet: StagedSheet) -> None:
     release = used_release(db, sheet.name)
+    sheet.repeats = list(repeats_of(db, sheet))
     release.used_at = db.now
     move(db, sheet, SheetState.RUNNING)
     definition = definition_of(db, sheet)

@@ -7,6 +7,8 @@ from keepgate.sheet.diff import Change
 from keepgate_service.fields import Answer, Body, FilledText, MaybeVerdict, Name, Phrase, Text, Usd
 from keepgate_service.releases.holds import HoldOverSheet
 
+DigestPrefix = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{8,64}$")]
+
 
 class NewSheet(Body):
     text: Annotated[str, StringConstraints(min_length=1)]
@@ -20,8 +22,12 @@ class NewReview(Body):
     computable: FilledText
     reachable: FilledText
     timely: FilledText
-    digest: Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{8,64}$")] | None = Field(
+    comment: Text | None = Field(None, description="A FIT needs one to answer the sheet's `rejections`.")
+    digest: DigestPrefix | None = Field(
         None, description="What the reviewer read. The review is refused if the sheet was amended since."
+    )
+    builds_on: dict[Name, DigestPrefix] = Field(
+        {}, max_length=1024, description="The same for the sheets in its `builds_on`, by name."
     )
 
 
@@ -66,7 +72,15 @@ class ReviewView(Answer):
     computable: str
     reachable: str
     timely: str
+    comment: str | None
+    answers: list[int] = Field(description="The entries of the rejections that its comment answers.")
+    entry: int
     at: datetime
+
+
+class RejectionView(ReviewView):
+    sheet: str | None = Field(description="Null where an invited reviewer may not know it.")
+    needs_answer: bool = Field(description="It was of the same experiment, bars included.")
 
 
 class ReleaseView(Answer):
@@ -85,6 +99,12 @@ class SheetView(SheetSummary):
     fitness: dict[str, Any]
     revisions: list[RevisionView]
     reviews: list[ReviewView]
+    rejections: list[RejectionView] = Field(
+        description="Each NOT_FIT on an earlier revision, or on another sheet that trains the same arm."
+    )
+    builds_on: dict[str, str] = Field(
+        description="The digest of each sheet that a review of this one covers."
+    )
     holds: list[HoldOverSheet]
     phrase: str
     release: ReleaseView | None

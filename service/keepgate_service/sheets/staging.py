@@ -6,18 +6,18 @@ from dataclasses import dataclass
 from sqlalchemy import select
 
 from keepgate.entries.sheets import Staged, Tagged, Withdrawn
-from keepgate.fitness.report import EarlierRun, FitnessReport, assess
+from keepgate.fitness.report import FitnessReport, assess
 from keepgate.records import baseline_scores
-from keepgate.sheet.limits import MAX_RUNS
 from keepgate.sheet.model import Sheet
 from keepgate.sheet.parse import parse_sheet
 from keepgate.sheet.pin import DatasetFacts, pin
 from keepgate.sheet.problems import SheetError, nearest
 from keepgate_service.context import Db, Service
 from keepgate_service.errors import Conflict, NotFound
-from keepgate_service.models import Dataset, Revision, Run, StagedSheet
+from keepgate_service.models import Dataset, Revision, StagedSheet
 from keepgate_service.releases import gate, holds
 from keepgate_service.releases.releasing import void_release
+from keepgate_service.sheets.reviews import reopen_dependents
 from keepgate_service.states import SheetState
 from keepgate_service.store import lineage
 from keepgate_service.store.accounts import Caller
@@ -26,7 +26,6 @@ from keepgate_service.store.datasets import find_dataset, manifest_of
 from keepgate_service.store.ledger import append
 from keepgate_service.store.sheets import find_sheet, move, panel_baselines, sheet_named, tags_of
 
-MOST_EARLIER_ARMS = 100
 MOST_SUGGESTED = 1000
 
 
@@ -57,25 +56,14 @@ def prepare(service: Service, text: str, filename: str) -> Prepared:
             baselines=baseline_scores(panel_baselines(db, manifest)),
         )
         definition = pin(draft, facts)
-        earlier = _earlier_runs(db, definition)
         for key, complaint in lineage.problems(db, definition):
             source.complain(source.at(*key), *complaint)
     if definition.fresh and not manifest["practice" if definition.rehearsal else "sealed"]:
         message = f"{dataset.name} is too small to have a slice for it"
         source.complain(source.at("fresh"), message, "use a larger dataset, or remove `fresh`")
-    fitness = assess(definition, facts, earlier)
+    fitness = assess(definition, facts)
     fitness.raise_if_refused(source)
     return Prepared(definition, fitness)
-
-
-def _earlier_runs(db: Db, definition: Sheet) -> list[EarlierRun]:
-    arm = Run.configuration, Run.sheet, Run.arm, Run.verdict, Run.rehearsal
-    same = Run.configuration.in_([definition.configuration(name) for name in definition.arms])
-    latest = db.execute(select(*arm).where(same).order_by(Run.id.desc()).limit(MAX_RUNS))
-    return [
-        EarlierRun(configuration, sheet, name, verdict or None, rehearsal)
-        for configuration, sheet, name, verdict, rehearsal in latest.unique().all()[:MOST_EARLIER_ARMS]
-    ]
 
 
 def stage(db: Db, caller: Caller, prepared: Prepared, reason: str | None) -> StagedSheet:
@@ -112,6 +100,8 @@ def stage(db: Db, caller: Caller, prepared: Prepared, reason: str | None) -> Sta
     append(db, caller.name, sheet.name, staged)
     for descendant in sorted(gained.keys() - {sheet.name}):
         append(db, caller.name, descendant, Tagged(tags=gained[descendant]))
+    if sheet.revision > 1:
+        reopen_dependents(db, sheet)
     db.notify(
         f"{sheet.name} waits for review", f"{caller.name} staged revision {sheet.revision}: {sheet.question}"
     )

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from pydantic import ConfigDict, Field
 from sqlalchemy import ColumnElement, func, select
 
+from keepgate.fitness.report import FitnessReport
 from keepgate.ledger import Kind
 from keepgate.markdown import report_page
 from keepgate.rules.explain import Judgement as Explained
@@ -30,16 +31,20 @@ from keepgate_service.releases.holds import holds_over
 from keepgate_service.sheets import schemas
 from keepgate_service.sheets.schemas import SheetSummary, SheetView
 from keepgate_service.states import SheetState
+from keepgate_service.store.accounts import Caller
 from keepgate_service.store.arm_settings import stored_form
 from keepgate_service.store.ledger import data_of
+from keepgate_service.store.reviews import built_on, given_reviews
 from keepgate_service.store.sheets import (
     definition_of,
     find_revision,
+    find_sheet,
     release_of,
-    reviews_of,
     tags_of,
     terms_of,
 )
+from keepgate_service.views.findings import current_fitness, rejection_views, review_view
+from keepgate_service.views.invited import for_invited
 from keepgate_service.views.waiting import wait_of
 
 
@@ -96,7 +101,9 @@ def judgement_of(db: Db, sheet: StagedSheet) -> Judgement | None:
     return db.scalar(latest) if sheet.state == SheetState.DECIDED else None
 
 
-def sheet_view(db: Db, sheet: StagedSheet) -> SheetView:
+def sheet_view(db: Db, sheet: StagedSheet, reader: Caller | None = None) -> SheetView:
+    """A route that lets an invited reviewer in must name the `reader`."""
+    invited = bool(reader and reader.sheet)
     revisions = db.scalars(
         select(Revision).where(Revision.sheet == sheet.name).order_by(Revision.number)
     ).all()
@@ -105,13 +112,16 @@ def sheet_view(db: Db, sheet: StagedSheet) -> SheetView:
     judgement = json.loads(stored.judgement) if stored else None
     statuses = select(Run.status, func.count()).where(Run.sheet == sheet.name).group_by(Run.status)
     wait = wait_of(db, sheet)
-    return SheetView(
+    rejections = rejection_views(db, sheet, invited=invited)
+    view = SheetView(
         **dict(SheetSummary.model_validate(sheet)),
         tags=tags_of(db, sheet.name),
         sheet=json.loads(revisions[-1].canonical),
-        fitness=revisions[-1].fitness,
+        fitness=current_fitness(db, sheet, revisions[-1].fitness, rejections, invited=invited),
         revisions=revisions,
-        reviews=reviews_of(db, sheet),
+        reviews=list(map(review_view, given_reviews(db, sheet))),
+        rejections=rejections,
+        builds_on={name: find_sheet(db, name).digest for name in built_on(db, sheet.name)},
         holds=holds_over(db, sheet, release),
         phrase=phrase_for(sheet),
         release=release and _release_view(release, load_sheet(revisions[-1].canonical)),
@@ -125,6 +135,7 @@ def sheet_view(db: Db, sheet: StagedSheet) -> SheetView:
         arms=judgement and judgement["arms"],
         bars=judgement and [rule for rule in judgement["rules"] if rule["section"] == "bars"],
     )
+    return for_invited(view, definition_of(db, sheet)) if invited else view
 
 
 def _release_view(release: Release, definition: Sheet) -> schemas.ReleaseView | None:
@@ -151,13 +162,14 @@ def diff(db: Db, sheet: StagedSheet, old: int | None, new: int | None) -> schema
     return schemas.Diff(old=old, new=new, changes=diff_sheets(before, after))
 
 
-def report(db: Db, sheet: StagedSheet) -> str:
+def report(db: Db, sheet: StagedSheet, reader: Caller) -> str:
     stored, release = judgement_of(db, sheet), release_of(db, sheet.name)
     if stored is None or release is None:
         raise Conflict(f"{sheet.name} is {sheet.state}; a report needs its verdict", "undecided")
+    view = sheet_view(db, sheet, reader)
     reviewers = [
         review.reviewer + (f" (invited by {review.invited_by})" if review.invited_by else "")
-        for review in reviews_of(db, sheet)
+        for review in view.reviews
         if review.revision == sheet.revision
     ]
     provenance = {
@@ -172,4 +184,11 @@ def report(db: Db, sheet: StagedSheet) -> str:
     )
     for entry in db.scalars(corrections):
         provenance[f"Correction (entry {entry.seq})"] = data_of(entry.line)["text"]
-    return report_page(definition_of(db, sheet), Explained.model_validate_json(stored.judgement), provenance)
+    reviews = [review for review in view.reviews if review.revision == sheet.revision and review.comment]
+    return report_page(
+        definition_of(db, sheet),
+        Explained.model_validate(view.judgement),
+        provenance,
+        FitnessReport.model_validate(view.fitness),
+        [review.model_dump() for review in (*view.rejections, *reviews)],
+    )

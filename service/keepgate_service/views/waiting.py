@@ -22,7 +22,10 @@ class Wait(NamedTuple):
 
 
 def wait_of(db: Db, sheet: StagedSheet) -> Wait | None:
+    case = gate.Case(db, sheet)
     match sheet.state:
+        case SheetState.STAGED | SheetState.FIT if why := gate.review_outdated(case):
+            return Wait("review", why)
         case SheetState.STAGED:
             return Wait("review", f"it waits for a TEST FITNESS review by someone other than {sheet.lab}")
         case SheetState.NOT_FIT:
@@ -31,14 +34,14 @@ def wait_of(db: Db, sheet: StagedSheet) -> Wait | None:
             )
         case SheetState.FIT:
             try:
-                gate.check(gate.RELEASABLE, gate.Case(db, sheet))
+                gate.check(gate.RELEASABLE, case)
                 lineage.start_models(db, definition_of(db, sheet))
             except Refusal as refusal:
                 return Wait("sheet", _reason(sheet, refusal))
             return Wait("release", "it waits for the owner's release")
     if not (wanted := wanted_code(db, sheet)):
         return None
-    if refused := gate.refusal(gate.START, gate.Case(db, sheet)):
+    if refused := gate.refusal(gate.START, case):
         return Wait("hold" if refused.code == "held" else "release", _reason(sheet, refused))
     return Wait("worker", _missing_worker(db, sheet, wanted))
 

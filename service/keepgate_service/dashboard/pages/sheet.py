@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from fastapi import APIRouter, Response
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, Json
 from sqlalchemy import select
 
 from keepgate.ledger import Kind
@@ -13,12 +13,12 @@ from keepgate_service.context import Db
 from keepgate_service.dashboard.events import Event, event
 from keepgate_service.dashboard.visits import Visit, Visiting
 from keepgate_service.errors import Conflict
-from keepgate_service.fields import Passphrase, Reason
+from keepgate_service.fields import Name, Passphrase, Reason
 from keepgate_service.models import LedgerEntry, StagedSheet, State
 from keepgate_service.releases import gate
 from keepgate_service.routes import releases, sheets
 from keepgate_service.runs.queue import retryable
-from keepgate_service.sheets.schemas import NewReview, NewTags
+from keepgate_service.sheets.schemas import DigestPrefix, NewReview, NewTags
 from keepgate_service.store.accounts import READERS, Caller
 from keepgate_service.store.sheets import definition_of, find_sheet
 from keepgate_service.views import sheets as views
@@ -28,6 +28,10 @@ router = APIRouter(prefix="/sheets/{name}")
 
 MOST_EVENTS = 30
 MOST_ANCESTORS = 8
+
+
+class ReviewForm(NewReview):
+    builds_on: Json[dict[Name, DigestPrefix]] = Field(default_factory=dict)
 
 
 def offers(db: Db, caller: Caller, sheet: StagedSheet) -> set[str]:
@@ -76,7 +80,7 @@ def sheet_page(
         sheet = find_sheet(db, name)
         # An invitation is good for one sheet, and for neither the ledger nor the state of other sheets.
         is_reader = caller.role in READERS
-        view = views.sheet_view(db, sheet)
+        view = views.sheet_view(db, sheet, caller)
         needs: dict[str, list[Any]] = defaultdict(list)
         for bar in view.fitness["bars"]:
             needs[bar["bar"]] += [bar] if bar["needs"] else []
@@ -107,7 +111,7 @@ def _step(
 def review(caller: Anyone, visit: Visiting, name: NameInPath) -> Response:
     """Record a TEST FITNESS review."""
     caller.require("lab", sheet=name)
-    return _step(visit, caller, name, sheets.review_sheet, NewReview)
+    return _step(visit, caller, name, sheets.review_sheet, ReviewForm)
 
 
 @router.post("/withdraw")

@@ -1,0 +1,123 @@
+"""When two sheets are the same experiment, whatever their names, wording, seeds or order."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, NamedTuple
+
+from keepgate.canonical import canonical_json, sha256_hex
+from keepgate.sheet.model import Sheet
+from keepgate.sheet.syntax import MIRRORED, Node
+
+Settings = dict[tuple[str, ...], bytes]
+"""Each value as JSON, by its path in the config."""
+
+_IN_ANY_ORDER = ("+", "*", "and", "or", "==", "!=", "min", "max")
+
+
+class Training(NamedTuple):
+    arm: str
+    control: bool
+    code: str
+    """A built-in trainer's name, which outlasts an upgrade, or else the code's digest."""
+    settings: Settings
+
+
+def trainings(sheet: Sheet) -> list[Training]:
+    found = []
+    for arm in map(sheet.arm, sheet.arms):
+        only_with = sheet.facts(arm.name).only_with
+        idle = {name for name, (other, values) in only_with.items() if arm.config.get(other) not in values}
+        used = {name: value for name, value in arm.config.items() if name not in idle}
+        code = arm.trainer if sheet.kind == "built_in" else arm.code_digest
+        found.append(Training(arm.name, arm.control, code, dict(_flattened(used))))
+    return found
+
+
+def _flattened(
+    config: Mapping[str, Any], path: tuple[str, ...] = ()
+) -> Iterator[tuple[tuple[str, ...], bytes]]:
+    for key, value in config.items():
+        if isinstance(value, dict):
+            # A mapping differs from a plain value of the same key, whatever it holds.
+            yield (*path, key), b"{}"
+            yield from _flattened(value, (*path, key))
+        else:
+            yield (*path, key), canonical_json(value)
+
+
+class Alike:
+    """Finds the arms that train what another does: the same code, agreeing on every setting that both have.
+
+    Nobody can tell whether outside code reads a key, so one that only one side sets makes no difference.
+    """
+
+    def __init__(self, ours: Iterable[Training]) -> None:
+        self._by_keys: dict[frozenset[tuple[str, ...]], list[Training]] = defaultdict(list)
+        for training in ours:
+            self._by_keys[frozenset(training.settings)].append(training)
+        self._by_values: dict[object, dict[tuple[bytes, ...], list[Training]]] = {}
+
+    def to(self, theirs: Training, *, any_code: bool = False) -> list[Training]:
+        found: list[Training] = []
+        for keys, group in self._by_keys.items():
+            shared = tuple(sorted(keys.intersection(theirs.settings)))
+            if (index := self._by_values.get((keys, shared))) is None:
+                index = self._by_values[keys, shared] = defaultdict(list)
+                for ours in group:
+                    index[tuple(map(ours.settings.__getitem__, shared))].append(ours)
+            found += index.get(tuple(map(theirs.settings.__getitem__, shared)), ())
+        return [ours for ours in found if any_code or ours.code == theirs.code]
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """What a review judges, in a form that no rewording changes."""
+
+    name: str
+    seeds: int
+    lab: str
+    dataset: str
+    trainer: str
+    trainings: list[Training]
+    bars: frozenset[str]
+
+    def trains_as(self, earlier: "Experiment") -> bool:
+        """Whether the two share a judged arm. A lab's edit to its code does not make another arm of it."""
+        alike = Alike(ours for ours in self.trainings if not ours.control)
+        is_edit = (self.lab, self.trainer) == (earlier.lab, earlier.trainer)
+        return any(alike.to(theirs, any_code=is_edit) for theirs in earlier.trainings if not theirs.control)
+
+    def is_same_as(self, earlier: "Experiment") -> bool:
+        """Given the same data. A bar more or less makes no other experiment; amending in more seeds does."""
+        has_bars = self.bars >= earlier.bars or self.bars <= earlier.bars
+        is_strengthened = self.name == earlier.name and self.seeds > earlier.seeds
+        return has_bars and not is_strengthened and self.trains_as(earlier)
+
+
+def experiment(sheet: Sheet, lab: str) -> Experiment:
+    @cache
+    def form(node: Node) -> str:
+        """A digest of the rule that leaves out names, `let`s and the order of operands."""
+        node = sheet.names.resolved(node)
+        op, operands = node.op, [form(arg) for arg in node.args]
+        if op in ("<", "<="):
+            op, operands = MIRRORED[op], operands[::-1]
+        reads = [
+            read._replace(owner=read.owner if read.owner in (*sheet.baselines, "", "start") else "an arm")
+            for read in sheet.names.direct_reads(node)
+        ]
+        parts = [op, str(node.value), reads, sorted(operands) if op in _IN_ANY_ORDER else operands]
+        return sha256_hex(canonical_json(parts))
+
+    bars: set[Node] = set()
+    open_rules = [rule for arm in sheet.judged_arms for rule in sheet.rules("bars", arm).values()]
+    while open_rules:
+        if (rule := sheet.names.resolved(open_rules.pop())) not in bars:
+            bars.add(rule)
+            open_rules += rule.args if rule.op == "and" else ()
+    forms = frozenset(form(rule) for rule in bars if rule.op != "and")
+    return Experiment(
+        sheet.name, sheet.seed_count, lab, sheet.dataset_digest, sheet.trainer, trainings(sheet), forms
+    )
