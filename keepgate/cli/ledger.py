@@ -7,7 +7,17 @@ from typing import Any
 
 import click
 
-from keepgate.cli.base import INPUT_FILE, OUTPUT_FILE, Command, Group, answer, connect, limit_option, listing
+from keepgate.cli.base import (
+    INPUT_FILE,
+    OUTPUT_FILE,
+    Command,
+    Group,
+    answer,
+    connect,
+    limit_option,
+    listing,
+    wants_json,
+)
 from keepgate.cli.progress import progress, progress_if_slow
 from keepgate.cli.terminal import Columns, Json, fields, say, when
 from keepgate.errors import KeepgateError
@@ -51,7 +61,11 @@ def list_entries(limit: int | None, **filters: Any) -> None:
         "sheet": "sheet",
         "hash": lambda entry: entry["hash"][:8],
     }
-    listing(connect().ledger(**filters), limit, columns, "No entries.")
+    entries = connect().ledger(**filters)
+    if not wants_json():
+        # One record can take megabytes, and the table shows none of it.
+        entries = (entry | {"data": None} for entry in entries)
+    listing(entries, limit, columns, "No entries.")
 
 
 @ledger.command()

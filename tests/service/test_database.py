@@ -20,6 +20,7 @@ from keepgate_service.models import Base, Run, StagedSheet
 from keepgate_service.settings import Settings
 from keepgate_service.states import RUN_MOVES, SHEET_MOVES, SheetState, Status, WrongMove
 from keepgate_service.store import ledger
+from keepgate_service.views import ledger as ledger_views
 from tests.support.desk import PASSPHRASE, code, ok, together
 
 APPEND_ONLY = [
@@ -129,6 +130,18 @@ def test_processes_append_at_once_and_every_export_verifies(desk, monkeypatch):
     *_, sizes = together(appender, appender, appender, exporter)
     assert sizes == sorted(sizes)
     assert verify_ledger(desk.export()).entries == first["seq"] + 45
+
+
+def test_a_page_of_large_entries_ends_early_and_none_is_lost(desk, monkeypatch):
+    monkeypatch.setattr(ledger_views, "EXPORT_BATCH", 2)
+    whole = desk.get("ledger", limit=5, order="oldest")["items"]
+    monkeypatch.setattr(ledger_views, "PAGE_BYTES", 1)
+    first = desk.get("ledger", limit=5, order="oldest")
+    second = desk.get("ledger", limit=5, order="oldest", cursor=first["next_cursor"])
+    assert ([entry["seq"] for entry in whole], first["items"] + second["items"]) == (
+        [1, 2, 3, 4, 5],
+        whole[:4],
+    )
 
 
 def test_a_refused_transaction_leaves_nothing_and_wakes_nobody(desk):
