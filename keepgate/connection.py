@@ -96,10 +96,13 @@ class Connection:
         token = (token or os.environ.get("KEEPGATE_TOKEN", "")).strip()
         if not token:
             raise KeepgateError(
-                "no token: set KEEPGATE_TOKEN to the one from `keepgate init` or `keepgate member add`"
+                "no token: set KEEPGATE_TOKEN to the one from `keepgate init` or `keepgate member add`",
+                code="not_configured",
             )
         if not (token.isascii() and token.isprintable()):
-            raise KeepgateError("KEEPGATE_TOKEN holds characters that no token has; copy it again")
+            raise KeepgateError(
+                "KEEPGATE_TOKEN holds characters that no token has; copy it again", code="not_configured"
+            )
         url = url or os.environ.get("KEEPGATE_URL") or _local_url()
         self.url = url.strip().rstrip("/").removesuffix("/v1")
         self._http = open_client(parse_address(self.url), token, timeout)
@@ -285,7 +288,8 @@ def _local_url() -> str:
         return (home / URL_FILE).read_text()
     except OSError:
         raise KeepgateError(
-            "no service: set KEEPGATE_URL to its address, or run `keepgate serve` on this machine"
+            "no service: set KEEPGATE_URL to its address, or run `keepgate serve` on this machine",
+            code="not_configured",
         ) from None
 
 

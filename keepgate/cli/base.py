@@ -169,13 +169,15 @@ def _fetch(items: Iterable[Json], most: int | None) -> list[Json]:
     return fetched
 
 
-def listing(items: Iterable[Json], limit: int | None, columns: Columns, empty: str) -> None:
-    """Print a list that the service gives a page at a time."""
+def listing(
+    items: Iterable[Json], limit: int | None, columns: Columns | Callable[[list[Json]], Columns], empty: str
+) -> None:
+    """Print a list that the service gives a page at a time. Its columns may depend on what is shown."""
     if wants_json():
         click.echo(json.dumps({"items": _fetch(items, limit)}))
         return
     limit = limit or DEFAULT_LIMIT
     shown = _fetch(items, limit + 1)
-    tabulate(shown[:limit], columns, empty)
+    tabulate(shown[:limit], columns(shown[:limit]) if callable(columns) else columns, empty)
     if len(shown) > limit:
         note(f"These are the first {limit}; --limit shows more.")

@@ -10,25 +10,53 @@ import click
 from keepgate.cli import views
 from keepgate.cli.base import OUTPUT_FILE, Command, answer, connect, fail, limit_option, listing, wants_json
 from keepgate.cli.progress import progress, progress_if_slow
-from keepgate.cli.terminal import Columns, Json, fields, heading, note, page, say, tabulate, when
+from keepgate.cli.terminal import Columns, Json, fields, figure, heading, note, page, say, tabulate, when
 from keepgate.display import dollars, duration
 
 if TYPE_CHECKING:
     from keepgate.client import Client
 
 METRICS_ACROSS = 6
-RUN_COLUMNS: Columns = {
-    "run": "id",
-    "sheet": "sheet",
-    "arm": "arm",
-    "seed": "seed",
-    "status": "status",
-    "step": lambda run: f"{run['step'] or 0}/{run['last_step']}",
-    "top1": lambda run: (run["metrics"] or {}).get("top1"),
-    "verdict": "verdict",
-    "kind": lambda run: "rehearsal" if run["rehearsal"] else None,
-    "why": "reason",
-}
+METRIC_COLUMNS = 4
+
+
+def _run_columns(runs: list[Json], sort: str | None) -> Columns:
+    """With the settings that set arms apart, the metrics that the rules read, and whatever is sorted by."""
+    from keepgate.sheet.diff import written
+
+    kind, _, sorted_by = (sort or "").removeprefix("-").partition(".")
+    read = list(dict.fromkeys(name for run in runs for name in run["metrics_read"]))[:METRIC_COLUMNS]
+
+    def settings(run: Json) -> list[str]:
+        names = dict.fromkeys([sorted_by] * (kind == "setting") + run["varied"])
+        return [f"{name}={written(run['settings'][name])}" for name in names if name in run["settings"]]
+
+    def metric(name: str) -> Callable[[Json], object]:
+        return lambda run: figure(run["metrics"].get(name))
+
+    def scored_at(run: Json) -> object:
+        return run["metrics_step"] if run["metrics_step"] != run["step"] else None
+
+    fixed: Columns = {
+        "run": "id",
+        "sheet": "sheet",
+        "arm": "arm",
+        "seed": "seed",
+        "status": "status",
+        "step": lambda run: f"{run['step'] or 0}/{run['last_step']}",
+        "scored at step": scored_at,
+    }
+    after: Columns = {
+        "verdict": "verdict",
+        "kind": lambda run: "rehearsal" if run["rehearsal"] else None,
+        "settings": settings,
+        "why": "reason",
+    }
+    metrics = {
+        f"metric.{name}" if name in (*fixed, *after) else name: metric(name)
+        for name in [sorted_by] * (kind == "metric") + read
+    }
+    return {**fixed, **metrics, **after}
 
 
 def follow(
@@ -69,21 +97,22 @@ def watch(name: str, timeout: float | None) -> None:
 @click.command(cls=Command)
 @click.argument("name", required=False)
 @click.option("--sheet", help="The same as NAME.")
+@click.option("--arm", help="Only the arms of this name.")
 @click.option("--status", help="Such as running, finished or failed.")
 @views.history_filters
 @limit_option
 @click.option("--csv", is_flag=True, help="Print every matching run as CSV.")
 def runs(name: str | None, limit: int | None, csv: bool, **filters: Any) -> None:
-    """List runs, of one sheet or of all."""
+    """List runs, of one sheet or of all.
+
+    `--sort -metric.NAME` puts the highest first; runs that lack the metric or setting come last.
+    """
     from keepgate.connection import given
 
     client = connect()
     filters["sheet"] = name or filters["sheet"]
-    if filters["sheet"]:
-        # A mistyped name is an error, not a sheet with no runs.
-        client.sheet(filters["sheet"])
     if not csv:
-        listing(client.runs(**filters), limit, RUN_COLUMNS, "No runs.")
+        listing(client.runs(**filters), limit, lambda shown: _run_columns(shown, filters["sort"]), "No runs.")
         return
     if limit or wants_json():
         raise click.UsageError("--csv goes with neither --limit nor --json")

@@ -121,6 +121,11 @@ def _coloured(cell: str) -> str:
     return click.style(cell, fg=COLOURS[cell]) if cell in COLOURS else cell
 
 
+def figure(value: int | float | str | None) -> str | None:
+    """A metric or a statistic, to six digits unless it is whole. A metric may be a number's text."""
+    return None if value is None else str(value) if isinstance(value, int) else f"{float(value):.6g}"
+
+
 def when(moment: str | None) -> str | None:
     """An ISO 8601 time from the service, to the minute."""
     return moment and f"{moment[:10]} {moment[11:16]} UTC"

@@ -3,17 +3,17 @@
 import base64
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import BaseModel, Field, TypeAdapter
-from sqlalchemy import Select, tuple_
+from pydantic import BaseModel, Field, FiniteFloat, TypeAdapter
+from sqlalchemy import Select, SQLColumnExpression, tuple_
 from sqlalchemy.orm import InstrumentedAttribute
 
 from keepgate_service.context import Db
 from keepgate_service.errors import Invalid
 from keepgate_service.fields import MAX_ID, Phrase
 
-Position = tuple[list[Phrase], Annotated[int, Field(ge=0, le=MAX_ID)]]
+Position = tuple[list[Phrase | FiniteFloat], Annotated[int, Field(ge=0, le=MAX_ID)]]
 
 MAX_LIMIT = 1000
 _POSITION = TypeAdapter[Position](Position)
@@ -30,38 +30,57 @@ class Page[Item](BaseModel):
     next_cursor: str | None
 
 
+class Part(NamedTuple):
+    """A stretch of a list, ordered by `columns` and its key. Its columns' types tell it from the others."""
+
+    query: Select[Any]
+    columns: Sequence[SQLColumnExpression[Any]] = ()
+
+
+def ordered(part: Part, key: InstrumentedAttribute[int], descending: bool) -> Select[Any]:
+    return part.query.order_by(*(each.desc() if descending else each for each in (*part.columns, key)))
+
+
 def page(
-    db: Db,
-    query: Select[Any],
-    key: InstrumentedAttribute[int],
-    paging: Paging,
-    sort: str | None = None,
-    columns: Sequence[InstrumentedAttribute[str]] = (),
+    db: Db, query: Select[Any], key: InstrumentedAttribute[int], paging: Paging, sort: str | None = None
 ) -> tuple[Sequence[Any], str | None]:
-    """One page of a query's models or rows, newest first by default, and the next page's cursor.
+    """One page of a query's models, newest first by default, and the next page's cursor.
 
-    `sort` names a text column of the key's table to order by first, unless other `columns` of the rows stand
-    for it. A `-` before it reverses the order.
+    `sort` names a text column of the key's table to order by first. A `-` before it reverses the order.
     """
-    if sort and not columns:
-        columns = [getattr(key.class_, sort.removeprefix("-"))]
+    columns = [getattr(key.class_, sort.removeprefix("-"))] if sort else []
     descending = sort.startswith("-") if sort else paging.order != "oldest"
-    if paging.cursor:
-        here, last = tuple_(*columns, key), _read_cursor(paging.cursor, len(columns))
-        query = query.where(here < last if descending else here > last)
-    order = [each.desc() if descending else each for each in (*columns, key)]
-    result = db.execute(query.order_by(*order).limit(paging.limit + 1))
-    rows = result.scalars().all() if len(result.keys()) == 1 else result.all()
-    if len(rows) <= paging.limit:
-        return rows, None
-    final = rows[paging.limit - 1]
-    position = [getattr(final, column.key) for column in columns], getattr(final, key.key)
-    return rows[: paging.limit], base64.urlsafe_b64encode(_POSITION.dump_json(position)).decode()
+    rows, cursor = page_of_parts(db, [Part(query, columns)], key, paging, descending)
+    return [row[0] for row in rows], cursor
 
 
-def _read_cursor(cursor: str, columns: int) -> tuple[str | int, ...]:
+def page_of_parts(
+    db: Db, parts: Sequence[Part], key: InstrumentedAttribute[int], paging: Paging, descending: bool
+) -> tuple[list[Any], str | None]:
+    """One page of rows from parts that follow one another. Each row ends with its position in its part."""
+    first, last = _read_cursor(paging.cursor, parts) if paging.cursor else (0, None)
+    rows: list[tuple[Any, int]] = []
+    for part in parts[first:]:
+        position = (*part.columns, key)
+        query = ordered(part, key, descending).add_columns(*(each.label(None) for each in position))
+        if last:
+            query, last = (
+                query.where(tuple_(*position) < last if descending else tuple_(*position) > last),
+                None,
+            )
+        rows += [(row, len(position)) for row in db.execute(query.limit(paging.limit + 1 - len(rows)))]
+        if len(rows) > paging.limit:
+            final, size = rows[paging.limit - 1]
+            cursor = _POSITION.dump_json((list(final[-size:-1]), final[-1]))
+            return [row for row, _ in rows[:-1]], base64.urlsafe_b64encode(cursor).decode()
+    return [row for row, _ in rows], None
+
+
+def _read_cursor(cursor: str, parts: Sequence[Part]) -> tuple[int, tuple[str | float, ...]]:
+    """Which part it is in, and where."""
     with suppress(ValueError):
         values, number = _POSITION.validate_json(base64.urlsafe_b64decode(cursor))
-        if len(values) == columns:
-            return *values, number
+        for place, part in enumerate(parts):
+            if list(map(type, values)) == [each.label(None).type.python_type for each in part.columns]:
+                return place, (*values, number)
     raise Invalid("`cursor` must be the `next_cursor` of an earlier page, in the same order")

@@ -39,7 +39,7 @@ def test_runs_as_a_table_json_and_csv(run, author):
     assert sorted(row["seed"] for row in csv.DictReader(author("runs done --csv").splitlines())) == ["1", "2"]
     assert author("runs done --status failed") == "No runs.\n"
     assert author("runs done --verdict keep") == author("runs done --verdict KEEP")
-    assert "no sheet called dnoe" in author.refused("runs dnoe")
+    assert "did you mean `done`?" in author.refused("runs dnoe")
 
 
 def test_a_record_and_its_model(run, author):

@@ -121,6 +121,20 @@ def test_a_sheet_of_128_runs_shows_its_worst_seeds_and_all_on_request(desk, visi
     assert viewer.read("/sheets/s/result?arm=k16").count("✓ holds") == 7
 
 
+def test_of_ten_kept_arms_the_best_is_drawn_first_and_the_control_too(desk, visit):
+    desk.launch(arms={f"k{kept}": {"kept_cells": kept} for kept in range(1, 12)}, controls=["k1"])
+    pod = desk.pod()
+    claim = pod.claim()
+    for kept in range(1, 12):
+        ok(
+            pod.finish(
+                claim | {"runs": [run for run in claim["runs"] if run["arm"] == f"k{kept}"]}, 300 + kept
+            )
+        )
+    lines = visit("viewer").charts("/sheets/s/result")["top1"]["lines"]
+    assert [line["label"] for line in lines] == ["k11", "k10", "k9", "k8", "k7", "k6", "k5", "k1"]
+
+
 def test_a_sealed_slice_shows_nothing_but_the_rules_scored_on_it(desk, visit):
     desk.launch(device="cuda", fresh={"again": "top1 > 123 + unigram.top1"})
     pod, owner = desk.pod(), visit("owner")
@@ -190,17 +204,19 @@ def test_history_filters_sorts_pages_compares_and_exports(desk, visit):
     }.items():
         assert listed(f"/sheets?{query}") == listed(f"/runs?{query}") == names, query
     assert listed("/sheets?sort=-name") == ["low", "high"]
-    assert (
-        listed("/runs?column=kept_cells&sort=setting")
-        == listed("/runs?column=&sort=setting")
-        == ["high", "low"]
-    )
-    assert listed("/runs?column=kept_cells&sort=-setting") == ["low"]
+    assert listed("/runs?sort=setting.kept_cells") == listed("/runs?sort=-metric.top1") == ["high", "low"]
+    assert listed("/runs?sort=-setting.kept_cells") == ["low"]
     assert 'data-label="kept_cells">16<' in viewer.get("/runs?column=kept_cells").text
     cursor = html.unescape(re.search(r'name="cursor" value="([^"]+)"', viewer.get("/runs").text)[1])
     assert viewer.read(f"/runs?cursor={cursor}").count("finished negative") == 2
 
-    rows = list(csv.DictReader(viewer.get("/runs.csv?lab=&setting=objective: R").text.splitlines()))
+    rows = list(
+        csv.DictReader(
+            viewer.get("/runs.csv?lab=&setting=objective: R&column=kept_cells,top1").text.splitlines()
+        )
+    )
+    assert list(rows[0])[-3:] == ["setting.kept_cells", "metrics_step", "top1"]
+    assert "did you mean kept_cells?" in words(viewer.get("/runs?column=kept_cell"))
     assert [(row["sheet"], row["top1"]) for row in rows] == [("high", "400")] * 2
     page = viewer.read(f"/compare?run={desk.runs('low')[1]['id']}&run={rows[1]['id']}")
     assert "Settings that differ kept_cells 16 8 objective A R The same in all" in page

@@ -96,4 +96,10 @@ def test_failed_runs_are_retried_and_stopped(desk, visit):
     owner.post(f"/runs/{first}/stop", reason="")
     assert statuses() == ["stopped", "queued", "queued"]
     owner.post("/sheets/s/stop", reason="enough")
-    assert "This is not a negative result" in owner.read("/sheets/s/result")
+    page = owner.read("/sheets/s/result")
+    assert "This is not a negative result" in page and "owner stopped 2 runs: enough" in page
+    assert [run["reason"] for run in desk.runs()] == [
+        "the owner stopped it",
+        *["the owner stopped it: enough"] * 2,
+    ]
+    assert "the owner stopped it: enough" in owner.read(f"/runs/{first + 1}")

@@ -3,7 +3,7 @@
 import csv
 import io
 
-from keepgate_service.views import runs as views
+from keepgate_service.views import run_lists
 from tests.support.desk import ROWS, code, ok
 from tests.support.small import sample_text
 
@@ -140,8 +140,8 @@ def test_lists_filter_sort_and_page(desk, monkeypatch):
     assert run_ids(sort="sheet") == [5, 6, 1, 2, 3, 4]
     assert run_ids(setting=["objective=A", "read=route"], order="oldest") == [1, 2, 5, 6]
     assert run_ids(verdict="negative") == run_ids(q="luck") == [6, 5]
-    monkeypatch.setattr(views, "FEW_SHEETS", 1)
-    monkeypatch.setattr(views, "FEW_RUNS", 1)
+    monkeypatch.setattr(run_lists, "FEW_SHEETS", 1)
+    monkeypatch.setattr(run_lists, "FEW_RUNS", 1)
     assert run_ids(sort="-sheet", verdict="KEEP", status="finished") == [4, 3, 2, 1]
     assert (run_ids(setting="objective=R"), run_ids(q="luck")) == ([4, 3], [6, 5])
     unsorted = {"sort": "lab", "cursor": desk.get("runs", limit=1)["next_cursor"]}
@@ -151,7 +151,7 @@ def test_lists_filter_sort_and_page(desk, monkeypatch):
         {"limit": 0},
         {"q": "\0"},
         {"sort": "reason"},
-        {"arm": "a"},
+        {"arms": "a"},
     ):
         assert code(desk.send("viewer", "GET", "runs", params=bad), 422)
 
@@ -170,7 +170,8 @@ def test_runs_sort_by_a_settings_value(desk):
             found += "".join(run["arm"] for run in page["items"])
         return found
 
-    assert in_order(sort="setting.size") == in_order(sort="-setting.size")[::-1] == "fbgedac"
+    assert in_order(sort="setting.size") == "fbgedac" + "without"
+    assert in_order(sort="-setting.size") == "cadegbf" + "without"
     assert in_order(sort="setting.size", setting="size=5e-1") == "e"
 
 

@@ -16,7 +16,6 @@ from keepgate_service.store.sheets import manifest_for, panel_baselines
 
 # As many as there are colours that can be told apart.
 MOST_LINES = 8
-HEADLINE = ("top1", "top8", "admitted", "cells", "loss")
 MOST_CHARTS = 24
 # A sheet may have 1,000 checkpoints and 4,096 runs; a chart is some 300 pixels wide.
 MOST_STEPS = 100
@@ -42,9 +41,9 @@ class Mark(NamedTuple):
     is_bar: bool
 
 
-def in_order(metrics: Iterable[str], first: Iterable[str] = ()) -> list[str]:
+def in_order(metrics: Iterable[str], order: Iterable[str]) -> list[str]:
     present = dict.fromkeys(metrics)
-    return [name for name in dict.fromkeys((*first, *HEADLINE, *present)) if name in present]
+    return [name for name in dict.fromkeys((*order, *present)) if name in present]
 
 
 def read_line(db: Db, label: str, arm: Arm, runs: ColumnElement[bool], runs_drawn: int = 1) -> Line:
@@ -67,8 +66,10 @@ def baseline_marks(db: Db, definition: Sheet) -> list[Mark]:
     ]
 
 
-def charts(lines: Sequence[Line], marks: Sequence[Mark] = (), first: Sequence[str] = ()) -> list[Chart]:
-    """A chart for each metric that says something, those named in `first` ahead of the others."""
+def charts(
+    lines: Sequence[Line], order: Sequence[str], marks: Sequence[Mark] = (), always: Sequence[str] = ()
+) -> list[Chart]:
+    """A chart for each metric that says something, and for those in `always` even if it is flat."""
     # Arms of 12 steps and of 16,000 can share an axis only as parts of their own runs.
     scaled = len({line.arm.last_step for line in lines}) > 1
     values: dict[str, list[dict[float, list[float]]]] = defaultdict(lambda: [{} for _ in lines])
@@ -78,11 +79,11 @@ def charts(lines: Sequence[Line], marks: Sequence[Mark] = (), first: Sequence[st
             for name, value in metrics.items():
                 values[name][place].setdefault(x, []).append(float(value))
     made = []
-    for name in in_order(values, first):
+    for name in in_order(values, order):
         everything = [value for line in values[name] for seeds in line.values() for value in seeds]
         is_curve = len({x for line in values[name] for x in line}) > 1 and len(set(everything)) > 1
         not_finite = sum(not math.isfinite(value) for value in everything)
-        if is_curve or not_finite or name in first:
+        if is_curve or not_finite or name in always:
             drawn = zip(lines, values[name], strict=True)
             made.append(
                 {

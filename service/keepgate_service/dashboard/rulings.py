@@ -64,7 +64,7 @@ def bar_marks(
     levels: dict[tuple[str, str], list[tuple[str, float]]] = defaultdict(list)
     for rule in rules:
         if rule["section"] == "bars" and rule["arm"] in arms and rule["threshold"] is not None:
-            levels[rule["measure"], rule["name"]].append((rule["comparison"], rule["threshold"]))
+            levels[rule["measure"].strip("`"), rule["name"]].append((rule["comparison"], rule["threshold"]))
     for bar in fitness["bars"]:
         if bar["threshold"] is not None and any(arm in arms for arm in bar["arms"]):
             metric, comparison = bar["needs"].split()[:2]

@@ -13,27 +13,27 @@ from keepgate_service.runs.schemas import RunInputs, RunSummary, RunView
 from keepgate_service.store.datasets import find_dataset
 from keepgate_service.store.keys import unlock
 from keepgate_service.store.sheets import definition_named
-from keepgate_service.views import runs as views
+from keepgate_service.views import run_lists
+from keepgate_service.views.run_table import runs_csv
 from keepgate_service.views.runs import find_run, run_view
 from keepgate_service.web import BYTES, NumberInPath, Owner, Reader, ServiceDep, answer
 
 router = APIRouter(prefix="/v1/runs", tags=["runs"])
 
-Wanted = Annotated[views.RunFilter, Query()]
+Wanted = Annotated[run_lists.RunFilter, Query()]
 
 
 @router.get("", response_model=Page[RunSummary])
 def list_runs(service: ServiceDep, _: Reader, wanted: Wanted) -> Response:
     """Runs a page at a time, filtered and sorted."""
     with service.read() as db:
-        return answer(views.list_runs(db, wanted))
+        return answer(run_lists.list_runs(db, wanted))
 
 
 @router.get(".csv", response_class=StreamingResponse, responses={200: {"content": {"text/csv": {}}}})
 def export_runs(service: ServiceDep, _: Reader, wanted: Wanted) -> StreamingResponse:
-    """All runs that match the filters, as CSV."""
-    wanted.cursor = None
-    return StreamingResponse(views.runs_csv(service, wanted), media_type="text/csv")
+    """All runs that match the filters, as CSV, with each setting and metric that any of them has."""
+    return StreamingResponse(runs_csv(service, wanted), media_type="text/csv")
 
 
 @router.get("/{run}", response_model=RunView)
@@ -69,7 +69,7 @@ def get_model(service: ServiceDep, _: Reader, run: NumberInPath) -> Download:
     """Download a run's model."""
     with service.read() as db:
         found = find_run(db, run)
-        suffix = "model" if definition_named(db, found.sheet).is_command else "safetensors"
+        suffix = "safetensors" if definition_named(db, found.sheet).kind == "built_in" else "model"
         return Download(files.run_model(db, found), f"run-{run}.{suffix}")
 
 

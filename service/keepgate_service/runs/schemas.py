@@ -1,10 +1,14 @@
 from datetime import datetime
 from typing import Any
 
+from pydantic import Field
+
 from keepgate_service.fields import Answer, MaybeVerdict, Usd
 
 
-class RunSummary(Answer):
+class RunState(Answer):
+    """The columns of a run's row that are shown."""
+
     id: int
     sheet: str
     arm: str
@@ -26,13 +30,25 @@ class RunSummary(Answer):
     ended_at: datetime | None
 
 
+class ScoredRun(RunState):
+    metrics_step: int | None = Field(
+        description="The checkpoint that `metrics` are from; `step` may be later."
+    )
+
+
+class RunSummary(ScoredRun):
+    settings: dict[str, Any] = Field(description="Its arm's, by the names that filters and `sort` take.")
+    varied: list[str] = Field(description="The settings that differ between its sheet's arms.")
+    metrics_read: list[str] = Field(description="The metrics that its sheet's rules read.")
+
+
 class CheckpointView(Answer):
     step: int
     metrics: dict[str, int | str]
     cell_counts: list[int] | None
 
 
-class RunView(RunSummary):
+class RunView(ScoredRun):
     config: dict[str, Any]
     checkpoints: list[CheckpointView]
     attempts: list[dict[str, Any]]

@@ -1,13 +1,11 @@
 """Each arm's settings as text that can be searched, and that sorts numbers by their value."""
 
 import json
-import re
 import struct
-from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, delete, insert, select
 
@@ -15,7 +13,7 @@ from keepgate.canonical import decimal_text
 from keepgate.numbers import NumberTooLong, read_number
 from keepgate.sheet.model import Sheet
 from keepgate_service.context import Db
-from keepgate_service.models import ArmSetting
+from keepgate_service.models import ArmSetting, Revision, StagedSheet
 
 # A longer one is a document, not something that anyone filters by, and PostgreSQL could not index it.
 LONGEST_SETTING = 256
@@ -39,13 +37,39 @@ def has_key(row: type[ArmSetting], key: str) -> ColumnElement[bool]:
     return (row.setting >= f"{key}=") & (row.setting < f"{key}>")
 
 
-def values_of(db: Db, key: str, sheets: Collection[str]) -> dict[tuple[str, str], list[str]]:
-    """What a setting is, by sheet and arm."""
-    found = defaultdict(list)
-    rows = select(ArmSetting).where(ArmSetting.sheet.in_(sheets), has_key(ArmSetting, key))
-    for row in db.scalars(rows.order_by(ArmSetting.setting)):
-        found[row.sheet, row.arm].append(re.sub(r"^\t\w+ ", "", row.setting.partition("=")[2]))
+class ArmSettings(NamedTuple):
+    settings: dict[str, Any]
+    varied: list[str]
+
+
+def settings_by_arm(db: Db, sheets: Collection[str]) -> dict[tuple[str, str], ArmSettings]:
+    """By sheet and arm. A list may need thousands of sheets, so they are read as plain JSON."""
+    current = (Revision.sheet == StagedSheet.name) & (Revision.number == StagedSheet.revision)
+    stored = select(Revision.canonical).join(StagedSheet, current).where(StagedSheet.name.in_(sheets))
+    found: dict[tuple[str, str], ArmSettings] = {}
+    for sheet in map(json.loads, db.scalars(stored).all()):
+        shared = flattened(sheet["config"])
+        own = {arm: flattened(config) for arm, config in sheet["arms"].items()}
+        first = next(iter(own.values()))
+        names = sorted({name for config in own.values() for name in config})
+        varied = [
+            name
+            for name in names
+            if any(each.get(name, ...) != first.get(name, ...) for each in own.values())
+        ]
+        found |= {(sheet["name"], arm): ArmSettings(shared | config, varied) for arm, config in own.items()}
     return found
+
+
+def flattened(config: dict[str, Any], within: str = "") -> dict[str, Any]:
+    """Keys within keys are joined by dots."""
+    flat: dict[str, Any] = {}
+    for key, value in config.items():
+        if isinstance(value, dict):
+            flat |= flattened(value, f"{within}{key}.")
+        else:
+            flat[within + key] = value
+    return flat
 
 
 def index_settings(db: Db, definition: Sheet) -> None:
@@ -58,13 +82,11 @@ def index_settings(db: Db, definition: Sheet) -> None:
     db.execute(insert(ArmSetting), rows)
 
 
-def _settings(value: Any, key: str = "") -> Iterator[str]:
-    """Each value as `key=value`. Keys within keys are joined by dots, and a list gives each of its items."""
-    if isinstance(value, dict):
-        for inner, item in value.items():
-            yield from _settings(item, f"{key}.{inner}" if key else inner)
-    elif isinstance(value, list):
-        for item in value:
-            yield from _settings(item, key)
-    else:
-        yield f"{key}={value if isinstance(value, str) else json.dumps(value)}"
+def _settings(config: dict[str, Any]) -> Iterator[str]:
+    """Each value as `key=value`. A list gives each of its items."""
+    for key, value in flattened(config).items():
+        if isinstance(value, list):
+            for item in value:
+                yield from _settings({key: item})
+        else:
+            yield f"{key}={value if isinstance(value, str) else json.dumps(value)}"

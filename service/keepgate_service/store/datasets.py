@@ -6,14 +6,15 @@ from typing import Any
 from sqlalchemy import select
 
 from keepgate_service.context import Db
-from keepgate_service.errors import Conflict, NotFound
+from keepgate_service.errors import Conflict
 from keepgate_service.models import Dataset
+from keepgate_service.store.missing import not_found
 
 
 def find_dataset(db: Db, name: str) -> Dataset:
     if dataset := db.scalar(select(Dataset).where(Dataset.name == name)):
         return dataset
-    raise NotFound(f"there is no dataset called {name}; `keepgate dataset list` shows those that there are")
+    raise not_found(db, "dataset", name, select(Dataset.name).order_by(Dataset.id.desc()))
 
 
 def require_unused_name(db: Db, name: str) -> None:

@@ -12,6 +12,7 @@ from keepgate_service.errors import NotFound
 from keepgate_service.models import Release, Review, Revision, StagedSheet, Tag
 from keepgate_service.states import SheetState
 from keepgate_service.store.datasets import find_dataset, manifest_of
+from keepgate_service.store.missing import not_found
 
 _CURRENT = (
     select(Revision.canonical)
@@ -28,7 +29,7 @@ def sheet_named(db: Db, name: str) -> StagedSheet | None:
 def find_sheet(db: Db, name: str) -> StagedSheet:
     if sheet := sheet_named(db, name):
         return sheet
-    raise NotFound(f"there is no sheet called {name}; `keepgate sheet list` shows those that there are")
+    raise not_found(db, "sheet", name, select(StagedSheet.name).order_by(StagedSheet.id.desc()))
 
 
 def find_revision(db: Db, sheet: StagedSheet, number: int) -> Revision:

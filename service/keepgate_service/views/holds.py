@@ -3,11 +3,11 @@
 from pydantic import Field
 from sqlalchemy import func, select
 
-from keepgate.sheet.problems import nearest
+from keepgate.wording import nearest
 from keepgate_service.context import Db
 from keepgate_service.models import StagedSheet, State, Tag
 from keepgate_service.releases.holds import EVERYTHING, HoldView, active_holds
-from keepgate_service.views.suggestions import MOST_ROWS
+from keepgate_service.store.missing import MOST_SUGGESTED
 
 
 class HoldWithReach(HoldView):
@@ -25,7 +25,7 @@ def with_reach(db: Db, hold: HoldView) -> HoldWithReach:
 
 
 def _why_nothing(db: Db, tag: str) -> str:
-    known = db.scalars(select(Tag.tag).distinct().order_by(Tag.tag).limit(MOST_ROWS)).all()
+    known = db.scalars(select(Tag.tag).distinct().order_by(Tag.tag).limit(MOST_SUGGESTED)).all()
     if tag.casefold() in map(str.casefold, known):
         return f"it covers nothing: every sheet tagged `{tag}` has ended"
     return f"it covers nothing: no sheet is tagged `{tag}`; {nearest(tag, [*known, EVERYTHING])}"

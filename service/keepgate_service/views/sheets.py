@@ -45,6 +45,7 @@ from keepgate_service.store.sheets import (
 )
 from keepgate_service.views.findings import current_fitness, rejection_views, review_view
 from keepgate_service.views.invited import for_invited
+from keepgate_service.views.suggestions import check_filter
 from keepgate_service.views.waiting import wait_of
 
 
@@ -92,6 +93,8 @@ def list_sheets(db: Db, wanted: SheetFilter) -> Page[SheetSummary]:
     if wanted.q:
         query = query.where(wanted.text_matches())
     rows, cursor = page(db, query, StagedSheet.id, wanted, wanted.sort)
+    if not rows:
+        check_filter(db, wanted.lab, wanted.dataset, wanted.setting)
     return Page[SheetSummary](items=[SheetSummary.model_validate(row) for row in rows], next_cursor=cursor)
 
 

@@ -6,13 +6,13 @@ from typing import Any, NoReturn
 from fastapi.exceptions import RequestValidationError
 from sqlalchemy import Select, select
 
-from keepgate.sheet.problems import brief, nearest
+from keepgate.wording import brief, nearest
 from keepgate_service.context import Db
 from keepgate_service.models import ArmSetting, Dataset, Member, Run, StagedSheet
 from keepgate_service.store.arm_settings import has_key
+from keepgate_service.store.missing import MOST_SUGGESTED
+from keepgate_service.views.metrics import metric_text
 
-# Suggestions come from the latest rows only, so that a typo costs the same in a lab of any size.
-MOST_ROWS = 2000
 _LATEST_SHEETS = select(StagedSheet.name).order_by(StagedSheet.id.desc())
 # For each filter: the column that holds its names, and the rows to take suggestions from.
 _NAMES: dict[str, tuple[Any, Select[Any]]] = {
@@ -26,7 +26,10 @@ _NAMES: dict[str, tuple[Any, Select[Any]]] = {
 def refuse(key: str, noun: str, name: str, known: Iterable[str]) -> NoReturn:
     names = sorted(set(known))
     advice = nearest(name, names) if names else "there are none yet"
-    message = f"there is no {noun} called `{brief(name)}`; {advice}"
+    _reject(key, f"there is no {noun} called `{brief(name)}`; {advice}")
+
+
+def _reject(key: str, message: str) -> NoReturn:
     raise RequestValidationError([{"loc": ("query", key), "type": "unknown_name", "msg": message}])
 
 
@@ -35,11 +38,34 @@ def check_names(db: Db, **names: str | None) -> None:
     for key, name in names.items():
         column, latest = _NAMES[key]
         if name and db.scalar(select(column).where(column == name).limit(1)) is None:
-            refuse(key, key, name, db.scalars(latest.limit(MOST_ROWS)))
+            refuse(key, key, name, db.scalars(latest.limit(MOST_SUGGESTED)))
 
 
 def check_setting(db: Db, key: str, name: str) -> None:
     """`key` is the parameter that gave the setting's name."""
     if db.scalar(select(ArmSetting.sheet).where(has_key(ArmSetting, name)).limit(1)) is None:
-        latest = select(ArmSetting.setting).where(ArmSetting.sheet.in_(_LATEST_SHEETS.limit(MOST_ROWS // 10)))
+        latest = select(ArmSetting.setting).where(
+            ArmSetting.sheet.in_(_LATEST_SHEETS.limit(MOST_SUGGESTED // 10))
+        )
         refuse(key, "setting", name, (each.partition("=")[0] for each in db.scalars(latest.distinct())))
+
+
+def check_filter(db: Db, lab: str | None, dataset: str | None, settings: Iterable[str]) -> None:
+    """What sheets and runs can both be found by."""
+    check_names(db, lab=lab, dataset=dataset)
+    for setting in settings:
+        name, equals, _ = setting.partition("=")
+        check_setting(db, "setting", name)
+        if not equals:
+            _reject("setting", f"give a value too, as in `{brief(name)}=VALUE`")
+
+
+def check_metric(db: Db, key: str, name: str) -> None:
+    """`key` is the parameter that gave the metric's name."""
+    if (
+        db.scalar(select(Run.id).where(metric_text(name).is_not(None)).order_by(Run.id.desc()).limit(1))
+        is None
+    ):
+        latest = db.scalars(select(Run.metrics).order_by(Run.id.desc()).limit(MOST_SUGGESTED))
+        if known := {each for metrics in latest for each in metrics}:
+            refuse(key, "reported metric", name, known)

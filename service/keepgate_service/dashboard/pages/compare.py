@@ -11,7 +11,8 @@ from keepgate_service.dashboard.visits import Visiting
 from keepgate_service.fields import MAX_ID
 from keepgate_service.models import Run
 from keepgate_service.store.sheets import definition_named
-from keepgate_service.views.runs import find_run
+from keepgate_service.views.metrics import metrics_in_order
+from keepgate_service.views.runs import find_run, run_view
 from keepgate_service.web import Reader
 
 router = APIRouter()
@@ -23,10 +24,11 @@ def compare_page(
     visit: Visiting,
     run: Annotated[list[Annotated[int, Query(ge=0, le=MAX_ID)]] | None, Query()] = None,
 ) -> Response:
+    """The chosen runs' settings, curves and metrics."""
     chosen = list(dict.fromkeys(run or ()))
     with visit.service.read() as db:
-        runs = [find_run(db, number) for number in chosen[: curves.MOST_LINES]]
-        setups, lines, panels = [], [], set()
+        runs = [run_view(db, find_run(db, number)) for number in chosen[: curves.MOST_LINES]]
+        setups, lines, order, panels = [], [], [], set()
         for each in runs:
             definition = definition_named(db, each.sheet)
             arm = definition.arm(each.arm)
@@ -34,6 +36,7 @@ def compare_page(
             setup = arm.config | pins | {"dataset": each.dataset, "seed": each.seed}
             setups.append({key: written(value) for key, value in setup.items()})
             lines.append(curves.read_line(db, f"run {each.id} ({each.arm})", arm, Run.id == each.id))
+            order += metrics_in_order(definition, [each.arm])
             panels.add(definition.dataset_digest)
         maps = [(each, found) for each in runs if (found := latest_map(db, each.id))]
     settings = {key: [setup.get(key) for setup in setups] for setup in setups for key in setup}
@@ -44,7 +47,7 @@ def compare_page(
         same_panel=len(panels) == 1,
         differing={key: values for key, values in settings.items() if len(set(values)) > 1},
         shared={key: values[0] for key, values in settings.items() if len(set(values)) == 1},
-        metrics=curves.in_order(metric for each in runs for metric in each.metrics),
-        charts=curves.charts(lines),
+        metrics=curves.in_order((metric for each in runs for metric in each.metrics), order),
+        charts=curves.charts(lines, order),
         maps=maps,
     )

@@ -1,19 +1,22 @@
 """Finding sheets and runs, with the API's own filters."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from fastapi import APIRouter, Response
+from fastapi.responses import StreamingResponse
 from sqlalchemy import select
 
 from keepgate.sheet.model import VERDICTS
 from keepgate_service.context import Db
-from keepgate_service.dashboard.curves import in_order
 from keepgate_service.dashboard.visits import Visit, Visiting
 from keepgate_service.models import Dataset, Member, State, Status
-from keepgate_service.routes.runs import export_runs
-from keepgate_service.store.arm_settings import values_of
-from keepgate_service.views.runs import RunFilter, list_runs
+from keepgate_service.paging import Page
+from keepgate_service.runs.schemas import RunSummary
+from keepgate_service.views import suggestions
+from keepgate_service.views.run_lists import RunFilter, list_runs
+from keepgate_service.views.run_table import Columns, runs_csv
 from keepgate_service.views.sheets import Filter, SheetFilter, list_sheets
 from keepgate_service.web import Reader
 
@@ -22,16 +25,17 @@ router = APIRouter()
 
 PAGE = 50
 METRIC_COLUMNS = 4
+MOST_NAMED = 12
+SHOWN = ("id", "sheet", "arm", "seed", "status", "verdict", "rehearsal", "lab", "dataset")
+_NAMES = re.compile(r"[^\s,]+")
 _BETWEEN_SETTINGS = re.compile(r"[\s,]+(?=[\w.-]+=)")
 
 
 def _wanted[Wanted: Filter](visit: Visit, kind: type[Wanted]) -> Wanted:
-    """People type `read: route, kept_cells = 16` in the one box for settings."""
+    """People type `optimiser: adam, depth = 16` in the one box for settings."""
     given = visit.query
     if typed := given.pop("setting", "")[:1024]:
         given["setting"] = _BETWEEN_SETTINGS.split(re.sub(r" *= *|: +", "=", typed))
-    if given.get("sort") in ("setting", "-setting"):
-        given["sort"] = f"{given['sort']}.{given['column']}" if "column" in given else None
     return kind.model_validate(
         {key: given[key] for key in given.keys() & kind.model_fields} | {"limit": PAGE}
     )
@@ -55,20 +59,44 @@ def sheets_page(_: Reader, visit: Visiting) -> Response:
         return _page(visit, db, "sheets.html", {"state": State}, found=found)
 
 
+def _columns(visit: Visit, wanted: RunFilter, runs: Sequence[RunSummary]) -> Columns:
+    """The settings and metrics that are asked for or sorted by, and the metrics that the runs' rules read."""
+    named = _NAMES.findall(visit.query.get("column", "")[:1024].replace("\0", ""))[:MOST_NAMED]
+    reported = dict.fromkeys(name for run in runs for name in run.metrics)
+    set_up = {name for run in runs for name in run.settings}
+    for name in named:
+        if runs and name not in (*reported, *set_up):
+            suggestions.refuse("column", "setting or metric of these runs", name, [*reported, *set_up])
+    settings = [name for name in named if name in set_up]
+    metrics = [name for name in named if name not in set_up]
+    kind, name = wanted.sorted_by
+    if name:
+        (settings if kind == "setting" else metrics).append(name)
+    read = dict.fromkeys(name for run in runs for name in run.metrics_read if name in reported) or reported
+    metrics = [*list(read)[:METRIC_COLUMNS], *metrics]
+    return Columns(SHOWN, list(dict.fromkeys(settings)), list(dict.fromkeys(metrics)))
+
+
+def _runs(db: Db, visit: Visit) -> tuple[Page[RunSummary], Columns]:
+    wanted = _wanted(visit, RunFilter)
+    found = list_runs(db, wanted)
+    return found, _columns(visit, wanted, found.items)
+
+
 @router.get("/runs")
 def runs_page(_: Reader, visit: Visiting) -> Response:
-    """Runs, with the settings that are asked for and the metrics that their rules read."""
+    """Runs, with their own settings and the metrics that their rules read."""
     with visit.service.read() as db:
-        found = visit.filtered(lambda: list_runs(db, _wanted(visit, RunFilter)))
-        runs = found.items if found else []
-        metrics = in_order(name for run in runs for name in run.metrics)[:METRIC_COLUMNS]
-        key = visit.query.get("column", "").replace("\0", "")
-        values = values_of(db, key, {run.sheet for run in runs}) if key else {}
-        return _page(
-            visit, db, "runs.html", {"status": Status}, found=found, columns=metrics, key=key, settings=values
-        )
+        found, columns = visit.filtered(lambda: _runs(db, visit)) or (None, None)
+        return _page(visit, db, "runs.html", {"status": Status}, found=found, columns=columns)
 
 
 @router.get("/runs.csv")
-def runs_csv(caller: Reader, visit: Visiting) -> Response:
-    return export_runs(visit.service, caller, _wanted(visit, RunFilter))
+def download_runs(_: Reader, visit: Visiting, everything: bool = False) -> Response:
+    """Every matching run, with the columns that the same query puts on the screen, or with all."""
+    with visit.service.read() as db:
+        found, columns = _runs(db, visit)
+    varied = (name for run in found.items for name in run.varied)
+    shown = columns._replace(settings=list(dict.fromkeys([*columns.settings, *varied])))
+    lines = runs_csv(visit.service, _wanted(visit, RunFilter), None if everything else shown)
+    return StreamingResponse(lines, media_type="text/csv")

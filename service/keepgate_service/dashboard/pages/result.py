@@ -1,5 +1,6 @@
 """A sheet's result: its verdict with the working shown, or as much of that as there is so far."""
 
+import math
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -23,7 +24,8 @@ from keepgate_service.runs import verdicts
 from keepgate_service.sheets.schemas import SheetView
 from keepgate_service.store.sheets import definition_of, find_sheet
 from keepgate_service.views.ledger import find_entries
-from keepgate_service.views.runs import RunFilter, list_runs
+from keepgate_service.views.metrics import metric_number, metrics_in_order, metrics_read
+from keepgate_service.views.run_lists import RunFilter, list_runs
 from keepgate_service.views.sheets import sheet_view
 from keepgate_service.web import NameInPath, Reader
 
@@ -34,16 +36,26 @@ MOST_ARMS = 128
 MOST_RUNS = 32
 FEW_SEEDS, MANY_SEEDS = 4, 128
 MOST_MAPS = 8
+CONTROLS_DRAWN = 2
 # Judging takes time in proportion to the runs, and a live page asks again every two seconds.
 MOST_JUDGED_LIVE = 128
 
 
-def _arms_in_order(sheet: SheetView, definition: Sheet) -> list[str]:
-    """Where not all can be drawn, the best verdicts and the controls come first."""
-    arms = naturally(definition.arms)
-    if (judged := sheet.arms) and len(arms) > curves.MOST_LINES:
-        arms.sort(key=lambda arm: VERDICTS.index(judged[arm]["verdict"]) if arm in judged else 0.5)
-    return arms
+def _arms_in_order(db: Db, sheet: SheetView, definition: Sheet) -> list[str]:
+    """Once decided, the best first: by verdict, then by the main metric. Some controls are always drawn."""
+    judged = naturally(definition.judged_arms)
+    main = definition.facts(judged[0]).main
+    controls = naturally(definition.arms.keys() - set(judged))
+    if decided := sheet.arms:
+        ended = Run.sheet == sheet.name, Run.status == Status.FINISHED
+        means = dict(
+            db.execute(select(Run.arm, func.avg(metric_number(main))).where(*ended).group_by(Run.arm)).all()
+        )
+        sign = 1 if definition.facts(judged[0]).metrics[main].better == "lower" else -1
+        judged.sort(key=lambda arm: math.inf if means.get(arm) is None else sign * means[arm])
+        judged.sort(key=lambda arm: VERDICTS.index(decided[arm]["verdict"]))
+    room = curves.MOST_LINES - min(len(controls), CONTROLS_DRAWN)
+    return [*judged[:room], *controls, *judged[room:]]
 
 
 def _rules(db: Db, row: StagedSheet, sheet: SheetView, definition: Sheet) -> list[rulings.Rule]:
@@ -51,13 +63,7 @@ def _rules(db: Db, row: StagedSheet, sheet: SheetView, definition: Sheet) -> lis
         return list(sheet.judgement["rules"])
     if not sheet.runs or definition.run_count > MOST_JUDGED_LIVE:
         return []
-    return [vars(rule) for rule in judge(definition, verdicts.results_of(db, row)).rules]
-
-
-def _metrics_in_bars(definition: Sheet, arms: Sequence[str]) -> list[str]:
-    bars = [rule for arm in arms for rule in definition.rules("bars", arm).values()]
-    metrics = (read.metric for rule in bars for read in definition.names.reads(rule))
-    return curves.in_order(metric for metric in metrics if metric != "rows")
+    return [rule.model_dump() for rule in judge(definition, verdicts.results_of(db, row)).rules]
 
 
 def _lines(db: Db, definition: Sheet, arms: Sequence[str]) -> list[curves.Line]:
@@ -84,18 +90,24 @@ def _cell_maps(db: Db, name: str, arms: Sequence[str]) -> list[tuple[Run, CellMa
 def result_page(
     caller: Reader, visit: Visiting, name: NameInPath, arm: Annotated[list[str] | None, Query()] = None
 ) -> Response:
+    """What was found, with the working. `arm` picks the arms to draw."""
     with visit.service.read() as db:
         row = find_sheet(db, name)
         sheet, definition = sheet_view(db, row), definition_of(db, row)
-        ordered = _arms_in_order(sheet, definition)
+        ordered = _arms_in_order(db, sheet, definition)
         shown = ([each for each in ordered if each in (arm or ())] or ordered)[: curves.MOST_LINES]
         rules = _rules(db, row, sheet, definition)
         most_seeds = MANY_SEEDS if len(shown) == 1 and arm else FEW_SEEDS
         bars = rulings.bar_marks(definition, rules, sheet.fitness, shown)
-        first = _metrics_in_bars(definition, shown)
+        order = metrics_in_order(definition, shown)
+        read = [name for each in shown for name in metrics_read(definition, each)]
         runs = list_runs(db, RunFilter(sheet=name, limit=MOST_RUNS)).items
         ids = select(Run.arm, Run.seed, Run.id).where(Run.sheet == name, Run.arm.in_(shown))
-        corrections, _ = find_entries(db, Paging(order="oldest"), name, Kind.CORRECTION)
+        notes = [
+            event(entry)
+            for kind in (Kind.STOPPED, Kind.CORRECTION)
+            for entry in find_entries(db, Paging(order="oldest"), name, kind)[0]
+        ]
         return visit.page(
             "result.html",
             sheet=sheet,
@@ -108,12 +120,12 @@ def result_page(
             tables=rulings.rule_tables(rules, shown, most_seeds),
             most_seeds=most_seeds,
             charts=curves.charts(
-                _lines(db, definition, shown), bars + curves.baseline_marks(db, definition), first
+                _lines(db, definition, shown), order, bars + curves.baseline_marks(db, definition), read
             ),
             maps=_cell_maps(db, name, shown),
             stopping=_stopping(db, name),
             runs=runs,
-            columns=curves.in_order((metric for run in runs for metric in run.metrics), first)[:5],
+            columns=curves.in_order((metric for run in runs for metric in run.metrics), order)[:5],
             run_ids={(arm, seed): number for arm, seed, number in db.execute(ids)},
-            corrections=[event(entry) for entry in corrections],
+            notes=notes,
         )

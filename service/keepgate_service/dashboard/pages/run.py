@@ -15,6 +15,7 @@ from keepgate_service.routes import runs as api
 from keepgate_service.runs import files
 from keepgate_service.runs.schemas import RunView
 from keepgate_service.store.sheets import definition_named
+from keepgate_service.views.metrics import metrics_in_order
 from keepgate_service.views.runs import find_run, run_view
 from keepgate_service.web import NumberInPath, Owner, Reader
 
@@ -63,6 +64,7 @@ def run_page(_: Reader, visit: Visiting, run: NumberInPath, step: int = 0) -> Re
         view, definition = run_view(db, row), definition_named(db, row.sheet)
         later = [point for point in view.checkpoints if point.step >= step]
         line = curves.read_line(db, row.arm, definition.arm(row.arm), Run.id == run)
+        order = metrics_in_order(definition, [row.arm])
         points = later[:CHECKPOINTS_A_PAGE]
         return visit.page(
             "run.html",
@@ -71,9 +73,9 @@ def run_page(_: Reader, visit: Visiting, run: NumberInPath, step: int = 0) -> Re
             is_stopping=row.stopped_by_owner,
             points=points,
             next_step=later[len(points)].step if len(later) > len(points) else None,
-            metrics=curves.in_order(metric for point in points for metric in point.metrics),
+            metrics=curves.in_order((metric for point in points for metric in point.metrics), order),
             maps=[cell_map(point.step, point.cell_counts) for point in points if point.cell_counts],
-            charts=curves.charts([line], curves.baseline_marks(db, definition)),
+            charts=curves.charts([line], order, curves.baseline_marks(db, definition)),
             samples=_samples(db, row, view),
             log=_log_tail(db, row, view),
         )

@@ -1,0 +1,44 @@
+"""Which of a sheet's metrics matter most, and a run's metrics as the database sees them."""
+
+import re
+from collections.abc import Collection
+
+from sqlalchemy import ColumnElement, Float, Text, case, cast, func
+
+from keepgate.sheet.model import SECTIONS, Sheet
+from keepgate.sheet.parts import RuleGroup
+from keepgate_service.models import Run
+
+# A number that is written longer than this may not fit a float, which PostgreSQL takes for an error.
+LONGEST_NUMBER = 300
+
+
+def metric_text(name: str) -> ColumnElement[str]:
+    """A run's value of this metric, or NULL. No metric's name has a quote, which would end SQLite's path."""
+    return cast(Run.metrics[re.sub(r'["\\]', "`", name)].as_string(), Text)
+
+
+def metric_number(name: str) -> ColumnElement[float]:
+    """NULL where the run lacks the metric, or its value is not finite."""
+    text = metric_text(name)
+    is_finite = text.not_in(("NaN", "Infinity", "-Infinity")) & (func.length(text) <= LONGEST_NUMBER)
+    return case((is_finite, cast(text, Float)))
+
+
+def metrics_read(sheet: Sheet, arm: str) -> list[str]:
+    """The metrics that the arm's rules read: those of its bars first, and among them the main one."""
+    facts = sheet.facts(arm)
+    groups: tuple[RuleGroup, ...] = ("bars", *SECTIONS, "outcomes")
+    sections = [{read.metric for read in sheet.reads(arm, group)} for group in groups]
+    # The number of rows is read only to turn a count into a share.
+    known = [name for name in (facts.main, *facts.metrics) if facts.metrics[name].min != "rows"]
+    read = [name for section in sections for name in known if name in section]
+    return list(dict.fromkeys([facts.main, *read] if sheet.arm(arm).control or not read else read))
+
+
+def metrics_in_order(sheet: Sheet, arms: Collection[str]) -> list[str]:
+    """All that these arms may report: those that their rules read, then scores, then the rest."""
+    read = [name for arm in arms for name in metrics_read(sheet, arm)]
+    declared = {name: metric for arm in arms for name, metric in sheet.facts(arm).metrics.items()}
+    rest = sorted(declared, key=lambda name: (declared[name].role != "score", declared[name].better is None))
+    return list(dict.fromkeys([*read, *(sheet.facts(arm).main for arm in arms), *rest]))

@@ -1,0 +1,79 @@
+"""Runs sorted by a metric, what a list carries, and mistyped names; on both databases."""
+
+import csv
+import io
+
+from tests.support.desk import LAST, code, ok, point
+
+SCORES = {"a": 9, "b": "-0.5", "c": "NaN", "d": 100, "e": "9.25", "f": "1e320", "g": 9}
+
+
+def listed(desk, limit, **filters):
+    page, found = {"next_cursor": ""}, ""
+    while page["next_cursor"] is not None:
+        page = desk.get("runs", limit=limit, cursor=page["next_cursor"], **filters)
+        found += "".join(run["arm"] for run in page["items"])
+    return found
+
+
+def table(desk, **filters):
+    return list(csv.DictReader(io.StringIO(desk.send("viewer", "GET", "runs.csv", params=filters).text)))
+
+
+def test_runs_sort_by_a_metric_and_carry_their_settings(desk):
+    command = {"command": "mine", "digest": "ab" * 32, "metrics": ["top1", "loss", "unused"]}
+    arms = {arm: {"optim": {"rate": -place, "name": "=evil()"}} for place, arm in enumerate([*SCORES, "h"])}
+    desk.launch(trainer=command, arms=arms, seeds=[1])
+    pod = desk.pod(trainers=[{"name": "mine", "code_digest": command["digest"], "most_runs": 8}])
+    claim = pod.claim()
+    parts = [
+        {"run": run["id"], "checkpoints": [{"step": 0, "metrics": {"top1": 1, "loss": SCORES[run["arm"]]}}]}
+        for run in claim["runs"][:-1]
+    ]
+    ok(pod.report(claim, parts))
+
+    for limit in (1, 5, 100):
+        assert listed(desk, limit, sort="metric.loss") == "baged" + "cfh"
+        assert listed(desk, limit, sort="-metric.loss") == "degab" + "hfc"
+    (run,) = desk.get("runs", arm="b")["items"]
+    assert (run["settings"]["optim.rate"], run["varied"], run["metrics_read"]) == (
+        -1,
+        ["optim.rate"],
+        ["top1"],
+    )
+    rows = table(desk, sort="-metric.loss")
+    assert "".join(row["arm"] for row in rows) == "degabhfc" and "unused" not in rows[0]
+    assert (rows[0]["setting.optim.rate"], rows[0]["setting.optim.name"]) == ("-3", "'=evil()")
+
+
+def test_scores_come_with_the_step_that_they_are_from(desk):
+    desk.launch(seeds=[1])
+    pod = desk.pod()
+    claim = pod.claim()
+    assert desk.runs()[0]["metrics_step"] is None
+    ok(pod.each(claim, checkpoints=[point(0, 3)]))
+    ok(pod.beat(claim, steps={claim["runs"][0]["id"]: LAST - 1}))
+    for run in (desk.runs()[0], desk.get("runs/1"), table(desk)[0]):
+        assert (int(run["step"]), int(run["metrics_step"])) == (LAST - 1, 0)
+
+
+def test_a_mistyped_name_gets_a_suggestion(desk):
+    desk.decide("pilot", arms={"wide": {}})
+    for route in ("runs", "runs.csv"):
+        for filters, meant in (
+            ({"dataset": "txet"}, "text"),
+            ({"lab": "lab_a"}, "lab-a"),
+            ({"sheet": "pilto"}, "pilot"),
+            ({"arm": "wde"}, "wide"),
+            ({"sheet": "pilot", "arm": "Wide"}, "wide"),
+            ({"setting": "kept_cell=8"}, "kept_cells"),
+            ({"setting": "kept_cells"}, "kept_cells=VALUE"),
+            ({"sort": "setting.kept_cell"}, "kept_cells"),
+            ({"sort": '-metric.top"1'}, "top1"),
+            ({"sort": "top1"}, "metric.NAME"),
+        ):
+            response = desk.send("viewer", "GET", route, params=filters)
+            assert code(response, 422) and f"`{meant}`" in response.json()["detail"], filters
+    for path in ("sheets?dataset=txet", "sheets?setting=kept_cell=8", "sheets/pilto", "datasets/txet"):
+        assert "did you mean" in desk.send("viewer", "GET", path).json()["detail"]
+    assert desk.get("runs", setting="kept_cells=77")["items"] == []
