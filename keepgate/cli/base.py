@@ -5,6 +5,7 @@ import itertools
 import json
 import signal
 import sys
+import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -160,13 +161,23 @@ def read_secret(label: str, piped: bool, *, new: bool = False) -> str:
     return str(click.prompt(label, hide_input=True, confirmation_prompt=new, err=True))
 
 
-def _fetch(items: Iterable[Json], most: int | None) -> list[Json]:
-    fetched = []
+def _fetch(items: Iterable[Json], most: int | None) -> Iterator[Json]:
     with progress_if_slow("items fetched") as count:
-        for item in itertools.islice(items, most):
-            fetched.append(item)
-            count(len(fetched))
-    return fetched
+        for number, item in enumerate(itertools.islice(items, most), 1):
+            count(number)
+            yield item
+
+
+def _echo_items(items: Iterable[Json]) -> None:
+    """A long list waits in a file, so that a failure halfway still prints one JSON object."""
+    with tempfile.SpooledTemporaryFile(2**20, "w+") as spool:
+        for number, item in enumerate(items):
+            spool.write(", " * bool(number) + json.dumps(item))
+        spool.seek(0)
+        click.echo('{"items": [', nl=False)
+        while text := spool.read(2**20):
+            click.echo(text, nl=False)
+        click.echo("]}")
 
 
 def listing(
@@ -174,10 +185,10 @@ def listing(
 ) -> None:
     """Print a list that the service gives a page at a time. Its columns may depend on what is shown."""
     if wants_json():
-        click.echo(json.dumps({"items": _fetch(items, limit)}))
+        _echo_items(_fetch(items, limit))
         return
     limit = limit or DEFAULT_LIMIT
-    shown = _fetch(items, limit + 1)
+    shown = list(_fetch(items, limit + 1))
     tabulate(shown[:limit], columns(shown[:limit]) if callable(columns) else columns, empty)
     if len(shown) > limit:
         note(f"These are the first {limit}; --limit shows more.")

@@ -2,11 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cache
 from typing import Any, NamedTuple
 
 from keepgate.canonical import canonical_json, sha256_hex
+from keepgate.numbers import NumberTooLong, read_number
 from keepgate.sheet.model import Sheet
 from keepgate.sheet.syntax import MIRRORED, Node
 
@@ -44,7 +47,18 @@ def _flattened(
             yield (*path, key), b"{}"
             yield from _flattened(value, (*path, key))
         else:
-            yield (*path, key), canonical_json(value)
+            yield (*path, key), canonical_json(_plain(value))
+
+
+def _plain(value: Any) -> Any:
+    """One spelling for 1, 1.0 and "1", which a program may well read alike."""
+    if isinstance(value, list):
+        return list(map(_plain, value))
+    if isinstance(value, int | float | str):
+        with suppress(NumberTooLong):
+            if (number := read_number(str(value))) is not None:
+                return Decimal(number)
+    return value
 
 
 class Alike:

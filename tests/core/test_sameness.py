@@ -52,6 +52,8 @@ def test_outside_code_is_the_same_under_another_name_a_stray_key_or_its_labs_edi
     earlier = COMMAND | {"config": {"batches": 100, "optimiser": {"rate": 1}}}
     assert is_same(earlier, earlier | {"trainer": MINE | {"command": "alias"}}, "lab-b")
     assert is_same(earlier, COMMAND | {"config": {"batches": 100, "x": 1, "optimiser": {"rate": 1, "y": 2}}})
+    for rate in (1.0, "1"):
+        assert is_same(earlier, COMMAND | {"config": {"batches": 100, "optimiser": {"rate": rate}}})
     edited = earlier | {"trainer": MINE | {"digest": "2" * 64}}
     assert is_same(earlier, edited)
     assert not is_same(earlier, edited, "lab-b")

@@ -5,8 +5,9 @@ from sqlalchemy import func, select
 
 from keepgate.wording import nearest
 from keepgate_service.context import Db
-from keepgate_service.models import StagedSheet, State, Tag
+from keepgate_service.models import StagedSheet, Tag
 from keepgate_service.releases.holds import EVERYTHING, HoldView, active_holds
+from keepgate_service.states import SheetState
 from keepgate_service.store.missing import MOST_SUGGESTED
 
 
@@ -16,7 +17,9 @@ class HoldWithReach(HoldView):
 
 
 def with_reach(db: Db, hold: HoldView) -> HoldWithReach:
-    open_sheets = select(func.count()).where(StagedSheet.state.not_in((State.DECIDED, State.WITHDRAWN)))
+    open_sheets = select(func.count()).where(
+        StagedSheet.state.not_in((SheetState.DECIDED, SheetState.WITHDRAWN))
+    )
     if hold.tag.casefold() == EVERYTHING:
         return HoldWithReach(**dict(hold), covers=db.scalar(open_sheets), warning=None)
     tagged = select(Tag.sheet).where(func.lower(Tag.tag) == hold.tag.lower())

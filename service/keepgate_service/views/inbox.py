@@ -6,18 +6,26 @@ from sqlalchemy import func, select
 
 from keepgate_service.context import Db
 from keepgate_service.fields import Answer
-from keepgate_service.models import UNSTARTED, StagedSheet, State
+from keepgate_service.models import UNSTARTED, StagedSheet
 from keepgate_service.pods.places import list_pods
 from keepgate_service.releases.holds import holds_over
 from keepgate_service.runs.queue import retryable
 from keepgate_service.sheets.schemas import SheetSummary
+from keepgate_service.states import SheetState
 from keepgate_service.store.sheets import release_of
 from keepgate_service.views.holds import HoldWithReach, list_holds
 from keepgate_service.views.waiting import Need, Wait, wait_of
 
 # Of each state, those that have waited longest. The sheet list pages through the rest.
 MOST_OF_A_STATE = 25
-STATES = (State.FIT, State.STAGED, State.NOT_FIT, State.RELEASED, State.RUNNING, State.CONFIRMING)
+STATES = (
+    SheetState.FIT,
+    SheetState.STAGED,
+    SheetState.NOT_FIT,
+    SheetState.RELEASED,
+    SheetState.RUNNING,
+    SheetState.CONFIRMING,
+)
 
 
 class Waiting(SheetSummary):
@@ -48,7 +56,7 @@ def inbox(db: Db) -> Inbox:
         for sheet in db.scalars(oldest.limit(MOST_OF_A_STATE)).all():
             if wait := wait_of(db, sheet):
                 waits.append((sheet, wait))
-            if state in (State.RUNNING, State.CONFIRMING):
+            if state in (SheetState.RUNNING, SheetState.CONFIRMING):
                 running.append(SheetSummary.model_validate(sheet))
     for sheet in db.scalars(
         select(StagedSheet).where(retryable()).order_by(StagedSheet.id.desc()).limit(MOST_OF_A_STATE)

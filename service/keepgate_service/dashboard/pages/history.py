@@ -11,9 +11,10 @@ from sqlalchemy import select
 from keepgate.sheet.model import VERDICTS
 from keepgate_service.context import Db
 from keepgate_service.dashboard.visits import Visit, Visiting
-from keepgate_service.models import Dataset, Member, State, Status
+from keepgate_service.models import Dataset, Member, Status
 from keepgate_service.paging import Page
 from keepgate_service.runs.schemas import RunSummary
+from keepgate_service.states import SheetState
 from keepgate_service.views import suggestions
 from keepgate_service.views.run_lists import RunFilter, list_runs
 from keepgate_service.views.run_table import Columns, runs_csv
@@ -56,7 +57,7 @@ def sheets_page(_: Reader, visit: Visiting) -> Response:
     """Sheets, newest first unless they are sorted."""
     with visit.service.read() as db:
         found = visit.filtered(lambda: list_sheets(db, _wanted(visit, SheetFilter)))
-        return _page(visit, db, "sheets.html", {"state": State}, found=found)
+        return _page(visit, db, "sheets.html", {"state": SheetState}, found=found)
 
 
 def _columns(visit: Visit, wanted: RunFilter, runs: Sequence[RunSummary]) -> Columns:

@@ -11,11 +11,12 @@ from keepgate.rules.verdict import Decision
 from keepgate_service.context import Db
 from keepgate_service.dashboard.visits import Visiting
 from keepgate_service.fields import Passphrase
-from keepgate_service.models import Run, StagedSheet, State
+from keepgate_service.models import Run, StagedSheet
 from keepgate_service.paging import Paging
 from keepgate_service.pods.places import list_pods
 from keepgate_service.releases.holds import NewHold
 from keepgate_service.routes import releases as api
+from keepgate_service.states import SheetState
 from keepgate_service.store.accounts import READERS
 from keepgate_service.views.inbox import inbox
 from keepgate_service.views.ledger import Entry, list_entries
@@ -33,7 +34,7 @@ def _latest_verdicts(db: Db) -> list[Entry]:
         StagedSheet.name.in_([entry["sheet"] for entry in entries])
     )
     decided = dict(db.execute(states).all())
-    standing = (entry for entry in entries if decided.pop(entry["sheet"], None) == State.DECIDED)
+    standing = (entry for entry in entries if decided.pop(entry["sheet"], None) == SheetState.DECIDED)
     return [{**entry, "data": Decision.model_validate(entry["data"])} for entry in standing]
 
 

@@ -14,11 +14,12 @@ from keepgate_service.dashboard.events import Event, event
 from keepgate_service.dashboard.visits import Visit, Visiting
 from keepgate_service.errors import Conflict
 from keepgate_service.fields import Name, Passphrase, Reason
-from keepgate_service.models import LedgerEntry, StagedSheet, State
+from keepgate_service.models import LedgerEntry, StagedSheet
 from keepgate_service.releases import gate
 from keepgate_service.routes import releases, sheets
 from keepgate_service.runs.queue import retryable
 from keepgate_service.sheets.schemas import DigestPrefix, NewReview, NewTags
+from keepgate_service.states import SheetState
 from keepgate_service.store.accounts import READERS, Caller
 from keepgate_service.store.sheets import definition_of, find_sheet
 from keepgate_service.views import sheets as views
@@ -44,7 +45,7 @@ def offers(db: Db, caller: Caller, sheet: StagedSheet) -> set[str]:
     case = gate.Case(db, sheet, caller)
     steps = {step for step in rules if not gate.refusal(rules[step], case)}
     if caller.role == "owner":
-        if sheet.state in (State.RUNNING, State.CONFIRMING):
+        if sheet.state in (SheetState.RUNNING, SheetState.CONFIRMING):
             steps.add("stop")
         if db.scalar(select(StagedSheet.id).where(StagedSheet.id == sheet.id, retryable())):
             steps.add("retry")
