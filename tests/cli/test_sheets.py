@@ -71,7 +71,7 @@ def test_watch_gives_up_at_its_timeout(author):
 
 
 def test_users_text_stays_text_on_a_real_terminal(author, reviewer):
-    stage(author, "hostile", question="Is [red]this[/red] **plain**?")
+    stage(author, "hostile", noise=7, question="Is [red]this[/red] **plain**?")
     reviewer(f"review hostile --verdict FIT {ANSWERS} --timely", HOSTILE)
     status, shown = finish(author.terminal("sheet show hostile"))
     assert status == 0

@@ -5,20 +5,21 @@ import signal
 from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 from unittest import mock
+from urllib.parse import urlsplit
 
 from keepgate import broker
 from keepgate.errors import KeepgateError
 from tests.faults.disk import Disk
 from tests.support.lab import Lab
 from tests.support.proxy import Proxy
-from tests.support.servers import Postgres, Redis
+from tests.support.servers import Nginx, Postgres, Redis
 
 LEASE_SECONDS = 3
 MEMBERS = ("pod-a", "pod-b")
 
 
 class Rig:
-    """`production` is PostgreSQL and Redis; otherwise both database and broker are SQLite files."""
+    """`production` is PostgreSQL, Redis and nginx; otherwise both database and broker are SQLite files."""
 
     def __init__(self, folder, production, command, chance):
         self.folder, self.production, self.command, self.chance = folder, production, command, chance
@@ -31,7 +32,7 @@ class Rig:
     def __enter__(self):
         with contextlib.ExitStack() as stack:
             self.disk = stack.enter_context(Disk())
-            self.postgres = self.redis = database_url = None
+            self.postgres = self.redis = self.nginx = database_url = None
             if self.production:
                 with mock.patch("tempfile.tempdir", str(self.disk.path)):
                     self.postgres = stack.enter_context(Postgres(durable=True))
@@ -45,6 +46,8 @@ class Rig:
             self.proxy = stack.enter_context(
                 Proxy(lab.port, witness=lambda *seen: self.answered.append(seen))
             )
+            if self.production:
+                self.nginx = stack.enter_context(Nginx(urlsplit(self.proxy.url).port))
             self.celery = broker.celery_app(lab.broker_url or broker.embedded_url(lab.home))
             for member in MEMBERS:
                 lab.add_member(member, "worker")
@@ -59,7 +62,8 @@ class Rig:
     def _start_worker(self, member):
         name = self.pod_names[member] = f"pod-{len(self.lab.workers) + 1}"
         settings = {"pod_name": name, "commands": self.command, "ask_seconds": 0.5, "snapshot_seconds": 0.3}
-        self.workers[member] = self.lab.start_worker(member, wait=False, url=self.proxy.url, **settings)
+        url = (self.nginx or self.proxy).url
+        self.workers[member] = self.lab.start_worker(member, wait=False, url=url, **settings)
 
     def check_alive(self):
         """Nothing may die but by the harness's hand."""
@@ -107,6 +111,20 @@ class Rig:
         with self._harming(*MEMBERS), self._fates("drop_request", "drop_reply", "pass", "pass"):
             yield
 
+    @contextlib.contextmanager
+    def misroute_requests(self):
+        """nginx answers in the service's place, as it does while a site is being moved."""
+
+        def restart(rule):
+            self.nginx.kill()
+            self.nginx.rule = rule
+            self.nginx.start()
+
+        with self._harming(*MEMBERS):
+            restart(f"return {self.chance.choice([404, 404, 403, 409, 413, 503])}")
+            yield
+            restart(None)
+
     def repeat_requests(self):
         return self._fates("repeat")
 
@@ -145,6 +163,13 @@ class Rig:
         self.postgres.start()
 
     @contextlib.contextmanager
+    def make_postgres_read_only(self):
+        """As after a failover to a standby."""
+        self.postgres.set_read_only(True)
+        yield
+        self.postgres.set_read_only(False)
+
+    @contextlib.contextmanager
     def fill_disk(self):
         with self.disk.full(self.lab.service.process):
             yield
@@ -155,10 +180,13 @@ class Rig:
 
     def faults(self):
         """Groups from each of which one may strike at a time. They begin in this order and end in reverse."""
-        servers = [[self.kill_redis], [self.kill_postgres]] if self.production else []
+        servers = (
+            [[self.kill_redis], [self.kill_postgres, self.make_postgres_read_only]] if self.production else []
+        )
+        proxies = [self.misroute_requests] if self.production else []
         return [
             [self.kill_worker, self.pause_worker],
-            [self.drop_requests, self.repeat_requests],
+            [self.drop_requests, self.repeat_requests, *proxies],
             [self.drop_messages, self.repeat_messages],
             [self.kill_api],
             *servers,

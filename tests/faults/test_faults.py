@@ -28,6 +28,8 @@ def each_once(rig):
     yield [rig.drop_messages, rig.fill_disk], 1
     if rig.production:
         yield [rig.kill_redis, rig.kill_postgres], PAST_THE_LEASE
+        yield [rig.make_postgres_read_only], 0.5
+        yield [rig.misroute_requests], 0.5
     yield [rig.kill_api], 0 if rig.production else LEASE_SECONDS
     yield [rig.kill_worker, rig.drop_requests], 0.5
 
