@@ -55,6 +55,14 @@ class CudaDevice(Device):
         memory = cupy.zeros(size, np.uint8)
         return Buffer(memory, memory.data.ptr)
 
+    def empty(self, size: int) -> Buffer:
+        memory = cupy.empty(size, np.uint8)
+        return Buffer(memory, memory.data.ptr)
+
+    def sort(self, buffer: Buffer) -> None:
+        if buffer.size:
+            buffer.memory.view(np.uint64).sort()
+
     def upload(self, array: Array) -> Buffer:
         memory = cupy.empty(array.nbytes, np.uint8)
         memory.set(array.ravel().view(np.uint8))

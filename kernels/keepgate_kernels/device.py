@@ -31,6 +31,10 @@ class Buffer:
     memory: Any
     address: int
 
+    @property
+    def size(self) -> int:
+        return int(self.memory.nbytes)
+
 
 class Device(ABC):
     kind: str
@@ -46,7 +50,18 @@ class Device(ABC):
     def zeros(self, size: int) -> Buffer: ...
 
     @abstractmethod
+    def empty(self, size: int) -> Buffer: ...
+
+    @abstractmethod
     def upload(self, array: Array) -> Buffer: ...
+
+    def share(self, array: Array) -> Buffer:
+        """For an array that neither side will change, so that the host need not copy it."""
+        return self.upload(array)
+
+    @abstractmethod
+    def sort(self, buffer: Buffer) -> None:
+        """Sorts a buffer of u64 in place."""
 
     @abstractmethod
     def download(self, buffer: Buffer, dtype: DTypeLike, first: int = 0, count: int | None = None) -> Array:
@@ -74,7 +89,7 @@ class Device(ABC):
         flag = self.halt_flag
         given = {"geometry": self._geometry, "halt": flag, **fields}
         names = set(source.struct(source.arguments).names or ()) | set(fields)
-        values = {name: getattr(value, "address", value) for name, value in given.items() if name in names}
+        values = {name: value for name, value in given.items() if name in names}
         self.run(source, blocks, source.pack(source.arguments, **values), halt, together)
 
     @cached_property

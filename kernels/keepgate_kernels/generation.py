@@ -6,23 +6,19 @@ from collections.abc import Sequence
 import numpy as np
 
 from keepgate_kernels.device import Device
-from keepgate_kernels.errors import ModelError
+from keepgate_kernels.job import check_prompt
 from keepgate_kernels.model import Model, read_scratch
 from keepgate_kernels.ports import pack_ports
 from keepgate_kernels.rows import MAX_CONTEXT, START_MARKER, Corpus
 from keepgate_kernels.source import PACKAGE, Source
 
 GENERATE = Source(PACKAGE / "generate.cu")
-MAX_GENERATED = 1_000_000
 TIMED_TOKENS = 1024
 
 
 def generate(device: Device, model: Model, prompt_ids: Sequence[int], count: int) -> list[int]:
     """The next `count` ids. A start marker, given or generated, begins a new row; an end marker does not."""
-    if not prompt_ids or not all(0 <= token < model.vocabulary for token in prompt_ids):
-        raise ModelError(f"a prompt is one or more token ids below {model.vocabulary}")
-    if not 0 <= count <= MAX_GENERATED:
-        raise ModelError(f"up to {MAX_GENERATED} tokens can be generated at once, not {count}")
+    check_prompt(prompt_ids, count, model.vocabulary)
     row = list(prompt_ids[-MAX_CONTEXT:])
     row = row[max(place for place, token in enumerate(row) if place == 0 or token == START_MARKER) :]
     tokens = device.upload(np.array(row + [0] * count, np.uint16))

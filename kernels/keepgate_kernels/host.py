@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from keepgate_kernels import build
-from keepgate_kernels.device import Buffer, Device, Halt, span
+from keepgate_kernels.device import Buffer, Device, Halt, never, span
 from keepgate_kernels.source import Array, Source
 
 POLL_SECONDS = 0.02
@@ -42,9 +42,18 @@ class HostDevice(Device):
         memory = np.zeros(size, np.uint8)
         return Buffer(memory, memory.ctypes.data)
 
+    def empty(self, size: int) -> Buffer:
+        return self.share(np.empty(size, np.uint8))
+
     def upload(self, array: Array) -> Buffer:
-        memory = array.flatten().view(np.uint8)
+        return self.share(array.flatten())
+
+    def share(self, array: Array) -> Buffer:
+        memory = array.ravel().view(np.uint8)
         return Buffer(memory, memory.ctypes.data)
+
+    def sort(self, buffer: Buffer) -> None:
+        buffer.memory.view(np.uint64).sort()
 
     def download(self, buffer: Buffer, dtype: DTypeLike, first: int = 0, count: int | None = None) -> Array:
         return np.array(buffer.memory[span(dtype, first, count)]).view(dtype)
@@ -60,6 +69,9 @@ class HostDevice(Device):
         entry = self._entry(source)
         flag = self.halt_flag.memory
         flag[:] = 0
+        if blocks == 1 and halt is never:
+            entry(arguments.ctypes.data, 0, 1)
+            return
         calls = [self._pool.submit(entry, arguments.ctypes.data, block, blocks) for block in range(blocks)]
         try:
             while wait(calls, POLL_SECONDS).not_done and not halt():

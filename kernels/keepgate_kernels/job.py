@@ -6,8 +6,11 @@ from decimal import Decimal
 from typing import Any, ClassVar, Protocol
 
 from keepgate_kernels.device import Device
+from keepgate_kernels.errors import ModelError
 from keepgate_kernels.rows import Corpus
 from keepgate_kernels.source import Array, Source
+
+MAX_GENERATED = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -72,3 +75,10 @@ class Job(Protocol):
 
     def snapshot(self, run: int) -> bytes:
         """All the state that a resumed run needs to end as an unbroken one would."""
+
+
+def check_prompt(prompt_ids: Sequence[int], count: int, vocabulary: int) -> None:
+    if not prompt_ids or not all(0 <= token < vocabulary for token in prompt_ids):
+        raise ModelError(f"a prompt is one or more token ids below {vocabulary}")
+    if not 0 <= count <= MAX_GENERATED:
+        raise ModelError(f"up to {MAX_GENERATED} tokens can be generated at once, not {count}")

@@ -12,7 +12,7 @@ from keepgate_kernels.errors import ModelError
 from keepgate_kernels.source import LAYOUT, PACKAGE, Array, Source
 
 REPEATS = Source(PACKAGE / "repeats.cu")
-START_MARKER = 0
+START_MARKER, END_MARKER = 0, 1
 MAX_CONTEXT = LAYOUT.constant("MAX_CONTEXT")
 MAX_TOKENS = 2**31 - 1
 # Tokens worked on at once, so that no temporary array grows with the corpus.

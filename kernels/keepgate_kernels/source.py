@@ -21,7 +21,8 @@ PACKAGE = Path(__file__).parent
 INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 FIELD = re.compile(r"(?:const )?(\w+)(\*?) (\w+)((?:\[\w+\])*)")
 SCALARS = {f"{kind}{bits}": f"<{kind}{bits // 8}" for kind in "iu" for bits in (8, 16, 32, 64)} | {
-    "float": "<f4"
+    "float": "<f4",
+    "bool": "?",
 }
 
 
@@ -47,6 +48,7 @@ class Source:
         """The name of the struct that the kernel takes."""
         return self._find(rf"^KERNEL\({self.entry}, (\w+),")
 
+    @cache  # noqa: B019
     def constant(self, name: str) -> int:
         return int(self._find(rf"^constexpr int {name} = (\d+);"))
 
@@ -62,10 +64,10 @@ class Source:
         return np.dtype(fields, align=True)
 
     def pack(self, name: str, /, **values: Any) -> Array:
-        """An array of one struct; fields that are not given are zero."""
+        """An array of one struct; fields that are not given are zero, and a buffer stands for its address."""
         packed = np.zeros(1, self.struct(name))
         for field, value in values.items():
-            packed[field] = value
+            packed[field] = getattr(value, "address", value)
         return packed
 
     def _find(self, pattern: str) -> str:

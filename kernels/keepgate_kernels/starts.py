@@ -1,10 +1,11 @@
-"""The model at step 0. No library's random stream is used, so a seed means the same everywhere."""
+"""The model at step 0."""
 
 import numpy as np
 
 from keepgate_kernels.errors import ModelError
 from keepgate_kernels.model import LEGAL, Model, load_model, unpack_codes
 from keepgate_kernels.model_settings import LearningConfig
+from keepgate_kernels.seeds import draws
 from keepgate_kernels.source import Array
 
 CELLS = 256
@@ -36,18 +37,6 @@ def distinct(vocabulary: int, blocks: int, seed: int) -> Array:
     offset, stride = (draws(CELLS, seed, stream)[seat] % inners for stream in (1, 2))
     inner = _shuffle(inners, seed, stream=3)[(offset.astype(int) + turn * (stride.astype(int) | 1)) % inners]
     return unpack_codes(_shuffle(CELLS, seed, stream=4)[seat] << 8 | inner << 4 * (4 - blocks), blocks)
-
-
-def draws(count: int, seed: int, stream: int) -> Array:
-    """SplitMix64 outputs, all different, from a state set by the seed and the stream."""
-    state = _mix(_mix(np.array([seed], np.uint64)) + np.uint64(stream))
-    return _mix(state + np.arange(1, count + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15))
-
-
-def _mix(z: Array) -> Array:
-    z = (z ^ z >> 30) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ z >> 27) * np.uint64(0x94D049BB133111EB)
-    return np.asarray(z ^ z >> 31)
 
 
 def _shuffle(count: int, seed: int, stream: int) -> Array:

@@ -13,6 +13,7 @@ def declared_in(folder: str) -> Trainer:
 TRAINERS = {
     "discrete": declared_in("discrete"),
     "float_hinge": declared_in("hinge"),
+    "ngram": declared_in("ngram"),
 }
 
 PANEL_METRICS, TIMED_METRICS = map(TRAINERS["discrete"].measured, ("scoring", "timed"))

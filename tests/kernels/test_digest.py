@@ -32,6 +32,7 @@ EDITS = [
     ("jump/sweep.cuh", "int other;", {"discrete"}),
     ("discrete/schedule.py", "OTHER = 1", {"discrete"}),
     ("hinge/gradient.cuh", "int other;", {"float_hinge"}),
+    ("ngram/document.cuh", "int other;", {"ngram"}),
     ("hinge/__init__.py", "OTHER = 1", {"float_hinge"}),
 ]
 

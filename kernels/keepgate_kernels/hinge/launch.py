@@ -10,8 +10,8 @@ from keepgate_kernels.hinge.config import HingeConfig
 from keepgate_kernels.hinge.kernels import AXES, DESCEND, MAX_TILE_ROWS, turns
 from keepgate_kernels.hinge.table import FloatTable
 from keepgate_kernels.rows import Corpus
+from keepgate_kernels.seeds import draws
 from keepgate_kernels.source import Array
-from keepgate_kernels.starts import draws
 
 OUTCOME = DESCEND.struct("Outcome")
 LANES, SHORTLIST, CUDA_THREADS = map(DESCEND.constant, ("LANES", "SHORTLIST", "CUDA_THREADS"))

@@ -1,0 +1,83 @@
+// What the threads of a warp do together, and arithmetic wider than a word. On the host a warp is one thread.
+#pragma once
+#include "portable.cuh"
+
+constexpr int CUDA_WARP = 32;
+
+#ifdef __CUDACC__
+
+constexpr int WARP = CUDA_WARP;
+constexpr u32 WHOLE_WARP = ~0u;
+
+// A bit for each thread of the warp. All of them must call this, and the two below.
+INLINE u32 ballot(bool flag) { return __ballot_sync(WHOLE_WARP, flag); }
+
+INLINE u64 warp_sum(u64 value) {
+  UNROLL
+  for (int apart = WARP >> 1; apart; apart >>= 1) value += __shfl_xor_sync(WHOLE_WARP, value, apart);
+  return value;
+}
+
+INLINE u64 warp_max(u64 value) {
+  UNROLL
+  for (int apart = WARP >> 1; apart; apart >>= 1) value = greatest(value, __shfl_xor_sync(WHOLE_WARP, value, apart));
+  return value;
+}
+
+INLINE int top_bit(u64 bits) { return 63 - __clzll(bits); }
+INLINE u64 mul_high(u64 a, u64 b) { return __umul64hi(a, b); }
+
+// (2^64 - 1) / divisor, for a divisor from 1 to 2^63. It is long division, since a card's own goes through floats.
+INLINE u64 reciprocal_of(u64 divisor) {
+  int skipped = top_bit(divisor);
+  u64 rest = (1ull << skipped) - 1, quotient = 0;
+  for (int bit = skipped; bit < 64; ++bit) {
+    rest = 2 * rest + 1;
+    bool fits = rest >= divisor;
+    quotient = 2 * quotient + fits;
+    if (fits) rest -= divisor;
+  }
+  return quotient;
+}
+
+#else
+
+constexpr int WARP = 1;
+
+INLINE u32 ballot(bool flag) { return flag; }
+INLINE u64 warp_sum(u64 value) { return value; }
+INLINE u64 warp_max(u64 value) { return value; }
+INLINE int top_bit(u64 bits) { return 63 - __builtin_clzll(bits); }
+INLINE u64 mul_high(u64 a, u64 b) { return (unsigned __int128)a * b >> 64; }
+INLINE u64 reciprocal_of(u64 divisor) { return ~0ull / divisor; }
+
+#endif
+
+constexpr int WARPS = THREADS / WARP;
+
+INLINE int lane_index() { return thread_index() & (WARP - 1); }
+INLINE int warp_index() { return u32(thread_index()) / WARP; }
+
+// Adds every thread's value to a sum in shared memory. The whole warp must call this.
+INLINE void add_from_all(u64& sum, u64 value) {
+  value = warp_sum(value);
+  if (lane_index() == 0 && value) atomic_add(sum, value);
+}
+
+template <class T> INLINE void max_from_all(T& most, T value) {
+  value = warp_max(value);
+  if (lane_index() == 0 && value) atomic_max(most, value);
+}
+
+// Divides many numbers by one, exactly.
+struct Divisor {
+  u64 value;
+  u64 reciprocal;
+
+  INLINE u64 divide(u64 dividend) const {
+    u64 quotient = mul_high(dividend, reciprocal);  // too small by one at most
+    return quotient + (dividend - quotient * value >= value);
+  }
+};
+
+INLINE Divisor divisor_of(u64 value) { return {value, reciprocal_of(value)}; }

@@ -1,0 +1,71 @@
+"""The n-gram trainer's `Job`. A run has one step, which counts, prunes and fits."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from keepgate_kernels.device import Device, Halt, never
+from keepgate_kernels.job import Run, Score
+from keepgate_kernels.ngram.config import BYTES_A_TOKEN, FIXED_BYTES, NgramConfig
+from keepgate_kernels.ngram.counting import Halted, summarise
+from keepgate_kernels.ngram.exported import ExportedNgram
+from keepgate_kernels.ngram.fitting import fit, set_aside
+from keepgate_kernels.ngram.model import NgramModel, load_model, untrained
+from keepgate_kernels.ngram.predicting import Predictor
+from keepgate_kernels.ngram.pruning import prune
+from keepgate_kernels.ngram.text import Text, text_of
+from keepgate_kernels.rows import Corpus
+
+
+class NgramJob:
+    KERNELS = ()
+    load = ExportedNgram
+
+    def __init__(self, device: Device, training: Corpus, runs: Sequence[Run]) -> None:
+        self._device, self._training, self._runs = device, training, runs
+        blank = untrained(training.vocabulary).export()
+        self._files = [load_model(run.snapshot).export() if run.snapshot else blank for run in runs]
+        self.steps = [int(file != blank) for file in self._files]
+        self.faults: dict[int, str] = {}
+        # Runs share the counts of the whole split, and equal models share their score.
+        self._counted: dict[tuple[int, int | None], NgramModel] = {}
+        self._scores: dict[tuple[bytes, Corpus], Score] = {}
+
+    def advance(self, until: Mapping[int, int], halt: Halt = never) -> None:
+        with suppress(Halted):
+            for run, step in until.items():
+                if self.steps[run] < step:
+                    self._files[run] = self._train(
+                        self._runs[run].config, self._runs[run].seed, halt
+                    ).export()
+                    self.steps[run] = 1
+
+    def score(self, run: int, panel: Corpus) -> Score:
+        key = (self._files[run], panel)
+        if key not in self._scores:
+            self._scores[key] = self.load(self._device, self._files[run], lambda: self._training).score(panel)
+        return self._scores[key]
+
+    def export(self, run: int) -> bytes:
+        return self._files[run]
+
+    snapshot = export
+
+    def _train(self, config: NgramConfig, seed: int, halt: Halt) -> NgramModel:
+        text, key = text_of(self._device, self._training), (config.order, config.max_bytes)
+        if key not in self._counted:
+            self._counted[key] = _count(text, config, halt)
+        if not config.experts:
+            return self._counted[key]
+        counted, aside = set_aside(self._training, text, seed)
+        rehearsed = replace(_count(counted, config, halt), experts=config.experts)
+        factors = fit(self._device, Predictor(self._device, rehearsed, counted).samples(aside))
+        return replace(self._counted[key], experts=config.experts, factors=factors)
+
+
+def _count(text: Text, config: NgramConfig, halt: Halt) -> NgramModel:
+    summary = summarise(text, config.order, halt)
+    if not config.max_bytes:
+        return NgramModel(summary, grams=None)
+    budget = max(1, config.max_bytes - FIXED_BYTES - BYTES_A_TOKEN * text.vocabulary)
+    return NgramModel(summary, prune(text, summary, budget, halt))

@@ -1,0 +1,105 @@
+"""An n-gram model on a device, with the training split that it counts from, if it needs one."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from keepgate_kernels.device import Buffer, Device
+from keepgate_kernels.ngram.counting import Level, Tables, levels_for, parts
+from keepgate_kernels.ngram.kernels import PREDICT
+from keepgate_kernels.ngram.model import FACTORS_SHAPE, NgramModel
+from keepgate_kernels.ngram.pruning import placed
+from keepgate_kernels.ngram.text import Cursor, Text
+from keepgate_kernels.source import Array
+
+OUTCOME, SAMPLE = map(PREDICT.struct, ("Outcome", "Sample"))
+REACH, TILE_ROWS, SHARED_VOCABULARY = map(PREDICT.constant, ("REACH", "TILE_ROWS", "SHARED_VOCABULARY"))
+RECENCY = (2**20 // (np.arange(REACH + 1) + 16)).astype(np.uint32)
+RAREST = 2**20
+# The most frequent tokens each have a bucket as a row's last token. The rest share by their frequency.
+OWN_BUCKETS = FACTORS_SHAPE[1] - 24
+
+
+class Predictor:
+    def __init__(self, device: Device, model: NgramModel, training: Text | None) -> None:
+        self._device, self._model, self._training = device, model, training
+        self._unigram = device.upload(model.summary.unigram_masses())
+        self._whole = None if model.grams is None else self._tables(placed(device, model.grams))
+
+        frequencies = model.summary.frequencies.astype(np.int64) + 1
+        rarities = np.minimum(frequencies.sum() // frequencies, RAREST)
+        buckets = OWN_BUCKETS + np.searchsorted(1 << np.arange(21), rarities, "right")
+        commonest = np.argsort(-frequencies, kind="stable")[:OWN_BUCKETS]
+        buckets[commonest] = np.arange(len(commonest))
+        cache = {
+            "recency": RECENCY,
+            "rarities": rarities.astype(np.uint32),
+            "buckets": buckets.astype(np.uint8),
+        }
+        self._cache = {name: device.upload(table) for name, table in cache.items()}
+        self._factors = 0 if model.factors is None else device.upload(model.factors)
+
+    def count_every_context(self) -> None:
+        """For a small corpus, this is quicker than counting again for each of many single rows."""
+        if self._training and not self._whole:
+            rows = self._training.rows(range(self._model.vocabulary))
+            self._whole = self._tables(list(levels_for(rows, None, self._model.summary.order)))
+
+    def outcomes(self, panel: Text) -> Array:
+        """The `Outcome` struct of predict.cu, at each position of the panel."""
+        outcomes = self._device.zeros(panel.count * OUTCOME.itemsize)
+        self._predict(panel, outcomes=outcomes)
+        return self._device.download(outcomes, OUTCOME)
+
+    def masses(self, panel: Text) -> Array:
+        """Every token's mass, at each position of a small panel."""
+        masses = self._device.zeros(8 * panel.count * panel.vocabulary)
+        self._predict(panel, outcomes=self._device.zeros(panel.count * OUTCOME.itemsize), all_masses=masses)
+        return self._device.download(masses, np.uint64).reshape(panel.count, -1)
+
+    def samples(self, panel: Text) -> Buffer:
+        """The `Sample` struct of weights.cuh, at each position of the panel."""
+        samples = self._device.zeros(panel.count * SAMPLE.itemsize)
+        self._predict(panel, samples=samples)
+        return samples
+
+    def _predict(self, panel: Text, **results: Any) -> None:
+        device, model = self._device, self._model
+        starts = device.upload(panel.starts)
+        for tables, rows in self._counted_for(panel):
+            blocks = min(device.parallel_blocks(PREDICT), rows.count // TILE_ROWS + 1)
+            spilled = blocks * model.vocabulary * (model.vocabulary > SHARED_VOCABULARY)
+            device.launch(
+                PREDICT,
+                blocks,
+                counts=PREDICT.pack("Counts", **tables.fields),
+                cache=PREDICT.pack("Cache", **self._cache),
+                factors=self._factors,
+                experts=model.expert_bits,
+                tokens=panel.tokens,
+                starts=starts,
+                documents=len(panel.starts),
+                cursor=rows.pack(),
+                masses=device.empty(8 * spilled),
+                recent=device.empty(4 * spilled),
+                matches=device.empty(4 * blocks * REACH),
+                **results,
+            )
+            del tables  # before the next part's are made
+
+    def _counted_for(self, panel: Text) -> Iterator[tuple[Tables, Cursor]]:
+        """The panel's rows in parts, each with the counts of its contexts."""
+        if self._whole:
+            yield self._whole, panel.rows(range(panel.vocabulary))
+            return
+        training, order = self._training, self._model.summary.order
+        assert training
+        for part in parts(training, panel.rows_after):
+            yield (
+                self._tables(list(levels_for(training.rows(part), panel.rows(part), order))),
+                panel.rows(part),
+            )
+
+    def _tables(self, levels: Sequence[Level]) -> Tables:
+        return Tables(self._device, self._model.summary, self._unigram, levels)

@@ -1,0 +1,169 @@
+"""A corpus on a device, and cursors that match its rows to longer and longer contexts."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from keepgate_kernels.device import Buffer, Device
+from keepgate_kernels.ngram.kernels import CENSUS, GATHER, KEYS, LENGTHEN, PICK, blocks_for, sift
+from keepgate_kernels.rows import Corpus
+from keepgate_kernels.source import Array
+
+MAX_ORDER = CENSUS.constant("MAX_ORDER")
+
+
+class Text:
+    def __init__(self, device: Device, tokens: Buffer, is_target: Array, count: int, vocabulary: int) -> None:
+        """`is_target` has a bit for each token."""
+        self.device, self.tokens, self.count, self.vocabulary = device, tokens, count, vocabulary
+        self._is_target = is_target
+        self._flags = device.share(is_target)
+        self.packed = CENSUS.pack("Text", tokens=tokens, is_target=self._flags, count=count)
+
+    @classmethod
+    def of(cls, device: Device, tokens: Array, is_target: Array, vocabulary: int) -> "Text":
+        flags = np.packbits(is_target, bitorder="little")
+        return cls(device, device.share(tokens), flags, len(tokens), vocabulary)
+
+    def without(self, spans: Iterable[tuple[int, int]]) -> "Text":
+        """The same tokens, with no targets in these spans."""
+        flags = self._is_target.copy()
+        for first, end in spans:
+            around = flags[first // 8 : -(-end // 8)]
+            bits = np.unpackbits(around, bitorder="little")
+            bits[first % 8 : first % 8 + end - first] = 0
+            around[:] = np.packbits(bits, bitorder="little")
+        return Text(self.device, self.tokens, flags, self.count, self.vocabulary)
+
+    @cached_property
+    def _census(self) -> tuple[Array, Array]:
+        device, blocks = self.device, blocks_for(self.device, CENSUS, self.count)
+        by_token, by_depth = (device.zeros(4 * blocks * size) for size in (self.vocabulary, MAX_ORDER))
+        fields: dict[str, Any] = {"by_token": by_token, "by_depth": by_depth, "vocabulary": self.vocabulary}
+        device.launch(CENSUS, blocks, text=self.packed, **fields)
+        tokens, depths = (
+            device.download(counts, np.uint32).reshape(blocks, -1).sum(axis=0, dtype=np.int64)
+            for counts in (by_token, by_depth)
+        )
+        return tokens, depths
+
+    @property
+    def rows_after(self) -> Array:
+        """For each token, how many rows end in it."""
+        return self._census[0]
+
+    def rows_with(self, length: int) -> int:
+        """How many rows have a context of this many tokens."""
+        return int(self.rows_after.sum() - self._census[1][:length].sum())
+
+    def rows(self, last_tokens: range) -> "Cursor":
+        """The rows that end in one of these tokens, at the empty context."""
+        positions, count = self._pick(low=last_tokens.start, high=last_tokens.stop)
+        return Cursor(self, positions, self.device.zeros(4 * count), count, length=0, known=1)
+
+    @cached_property
+    def starts(self) -> Array:
+        """Where each document begins."""
+        return self.device.download(self._pick(wants_starts=True)[0], np.uint32)
+
+    def _pick(self, **fields: Any) -> tuple[Buffer, int]:
+        made: dict[str, Buffer] = {}
+
+        def outputs_for(kept: int) -> dict[str, Any]:
+            made["positions"] = self.device.empty(4 * kept)
+            return made
+
+        sift(self.device, PICK, self.count, outputs_for, text=self.packed, **fields)
+        return made["positions"], made["positions"].size // 4
+
+
+_PLACED: WeakKeyDictionary[Corpus, dict[Device, Text]] = WeakKeyDictionary()
+
+
+def text_of(device: Device, corpus: Corpus) -> Text:
+    """The corpus is uploaded once, and stays while it lives."""
+    placed = _PLACED.setdefault(corpus, {})
+    if device not in placed:
+        placed[device] = Text.of(device, corpus.tokens, corpus.is_target, corpus.vocabulary)
+    return placed[device]
+
+
+@dataclass(frozen=True)
+class Lists:
+    """The `Lists` struct of lists.cuh."""
+
+    firsts: Buffer
+    tokens: Buffer
+    before: Buffer | None
+    entries: int
+
+    def pack(self) -> Array:
+        return GATHER.pack("Lists", firsts=self.firsts, tokens=self.tokens, before=self.before or 0)
+
+    def counts(self, device: Device) -> Array:
+        assert self.before
+        return np.diff(device.download(self.before, np.uint32))
+
+
+@dataclass(frozen=True)
+class Cursor:
+    """The `Cursor` struct of text.cuh."""
+
+    text: Text
+    positions: Buffer
+    contexts: Buffer
+    count: int
+    length: int
+    known: int
+    """How many contexts of this length have a number."""
+
+    def pack(self) -> Array:
+        fields = {"count": self.count, "length": self.length}
+        return KEYS.pack("Cursor", positions=self.positions, contexts=self.contexts, **fields)
+
+    def followers(self, is_longest: bool, fewest: int = 1) -> Lists:
+        """The targets that follow each context at least `fewest` times, with Kneser-Ney's counts."""
+        return self._lists(fewest, lists_followers=True, is_longest=is_longest)
+
+    def olders(self, fewest: int = 1) -> Lists:
+        """The tokens that come before each context at least `fewest` times."""
+        return self._lists(fewest, lists_followers=False, is_longest=False)
+
+    def lengthened(self, olders: Lists) -> "Cursor":
+        """The rows whose next longer context is listed. This cursor is used up."""
+        device, made = self.text.device, []
+
+        def outputs_for(kept: int) -> dict[str, Any]:
+            positions, contexts = device.empty(4 * kept), device.empty(4 * kept)
+            made.append(Cursor(self.text, positions, contexts, kept, self.length + 1, olders.entries))
+            return {"longer": made[0].pack()}
+
+        fields = {"text": self.text.packed, "olders": olders.pack(), "cursor": self.pack()}
+        sift(device, LENGTHEN, self.count, outputs_for, **fields)
+        return made[0]
+
+    def _lists(self, fewest: int, lists_followers: bool, is_longest: bool) -> Lists:
+        device, made = self.text.device, []
+        keys = device.empty(8 * self.count)
+        device.launch(
+            KEYS,
+            blocks_for(device, KEYS, self.count),
+            text=self.text.packed,
+            cursor=self.pack(),
+            keys=keys,
+            lists_followers=lists_followers,
+            is_longest=is_longest,
+        )
+        device.sort(keys)
+
+        def outputs_for(kept: int) -> dict[str, Any]:
+            before = device.zeros(4 * (kept + 1)) if lists_followers else None
+            made.append(Lists(device.zeros(4 * (self.known + 1)), device.empty(2 * kept), before, kept))
+            return {"lists": made[0].pack()}
+
+        sift(device, GATHER, self.count, outputs_for, keys=keys, contexts=self.known, fewest=fewest)
+        return made[0]

@@ -1,0 +1,27 @@
+"""The n-gram trainer through a real service and worker."""
+
+from decimal import Decimal
+
+from keepgate_workers.replay import generate, replay
+from tests.support.lab import Lab
+from tests.support.small import sheet_text
+
+ARMS = {"plain": {"experts": []}, "mixture": {}, "small": {"max_bytes": 40_000}}
+
+
+def test_a_sheet_is_judged_on_bits_and_its_models_replay_and_generate(tmp_path):
+    rules = {"bars": {"learns": "bits < start.bits - noise"}, "fresh": {"again": "bpb < 2"}}
+    with Lab(tmp_path) as lab, lab.start_worker():
+        lab.add_dataset()
+        sheet = lab.decide(
+            sheet_text("n", trainer="ngram", config={}, arms=ARMS, controls=["plain"], **rules)
+        )
+        assert (sheet["verdict"], sheet["judgement"]["basis"]) == ("KEEP", "practice"), sheet["judgement"]
+        runs = lab.runs("n")
+        for arm in ("plain", "small"):
+            assert replay(lab.author, runs[arm, 1]["id"])["matches"]
+            assert len(generate(lab.author, runs[arm, 1]["id"], "ba", 5)["token_ids"]) == 5
+        small = lab.author.download(f"/v1/runs/{runs['small', 1]['id']}/model")
+    metrics = runs["small", 1]["metrics"]
+    assert metrics["model_bytes"] == len(small) <= 40_000
+    assert 0 <= Decimal(metrics["bits"]) / 4096 / metrics["bytes"] - Decimal(metrics["bpb"]) < Decimal("1e-6")

@@ -1,0 +1,44 @@
+"""The steps of docs/architecture.md for adding a trainer, followed on a copy of the package."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from keepgate_kernels.source import PACKAGE
+from keepgate_kernels.trainers import TRAINERS
+
+SCRIPT = """
+import json, sys
+from keepgate_kernels.trainers import TRAINERS
+from keepgate_workers.replay import generate, replay
+from tests.support.lab import Lab
+from tests.support.small import sheet_text
+
+with Lab(sys.argv[1]) as lab, lab.start_worker():
+    lab.add_dataset()
+    rules = {"bars": {"gains": "lucky > start.lucky + noise"}, "fresh": {"again": "lucky > 0"}}
+    sheet = lab.decide(sheet_text("toy", trainer="toy", config={"stride": 50}, **rules))
+    run = lab.runs("toy")["a", 1]
+    used = {"replay": replay(lab.author, run["id"]), "generated": generate(lab.author, run["id"], "ba", 2)}
+    digests = {name: trainer.code_digest for name, trainer in TRAINERS.items()}
+    print(json.dumps({"sheet": sheet, "metrics": run["metrics"], "digests": digests, **used}))
+"""
+
+
+def test_one_folder_and_one_line_take_a_new_trainer_from_staging_to_a_verdict(tmp_path):
+    package = shutil.copytree(PACKAGE, tmp_path / PACKAGE.name)
+    shutil.copytree(Path(__file__).with_name("toy"), package / "toy")
+    listing = package / "trainers.py"
+    listing.write_text(listing.read_text().replace("= {\n", '= {\n    "toy": declared_in("toy"),\n'))
+
+    command, variables = [sys.executable, "-c", SCRIPT, tmp_path / "lab"], {"PYTHONPATH": str(tmp_path)}
+    found = json.loads(subprocess.check_output(command, env=os.environ | variables))
+
+    assert (found["sheet"]["verdict"], found["sheet"]["judgement"]["basis"]) == ("KEEP", "practice")
+    assert "has_looked" in json.dumps(found["sheet"]["judgement"])
+    assert found["metrics"].keys() == {"lucky", "unlucky", "looked_at"}
+    assert found["replay"]["matches"] and len(found["generated"]["token_ids"]) == 2
+    assert all(found["digests"][name] == trainer.code_digest for name, trainer in TRAINERS.items())
