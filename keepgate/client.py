@@ -1,6 +1,8 @@
 """The Python client. Each method is one route of the API, and returns that route's JSON."""
 
 import json
+import shutil
+import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -11,7 +13,7 @@ from keepgate.connection import Connection, Json, ServiceError, Unreachable, giv
 from keepgate.errors import KeepgateError
 from keepgate.progress import Progress, unwatched
 from keepgate.sheet.limits import MAX_SHEET_BYTES
-from keepgate.upload import multipart
+from keepgate.upload import Body, multipart
 
 __all__ = ["Client", "ServiceError", "Unreachable"]
 
@@ -110,13 +112,16 @@ class Client(Connection):
     # Sheets
 
     def stage(self, sheet: str | Json | Path, reason: str | None = None) -> Json:
-        """Stage a sheet's text, a dict, or the file at a `Path`. With a reason, amend the sheet."""
+        """Stage a sheet's text, a dict, or the file at a `Path`. With a reason, amend the sheet.
+
+        A folder of code that it names goes with it: from the file's folder, or else the working one.
+        """
         if isinstance(sheet, dict):
             sheet = json.dumps(sheet, indent=1, ensure_ascii=False)
         if isinstance(sheet, str):
             if "\n" not in sheet and sheet.endswith((".yaml", ".yml", ".json")):
                 raise KeepgateError(f"a string is taken as a sheet's text; for a file, pass Path({sheet!r})")
-            return self._post("sheets", text=sheet, reason=reason)
+            return self._post("sheets", text=sheet, code=self._send_code(sheet, Path("sheet")), reason=reason)
         with sheet.open("rb") as file:
             data = file.read(MAX_SHEET_BYTES + 1)
         if len(data) > MAX_SHEET_BYTES:
@@ -125,7 +130,43 @@ class Client(Connection):
             text = data.decode(json.detect_encoding(data))
         except UnicodeDecodeError:
             raise KeepgateError(f"{sheet} is not UTF-8 text; save it as UTF-8") from None
-        return self._post("sheets", text=text, filename=sheet.name, reason=reason)
+        code = self._send_code(text, sheet)
+        return self._post("sheets", text=text, filename=sheet.name, code=code, reason=reason)
+
+    def _send_code(self, text: str, sheet_file: Path) -> Json | None:
+        # Most sheets have no code, and need not wait for the parser's imports.
+        if "predict" not in text:
+            return None
+        from keepgate.labcode.package import package_of
+
+        with tempfile.TemporaryDirectory() as scratch:
+            if not (package := package_of(text, sheet_file, Path(scratch))):
+                return None
+            for digest, path in package.files.items():
+                self.request("PUT", route("code", digest), content=Body(path, digest=digest))
+        return package.pins.model_dump()
+
+    def code(self, name: str, revision: int | None = None) -> Json:
+        """The files, dependencies and commands of a sheet's own code."""
+        return self._get("sheets", name, "code", revision=revision)
+
+    def code_file(self, name: str, path: str, revision: int | None = None) -> bytes:
+        params = given({"path": path, "revision": revision})
+        return self.download(route("sheets", name, "code", "file"), params=params)
+
+    def code_diff(self, name: str, old: int | None = None, new: int | None = None) -> Json:
+        return self._get("sheets", name, "code", "diff", old=old, new=new)
+
+    def save_code(self, name: str, folder: str | Path, revision: int | None = None) -> Json:
+        """Unpack a sheet's code into a new folder. Returns what `code` does."""
+        if Path(folder).exists():
+            raise KeepgateError(f"{folder} exists already; name a new folder")
+        code = self.code(name, revision)
+        with tempfile.TemporaryDirectory() as scratch:
+            archive, path = Path(scratch, "code.tar"), route("sheets", name, "code", "archive")
+            self.save(path, archive, sha256=code["archive"], params={"revision": code["revision"]})
+            shutil.unpack_archive(archive, folder, filter="data")
+        return code
 
     def sheet(self, name: str) -> Json:
         return self._get("sheets", name)

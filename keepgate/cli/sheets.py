@@ -19,6 +19,7 @@ from keepgate.cli.base import (
     listing,
     reason_option,
 )
+from keepgate.cli.code import code
 from keepgate.cli.members import show_token
 from keepgate.cli.progress import progress_if_slow
 from keepgate.cli.terminal import Columns, markdown, page, say, tabulate, when
@@ -35,6 +36,9 @@ def _head(file: Path) -> bytes:
 @click.group(cls=Group)
 def sheet() -> None:
     """Write, check, stage and read sheets."""
+
+
+sheet.add_command(code)
 
 
 @sheet.command()

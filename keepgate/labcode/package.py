@@ -10,6 +10,7 @@ from keepgate.labcode.archive import CodeError, list_archive, write_archive
 from keepgate.labcode.lock import lock_folder
 from keepgate.sheet.document import Code
 from keepgate.sheet.parts import CodePins
+from keepgate.sheet.problems import SheetError
 from keepgate.sheet.source import read_source
 from keepgate.sheet.typed import typed, validated
 
@@ -22,14 +23,16 @@ class Package:
 
 
 def package_of(text: str | bytes, sheet_file: Path, scratch: Path) -> Package | None:
-    """None if the sheet names no folder. Paths are from the sheet's file, which is not archived."""
-    source = read_source(text, sheet_file.name)
-    if not (item := source.at("trainer")).child("code"):
+    """None if the sheet names no folder, or so badly that parsing it will say what is wrong.
+
+    Paths are from the sheet's file, which is not archived.
+    """
+    try:
+        source = read_source(text, sheet_file.name)
+    except SheetError:
         return None
-    code, _ = validated(source, item, Code, typed(source, item, Code))
-    source.raise_problems()
-    assert code
-    return _package(code, sheet_file, scratch)
+    code, _ = validated(source, source.at("trainer"), Code, typed(source, source.at("trainer"), Code))
+    return _package(code, sheet_file, scratch) if code else None
 
 
 def _package(code: Code, sheet_file: Path, scratch: Path) -> Package:

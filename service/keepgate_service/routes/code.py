@@ -5,7 +5,7 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from keepgate.signing import Digest
-from keepgate_service.downloads import OCTETS, attachment
+from keepgate_service.downloads import OCTETS, Download, attachment
 from keepgate_service.models import LabFile
 from keepgate_service.routes.sheets import RevisionNumber
 from keepgate_service.store.accounts import READERS
@@ -53,6 +53,17 @@ def get_code_file(
     with service.read() as db:
         content = views.code_file(db, find_sheet(db, name), revision, path)
     return Response(content, media_type=OCTETS, headers=attachment(PurePosixPath(path).name))
+
+
+@router.get("/sheets/{name}/code/archive", response_class=Download, responses=BYTES)
+def get_code_archive(
+    service: ServiceDep, caller: Anyone, name: NameInPath, revision: RevisionNumber = None
+) -> Download:
+    """Download a sheet's code as the tar file that it pins."""
+    caller.require(*READERS, sheet=name)
+    with service.read() as db:
+        code = views.required_code(db, find_sheet(db, name), revision)
+    return Download(service.blobs.blob(code.archive), f"{name}.tar")
 
 
 @router.get("/sheets/{name}/code/diff")

@@ -25,7 +25,7 @@ class MarkdownResponse(PlainTextResponse):
 @router.post("")
 def stage_sheet(service: ServiceDep, caller: Lab, body: schemas.NewSheet) -> SheetView:
     """Stage a sheet, or amend the one of that name."""
-    prepared = staging.prepare(service, body.text, body.filename)
+    prepared = staging.prepare(service, body.text, body.filename, body.code)
     with service.write() as db:
         return views.sheet_view(db, staging.stage(db, caller, prepared, body.reason))
 

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, StringConstraints
 
 from keepgate.sheet.diff import Change
+from keepgate.sheet.parts import CodePins
 from keepgate_service.fields import Answer, Body, FilledText, MaybeVerdict, Name, Phrase, Text, Usd
 from keepgate_service.releases.holds import HoldOverSheet
 
@@ -13,6 +14,9 @@ DigestPrefix = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{8,64}$")]
 class NewSheet(Body):
     text: Annotated[str, StringConstraints(min_length=1)]
     filename: Phrase = "sheet"
+    code: CodePins | None = Field(
+        None, description="For a sheet with its own code: the files sent to /v1/code."
+    )
     reason: Text | None = None
 
 

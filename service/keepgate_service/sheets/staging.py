@@ -10,6 +10,7 @@ from keepgate.fitness.report import FitnessReport, assess
 from keepgate.records import baseline_scores
 from keepgate.sheet.model import Sheet
 from keepgate.sheet.parse import parse_sheet
+from keepgate.sheet.parts import CodePins
 from keepgate.sheet.pin import DatasetFacts, pin
 from keepgate.sheet.problems import SheetError, nearest
 from keepgate_service.context import Db, Service
@@ -23,6 +24,7 @@ from keepgate_service.store import lineage
 from keepgate_service.store.accounts import Caller
 from keepgate_service.store.arm_settings import index_settings
 from keepgate_service.store.datasets import find_dataset, manifest_of
+from keepgate_service.store.lab_code import check_pins
 from keepgate_service.store.ledger import append
 from keepgate_service.store.sheets import find_sheet, move, panel_baselines, sheet_named, tags_of
 
@@ -35,7 +37,7 @@ class Prepared:
     fitness: FitnessReport
 
 
-def prepare(service: Service, text: str, filename: str) -> Prepared:
+def prepare(service: Service, text: str, filename: str, code: CodePins | None = None) -> Prepared:
     """Parse, pin and assess a sheet, all of which is done before taking the writer lock."""
     draft = parse_sheet(text, filename)
     source = draft.source()
@@ -55,7 +57,9 @@ def prepare(service: Service, text: str, filename: str) -> Prepared:
             panel_rows=manifest["panel"]["rows"],
             baselines=baseline_scores(panel_baselines(db, manifest)),
         )
-        definition = pin(draft, facts)
+        definition = pin(draft, facts, code)
+        if definition.lab_code:
+            check_pins(db, definition.lab_code)
         for key, complaint in lineage.problems(db, definition):
             source.complain(source.at(*key), *complaint)
     if definition.fresh and not manifest["practice" if definition.rehearsal else "sealed"]:

@@ -42,14 +42,14 @@ def _code_of(db: Db, sheet: StagedSheet, revision: int) -> LabCode | None:
     return load_sheet(find_revision(db, sheet, revision).canonical).lab_code
 
 
-def _required(db: Db, sheet: StagedSheet, revision: int | None) -> LabCode:
+def required_code(db: Db, sheet: StagedSheet, revision: int | None) -> LabCode:
     if code := _code_of(db, sheet, revision or sheet.revision):
         return code
     raise NotFound(f"{sheet.name} has no code of its own; its trainer is {sheet.trainer}")
 
 
 def code_view(db: Db, sheet: StagedSheet, revision: int | None) -> CodeView:
-    code, blobs = _required(db, sheet, revision), db.service.blobs
+    code, blobs = required_code(db, sheet, revision), db.service.blobs
     return CodeView(
         **dict(code),
         revision=revision or sheet.revision,
@@ -59,7 +59,7 @@ def code_view(db: Db, sheet: StagedSheet, revision: int | None) -> CodeView:
 
 
 def code_file(db: Db, sheet: StagedSheet, revision: int | None, path: str) -> bytes:
-    archive, blobs = _required(db, sheet, revision).archive, db.service.blobs
+    archive, blobs = required_code(db, sheet, revision).archive, db.service.blobs
     if path not in (files := lab_code.files_in(blobs, archive)):
         raise NotFound(f"the code of {sheet.name} has no file {path}; {nearest(path, files)}")
     return lab_code.content_of(blobs, archive, files[path])
@@ -67,7 +67,7 @@ def code_file(db: Db, sheet: StagedSheet, revision: int | None, path: str) -> by
 
 def code_diff(db: Db, caller: Caller, sheet: StagedSheet, old: int | None, new: int | None) -> CodeDiff:
     """From `old`; by default from the revision before, and for a first revision from the parent."""
-    after, revision = _required(db, sheet, new), new or sheet.revision
+    after, revision = required_code(db, sheet, new), new or sheet.revision
     before, against = None, None
     if old := old or revision - 1:
         before, against = _code_of(db, sheet, old), f"revision {old}"
