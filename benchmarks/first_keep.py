@@ -70,13 +70,13 @@ def report(client: Client, name: str) -> None:
         more = f"{size:>9,} bytes {metrics['tokens_per_second']:>10,} tokens/s  {record['model_digest'][:8]}"
         show(f"{record['arm']}, seed {record['seed']}", metrics, more)
 
-    for confirmed in data("confirmed"):
+    for scored in data("slice_scored"):
         print(f"{judgement['basis']} slice")
         opened = data("slice_opened")
         baselines = opened[0]["baselines"] if opened else practice_baselines(client)
         for baseline, scores in baseline_scores(baselines).items():
             show(baseline, scores.metrics)
-        for score in confirmed["scores"]:
+        for score in scored["scores"]:
             show(f"{score['arm']}, seed {score['seed']}", score["metrics"])
 
 

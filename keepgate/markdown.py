@@ -11,7 +11,7 @@ from keepgate.rules.explain import Comparison, Judgement, RuleResult
 from keepgate.rules.verdict import BASIS_WORDS
 from keepgate.sheet.diff import written
 from keepgate.sheet.model import SECTIONS, Draw, Sheet
-from keepgate.wording import listed, printable
+from keepgate.wording import listed, printable, verdict_words
 
 REHEARSAL = "> **Rehearsal.** This sheet runs on the host, not on a GPU. Its verdict is not a result."
 REVIEW_TEXTS = ("measures", "computable", "reachable", "timely", "comment")
@@ -40,18 +40,22 @@ def report_page(
     fitness: FitnessReport | None = None,
     reviews: Sequence[Mapping[str, Any]] = (),
 ) -> str:
-    mark = " (rehearsal)" if judgement.rehearsal else ""
     verdict = {"Verdict": _text(judgement.reason), "Rests on": BASIS_WORDS[judgement.basis]}
     if judgement.outcome:
-        verdict["Outcome"] = _text(judgement.outcome)
+        verdict["Outcome, on the panel"] = _text(judgement.outcome)
+    if judgement.caveats:
+        verdict["Provisional because"] = _text("; ".join(caveat.message for caveat in judgement.caveats))
+    if judgement.tries:
+        verdict["Tries on this panel"] = str(judgement.tries)
     if follows := sheet.decides.by_verdict.get(judgement.verdict):
         verdict["Would follow" if judgement.rehearsal else "Follows"] = _text(follows)
     arms = [
-        [_text(name), arm.verdict, _text(arm.outcome or ""), _text(arm.reason)]
+        [_text(name), verdict_words(arm.verdict, arm.standing), _text(arm.outcome or ""), _text(arm.reason)]
         for name, arm in judgement.arms.items()
     ]
-    blocks = [f"# {_text(sheet.name)}: {judgement.verdict}{mark}", *_question(sheet), _bullets(verdict)]
-    blocks += [_table(["Arm", "Verdict", "Outcome", "Why"], arms), "## Results", *_results(judgement.rules)]
+    blocks = [f"# {_text(sheet.name)}: {judgement.words}", *_question(sheet), _bullets(verdict)]
+    blocks += [_table(["Arm", "Verdict", "Outcome", "Why"], arms), *_effects(judgement)]
+    blocks += ["## Results", *_results(judgement.rules)]
     blocks += [*_plan(sheet), *_rules(sheet, None), *_findings(fitness), *_reviews(reviews)]
     if provenance:
         blocks += ["## Record", _bullets({_text(label): _text(text) for label, text in provenance.items()})]
@@ -62,7 +66,8 @@ def _findings(fitness: FitnessReport | None) -> list[str]:
     if fitness is None:
         return []
     findings = "\n".join(f"- Warning: {_text(str(finding))}" for finding in fitness.findings)
-    return ["## Fitness", findings or "No warnings."]
+    outlook = [" ".join(map(_text, fitness.outlook.lines))] if fitness.outlook else []
+    return ["## Fitness", findings or "No warnings.", *outlook]
 
 
 def review_title(review: Mapping[str, Any]) -> str:
@@ -132,6 +137,7 @@ def _plan(sheet: Sheet) -> list[str]:
         "Dataset": f"{_text(sheet.dataset)} ({_code(sheet.dataset_digest[:12])})",
         "Seeds": f"{seeds.draw}, drawn at release" if isinstance(seeds, Draw) else ", ".join(map(str, seeds)),
         "Deterministic": "the seeds must give the same results" if sheet.deterministic else "",
+        "Alpha": str(sheet.alpha) if sheet.has_tests else "",
         "Runs": f"{sheet.run_count:,}",
         "Controls": _text(", ".join(sheet.controls)),
         "Checkpoints": ", ".join(map(str, sheet.checkpoints)),
@@ -175,6 +181,15 @@ def _rules(sheet: Sheet, fitness: FitnessReport | None) -> list[str]:
         _table(heads, bars) if bars else "It has no bars, so it measures and cannot KEEP.",
         *([_table(["Key", "Name", "Rule"], rows)] if rows else []),
     ]
+
+
+def _effects(judgement: Judgement) -> list[str]:
+    rows = [
+        [*map(_text, (one.arm, one.against, one.metric, one.words)), BASIS_WORDS[one.basis], one.counts]
+        for one in judgement.effects
+    ]
+    heads = ["Arm", "Against", "Metric", "Difference (interval)", "On", "Interval counts"]
+    return ["## Effects", _table(heads, rows)] if rows else []
 
 
 def _results(rules: Sequence[RuleResult]) -> list[str]:

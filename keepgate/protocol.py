@@ -21,7 +21,7 @@ Label = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1
 Labels = Annotated[dict[Label, Label], Field(max_length=64)]
 FileName = Annotated[str, Field(max_length=128, pattern=r"^\w[\w. +=,@-]*$")]
 Hits = Annotated[bytes, Field(max_length=2**18)]
-"""One bit for each panel row, as `numpy.packbits` gives them."""
+"""One bit for each panel row, as `numpy.packbits` gives them: a short form of `by_row`."""
 DecimalText = Annotated[
     str, Field(max_length=80, pattern=r"^(-?([0-9]+(\.[0-9]+)?([eE][+-]?[0-9]{1,3})?|Infinity)|NaN)$")
 ]
@@ -79,6 +79,8 @@ class ClaimRequest(Message):
 class Checkpoint(Message):
     step: Count
     metrics: Metrics
+    by_row: Digest | None = None
+    """A safetensors file with a column for each metric that has a value on every row."""
     hits: Hits | None = None
     cell_counts: Annotated[list[Count], Field(min_length=256, max_length=256)] | None = None
 
@@ -150,6 +152,7 @@ class Report(Message):
 class FreshScore(Message):
     run: Count
     metrics: Metrics
+    by_row: Digest | None = None
     hits: Hits | None = None
 
 

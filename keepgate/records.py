@@ -1,39 +1,45 @@
 """From what the ledger holds to what the rules judge, for the service and the offline verifier alike."""
 
-import base64
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from typing import NamedTuple
 
 from keepgate.entries.runs import RunEnded, Scored
 from keepgate.entries.verdicts import SliceScore
-from keepgate.rules.results import Results, RunResult, Scores, pack_hits
+from keepgate.rows.split import Columns, marked
+from keepgate.rules.results import INLINE, Pairing, Pairings, Results, RunResult, Scores
+from keepgate.sheet import format_1
+
+
+class SplitOnRecord(NamedTuple):
+    """What a verdict needs of a panel or a slice."""
+
+    baselines: str
+    """The text of its baselines file."""
+    rows: int
+    pairings: Pairings
 
 
 @lru_cache(maxsize=32)
 def baseline_scores(text: str) -> Mapping[str, Scores]:
-    """Read a dataset's baselines file, which spells `hits` with a 0 or 1 for each row."""
-    baselines = {}
-    for name, table in json.loads(text).items():
-        if name != "format":
-            hits = pack_hits(table.pop("hits"))
-            baselines[name] = Scores(table, hits)
-    return baselines
+    """Read a dataset's baselines file."""
+    return {
+        name: Scores({metric: value for metric, value in table.items() if metric != "hits"}, name)
+        for name, table in json.loads(text).items()
+        if name != "format"
+    }
 
 
-@lru_cache(maxsize=32)
-def _rows(text: str) -> int | None:
-    """How many rows the baselines in this file were scored on."""
-    return next((len(table["hits"]) for name, table in json.loads(text).items() if name != "format"), None)
+def baseline_hits(text: str) -> Mapping[str, Columns]:
+    """The results by row that a baselines file of format 1 spells out, with a 0 or 1 for each row."""
+    tables = (pair for pair in json.loads(text).items() if pair[0] != "format")
+    return {name: {format_1.TERMS.main: marked(table["hits"])} for name, table in tables if "hits" in table}
 
 
-def hits_text(hits: bytes | None) -> str | None:
-    return None if hits is None else base64.b64encode(hits).decode()
-
-
-def scores_from(scored: Scored) -> Scores:
-    return Scores(scored.metrics, None if scored.hits is None else base64.b64decode(scored.hits))
+def scores_from(scored: Scored, pairings: Mapping[str, Pairing] | None = None) -> Scores:
+    return Scores(scored.metrics, INLINE + scored.hits if scored.hits else scored.by_row, pairings or {})
 
 
 def run_result(record: RunEnded) -> RunResult:
@@ -41,7 +47,7 @@ def run_result(record: RunEnded) -> RunResult:
     return RunResult(
         arm=record.arm,
         seed=record.seed,
-        checkpoints={point.step: scores_from(point) for point in record.checkpoints},
+        checkpoints={point.step: scores_from(point, point.pairings) for point in record.checkpoints},
         model=record.model_digest,
         halted=record.stopped_by_owner,
         fault=(record.cause.code if record.cause else record.reason or "no reason was given")
@@ -53,14 +59,18 @@ def run_result(record: RunEnded) -> RunResult:
 def results_from(
     seeds: Sequence[int],
     runs: Iterable[RunResult],
-    baselines_text: str,
-    confirmed: Iterable[SliceScore] = (),
-    fresh_baselines_text: str | None = None,
+    panel: SplitOnRecord,
+    slice_scores: Iterable[SliceScore] = (),
+    fresh: SplitOnRecord | None = None,
 ) -> Results:
-    fresh = {(score.arm, score.seed): scores_from(score) for score in confirmed}
-    runs = [replace(run, fresh=fresh.get((run.arm, run.seed))) for run in runs]
-    fresh_baselines = baseline_scores(fresh_baselines_text) if fresh_baselines_text else {}
-    fresh_rows = _rows(fresh_baselines_text) if fresh_baselines_text else None
-    return Results(
-        seeds, runs, baseline_scores(baselines_text), fresh_baselines, _rows(baselines_text), fresh_rows
+    scored = {(score.arm, score.seed): scores_from(score) for score in slice_scores}
+    runs = [replace(run, fresh=scored.get((run.arm, run.seed))) for run in runs]
+    results = Results(seeds, runs, baseline_scores(panel.baselines), rows=panel.rows, pairings=panel.pairings)
+    if fresh is None:
+        return results
+    return replace(
+        results,
+        fresh_baselines=baseline_scores(fresh.baselines),
+        fresh_rows=fresh.rows,
+        fresh_pairings=fresh.pairings,
     )

@@ -30,3 +30,8 @@ def nearest(word: str, known: Iterable[str]) -> str:
     if close:
         return f"did you mean `{brief(by_folded[close[0]])}`?"
     return f"use one of {listed(by_folded.values())}" if by_folded else "remove it"
+
+
+def verdict_words(verdict: str, standing: str | None, rehearsal: bool = False) -> str:
+    """A verdict as it is shown: never a bare KEEP."""
+    return f"{standing or 'provisional'} " * (verdict == "KEEP") + verdict + " (rehearsal)" * rehearsal

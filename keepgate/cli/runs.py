@@ -47,7 +47,7 @@ def _run_columns(runs: list[Json], sort: str | None) -> Columns:
         "scored at step": scored_at,
     }
     after: Columns = {
-        "verdict": "verdict",
+        "verdict": views.verdict,
         "kind": lambda run: "rehearsal" if run["rehearsal"] else None,
         "settings": settings,
         "why": "reason",
@@ -170,7 +170,7 @@ def _describe(found: Json) -> None:
             "Run": f"{found['id']}: {found['sheet']}, arm {found['arm']}, seed {found['seed']}",
             "Status": found["status"] + (" (rehearsal)" if found["rehearsal"] else ""),
             "Why": found["reason"],
-            "Verdict": found["verdict"],
+            "Verdict": views.verdict(found),
             "Attempts": found["attempt"],
             "Started": when(found["started_at"]),
             "Cost": f"{duration(float(found['seconds']))}, {dollars(found['usd'])}" if record else None,

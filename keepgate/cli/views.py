@@ -7,6 +7,7 @@ import click
 
 from keepgate.cli.terminal import Columns, Json, fields, heading, markdown, say, tabulate, when
 from keepgate.errors import KeepgateError
+from keepgate.wording import verdict_words
 
 HOLD_COLUMNS: Columns = {
     "hold": "name",
@@ -33,6 +34,11 @@ def history_filters(command: Callable[..., Any]) -> Callable[..., Any]:
     ):
         command = option(command)
     return command
+
+
+def verdict(item: Json) -> str | None:
+    """Of a sheet, an arm or a run."""
+    return item["verdict"] and verdict_words(item["verdict"], item["standing"])
 
 
 def device(item: Json) -> str:
@@ -66,6 +72,11 @@ def fitness(report: Json) -> None:
     tabulate(report["bars"], {"bar": "bar", "arms": "arms", "rule": "rule", "on this panel": "needs"})
     for finding in report["findings"]:
         say(f"Warning: {finding['message']}")
+    if report.get("outlook"):
+        from keepgate.fitness.outlook import Outlook
+
+        for line in Outlook.model_validate(report["outlook"]).lines:
+            say(line)
 
 
 def registration(sheet: Json) -> None:
@@ -113,6 +124,9 @@ def _hold_effect(hold: Json) -> str:
 
 
 def judgement(result: Json, *, final: bool = True) -> None:
+    from keepgate.rules.effects import Effect
+    from keepgate.rules.standing import Tries
+
     if result["rules"]:
         say()
         tabulate(
@@ -130,12 +144,26 @@ def judgement(result: Json, *, final: bool = True) -> None:
     if not final:
         return
     say()
+    if result["effects"]:
+        effects = [Effect.model_validate(effect) for effect in result["effects"]]
+        columns: Columns = {
+            "arm": "arm",
+            "against": "against",
+            "metric": "metric",
+            "difference (interval)": "words",
+        }
+        tabulate([dict(one) | {"words": one.words} for one in effects], {**columns, "on": "basis"})
+        say()
     arms = [{"arm": name, **arm} for name, arm in result["arms"].items()]
-    tabulate(arms, {"arm": "arm", "verdict": "verdict", "outcome": "outcome", "why": "reason"})
-    heading(f"Verdict: {result['verdict']}{' (rehearsal)' if result['rehearsal'] else ''}")
+    tabulate(arms, {"arm": "arm", "verdict": verdict, "outcome": "outcome", "why": "reason"})
+    heading(f"Verdict: {verdict(result)}{' (rehearsal)' if result['rehearsal'] else ''}")
     say(result["reason"])
     if result.get("outcome"):
-        say(f"Outcome: {result['outcome']}")
+        say(f"Outcome: {result['outcome']} (on the panel)")
+    for caveat in result["caveats"]:
+        say(f"Provisional, as {caveat['message']}.")
+    if result["tries"]:
+        say(f"Tries on this panel: {Tries.model_validate(result['tries'])}.")
 
 
 def _with_comparisons(rule: Json) -> list[Json]:

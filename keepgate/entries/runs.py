@@ -7,6 +7,7 @@ from pydantic import AwareDatetime, Field, StrictInt
 from keepgate.entries.base import EntryData, Part
 from keepgate.entries.causes import Explained
 from keepgate.ledger import Kind
+from keepgate.rules.results import Pairing
 
 
 class ClaimedRun(Part):
@@ -39,11 +40,15 @@ class AttemptEnded(EntryData, Explained):
 class Scored(Part):
     metrics: dict[str, StrictInt | str]
     hits: str | None = Field(None, exclude_if=lambda hits: hits is None)
-    """A bit for each row, in Base64."""
+    """Format 1 only: a bit for each row, in Base64."""
+    by_row: str | None = Field(None, exclude_if=lambda digest: digest is None)
+    """The digest of the file of results by row."""
 
 
 class Checkpoint(Scored):
     step: int
+    pairings: dict[str, Pairing] = Field(default_factory=dict, exclude_if=lambda pairings: not pairings)
+    """The wins and losses that stop rules read here."""
 
 
 class Attempt(Explained):

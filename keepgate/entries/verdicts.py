@@ -1,12 +1,13 @@
 """Entries about a sheet's scores on its slice, and its verdict."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from pydantic import SerializerFunctionWrapHandler, model_serializer
 
 from keepgate.entries.base import EntryData
 from keepgate.entries.runs import Scored
 from keepgate.ledger import Kind
+from keepgate.rules.results import Pairing
 from keepgate.rules.verdict import Decision, without_words
 
 
@@ -16,11 +17,26 @@ class SliceScore(Scored):
     seed: int
 
 
-class Confirmed(EntryData):
-    KIND = Kind.CONFIRMED
+class Compared(EntryData):
+    """What the rules need of the rows, worked out by the service from the files that the records name."""
+
+    KIND = Kind.COMPARED
+    FORMATS = (2,)
+    panel: dict[str, Pairing]
+    slice: dict[str, Pairing]
+
+
+class SliceScored(EntryData):
+    KIND = Kind.SLICE_SCORED
+    FORMATS: ClassVar[tuple[int, ...]] = (2,)
     slice: str | None
     scores: list[SliceScore]
     """Empty if the slice could not be scored."""
+
+
+class SliceScoredInFormat1(SliceScored):
+    KIND = Kind.CONFIRMED
+    FORMATS = (1,)
 
 
 class Decided(EntryData, Decision):

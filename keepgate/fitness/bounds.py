@@ -15,7 +15,7 @@ from keepgate.fitness.ranges import THE_SEED, Range, Ranges, rows_of
 from keepgate.numbers import Exact
 from keepgate.rules.evaluate import OPERATIONS, ceil_sqrt
 from keepgate.sheet.reads import SEED, Read
-from keepgate.sheet.syntax import COMPARISONS, OVER_SEEDS, PAIRED, QUANTIFIERS, Node
+from keepgate.sheet.syntax import BEATS, COMPARISONS, OVER_SEEDS, PAIRED, QUANTIFIERS, Node
 
 Symbol = Read | str
 """A metric, or the text of a value that is not linear in the metrics."""
@@ -141,6 +141,8 @@ class Bounds:
         )
 
     def _logic(self, node: Node) -> Possible:
+        if node.op == BEATS:
+            return self._test(node)
         if node.op in QUANTIFIERS:
             seeds = self if self.ranges.sheet.seed_count == 1 else self._any_seed
             return seeds.possible(node.args[0])
@@ -148,6 +150,21 @@ class Bounds:
         if node.op == "not":
             return Possible(false[0], true[0])
         return Possible(all(true), any(false)) if node.op == "and" else Possible(any(true), all(false))
+
+    def _test(self, node: Node) -> Possible:
+        """An interval lies about the mean lead, so it cannot clear a margin that no lead does."""
+        ours, theirs = self.names.direct_reads(node)
+        seeds = self._any_seed
+        try:
+            margin = self.span(self.form(node.args[0]))
+        except Unbounded:
+            return Possible(True, True)
+        except Undefined:
+            return Possible(False, False)
+        lead = seeds.metric(ours).plus(seeds.metric(theirs), -1)
+        low, high = seeds.span(lead.times(-1 if self.ranges.facts(ours).better == "lower" else 1))
+        # An interval may reach below every possible lead, but a margin there asks nothing of the arm.
+        return Possible(high > margin.low, low <= margin.high)
 
     def _compare(self, node: Node) -> Possible:
         try:

@@ -7,17 +7,46 @@ from keepgate.fitness.extremes import extreme, headline_metrics
 from keepgate.fitness.findings import Finding, Kind
 from keepgate.fitness.ranges import Ranges
 from keepgate.fitness.thresholds import demands, needs, within_noise
-from keepgate.sheet.parts import ON_SLICE, SINGULAR, Section
+from keepgate.sheet.parts import ON_SLICE, RULE_GROUPS, SINGULAR, Section
 from keepgate.sheet.proxies import bars_on_model, reads_proxies
 from keepgate.sheet.syntax import PAIRED, Node
 from keepgate.wording import listed
 
 
 def rule_findings(ranges: Ranges) -> Iterator[Finding]:
+    if hopeless := list(_hopeless_tests(ranges)):
+        yield from hopeless
+        return
     if ranges.sheet.bars:
         yield from _refusals(ranges)
         yield from _warnings(ranges)
     yield from _guards(ranges)
+
+
+def _hopeless_tests(ranges: Ranges) -> Iterator[Finding]:
+    """A `beats` needs something to measure luck by."""
+    sheet, dataset = ranges.sheet, ranges.dataset
+    for group in RULE_GROUPS:
+        on_slice = group in ON_SLICE
+        units = dataset and (dataset.slice_units if on_slice else dataset.panel_units)
+        for name, rule in sheet.rules(group, ranges.arm).items():
+            if sheet.seed_count == 1:
+                why, advice = "with one seed", "use three or more"
+            elif units == 1 and sheet.kind != "command":
+                why = f"on a {'slice' if on_slice else 'panel'} of one document or group"
+                advice = "add the dataset again, split into more of them"
+            else:
+                continue
+            for test in sheet.names.tests(rule)[:1]:
+                message = f"no result could pass `{test.text}` {why}"
+                yield Finding(
+                    kind="cannot_be_met",
+                    message=message,
+                    advice=advice,
+                    refuses=True,
+                    section=group,
+                    bar=name,
+                )
 
 
 def _own_bars(ranges: Ranges) -> dict[str, Node]:

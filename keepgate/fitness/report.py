@@ -7,6 +7,7 @@ from keepgate.fitness.bounds import Bounds
 from keepgate.fitness.design import EarlierRun as EarlierRun
 from keepgate.fitness.design import design_findings
 from keepgate.fitness.findings import Finding as Finding
+from keepgate.fitness.outlook import Outlook, outlook
 from keepgate.fitness.proofs import rule_findings
 from keepgate.fitness.ranges import Ranges
 from keepgate.fitness.thresholds import needs, needs_if_seeds_agree
@@ -44,6 +45,8 @@ class FitnessReport(Frozen):
     panel_rows: int | None
     bars: list[BarOnPanel]
     findings: list[Finding]
+    outlook: Outlook | None = None
+    """Until its release, for a sheet that could KEEP."""
 
     @property
     def refused(self) -> bool:
@@ -92,6 +95,7 @@ def assess(sheet: Sheet, dataset: DatasetFacts | None, earlier: Iterable[Earlier
             key=lambda bar: bar.bar,
         ),
         findings=[*(_for(sheet, *pair) for pair in findings.items()), *design_findings(sheet, earlier)],
+        outlook=outlook(sheet),
     )
 
 

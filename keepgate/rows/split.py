@@ -67,6 +67,18 @@ class SplitRows:
         return list(spans.values())
 
 
+def marked(digits: str) -> bytes:
+    """The column for a text of 0s and 1s."""
+    return digits.encode().translate(bytes.maketrans(b"01", b"\0\1"))
+
+
+def unpack_hits(hits: bytes, rows: int) -> bytes | None:
+    """The column for a bit a row, the first row in the highest bit; None if they are of other rows."""
+    if len(hits) != -(-rows // 8):
+        return None
+    return marked(f"{int.from_bytes(hits):0{8 * len(hits)}b}"[:rows])
+
+
 def _total(column: Column, values: Iterable[float]) -> float:
     """Exact for whole numbers, and the float nearest to the exact sum for floats."""
     return math.fsum(values) if isinstance(column[0], float) else sum(values)

@@ -1,16 +1,18 @@
 """One arm's verdict: the steps that the manual lists, of which the first that applies decides."""
 
 from collections.abc import Collection
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from keepgate.numbers import magnitude, shown
+from keepgate.rules.differences import figures
 from keepgate.rules.evaluate import Unknown, Value, first_unknown
 from keepgate.rules.reasons import Basis, Cause, because
 from keepgate.rules.results import Scores
 from keepgate.rules.trial import Trial
+from keepgate.sheet.beats import tests_in
 from keepgate.sheet.parts import ON_SLICE, Outcome, RuleGroup, Section, Verdict
 from keepgate.sheet.proxies import bars_on_model, reads_proxies
-from keepgate.sheet.syntax import COMPARISONS
+from keepgate.sheet.syntax import BEATS, COMPARISONS, Node
 
 
 class Step(NamedTuple):
@@ -168,6 +170,12 @@ def on_slice(trial: Trial, arm: str, basis: Basis) -> Step:
         return Step("blocked", unknowns[0].cause)
     if any(trial.endings[arm, seed].run.fresh is None for seed in trial.seeds):
         return Step("blocked", because("not_on_slice"))
+    evaluator, seed = trial.evaluator("fresh"), trial.seeds[0]
+    if passed := [
+        test for test in tests_in(sheet, arm, "fresh").nodes if evaluator.value(test, arm, seed) is True
+    ]:
+        claims = [_lead(trial, "fresh", test, arm, seed) for test in passed]
+        return Step("KEEP", because("tests_pass", claims=claims, seeds=seeds, basis=basis))
     return Step("KEEP", because("fresh_rules_hold", seeds=seeds, basis=basis))
 
 
@@ -176,6 +184,9 @@ def _false(trial: Trial, section: Section, arm: str, ignored: Collection[int] = 
         if ruling.value is False and ruling.seed not in ignored:
             cause = because("rule_false", section=section, rule=ruling.name, seed=ruling.seed)
             rule = trial.sheet.names.resolved(ruling.rule)
+            if rule.op == BEATS:
+                lead = _lead(trial, section, rule, arm, ruling.seed)
+                return because("test_false", section=section, rule=ruling.name, lead=lead)
             if rule.op in COMPARISONS:
                 left, right = (trial.evaluator(section).value(side, arm, ruling.seed) for side in rule.args)
                 assert not isinstance(left, Unknown) and not isinstance(right, Unknown)
@@ -183,6 +194,18 @@ def _false(trial: Trial, section: Section, arm: str, ignored: Collection[int] = 
                 cause["figures"] = {"comparison": rule.op, **sides}
             return cause
     return None
+
+
+def _lead(trial: Trial, section: Section, test: Node, arm: str, seed: int) -> dict[str, Any]:
+    """What a `beats` that is true or false compared, and what it found."""
+    lead, margin = (
+        trial.differences(section).lead(test, arm),
+        trial.evaluator(section).value(test.args[0], arm, seed),
+    )
+    assert not isinstance(lead, Unknown) and not isinstance(margin, Unknown)
+    metric = str(trial.sheet.names.tested(test)._replace(owner=""))
+    compared = {"against": trial.sheet.other(arm, test.owner), "metric": metric, "margin": shown(margin)}
+    return compared | figures(lead.estimate, lead)
 
 
 def _unknown_rule(section: RuleGroup, name: str, seed: int, unknown: Unknown) -> Unknown:

@@ -2,16 +2,17 @@
 
 import math
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
 from keepgate.numbers import Exact
 from keepgate.rules.reasons import Cause, because, worded
-from keepgate.rules.results import Scores, exact
+from keepgate.rules.results import Pairings, Scores, exact
+from keepgate.rules.row_reader import Side
 from keepgate.sheet.reads import SEED, Names, Read
-from keepgate.sheet.syntax import OVER_SEEDS, PAIRED, QUANTIFIERS, Node
+from keepgate.sheet.syntax import BEATS, OVER_SEEDS, PAIRED, QUANTIFIERS, Node
 
 # Staging bounds values for metrics of ordinary size; this bounds the time for any others.
 _MOST_BITS = 2**16
@@ -71,6 +72,16 @@ def first_unknown(values: Sequence[Value]) -> Unknown | None:
     return found
 
 
+def metric_of(scores: Scores | Unknown, read: Read) -> Exact | Unknown:
+    if isinstance(scores, Unknown):
+        return scores
+    name = f"{read.metric}[{read.subset}]" if read.subset else read.metric
+    if name not in scores.metrics:
+        return Unknown(because("not_reported", value=str(read)))
+    number = exact(scores.metrics[name])
+    return Unknown(because("value_not_finite", value=str(read))) if number is None else number
+
+
 def _bounded(value: Any) -> Any:
     if (
         isinstance(value, Unknown)
@@ -88,12 +99,14 @@ class Evaluator:
         names: Names,
         seeds: Sequence[int],
         lookup: Lookup,
+        pairings: Pairings | None = None,
         counted: Callable[[str], Sequence[int]] | None = None,
-        subsets: Mapping[str, bytes] | None = None,
+        beats: Callable[[Node, str, Exact], Value] | None = None,
     ) -> None:
         """`counted` gives the seeds of an arm that count as different runs, if not all do."""
         self.counted = counted or (lambda _arm: seeds)
-        self.subsets = subsets or {}
+        self.pairings = pairings or Pairings()
+        self.beats = beats
         self.names = names
         self.seeds = seeds
         self.lookup = lookup
@@ -108,7 +121,8 @@ class Evaluator:
         if op == "name":
             definition = self.names.definition(node)
             if definition is None:
-                return self._metric(node, arm, seed)
+                (read,) = self.names.direct_reads(node)
+                return metric_of(self.lookup(arm, seed, node.owner, node.step), read)
             if (definition, arm, seed) not in self._known:
                 self._known[definition, arm, seed] = self.value(definition, arm, seed)
             return self._known[definition, arm, seed]
@@ -121,36 +135,25 @@ class Evaluator:
         values = [self.value(arg, arm, seed) for arg in node.args]
         if op in ("and", "or") and any(value is (op == "or") for value in values):
             return op == "or"
+        if op == BEATS:
+            assert self.beats
+            return values[0] if isinstance(values[0], Unknown) else self.beats(node, arm, values[0])
         result: Value = first_unknown(values) or _bounded(OPERATIONS[op](*values))
         return result
 
-    def _metric(self, node: Node, arm: str, seed: int) -> Value:
-        scores = self.lookup(arm, seed, node.owner, node.step)
-        if isinstance(scores, Unknown):
-            return scores
-        name = f"{node.name}[{node.subset}]" if node.subset else node.name
-        if name not in scores.metrics:
-            return Unknown(because("not_reported", value=node.text))
-        number = exact(scores.metrics[name])
-        return Unknown(because("value_not_finite", value=node.text)) if number is None else number
-
     def _paired(self, node: Node, arm: str, seed: int) -> Value:
-        sides = [self._hits(side, arm, seed) for side in self.names.direct_reads(node)]
-        if unknown := first_unknown([side for side in sides if isinstance(side, Unknown)]):
+        reads = self.names.direct_reads(node)
+        found: list[Any] = [self.lookup(arm, seed, read.owner, read.step) for read in reads]
+        if unknown := first_unknown(found):
             return unknown
-        bits = [*sides, self.subsets.get(node.subset)] if node.subset else sides
-        packed = [each for each in bits if isinstance(each, bytes)]
-        if len(packed) < len(bits) or len(set(map(len, packed))) > 1:
+        ours, theirs = (Side(scores, read.metric) for scores, read in zip(found, reads, strict=True))
+        counts = self.pairings.get(
+            f"wins{node.text.removeprefix(node.op)} of {arm} on seed {seed}",
+            lambda reader: reader.wins(ours, theirs, node.subset),
+        )
+        if counts is None or isinstance(counts, str):
             return Unknown(because("no_hits", value=node.text))
-        first, second, *subset = map(int.from_bytes, packed)
-        only = first & ~second if node.op == "wins" else second & ~first
-        return (only & subset[0] if subset else only).bit_count()
-
-    def _hits(self, side: Read, arm: str, seed: int) -> bytes | Unknown | None:
-        scores = self.lookup(arm, seed, side.owner, side.step)
-        if isinstance(scores, Unknown):
-            return scores
-        return scores.hits if side.metric in ("", self.names.paired) else scores.other_hits.get(side.metric)
+        return int(counts[PAIRED.index(node.op)])
 
     def _over_seeds(self, node: Node, arm: str) -> Value:
         # A repeated run can only widen a spread or fail `all_seeds`, so there it does no harm.

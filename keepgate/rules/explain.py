@@ -1,5 +1,6 @@
 """A verdict with its working shown: each rule by arm and seed, with value, threshold and margin."""
 
+from fractions import Fraction
 from typing import Any
 
 from keepgate.numbers import magnitude, shown
@@ -12,7 +13,7 @@ from keepgate.sheet.facts import Frozen
 from keepgate.sheet.model import Sheet
 from keepgate.sheet.parts import ON_SLICE, Section
 from keepgate.sheet.reads import ROWS, Names
-from keepgate.sheet.syntax import COMPARISONS, MIRRORED, PAIRED, Node
+from keepgate.sheet.syntax import BEATS, COMPARISONS, MIRRORED, PAIRED, Node
 
 # A `let` can give a short rule very many comparisons.
 _MOST_COMPARISONS = 64
@@ -63,8 +64,13 @@ def judge(sheet: Sheet, results: Results) -> Judgement:
 
 def _result(trial: Trial, section: Section, arm: str, ruling: Ruling) -> RuleResult:
     evaluator, rule = trial.evaluator(section), trial.sheet.names.resolved(ruling.rule)
-    parts = [_figures(evaluator, part, arm, ruling.seed) for part in _comparisons(evaluator.names, rule)]
-    found: dict[str, Any] = parts[0] if rule.op in COMPARISONS else {"comparisons": parts}
+    parts = [
+        _test_figures(trial, section, part, arm, ruling.seed)
+        if part.op == BEATS
+        else _figures(evaluator, part, arm, ruling.seed)
+        for part in _comparisons(evaluator.names, rule)
+    ]
+    found: dict[str, Any] = parts[0] if rule.op in (*COMPARISONS, BEATS) else {"comparisons": parts}
     if isinstance(ruling.value, Unknown):
         found["why_unknown"] = ruling.value.why
     holds = None if isinstance(ruling.value, Unknown) else ruling.value
@@ -79,7 +85,7 @@ def _comparisons(names: Names, rule: Node) -> list[Node]:
         node = names.resolved(pending.pop())
         if node.text not in seen:
             seen.add(node.text)
-            if node.op in COMPARISONS:
+            if node.op in (*COMPARISONS, BEATS):
                 found.append(node)
             else:
                 pending += reversed(node.args)
@@ -91,6 +97,25 @@ def _is_measured(names: Names, node: Node) -> bool:
     return any(
         read.op in PAIRED or (read.op == "name" and not read.owner and read.metric != ROWS) for read in reads
     )
+
+
+def _test_figures(trial: Trial, section: Section, test: Node, arm: str, seed: int) -> dict[str, Any]:
+    """A `beats` compares the low end of the arm's lead with the margin."""
+    lead, margin = (
+        trial.differences(section).lead(test, arm),
+        trial.evaluator(section).value(test.args[0], arm, seed),
+    )
+    measure = f"least lead over {trial.sheet.names.tested(test)}"
+    figures: dict[str, Any] = {"rule": test.text, "holds": None, "measure": measure, "comparison": ">"}
+    if not isinstance(lead, Unknown) and not isinstance(margin, Unknown):
+        low = Fraction(lead.low)
+        figures |= {
+            "value": shown(low),
+            "threshold": shown(margin),
+            "margin": shown(low - margin),
+            "holds": lead.is_above(margin),
+        }
+    return figures
 
 
 def _figures(evaluator: Evaluator, comparison: Node, arm: str, seed: int) -> dict[str, Any]:

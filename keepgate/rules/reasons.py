@@ -1,5 +1,7 @@
 """Why an arm got its verdict. The ledger holds a code and values, so these words are free to change."""
 
+import math
+from collections.abc import Mapping
 from typing import Any, Literal
 
 from keepgate.numbers import spelled
@@ -21,6 +23,11 @@ WORDS = {
     "not_reported": "{value} was not reported",
     "value_not_finite": "{value} is not finite",
     "no_hits": "{value} lacks the hits of both sides on the same rows",
+    "no_rows": "{value} lacks the results by row of one side",
+    "rows_disagree": "the results by row do not add up to the scores that {value} compares",
+    "one_unit": "{value} has fewer than two documents or groups to go on",
+    "test_needs_seeds": "{value} needs two or more seeds",
+    "not_compared": "the comparison with {value} by row is not on record",
     "no_scores": "there are no scores for {owner}",
     "no_step": _RUN + " has no step {step:,}",
     "baseline_not_on_slice": "{owner} was not scored on the slice",
@@ -37,6 +44,7 @@ WORDS = {
     "out_of_order": "{metric} is above {other}, which it can never be,",
     # What the rules came to.
     "rule_false": "{section} {rule}{figures} is false on seed {seed}",
+    "test_false": "{section} {rule} is false: {lead}",
     "rule_unknown": "{section} {rule} is unknown on seed {seed}, as {because}",
     "of_arm": "{because} of {arm}",
     "in_arm": "in {arm}, {because}",
@@ -53,6 +61,7 @@ WORDS = {
     "no_outcome": "no outcome holds on every seed",
     "bars_hold": "every bar holds on {seeds} seeds, resting on {basis}",
     "fresh_rules_hold": "every bar and fresh rule holds on {seeds} seeds, resting on {basis}",
+    "tests_pass": "it {claims} on {seeds} seeds, resting on {basis}",
 }
 
 
@@ -76,6 +85,33 @@ def _figures(figures: dict[str, Any]) -> str:
     return f" ({left} {figures['comparison']} {right}{apart})"
 
 
+def with_interval(figures: Mapping[str, Any]) -> str:
+    """Such as `0.021 (0.009 to 0.033)`."""
+    estimate, low, high = (figures[key] for key in ("estimate", "low", "high"))
+    if low is None:
+        return spelled(estimate)
+    # Digits finer than a hundredth of the interval's width say nothing.
+    places = 1 - math.floor(math.log10(high - low)) if high > low else 12
+    estimate, low, high = (
+        spelled(round(x, places) if places > 0 else round(x)) for x in (estimate, low, high)
+    )
+    return f"{estimate} ({low} to {high})"
+
+
+def _claim(test: Mapping[str, Any]) -> str:
+    other, metric, margin = f"`{test['against']}`", test["metric"], test["margin"]
+    if margin < 0:
+        within = f"is no more than {spelled(-margin)} worse than {other} on {metric}"
+        return f"{within}, with a lead of {with_interval(test)},"
+    beyond = f", more than the margin of {spelled(margin)}," if margin else ""
+    return f"beats {other} on {metric} by {with_interval(test)}{beyond}"
+
+
+def _shortfall(test: Mapping[str, Any]) -> str:
+    lead = f"its lead over `{test['against']}` on {test['metric']} is {with_interval(test)}"
+    return f"{lead}, which is not clearly above {spelled(test['margin'])}"
+
+
 def _number(value: Any) -> Any:
     return value if isinstance(value, str) else spelled(value)
 
@@ -85,6 +121,8 @@ _PART_WORDS: dict[str, Any] = {
     "section": SINGULAR.__getitem__,
     "basis": BASIS_WORDS.__getitem__,
     "figures": _figures,
+    "lead": _shortfall,
+    "claims": lambda tests: " and ".join(map(_claim, tests)),
     "value": _number,
     "bound": _number,
 }

@@ -1,14 +1,18 @@
 """The numbers that rules are worked out on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from fractions import Fraction
+from typing import TYPE_CHECKING, Literal
 
 from keepgate.canonical import decimal_text
 from keepgate.errors import KeepgateError
 from keepgate.numbers import Exact, NumberTooLong, read_number
 from keepgate.wording import brief
+
+if TYPE_CHECKING:
+    from keepgate.rules.row_reader import RowReader
 
 Metric = int | str
 """A whole number, a decimal's text, "NaN" or "[-]Infinity": all survive JSON and any database unchanged."""
@@ -19,13 +23,36 @@ _SPELLINGS = {"nan": "NaN", "-nan": "NaN", "inf": "Infinity", "infinity": "Infin
 _SPELLINGS |= {"-inf": "-Infinity", "-infinity": "-Infinity"}
 
 
+INLINE = "hits:"
+"""Format 1 held a bit for each row in the ledger. Those are named by this and their Base64."""
+
+Pairing = tuple[int, int | str] | Literal["no_rows", "rows_disagree", "one_unit"]
+"""Wins and losses; or the effective number of units and their variance, as text; or why there is neither."""
+
+
 @dataclass(frozen=True, slots=True)
 class Scores:
     metrics: Mapping[str, Metric]
-    hits: bytes | None = None
-    """A bit for each row, the first row in the highest bit, padded with zeros."""
-    other_hits: Mapping[str, bytes] = field(default_factory=dict)
-    """The same for each further metric that counts right rows."""
+    by_row: str | None = None
+    """What names its results by row: the digest of a run's file, or a baseline's own name."""
+    pairings: Mapping[str, Pairing] = field(default_factory=dict, compare=False)
+    """Those that the stop rules read at this checkpoint."""
+
+
+@dataclass(frozen=True, slots=True)
+class Pairings:
+    """What rules need of the rows of one panel or slice, by names that say what is compared."""
+
+    recorded: Mapping[str, Pairing] = field(default_factory=dict)
+    reader: "RowReader | None" = None
+    new: dict[str, Pairing] = field(default_factory=dict)
+    """Those that the reader gave, which are not yet on record."""
+
+    def get(self, name: str, work_out: "Callable[[RowReader], Pairing]") -> Pairing | None:
+        """None if it is not on record, and the rows are not at hand."""
+        if self.reader and name not in self.recorded and name not in self.new:
+            self.new[name] = work_out(self.reader)
+        return self.recorded.get(name) or self.new.get(name)
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,9 +78,8 @@ class Results:
     fresh_baselines: Mapping[str, Scores] = field(default_factory=dict)
     rows: int | None = None
     fresh_rows: int | None = None
-    subsets: Mapping[str, bytes] = field(default_factory=dict)
-    """The panel's rows in each subset, packed like hits."""
-    fresh_subsets: Mapping[str, bytes] = field(default_factory=dict)
+    pairings: Pairings = field(default_factory=Pairings)
+    fresh_pairings: Pairings = field(default_factory=Pairings)
     format: int = 2
     """The ledger format whose rules judge them."""
 
@@ -83,6 +109,6 @@ def exact(metric: Metric) -> Exact | None:
 
 
 def pack_hits(rows: str) -> bytes:
-    """`Scores.hits` from a 0 or 1 for each row."""
+    """A bit for each row, the first row in the highest bit, from a 0 or 1 for each."""
     size = -(-len(rows) // 8)
     return int(rows.ljust(8 * size, "0") or "0", 2).to_bytes(size)

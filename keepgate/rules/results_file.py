@@ -1,6 +1,7 @@
 """`sheet judge`: the verdict that a file of numbers would get."""
 
 import json
+import math
 import re
 from collections import Counter
 from collections.abc import Mapping
@@ -8,18 +9,21 @@ from typing import Annotated, Any, NoReturn
 
 from pydantic import BeforeValidator, StrictBool, StrictInt, ValidationError
 
+from keepgate.canonical import sha256_hex
 from keepgate.errors import KeepgateError
+from keepgate.rows.split import Column, Columns, SplitRows, marked
 from keepgate.rules.explain import Judgement, judge
-from keepgate.rules.results import Metric, Results, RunResult, Scores, metric_value, pack_hits
+from keepgate.rules.results import Metric, Pairings, Results, RunResult, Scores, metric_value
+from keepgate.rules.row_reader import RowReader, subsets_read
 from keepgate.sheet.arms import Setup
 from keepgate.sheet.model import Draw, Frozen, Sheet
 from keepgate.sheet.parse import Draft, parse_sheet
 from keepgate.sheet.pin import resolved, sealed
 from keepgate.sheet.problems import SheetError
-from keepgate.sheet.reads import ROWS
 from keepgate.wording import brief, nearest, printable
 
 Numbers = dict[str, Any]
+_BY_ROW = ("hits", "by_row")
 _USUAL_VOCABULARY = 4096
 _SMALLEST_VOCABULARY = 256
 
@@ -40,6 +44,8 @@ class _File(Frozen):
     fresh_baselines: dict[str, Numbers] = {}  # noqa: RUF012
     rows: StrictInt | None = None
     fresh_rows: StrictInt | None = None
+    units: list[StrictInt | str] | None = None
+    fresh_units: list[StrictInt | str] | None = None
     subsets: dict[str, Any] = {}  # noqa: RUF012
     fresh_subsets: dict[str, Any] = {}  # noqa: RUF012
 
@@ -99,47 +105,69 @@ def _read(text: str | bytes) -> _File:
 class _Split:
     """The panel or the slice, as the file describes it."""
 
-    def __init__(self, main: str, rows: int | None, subsets: Mapping[str, Any]) -> None:
-        self.main = main
-        self.rows = rows
-        self._length: int | None = None
-        self.subsets = {name: self._bits(marks, f"subset {brief(name)}") for name, marks in subsets.items()}
+    def __init__(
+        self, draft: Draft, rows: int | None, units: list[Any] | None, subsets: Mapping[str, Any]
+    ) -> None:
+        self.hits_of, self.wanted = draft.terms.main, subsets_read(draft)
+        self.rows = self._length = rows
+        self._files: dict[str, Columns] = {}
+        self._subsets = {
+            name: self._column(marks, f"subset {brief(name)}") for name, marks in subsets.items()
+        }
+        numbered = {name: place for place, name in enumerate(dict.fromkeys(units or ()))}
+        self._units = None if units is None else self._column([numbered[name] for name in units], "`units`")
+        self.reader = RowReader(self._described, self._files.__getitem__, self.hits_of)
+
+    def _described(self) -> SplitRows:
+        return SplitRows(self._length or 0, self._units, self._subsets)
 
     def scores(self, numbers: Numbers, where: str) -> Scores:
-        given = numbers.get("hits")
-        by_metric = given if isinstance(given, dict) else {} if given is None else {self.main: given}
-        hits = {name: self._bits(marks, f"{where}: `hits`") for name, marks in by_metric.items()}
-        if self.main in hits and numbers.get(self.main) == int.from_bytes(hits[self.main]).bit_count():
-            self.rows = self._length
+        columns: dict[str, Column] = {}
+        for key in _BY_ROW:
+            given = numbers.get(key)
+            by_metric = given if isinstance(given, dict) else {} if given is None else {self.hits_of: given}
+            columns |= {name: self._column(values, f"{where}: `{key}`") for name, values in by_metric.items()}
         metrics: dict[str, Metric] = {}
-        for subset, marks in self.subsets.items():
-            chosen = int.from_bytes(marks)
-            metrics[f"{ROWS}[{subset}]"] = chosen.bit_count()
-            for name, right in hits.items():
-                # Counted hits are the metric only if it is a count, and not a share.
-                if numbers.get(name) == int.from_bytes(right).bit_count():
-                    metrics[f"{name}[{subset}]"] = (chosen & int.from_bytes(right)).bit_count()
         for name, value in numbers.items():
             try:
-                if name != "hits" and value is not None:
+                if name not in _BY_ROW and value is not None:
                     metrics[name] = metric_value(value)
             except KeepgateError as error:
                 _refuse(f"{where}, {brief(name)}: {error}")
-        return Scores(metrics, hits.pop(self.main, None), hits)
+        if self.hits_of in columns and metrics.get(self.hits_of) == sum(columns[self.hits_of]):
+            self.rows = self._length
+        digest = sha256_hex(repr(sorted(columns.items())).encode()) if columns else None
+        if digest:
+            self._files[digest] = columns
+        on_subsets = self.reader.on_subsets(Scores(metrics, digest), self.wanted) if self._subsets else {}
+        return Scores(on_subsets | metrics, digest)
 
-    def _bits(self, marks: Any, what: str) -> bytes:
-        if not isinstance(marks, str) or not re.fullmatch("[01]*", marks):
-            _refuse(f"{what} must be text with a 0 or 1 for each row")
-        if self._length is None:
-            self._length = len(marks) if self.rows is None else self.rows
-        if len(marks) != self._length:
-            _refuse(f"{what} has {len(marks):,} rows here and {self._length:,} elsewhere")
-        return pack_hits(marks)
+    def _column(self, given: Any, what: str) -> Column:
+        column: Column
+        if isinstance(given, str) and re.fullmatch("[01]+", given):
+            column = marked(given)
+        elif isinstance(given, list) and given and all(isinstance(value, int) for value in given):
+            column = [int(value) for value in given]
+        elif isinstance(given, list) and given and all(_is_finite(value) for value in given):
+            column = [float(value) for value in given]
+        else:
+            _refuse(f"{what} must be text with a 0 or 1 for each row, or a list with a number for each")
+        self._length = self._length or len(column)
+        if len(column) != self._length:
+            _refuse(f"{what} has {len(column):,} rows here and {self._length:,} elsewhere")
+        return column
+
+
+def _is_finite(value: object) -> bool:
+    try:
+        return isinstance(value, int | str) and math.isfinite(float(value))
+    except (ValueError, OverflowError):
+        return False
 
 
 def _results(draft: Draft, file: _File) -> Results:
-    panel = _Split(draft.terms.main, file.rows, file.subsets)
-    fresh = _Split(draft.terms.main, file.fresh_rows, file.fresh_subsets)
+    panel = _Split(draft, file.rows, file.units, file.subsets)
+    fresh = _Split(draft, file.fresh_rows, file.fresh_units, file.fresh_subsets)
     for name in (*file.baselines, *file.fresh_baselines):
         if name not in draft.baselines:
             _refuse(f"there is no baseline `{brief(name)}`; {nearest(name, draft.baselines)}")
@@ -165,8 +193,8 @@ def _results(draft: Draft, file: _File) -> Results:
         {name: fresh.scores(found, f"{name}, fresh") for name, found in file.fresh_baselines.items()},
         rows=panel.rows,
         fresh_rows=fresh.rows,
-        subsets=panel.subsets,
-        fresh_subsets=fresh.subsets,
+        pairings=Pairings(reader=panel.reader),
+        fresh_pairings=Pairings(reader=fresh.reader),
     )
 
 

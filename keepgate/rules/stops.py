@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from keepgate.rules.evaluate import Evaluator, Unknown
 from keepgate.rules.reasons import because
-from keepgate.rules.results import Scores
+from keepgate.rules.results import Pairings, Scores
 from keepgate.sheet.model import Sheet
 from keepgate.sheet.reads import START
 
@@ -16,6 +16,7 @@ def stop_rule(
     checkpoints: Mapping[int, Scores],
     baselines: Mapping[str, Scores],
     seed: int = 0,
+    pairings: Pairings | None = None,
 ) -> str | None:
     """The name of the stop rule that ends this arm's run at `step`, if one does. An unknown one does not."""
     if not sheet.stops_at(arm, step):
@@ -28,7 +29,7 @@ def stop_rule(
         )
         return found or Unknown(because("no_scores", owner=owner or arm))
 
-    evaluator = Evaluator(sheet.names, (), lookup)
+    evaluator = Evaluator(sheet.names, (), lookup, pairings or Pairings(checkpoints[step].pairings))
     for name, rule in sheet.rules("stops", arm).items():
         if evaluator.value(rule, arm, seed) is True:
             return name

@@ -4,10 +4,11 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import partial
 
+from keepgate.rules.differences import Differences
 from keepgate.rules.evaluate import Evaluator, Unknown, Value
 from keepgate.rules.possible import not_finite, out_of_range
 from keepgate.rules.reasons import Cause, because
-from keepgate.rules.results import Results, RunResult, Scores, exact
+from keepgate.rules.results import Pairings, Results, RunResult, Scores, exact
 from keepgate.rules.stops import stop_rule
 from keepgate.sheet.model import Sheet
 from keepgate.sheet.parts import ON_SLICE, RuleGroup, Section
@@ -48,17 +49,21 @@ class Trial:
             for seed in self.seeds
         }
         counted = None if count_every_seed or self.is_format_1 else self._seeds_to_average
-        self._on_panel = Evaluator(
-            sheet.names, self.seeds, partial(self.scores, "bars"), counted, results.subsets
-        )
-        self._on_slice = Evaluator(
-            sheet.names, self.seeds, partial(self.scores, "fresh"), counted, results.fresh_subsets
-        )
+        self._differences, self._evaluators = {}, {}
+        for on_slice, pairings in ((False, results.pairings), (True, results.fresh_pairings)):
+            lookup = partial(self.scores, "fresh" if on_slice else "bars")
+            found = self._differences[on_slice] = Differences(sheet, self.seeds, counted, lookup, pairings)
+            self._evaluators[on_slice] = Evaluator(
+                sheet.names, self.seeds, lookup, pairings, counted, found.beats
+            )
         self._rulings: dict[tuple[Section, str], list[Ruling]] = {}
         self._counted: dict[str, list[int]] = {}
 
     def evaluator(self, section: RuleGroup) -> Evaluator:
-        return self._on_slice if section in ON_SLICE else self._on_panel
+        return self._evaluators[section in ON_SLICE]
+
+    def differences(self, section: RuleGroup) -> Differences:
+        return self._differences[section in ON_SLICE]
 
     def rulings(self, section: Section, arm: str) -> list[Ruling]:
         if (section, arm) not in self._rulings:
@@ -116,8 +121,7 @@ class Trial:
                 frozenset(
                     (name, exact(value)) for name, value in scores.metrics.items() if name not in timed
                 ),
-                scores.hits,
-                frozenset(scores.other_hits.items()),
+                scores.by_row,
             )
             for step, scores in self.endings[arm, seed].run.checkpoints.items()
         )
@@ -143,8 +147,9 @@ class Trial:
             ):
                 fault = because("bad_checkpoint", **who, step=step, because=cause)
             # Whatever a worker reported past a stop is not evidence: the run should have ended there.
+            pairings = Pairings(run.checkpoints[step].pairings, self.results.pairings.reader)
             if rule := stop_rule(
-                self.sheet, run.arm, step, run.checkpoints, self.results.baselines, run.seed
+                self.sheet, run.arm, step, run.checkpoints, self.results.baselines, run.seed, pairings
             ):
                 stop = because("stop_rule", **who, rule=rule, step=step)
                 return Ending(run, Unknown(stop, stopped=True), stop, fault)

@@ -6,15 +6,18 @@ from typing import Any, Self
 from pydantic import model_validator
 
 from keepgate.rules.arm_verdict import Step, first_outcome, is_underpowered, on_slice, panel_steps
+from keepgate.rules.effects import Effect, effects_of
 from keepgate.rules.evaluate import Unknown
 from keepgate.rules.reasons import BASIS_WORDS as BASIS_WORDS
 from keepgate.rules.reasons import Basis as Basis
 from keepgate.rules.reasons import Cause, because, worded
 from keepgate.rules.results import Results
+from keepgate.rules.standing import Background, Caveat, Standing, Tries, caveats_of
 from keepgate.rules.trial import Trial
 from keepgate.sheet.facts import Frozen
 from keepgate.sheet.model import Sheet
 from keepgate.sheet.parts import ON_SLICE, VERDICTS, Verdict
+from keepgate.wording import verdict_words
 
 
 class ArmVerdict(Frozen):
@@ -23,6 +26,9 @@ class ArmVerdict(Frozen):
     cause: Cause | None = None
     """A code and its values. A verdict of format 1 has only the words."""
     reason: str = ""
+    standing: Standing | None = None
+    caveats: list[Caveat] = []  # noqa: RUF012
+    effects: list[Effect] = []  # noqa: RUF012
 
     @model_validator(mode="after")
     def _worded(self) -> Self:
@@ -45,6 +51,16 @@ class Decision(Frozen):
     arms_judged: int
     arms_kept: int
     arms: dict[str, ArmVerdict]
+    standing: Standing | None = None
+    """The best of any arm, for a KEEP."""
+    caveats: list[Caveat] = []  # noqa: RUF012
+    """Why the deciding arm's KEEP is provisional."""
+    tries: Tries | None = None
+    effects: list[Effect] = []  # noqa: RUF012
+
+    @property
+    def words(self) -> str:
+        return verdict_words(self.verdict, self.standing, self.rehearsal)
 
     @model_validator(mode="after")
     def _worded(self) -> Self:
@@ -53,18 +69,31 @@ class Decision(Frozen):
         return self
 
     def _sentence(self, arm: str) -> str:
-        alike = sum(each.verdict == self.verdict for each in self.arms.values())
+        alike = sum(
+            (each.verdict, each.standing) == (self.verdict, self.standing) for each in self.arms.values()
+        )
         share = f"on {alike} of {len(self.arms)} {'arm' if len(self.arms) == 1 else 'arms'}"
-        mark = " (rehearsal)" if self.rehearsal else ""
+        label = (
+            f" The label {self.outcome} rests on the panel." if self.outcome and self.basis != "panel" else ""
+        )
         runs = f"{self.stopped_by_owner:,} {'run was' if self.stopped_by_owner == 1 else 'runs were'}"
         stopped = f" {runs} stopped by the owner." if self.stopped_by_owner else ""
-        return f"{self.verdict}{mark} {share}; for {arm}, {self.arms[arm].reason}.{stopped}"
+        return f"{self.words} {share}; for {arm}, {self.arms[arm].reason}.{label}{stopped}"
 
 
 def without_words(decision: Mapping[str, Any]) -> dict[str, Any]:
     """A decision as the ledger holds it: codes and values, from which the words are made again."""
-    arms = {name: {key: arm[key] for key in arm if key != "reason"} for name, arm in decision["arms"].items()}
-    return {key: decision[key] for key in decision if key != "reason"} | {"arms": arms}
+    arms = {name: _as_codes(arm, "effects") for name, arm in decision["arms"].items()}
+    return _as_codes(decision) | {"arms": arms}
+
+
+def _as_codes(verdict: Mapping[str, Any], *repeated: str) -> dict[str, Any]:
+    codes = {key: verdict[key] for key in verdict if key not in ("reason", *repeated)}
+    if "caveats" in codes:
+        codes["caveats"] = [
+            {key: one[key] for key in ("code", "sheets") if key in one} for one in codes["caveats"]
+        ]
+    return codes
 
 
 def disagreement(said: Decision, decision: Decision) -> str | None:
@@ -88,6 +117,34 @@ def decide(sheet: Sheet, results: Results) -> Decision:
     return decide_trial(Trial(sheet, results))
 
 
+def with_standing[Judged: Decision](sheet: Sheet, decision: Judged, background: Background) -> Judged:
+    """The decision with each KEEP's standing, and the tries, in the light of what came before it."""
+    arms = dict(decision.arms)
+    for name, arm in arms.items():
+        if arm.verdict == "KEEP":
+            caveats = caveats_of(sheet, name, background)
+            arms[name] = arm.model_copy(
+                update={"standing": "provisional" if caveats else "confirmed", "caveats": caveats}
+            )
+    changed: dict[str, Any] = {"arms": arms, "tries": background.tries.plus(own_tries(decision))}
+    if kept := [name for name in arms if arms[name].standing]:
+        best = min(kept, key=lambda name: (len(arms[name].caveats), -_lead(arms[name])))
+        changed |= {"standing": arms[best].standing, "caveats": arms[best].caveats}
+        # A verdict of format 1 names no arm, and keeps its words.
+        changed["deciding_arm"] = decision.deciding_arm and best
+    return type(decision).model_validate(dict(decision) | changed)
+
+
+def own_tries(decision: Decision) -> Tries:
+    return Tries(sheets=1, arms=decision.arms_judged, slices=int(decision.basis == "fresh"))
+
+
+def _lead(arm: ArmVerdict) -> float:
+    """Over the strongest of its controls."""
+    signs = {"higher": 1, "lower": -1, None: 0}
+    return min((signs[effect.better] * effect.estimate for effect in arm.effects), default=0)
+
+
 def runs_to_confirm(sheet: Sheet, results: Results) -> list[tuple[str, int]]:
     """The runs whose models must be scored on the fresh slice. With none, the slice stays sealed."""
     if not sheet.fresh:
@@ -108,7 +165,10 @@ def decide_trial(trial: Trial) -> Decision:
     basis: Basis = "panel"
     if sheet.fresh and None in steps.values():
         basis = "practice" if sheet.rehearsal else "fresh"
-    arms = {arm: _arm_verdict(trial, arm, step, basis) for arm, step in steps.items()}
+    effects: dict[str, list[Effect]] = {arm: [] for arm in steps}
+    for effect in () if trial.is_format_1 else effects_of(trial, basis):
+        effects[effect.arm].append(effect)
+    arms = {arm: _arm_verdict(trial, arm, step, basis, effects[arm]) for arm, step in steps.items()}
     labels = {arm.outcome for arm in arms.values()}
     label = next((outcome.label for outcome in sheet.outcomes if outcome.label in labels), None)
     # With no bars the sheet's label decides, unless some arm could not be measured.
@@ -117,7 +177,7 @@ def decide_trial(trial: Trial) -> Decision:
     )
     candidates = [arm for arm in arms if not sound or arms[arm].outcome == label]
     first = min(candidates, key=lambda arm: VERDICTS.index(arms[arm].verdict))
-    return Decision(
+    decision = Decision(
         verdict=arms[first].verdict,
         outcome=label,
         deciding_arm=first,
@@ -127,14 +187,20 @@ def decide_trial(trial: Trial) -> Decision:
         arms_judged=len(arms),
         arms_kept=sum(arm.verdict == "KEEP" for arm in arms.values()),
         arms=arms,
+        effects=[effect for own in effects.values() for effect in own],
     )
+    return with_standing(sheet, decision, Background())
 
 
-def _arm_verdict(trial: Trial, arm: str, on_panel: Step | None, basis: Basis) -> ArmVerdict:
+def _arm_verdict(
+    trial: Trial, arm: str, on_panel: Step | None, basis: Basis, effects: list[Effect]
+) -> ArmVerdict:
     verdict, cause = on_panel or on_slice(trial, arm, basis)
     outcome, _ = first_outcome(trial, arm)
     if not trial.is_format_1 and (verdict == "blocked" or is_underpowered(trial, arm)):
         outcome = None
     if outcome and outcome.verdict and on_panel and trial.sheet.bars and verdict == "negative":
         verdict, cause = outcome.verdict, because("outcome_instead", label=outcome.label, because=cause)
-    return ArmVerdict(verdict=verdict, outcome=outcome.label if outcome else None, cause=cause)
+    return ArmVerdict(
+        verdict=verdict, outcome=outcome.label if outcome else None, cause=cause, effects=effects
+    )

@@ -55,3 +55,6 @@ class DatasetFacts:
     baselines: Mapping[str, Scored]
     """On the development panel."""
     terms: DatasetTerms = TEXT
+    panel_units: int | None = None
+    slice_units: int | None = None
+    """The documents or groups of the slice that has fewest."""

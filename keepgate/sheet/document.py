@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from keepgate.sheet.facts import Frozen
 from keepgate.sheet.limits import MAX_CHECKPOINTS, MAX_NAME, MAX_RUNS, MAX_SEED, MAX_TEXT
+from keepgate.sheet.model import DEFAULT_ALPHA
 from keepgate.sheet.parts import OutcomeVerdict, Verdict
 from keepgate.wording import brief
 from keepgate_kernels.settings import SettingError
@@ -162,6 +163,12 @@ class Document(Frozen):
         (),
         max_length=MAX_CHECKPOINTS,
         description="Steps at which to score, store the model and apply `stops`.",
+    )
+    alpha: Decimal = Field(
+        DEFAULT_ALPHA,
+        ge=Decimal("0.000001"),
+        le=Decimal("0.5"),
+        description="The chance that any arm passes its `beats` with no real effect.",
     )
     noise: str | None = Field(None, description="The noise band, for rules that read it.")
     let: Rules = Field({}, description="Named values for other rules.")

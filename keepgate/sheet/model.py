@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+from decimal import Decimal
 from functools import cached_property, lru_cache
 from typing import Any, Literal
 
@@ -19,8 +20,10 @@ from keepgate.sheet.parts import Arm as Arm
 from keepgate.sheet.parts import Draw as Draw
 from keepgate.sheet.parts import Section as Section
 from keepgate.sheet.parts import Verdict as Verdict
-from keepgate.sheet.reads import SEED, START, THIS_SEED, Names, Read
+from keepgate.sheet.reads import SEED, START, THIS_SEED, Names, Read, main_metric
 from keepgate.sheet.syntax import PAIRED, Node, parse_rule
+
+DEFAULT_ALPHA = Decimal("0.05")
 
 
 class Sheet(Frozen):
@@ -46,6 +49,7 @@ class Sheet(Frozen):
     """By arm: the arm at its own point of the grid that each name in its rules stands for."""
     seeds: tuple[int, ...] | Draw
     deterministic: bool = False
+    alpha: Decimal = DEFAULT_ALPHA
     controls: tuple[str, ...]
     checkpoints: tuple[int, ...]
     noise: str | None
@@ -150,7 +154,12 @@ class Sheet(Frozen):
         values = {name: parse_rule(rule) for name, rule in named.items()}
         if not any(SEED in facts.metrics for facts in self.trainers.values()):
             values.setdefault(SEED, THIS_SEED)
-        return Names(values, {*self.arms, *self.baselines}.union(*self.peers.values()), self.terms.main)
+        return Names(
+            values,
+            {*self.arms, *self.baselines}.union(*self.peers.values()),
+            self.terms.main,
+            main_metric(self.trainers.values(), self.terms),
+        )
 
     def rules(self, group: RuleGroup, arm: str) -> dict[str, Node]:
         """The rules of a section that apply to an arm, by name."""
@@ -188,7 +197,16 @@ class Sheet(Frozen):
 
     @cached_property
     def needs_hits(self) -> bool:
-        return any(read.op in PAIRED for read in self._every_read)
+        """Whether some rule reads results by row, or would use them."""
+        return self.has_tests or any(read.op in PAIRED or read.subset for read in self._every_read)
+
+    @cached_property
+    def has_tests(self) -> bool:
+        return any(self.names.tests(rule) for group in self._rules.values() for rule in group.values())
+
+    def keeps_rows(self, arm: str, step: int) -> bool:
+        """Results by row are stored for the final model, and at other steps where a rule may read them."""
+        return step == self.arm(arm).last_step or self.needs_hits
 
     @cached_property
     def _every_read(self) -> set[Read]:

@@ -4,7 +4,7 @@ from functools import cache
 
 from keepgate.sheet.model import Sheet
 from keepgate.sheet.reads import SEED
-from keepgate.sheet.syntax import COMPARISONS, OVER_SEEDS, Node
+from keepgate.sheet.syntax import BEATS, COMPARISONS, OVER_SEEDS, Node
 
 
 def reads_proxies(sheet: Sheet, arm: str) -> bool:
@@ -20,7 +20,7 @@ def bars_on_model(sheet: Sheet, arm: str) -> dict[str, Node]:
     def rests_on_model(node: Node, holds: bool) -> bool:
         """Whether the rule can come out as `holds` only through a comparison of the stored model's scores."""
         node = sheet.names.resolved(node)
-        if node.op in COMPARISONS or not node.args:
+        if node.op in (*COMPARISONS, BEATS) or not node.args:
             return _reads_a_score(sheet, arm, node) and not _reads_a_proxy(sheet, arm, node)
         if node.op == "not":
             return rests_on_model(node.args[0], not holds)

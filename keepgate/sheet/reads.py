@@ -1,9 +1,10 @@
 """What a rule reads, directly and through `let` and `noise`."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
-from keepgate.sheet.syntax import OVER_SEEDS, PAIRED, Node, reference
+from keepgate.sheet.facts import DatasetTerms, TrainerFacts
+from keepgate.sheet.syntax import BEATS, OVER_SEEDS, PAIRED, Node, reference
 
 START = "start"
 SEED = "seed"
@@ -31,14 +32,24 @@ class Read(NamedTuple):
         return f"{self.op}({text or '…'})" if self.op in (*PAIRED, *OVER_SEEDS) else text
 
 
+def main_metric(trainers: Iterable[TrainerFacts], terms: DatasetTerms) -> str:
+    """A sheet's main metric: its trainers', or the dataset's if theirs differ."""
+    mains = {facts.main for facts in trainers}
+    return mains.pop() if len(mains) == 1 else terms.main
+
+
 class Names:
     """A sheet's named values. They must hold no cycle, which staging has seen to."""
 
-    def __init__(self, values: Mapping[str, Node], owners: Collection[str] = (), paired: str = "") -> None:
-        """`owners` are the arms and baselines, and `paired` the metric that `wins` compares by default."""
+    def __init__(
+        self, values: Mapping[str, Node], owners: Collection[str] = (), paired: str = "", main: str = ""
+    ) -> None:
+        """`owners` are the arms and baselines. By default `wins` reads `paired`, and `beats` `main`."""
+        self.main = main
         self.paired = paired
         self.values = values
         self.owners = owners
+        self._tests: dict[Node, tuple[Node, ...]] = {}
         self._reads: dict[Node, frozenset[Read]] = {}
 
     def definition(self, node: Node) -> Node | None:
@@ -52,6 +63,9 @@ class Names:
 
     def direct_reads(self, node: Node) -> tuple[Read, ...]:
         """What the node itself reads, leaving out its operands. A pairing reads its two sides, in order."""
+        if node.op == BEATS:
+            theirs = self.tested(node)
+            return theirs._replace(owner=""), theirs
         if node.op not in PAIRED:
             is_read = node.op in ("name", SEED, *OVER_SEEDS)
             return (Read(node.op, node.owner, node.name, node.subset, node.step),) if is_read else ()
@@ -64,11 +78,23 @@ class Names:
             )
         return tuple(sides[-2:])
 
+    def tested(self, test: Node) -> Read:
+        """The control's metric that a `beats` compares with the arm's own."""
+        return Read("name", test.owner, test.name or self.main, test.subset, test.step)
+
     def reads(self, node: Node) -> frozenset[Read]:
         node = self.resolved(node)
         if node not in self._reads:
             self._reads[node] = frozenset(self.direct_reads(node)).union(*map(self.reads, node.args))
         return self._reads[node]
+
+    def tests(self, node: Node) -> tuple[Node, ...]:
+        """Every `beats` in the rule."""
+        node = self.resolved(node)
+        if node not in self._tests:
+            inner = (test for arg in node.args for test in self.tests(arg))
+            self._tests[node] = (node,) if node.op == BEATS else tuple(dict.fromkeys(inner))
+        return self._tests[node]
 
     def reads_seed(self, node: Node) -> bool:
         return any(read.op == SEED for read in self.reads(node))

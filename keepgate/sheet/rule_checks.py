@@ -8,7 +8,7 @@ from keepgate.sheet.reads import SEED, THIS_SEED, Names
 from keepgate.sheet.scope import Scope
 from keepgate.sheet.sizes import METRIC_BITS, Measure, combined
 from keepgate.sheet.source import Item, Source
-from keepgate.sheet.syntax import LOGIC, MAX_DEPTH, NAME, Node, RuleError, parse_rule, too_deep
+from keepgate.sheet.syntax import BEATS, LOGIC, MAX_DEPTH, NAME, Node, RuleError, parse_rule, too_deep
 
 
 class _AlreadyRefused(Exception):
@@ -25,7 +25,7 @@ class RuleChecker:
         self._values: dict[str, Node] = {}
         self._measures: dict[str, Measure | None] = {}
         self._open: list[str] = []
-        self.names = Names(self._values, scope.owners)
+        self.names = Names(self._values, scope.owners, main=scope.main)
         if SEED not in self._items and SEED not in scope.metrics:
             self._values[SEED], self._measures[SEED] = THIS_SEED, Measure(False, 1, METRIC_BITS)
         self._named_values = {*self._items, *self._values}
@@ -59,6 +59,9 @@ class RuleChecker:
             self.owners_read.add(read.owner)
             if complaint := self.scope.unavailable(read, section, trainers):
                 self.source.complain(item, *complaint)
+        for test in self.names.tests(node):
+            if complaint := self.scope.untestable(self.names.tested(test), section, trainers):
+                self.source.complain(item, *complaint)
         return node.text
 
     def count(self, item: Item, terms: int) -> None:
@@ -86,6 +89,8 @@ class RuleChecker:
 
     def _is_known(self, item: Item, node: Node) -> bool:
         complaints = [self.scope.unknown(read, self._named_values) for read in self.names.direct_reads(node)]
+        if node.op == BEATS and node.name in self._named_values:
+            complaints = [(f"`{node.name}` is not a metric", "name a metric, and then the margin")]
         if node.text == "noise" and self._items["noise"].blank:
             self.source.complain(self._items["noise"], "a rule reads it, but it is missing", "add `noise:`")
             return False

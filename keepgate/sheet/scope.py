@@ -7,7 +7,7 @@ from functools import cached_property
 
 from keepgate.sheet.facts import DatasetTerms, TrainerFacts
 from keepgate.sheet.parts import ON_SLICE
-from keepgate.sheet.reads import ROWS, SEED, START, Read
+from keepgate.sheet.reads import ROWS, SEED, START, Read, main_metric
 from keepgate.sheet.syntax import OVER_SEEDS, PAIRED, quoted, reference
 from keepgate.wording import brief, listed, nearest
 
@@ -30,6 +30,10 @@ class Scope:
     @cached_property
     def metrics(self) -> set[str]:
         return {metric for facts in self.trainers(self.arms).values() for metric in facts.metrics}
+
+    @cached_property
+    def main(self) -> str:
+        return main_metric(self.trainers(self.arms).values(), self.terms)
 
     @cached_property
     def _knows_metrics(self) -> bool:
@@ -96,6 +100,29 @@ class Scope:
         trainers = own if read.owner in ("", START) else self.trainers([read.owner])
         complaints = (_not_given(read, section, arm, facts) for arm, facts in trainers.items())
         return next(filter(None, complaints), None)
+
+    def untestable(self, theirs: Read, section: str, own: Mapping[str, TrainerFacts]) -> Complaint | None:
+        """Why a `beats` in this section cannot test this metric of a control."""
+        metric = theirs.metric
+        if section == "stops":
+            return "a stop rule cannot use `beats`", f"it sees only its own run, and no other seed{_THROUGH}"
+        if theirs.owner == START:
+            return "`beats` needs an arm or a baseline", "add a control arm that does not train"
+        is_arm = theirs.owner in self.arms
+        for facts in [*own.values(), *(self.trainers([theirs.owner]).values() if is_arm else ())]:
+            if (given := facts.metrics.get(metric)) is None:
+                continue
+            if facts.kind == "command" and not given.better:
+                advice = f"declare it, as in `metrics: {{{metric}: {{better: higher}}}}`"
+                return f"`beats` must know which way `{metric}` is better", advice
+            by_row = given.by_row and (is_arm or self.terms.metrics.get(metric, given).by_row)
+            if facts.kind != "command" and not (by_row and given.better):
+                usable = [name for name, one in facts.metrics.items() if one.by_row and name != metric]
+                message = (
+                    f"`beats` cannot test `{metric}`, which is not given here as a sum or mean over rows"
+                )
+                return message, f"test {listed(usable)}, and hold `{metric}` to a plain comparison"
+        return None
 
 
 def _not_given(read: Read, section: str, arm: str, facts: TrainerFacts) -> Complaint | None:

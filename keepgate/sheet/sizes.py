@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from keepgate.sheet.syntax import COMPARISONS, LOGIC, OVER_SEEDS, QUANTIFIERS, Node, RuleError
+from keepgate.sheet.syntax import BEATS, COMPARISONS, LOGIC, OVER_SEEDS, QUANTIFIERS, Node, RuleError
 from keepgate.wording import brief
 
 METRIC_BITS = 64
@@ -30,7 +30,7 @@ def combined(node: Node, args: list[Measure]) -> Measure:
                 f"`{brief(arg.text)}` is true or false, not a number", "join it with `and` or `or`"
             )
     depth = 1 + max(arg.depth for arg in args)
-    if node.op in (*on_truths, *COMPARISONS):
+    if node.op in (*on_truths, *COMPARISONS, BEATS):
         return Measure(True, depth)
     left, right = args[0], args[-1]
     if node.op == "*":

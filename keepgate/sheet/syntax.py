@@ -19,7 +19,8 @@ LOGIC = ("and", "or", "not")
 PAIRED = ("wins", "losses")
 QUANTIFIERS = ("any_seed", "all_seeds")
 OVER_SEEDS = ("spread", "mean", *QUANTIFIERS)
-FUNCTIONS = ("min", "max", "abs", "ceil", "floor", "ceil_sqrt", *OVER_SEEDS, *PAIRED)
+BEATS = "beats"
+FUNCTIONS = ("min", "max", "abs", "ceil", "floor", "ceil_sqrt", *OVER_SEEDS, *PAIRED, BEATS)
 NAME = r"[^\W\d]\w*"
 
 _COMPARISON = 4
@@ -57,7 +58,8 @@ class Node:
     """`op` is an operator, a function, "number" (see `value`) or "name" (see `owner` and `name`).
 
     `A.x[s]@5` has the `owner` A, the `subset` s and the `step` 5. A pairing has the names that it compares
-    as `sides`, and may have a subset and a step too.
+    as `sides`, and may have a subset and a step too. `beats` names its control's metric in the same way as
+    `A.x[s]@5` does, with no `name` for the main one, and its one operand is the margin.
     """
 
     __slots__ = ("args", "depth", "name", "op", "owner", "sides", "step", "subset", "terms", "text", "value")
@@ -236,12 +238,41 @@ class _Parser:
         text = f"{function}({inside}){_suffix(subset, step)}"
         return Node(function, text, subset=subset, step=step, sides=tuple(sides))
 
+    def test(self, nesting: int) -> Node:
+        other = self.name("an arm or a baseline")
+        metric, margin = Node("name", ""), _number("0")
+        if self.next == ".":
+            raise RuleError(
+                "`beats` takes the metric after a comma", f"write `beats({quoted(other)}, METRIC)`"
+            )
+        if self.next == ",":
+            self.take()
+            if self.tokens[-1][0] == "number" or self.next in ("-", "+"):
+                advice = f"write `beats({quoted(other)}, METRIC, MARGIN)`"
+                raise RuleError("`beats` takes a metric before its margin", advice)
+            metric = self.metric(self.name("a metric"))
+            if metric.owner:
+                raise RuleError(
+                    "`beats` compares the same metric of both sides", f"write `{metric.name}` alone"
+                )
+        if self.next == ",":
+            self.take()
+            margin = self.expression(0, nesting)
+        self.expect(")", "`)`")
+        parts = (quoted(other), metric.text, "" if margin.text == "0" else margin.text)
+        text = f"{BEATS}({', '.join(filter(None, parts))})"
+        return Node(
+            BEATS, text, margin, owner=other, name=metric.name, subset=metric.subset, step=metric.step
+        )
+
     def call(self, function: str, nesting: int) -> Node:
         if function not in FUNCTIONS:
             raise RuleError(f"there is no function `{brief(function)}`", nearest(function, FUNCTIONS))
         self.take()
         if function in PAIRED:
             return self.pairing(function)
+        if function == BEATS:
+            return self.test(nesting)
         args = [self.expression(0, nesting)]
         while self.next == ",":
             self.take()

@@ -31,6 +31,8 @@ class Verified(Frozen):
     sheets: int
     runs: int
     verdicts: int
+    confirmed_keeps: int
+    provisional_keeps: int
     owner_key: str
     """The newest."""
     signed_through: int
@@ -65,7 +67,9 @@ _REPLAY: dict[Kind, Callable[[Replay, Entry[Any]], None]] = {
     Kind.RUN_FAILED: runs.run_ended,
     Kind.RETRIED: runs.retried,
     Kind.RECORD: runs.run_ended,
-    Kind.CONFIRMED: verdicts.confirmed,
+    Kind.COMPARED: verdicts.compared,
+    Kind.SLICE_SCORED: verdicts.slice_scored,
+    Kind.CONFIRMED: verdicts.slice_scored,
     Kind.VERDICT: verdicts.verdict,
     Kind.CORRECTION: _correction,
 }
@@ -106,6 +110,8 @@ def verify_ledger(lines: Iterable[bytes], owner_key: str | None = None, head: st
         sheets=state.sheets,
         runs=state.runs,
         verdicts=state.verdicts,
+        confirmed_keeps=state.keeps["confirmed"],
+        provisional_keeps=state.keeps["provisional"],
         owner_key=state.keys.key,
         signed_through=state.signed_through,
     )

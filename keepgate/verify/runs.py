@@ -4,12 +4,13 @@ from keepgate.entries.releases import Retried, Stopped
 from keepgate.entries.runs import AttemptEnded, Claimed, Record, RunEnded, RunFailed
 from keepgate.ledger import Entry
 from keepgate.records import baseline_scores, run_result
-from keepgate.rules.results import RunResult
+from keepgate.rules.results import Pairings, RunResult
 from keepgate.rules.stops import stop_rule
 from keepgate.rules.verdict import runs_to_confirm
 from keepgate.verify.releases import has_expired, signed_release
+from keepgate.verify.standing import note_claim, note_retry
 from keepgate.verify.state import History, Replay, require
-from keepgate.verify.verdicts import baselines_of, results_of
+from keepgate.verify.verdicts import panel_of, results_of
 
 
 def claimed(state: Replay, entry: Entry[Claimed]) -> None:
@@ -19,8 +20,9 @@ def claimed(state: Replay, entry: Entry[Claimed]) -> None:
     require(entry.data.nonce == release.nonce, "the claim names a release that is not in force")
     require(history.started or not has_expired(release, entry), "the release had expired")
     require(history.verdict is None, "the sheet was already decided")
-    history.started = True
     runs = [history.run(run.id, run.arm, run.seed) for run in entry.data.runs]
+    note_claim(state, history, runs)
+    history.started = True
     if entry.data.kind == "train":
         require(not any(run in history.results for run in runs), "a run that had ended is run again")
         if not history.claimed.issuperset(runs):
@@ -99,10 +101,19 @@ def _stop_rule(state: Replay, history: History, result: RunResult) -> str | None
     sheet = history.sheet
     if not sheet.stops:
         return None
-    baselines = baseline_scores(baselines_of(state, history, "panel"))
+    panel = panel_of(state, history)
+    baselines, reader = baseline_scores(panel.baselines), panel.pairings.reader
     fired = (
-        stop_rule(sheet, result.arm, step, result.checkpoints, baselines, result.seed)
-        for step in result.checkpoints
+        stop_rule(
+            sheet,
+            result.arm,
+            step,
+            result.checkpoints,
+            baselines,
+            result.seed,
+            Pairings(scores.pairings, reader),
+        )
+        for step, scores in result.checkpoints.items()
     )
     return next(filter(None, fired), None)
 
@@ -123,3 +134,5 @@ def retried(state: Replay, entry: Entry[Retried]) -> None:
         history.slice_baselines = None
     history.release = release
     history.verdict = history.confirmed = None
+    history.pairings = {}
+    note_retry(state, history)

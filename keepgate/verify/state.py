@@ -2,7 +2,7 @@
 
 import pickle
 import sqlite3
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,7 +11,8 @@ from keepgate.entries.sheets import Reviewed, Staged
 from keepgate.entries.verdicts import SliceScore
 from keepgate.errors import KeepgateError
 from keepgate.ledger import SERVICE, Entry
-from keepgate.rules.results import RunResult
+from keepgate.rules.results import Pairing, RunResult
+from keepgate.rules.standing import Tries
 from keepgate.sheet.model import Sheet, load_sheet
 from keepgate.sheet.sameness import Experiment
 from keepgate.signing import Keys, Release
@@ -75,6 +76,13 @@ class Dataset:
 
 
 @dataclass(slots=True)
+class PanelUse:
+    tries: Tries = field(default_factory=Tries)
+    failures: dict[str, list[str]] = field(default_factory=dict)
+    """By sheet that opened a slice: its arms that earned no KEEP there."""
+
+
+@dataclass(slots=True)
 class History:
     """One sheet's life so far."""
 
@@ -103,6 +111,11 @@ class History:
     """Every run that has its record, with the model if it finished."""
     slice_baselines: str | None = None
     confirmed: list[SliceScore] | None = None
+    pairings: dict[str, dict[str, Pairing]] = field(default_factory=dict)
+    """Those on record, of the `panel` and of the `slice`."""
+    seeds_seen: str | None = None
+    tries: Tries = field(default_factory=Tries)
+    """What its verdict adds to the tries on its panel."""
     verdict: str | None = None
     rehearsal: bool = False
 
@@ -144,6 +157,11 @@ class Replay:
         self.datasets = Shelf[Dataset](16)
         self.histories = Shelf[History](SHEETS_IN_MEMORY)
         self.opened_slices = Shelf[str](4096)
+        self.panel_uses = Shelf[PanelUse](16)
+        self.seeds_run = Shelf[str](4096)
+        """By panel, trainer and seed: a sheet that ran it."""
+        self.keeps = Counter[str]()
+        """By standing."""
         self.sheets = self.runs = self.verdicts = 0
         self.signed_through = 0
         self.format = 1
@@ -151,7 +169,14 @@ class Replay:
         """The last entry, if it staged a sheet, not counting the tags that it passed down."""
 
     def close(self) -> None:
-        for shelf in (self.members, self.datasets, self.histories, self.opened_slices):
+        for shelf in (
+            self.members,
+            self.datasets,
+            self.histories,
+            self.opened_slices,
+            self.panel_uses,
+            self.seeds_run,
+        ):
             shelf.close()
 
     def history(self, entry: Entry[Any]) -> History:

@@ -3,34 +3,69 @@
 from dataclasses import replace
 from typing import Any
 
-from keepgate.entries.verdicts import Confirmed, Decided
+from keepgate.entries.verdicts import Compared, Decided, SliceScored
 from keepgate.ledger import Entry
-from keepgate.records import results_from
-from keepgate.rules.results import Results
-from keepgate.rules.verdict import decide, disagreement, runs_to_confirm
+from keepgate.records import SplitOnRecord, baseline_hits, results_from
+from keepgate.rows.split import SplitRows
+from keepgate.rules.results import Pairings, Results
+from keepgate.rules.row_reader import RowReader
+from keepgate.rules.verdict import decide, disagreement, runs_to_confirm, with_standing
+from keepgate.verify.standing import background_of, note_verdict
 from keepgate.verify.state import History, Replay, require
 
 
-def baselines_of(state: Replay, history: History, split: str) -> str:
+def panel_of(state: Replay, history: History) -> SplitOnRecord:
     dataset = state.dataset(history.sheet)
-    return dataset.baselines[dataset.manifest[split]["baselines"]]
+    panel = dataset.manifest["panel"]
+    return _on_record(history, dataset.baselines[panel["baselines"]], panel["rows"], "panel")
+
+
+def _slice_of(state: Replay, history: History) -> SplitOnRecord:
+    dataset = state.dataset(history.sheet)
+    if history.rehearsal:
+        split = dataset.manifest["practice"]
+        return _on_record(history, dataset.baselines[split["baselines"]], split["rows"], "slice")
+    rows = {split["file"]: split["rows"] for split in dataset.manifest["sealed"]}
+    return _on_record(history, history.slice_baselines or "", rows[history.release_in_force.slice], "slice")
+
+
+def _on_record(history: History, baselines: str, rows: int, name: str) -> SplitOnRecord:
+    """Format 1 held each row's hit in the ledger itself, so its wins are counted here."""
+    reader = None
+    if history.sheet.staged_in_format_1:
+        reader = RowReader(
+            lambda: SplitRows(rows, baselines=baseline_hits(baselines)),
+            lambda _: {},
+            history.sheet.terms.main,
+        )
+    return SplitOnRecord(baselines, rows, Pairings(history.pairings.get(name, {}), reader))
 
 
 def results_of(state: Replay, entry: Entry[Any]) -> Results:
     """The results of the entry's sheet, to be judged by the rules of the entry's format."""
     history = state.history(entry)
-    sheet = history.sheet
     require(history.verdict is None, "the sheet was already decided")
-    require(len(history.results) == sheet.run_count, "not every run of the sheet has ended")
-    fresh = None
-    if history.confirmed:
-        fresh = baselines_of(state, history, "practice") if sheet.rehearsal else history.slice_baselines
-    panel = baselines_of(state, history, "panel")
-    results = results_from(history.seeds, history.results.values(), panel, history.confirmed or (), fresh)
+    require(len(history.results) == history.sheet.run_count, "not every run of the sheet has ended")
+    fresh = _slice_of(state, history) if history.confirmed else None
+    runs = history.results.values()
+    results = results_from(history.seeds, runs, panel_of(state, history), history.confirmed or (), fresh)
     return replace(results, format=entry.format)
 
 
-def confirmed(state: Replay, entry: Entry[Confirmed]) -> None:
+def compared(state: Replay, entry: Entry[Compared]) -> None:
+    state.service_or(entry)
+    history = state.history(entry)
+    for name, pairings in entry.data:
+        known = history.pairings.setdefault(name, {})
+        require(known.keys().isdisjoint(pairings), "these rows had already been compared")
+        known.update(pairings)
+    if history.confirmed is None and runs_to_confirm(history.sheet, results_of(state, entry)):
+        state.verdicts_due.pop(entry.sheet, None)
+    else:
+        state.verdicts_due[entry.sheet] = entry.seq
+
+
+def slice_scored(state: Replay, entry: Entry[SliceScored]) -> None:
     history, scores = state.history(entry), entry.data.scores
     if scores:
         state.actor(entry, "worker")
@@ -53,14 +88,19 @@ def verdict(state: Replay, entry: Entry[Decided]) -> None:
     results = results_of(state, entry)
     is_due = history.confirmed is not None or not runs_to_confirm(history.sheet, results)
     require(is_due, "the verdict comes before the fresh slice was scored")
-    decision = decide(history.sheet, results)
+    decision = with_standing(
+        history.sheet, decide(history.sheet, results), background_of(state, history, said)
+    )
     require(
         said.verdict == decision.verdict, f"it says {said.verdict}, but the records give {decision.verdict}"
     )
     key = disagreement(said, decision)
     require(key is None, f"the records do not give its {key}")
+    note_verdict(state, history, results, decision)
     history.verdict = decision.verdict
     state.verdicts += 1
+    state.keeps.update([decision.standing] if decision.standing else [])
     state.verdicts_due.pop(entry.sheet, None)
     if len(history.models) == len(history.results) and history.confirmed != []:
         history.results, history.confirmed, history.slice_baselines = {}, None, None
+        history.pairings = {}

@@ -193,6 +193,9 @@ class StagedSheet(Base):
     usd: Mapped[Decimal] = mapped_column(default=Decimal(0))
     confirm_failures: Mapped[int] = mapped_column(default=0)
     confirmed: Mapped[bool] = mapped_column(default=False)
+    """Whether its slice has been scored."""
+    arms_judged: Mapped[int | None]
+    standing: Mapped[str | None]
     judge_after: Mapped[int | None]
     """While the sheet waits to be judged, the ledger entry after which it began to."""
     to_score: Mapped[list[Any] | None]
@@ -365,6 +368,7 @@ class Run(Base):
     ended_at: Mapped[datetime | None]
     record_entry: Mapped[int | None]
     verdict: Mapped[str] = mapped_column(default=NO_VERDICT)
+    standing: Mapped[str | None]
     """Its arm's, copied here for lists. The only column of a sealed run that may change."""
 
     @validates("status")
@@ -389,7 +393,11 @@ class Checkpoint(Base):
     run: Mapped[RunKey]
     step: Mapped[int] = mapped_column(primary_key=True)
     metrics: Mapped[dict[str, Any]]
+    by_row: Mapped[str | None]
+    pairings: Mapped[dict[str, Any] | None]
+    """The wins and losses that stop rules read."""
     hits: Mapped[bytes | None]
+    """In place of `by_row`, for a checkpoint that was reported under ledger format 1."""
     cell_counts: Mapped[list[Any] | None]
 
 

@@ -3,18 +3,20 @@ from fractions import Fraction
 import pytest
 
 from keepgate.errors import KeepgateError
+from keepgate.rows.split import SplitRows, marked
 from keepgate.rules.evaluate import Evaluator, Unknown
-from keepgate.rules.results import Scores, metric_value, pack_hits
+from keepgate.rules.results import INLINE, Pairings, Scores, metric_value
+from keepgate.rules.row_reader import RowReader
 from keepgate.rules.stops import stop_rule
 from keepgate.sheet.reads import Names
 from keepgate.sheet.syntax import parse_rule
 from tests.support.sheets import BASELINES, LAST, staged
 
 SCORES = {
-    ("", 1): Scores({"top1": 5, "loss": "0.1", "bad": "NaN", "huge": "1e999"}, pack_hits("111100001")),
+    ("", 1): Scores({"top1": 5, "loss": "0.1", "bad": "NaN", "huge": "1e999"}, "111100001"),
     ("", 2): Scores({"top1": 8}),
-    ("B", 1): Scores({"top1": 2}, pack_hits("100010000")),
-    ("short", 1): Scores({}, pack_hits("1")),
+    ("B", 1): Scores({"top1": 2}, "100010000"),
+    ("short", 1): Scores({}, INLINE + "gA=="),
 }
 
 
@@ -23,6 +25,7 @@ def value(rule):
         Names({}, ["B", "short", "nobody"]),
         [1, 2],
         lambda _, seed, owner, step: SCORES.get((owner, seed), Unknown({})),
+        Pairings(reader=RowReader(lambda: SplitRows(9), lambda digits: {"top1": marked(digits)}, "top1")),
     )
     result = evaluator.value(parse_rule(rule), "A", 1)
     return None if isinstance(result, Unknown) else result

@@ -66,6 +66,6 @@ def test_a_sheets_reason_names_the_arm_that_decides():
     runs = [run(arm, seed, GOOD if arm == "B" else MISS, fresh=GOOD) for arm in "AB" for seed in (1, 2)]
     sheet = staged(**FRESH, device="host", arms={"A": {}, "B": {}})
     assert decide(sheet, results(*runs, fresh_baselines=ON_SLICE)).reason == (
-        "KEEP (rehearsal) on 1 of 2 arms; for B, every bar and fresh rule holds on 2 seeds, "
+        "provisional KEEP (rehearsal) on 1 of 2 arms; for B, every bar and fresh rule holds on 2 seeds, "
         "resting on the practice slice."
     )

@@ -107,9 +107,9 @@ def test_no_entry_before_a_signed_review_can_be_rewritten(whole):
 def test_after_the_last_signature_a_rewritten_result_or_a_dropped_step_is_found(whole):
     entries = entries_of(whole)
     last = {entry["kind"]: n for n, entry in enumerate(entries)}
-    for kind in ("released", "record", "slice_opened", "confirmed", "verdict"):
+    for kind in ("released", "record", "slice_opened", "slice_scored", "verdict"):
         assert refusal(rehashed(entries[: last[kind]] + entries[last[kind] + 1 :]))
-    for score in entries[last["confirmed"]]["data"]["scores"]:
+    for score in entries[last["slice_scored"]]["data"]["scores"]:
         score["metrics"]["top1"] += 1
     assert "it says negative, but the records give KEEP" in refusal(rehashed(entries))
 
@@ -251,5 +251,5 @@ def test_an_entry_of_any_shape_is_a_refusal_and_no_crash(whole):
 
 @pytest.mark.parametrize("kind", Kind)
 def test_every_kind_of_entry_has_a_type_and_is_checked(kind):
-    assert (FORMAT, kind) in TYPES
+    assert (1 if kind is Kind.CONFIRMED else FORMAT, kind) in TYPES
     assert kind in _REPLAY

@@ -124,7 +124,7 @@ def test_every_request_is_dropped_unanswered_and_repeated(lab):
         rules = {"bars": {"learns": "accepted > 0 and top8 > 0"}, "fresh": {"again": "top8 > 0"}}
         assert lab.decide(sheet_text("noisy", **rules))["verdict"] == "KEEP"
     kinds = Counter(entry["kind"] for entry in lab.owner.ledger(sheet="noisy"))
-    assert (kinds["claimed"], kinds["record"], kinds["confirmed"], kinds["verdict"]) == (2, 2, 1, 1)
+    assert (kinds["claimed"], kinds["record"], kinds["slice_scored"], kinds["verdict"]) == (2, 2, 1, 1)
 
 
 def test_a_stalled_worker_is_superseded_and_lets_go(lab, patient):

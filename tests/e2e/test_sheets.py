@@ -67,11 +67,11 @@ def test_a_stop_rule_reads_the_guard_and_ends_one_arm(lab):
 
 
 @pytest.mark.parametrize(("rule", "verdict"), [("top8 > 0", "KEEP"), ("wins(trigram) > 400", "negative")])
-def test_a_would_be_keep_is_confirmed_on_another_slice(lab, rule, verdict):
+def test_a_would_be_keep_is_scored_on_another_slice(lab, rule, verdict):
     name = f"fresh-{verdict.lower()}"
     sheet = lab.decide(sheet_text(name, bars=LEARNS, fresh={"again": rule}, seeds={"draw": 2}))
     assert (sheet["verdict"], sheet["judgement"]["basis"]) == (verdict, "practice")
-    (entry,) = lab.owner.ledger(sheet=name, kind="confirmed")
+    (entry,) = lab.owner.ledger(sheet=name, kind="slice_scored")
     runs = lab.runs(name)
     assert sorted(seed for _, seed in runs) == sorted(sheet["release"]["seeds"])
     for score in entry["data"]["scores"]:
@@ -117,11 +117,11 @@ def test_a_command_on_the_host_is_no_rehearsal_and_confirms_on_a_sealed_slice(la
         False,
     )
     assert [each["state"] for each in lab.owner.dataset("text")["slices"]].count("spent") == 1
-    (entry,) = lab.owner.ledger(sheet="counts-fresh", kind="confirmed")
+    (entry,) = lab.owner.ledger(sheet="counts-fresh", kind="slice_scored")
     for score in entry["data"]["scores"]:
         record = lab.runs("counts-fresh")["a", score["seed"]]["record"]["checkpoints"][-1]
         assert score["metrics"]["contexts"] == record["metrics"]["contexts"]
-        assert score["hits"] != record["hits"]
+        assert score["by_row"] != record["by_row"]
 
 
 def test_a_command_that_cannot_score_a_model_spends_no_slice(lab, tmp_path):

@@ -78,7 +78,7 @@ def test_evidence_cannot_be_rewritten(desk):
         "INSERT INTO ledger SELECT max(seq) + 1, 'new', 'fork', 'verdict', NULL, '' FROM ledger",
         "INSERT INTO releases SELECT 9, sheet, 'new', '', '', at, 1, at, NULL, NULL FROM releases",
     ]
-    columns = [column.name for column in Run.__table__.columns if column.name != "verdict"]
+    columns = [column.name for column in Run.__table__.columns if column.name not in ("verdict", "standing")]
     statements += [f"UPDATE runs SET {column} = {column}" for column in columns]
     for table in [*APPEND_ONLY, "releases", "runs", "attempts", "slice_uses"]:
         column = Base.metadata.tables[table].columns[0].name

@@ -54,4 +54,4 @@ def test_a_verdict_that_a_crash_cut_off_is_still_given_and_the_slice_scored_once
     assert (desk.sheet()["state"], pod.claim()) == ("confirming", None)
     assert desk.post("owner", "sheets/s/stop").status_code == 409
     prompt(desk)
-    assert (desk.sheet()["verdict"], len(desk.entries("confirmed"))) == ("KEEP", 1)
+    assert (desk.sheet()["verdict"], len(desk.entries("slice_scored"))) == ("KEEP", 1)

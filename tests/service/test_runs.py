@@ -51,7 +51,7 @@ def test_records_and_the_verdict(desk):
     assert record["checkpoints"] == [point(0, 0, loss=1), point(LAST, 400)]
     assert sha256_hex(desk.send("viewer", "GET", "runs/1/model").content) == record["model_digest"]
     assert desk.get("costs")["items"] == [{"lab": "lab-a", "runs": 4, "seconds": 30, "usd": "0.03"}]
-    assert desk.notes == ["s waits for review", "s waits for release", "s: KEEP (rehearsal)"]
+    assert desk.notes == ["s waits for review", "s waits for release", "s: provisional KEEP (rehearsal)"]
 
 
 def test_a_claim_takes_128_runs_on_seeds_drawn_from_the_signed_nonce(desk):

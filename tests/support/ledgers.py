@@ -13,7 +13,8 @@ from keepgate.canonical import canonical_json, sha256_hex
 from keepgate.entries.runs import RunEnded
 from keepgate.entries.verdicts import SliceScore
 from keepgate.ledger import GENESIS, Kind, write_entry
-from keepgate.records import results_from, run_result
+from keepgate.records import SplitOnRecord, results_from, run_result
+from keepgate.rules.results import Pairings
 from keepgate.rules.verdict import decide, without_words
 from tests.support.lab import ANSWERS
 from tests.support.sheets import DATASET, staged
@@ -22,8 +23,8 @@ ROWS = DATASET.panel_rows
 PANEL, SEALED = (json.dumps({"unigram": {"top1": top1, "hits": "0" * ROWS}}) for top1 in (100, 120))
 SLICE = "5" * 64
 MANIFEST = {
-    "panel": {"baselines": sha256_hex(PANEL.encode())},
-    "sealed": [{"file": SLICE, "baselines": sha256_hex(SEALED.encode())}],
+    "panel": {"file": "4" * 64, "rows": ROWS, "baselines": sha256_hex(PANEL.encode())},
+    "sealed": [{"file": SLICE, "rows": ROWS, "baselines": sha256_hex(SEALED.encode())}],
 }
 FACTS = replace(DATASET, digest=sha256_hex(canonical_json(MANIFEST)))
 MEMBERS = {"owner": "owner", "lab-a": "lab", "lab-b": "lab", "pod-1": "worker"}
@@ -134,7 +135,7 @@ class Ledger:
             {"run": id, "arm": arm, "seed": seed, "metrics": {"top1": top1}}
             for id, (arm, seed) in self.runs.items()
         ]
-        return self.note(Kind.CONFIRMED, "pod-1", slice=SLICE, scores=self.scores)
+        return self.note(Kind.SLICE_SCORED, "pod-1", slice=SLICE, scores=self.scores)
 
     def restore(self, *slices):
         backup = {"taken_at": self.now.isoformat(), "head": {"seq": len(self.lines), "hash": self.head}}
@@ -157,10 +158,11 @@ class Ledger:
         seeds = self.sheet.seeds_for(self.terms.nonce)
         runs = [run_result(RunEnded(**record)) for record in self.records.values()]
         scores = [SliceScore(**score) for score in self.scores]
-        results = results_from(seeds, runs, PANEL, scores, scores and SEALED)
-        return self.note(
-            Kind.VERDICT, "keepgate", **without_words(decide(self.sheet, results).model_dump()) | changes
-        )
+        panel, fresh = (SplitOnRecord(text, ROWS, Pairings()) for text in (PANEL, SEALED))
+        decision = decide(self.sheet, results_from(seeds, runs, panel, scores, fresh if scores else None))
+        # A verdict that leaves out its tries and standing is judged by the rest.
+        said = decision.model_dump(exclude={"tries": True, "caveats": True, "arms": {"__all__": {"caveats"}}})
+        return self.note(Kind.VERDICT, "keepgate", **without_words(said) | changes)
 
     def released(self, **keys):
         return self.stage(**keys).review().release()

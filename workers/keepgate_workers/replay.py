@@ -95,11 +95,12 @@ def replay(
                 digest = sha256_hex(update.model)
         progress(task.step, max(recorded))
     timed = TRAINERS[task.arm.trainer].measured("timed")
+    # The service, not the trainer, works out a score on a subset.
     differences = [
         {"step": step, "metric": name, "recorded": value, "replayed": replayed.get(step, {}).get(name)}
         for step, metrics in sorted(recorded.items())
         for name, value in metrics.items()
-        if name not in timed and replayed.get(step, {}).get(name) != value
+        if name not in timed and not name.endswith("]") and replayed.get(step, {}).get(name) != value
     ]
     return {
         "run": run,

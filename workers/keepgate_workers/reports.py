@@ -30,6 +30,8 @@ def run_report(update: Update, seconds: float) -> tuple[RunReport, Files]:
         return digests[file]
 
     report = RunReport(run=update.task.run, checkpoints=[update.checkpoint] if update.checkpoint else [])
+    if update.checkpoint and update.rows:
+        update.checkpoint.by_row, update.checkpoint.hits = name(update.rows), None
     if update.snapshot:
         report.snapshot = Snapshot(step=update.snapshot[0], digest=name(update.snapshot[1]))
     if update.outcome:

@@ -54,6 +54,8 @@ class Update:
     model: File | None = None
     weights: str | None = None
     """The digest of the weights alone, where the model holds more than those."""
+    rows: bytes | None = None
+    """The file of the checkpoint's results by row."""
     log: bytes | None = None
     outputs: Mapping[str, File] = field(default_factory=dict)
 

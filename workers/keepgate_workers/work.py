@@ -4,18 +4,16 @@ import errno
 import logging
 import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from keepgate.canonical import sha256_hex
 from keepgate.client import Client
 from keepgate.connection import is_transient
 from keepgate.errors import KeepgateError
-from keepgate.protocol import Checkpoint, Claim, ClaimedRun, Confirmation, Directions, FreshScore
-from keepgate.records import baseline_scores
-from keepgate.rules.results import Scores
-from keepgate.rules.stops import stop_rule
+from keepgate.protocol import Claim, ClaimedRun, Confirmation, Directions, FreshScore
 from keepgate.sheet.problems import printable
 from keepgate_workers import reports
 from keepgate_workers.adapters.adapter import Order
@@ -25,7 +23,9 @@ from keepgate_workers.equipment import Equipment, Upgraded
 from keepgate_workers.inputs import Cache, Dataset
 from keepgate_workers.link import pauses
 from keepgate_workers.outbox import Outbox, Parcel
+from keepgate_workers.scored import rows_file
 from keepgate_workers.snapshots import snapshot_label, with_label, without_label
+from keepgate_workers.stopping import StopRules
 from keepgate_workers.task import Outcome, Task, Update, by_trainer
 
 log = logging.getLogger(__name__)
@@ -138,11 +138,11 @@ class Work:
     def _prepare(self, signed: Signed, order: Order, run: ClaimedRun) -> None:
         task = self.tasks[run.id]
         arm = task.arm = signed.sheet.arm(run.arm)
-        recorded = {point.step: Scores(point.metrics, point.hits) for point in run.checkpoints}
+        recorded = [point.step for point in run.checkpoints]
         furthest = max([*recorded, run.snapshot.step - 1] if run.snapshot else recorded, default=-1)
         task.steps = [step for step in arm.steps if step > furthest or step == arm.last_step]
         if signed.sheet.stops:
-            task.stop_rule = _stop_rule(signed, order.dataset, run, recorded)
+            task.stop_rule = StopRules(signed.sheet, order.dataset, run)
         task.required_steps = signed.sheet.steps_needed(run.arm)
         if arm.start:
             task.start = order.folder / f"start-{run.id}"
@@ -154,14 +154,19 @@ class Work:
             task.step, task.snapshot = run.snapshot.step, without_label(label, labelled)
 
     def _confirm(self, signed: Signed, order: Order) -> None:
-        scores = []
+        scores, files = [], {}
         for task, point in fresh_scores(self._bench.equipment, signed, order, self.claim, self.tasks):
-            hits = point.hits if signed.sheet.needs_hits else None
-            scores.append(FreshScore(run=task.run, metrics=point.metrics, hits=hits))
-        self._post_confirmation(Confirmation(scores=scores))
+            score = FreshScore(run=task.run, metrics=point.metrics, hits=point.hits)
+            if content := rows_file(point, signed.sheet.terms.main):
+                score.by_row, score.hits = (digest := sha256_hex(content)), None
+                files[digest] = order.folder / f"rows-{task.run}"
+                files[digest].write_bytes(content)
+            scores.append(score)
+        self._post_confirmation(Confirmation(scores=scores), files)
 
-    def _post_confirmation(self, confirmation: Confirmation) -> None:
-        self._bench.outbox.post(Parcel(self.claim.id, "confirm", confirmation.model_dump_json().encode(), {}))
+    def _post_confirmation(self, confirmation: Confirmation, files: Mapping[str, Path]) -> None:
+        body = confirmation.model_dump_json().encode()
+        self._bench.outbox.post(Parcel(self.claim.id, "confirm", body, files))
 
     def _end_all(self, outcome: Outcome, reason: str, details: str = "") -> None:
         log.warning("%s", reason)
@@ -171,7 +176,7 @@ class Work:
                 [Update(task, outcome=outcome, reason=reason, log=text) for task in self._open.values()]
             )
         elif outcome == "error":
-            self._post_confirmation(Confirmation(error=reports.clean_reason(reason)))
+            self._post_confirmation(Confirmation(error=reports.clean_reason(reason)), {})
 
     def _report(self, updates: list[Update]) -> None:
         before, self._clock = self._clock, time.monotonic()
@@ -203,8 +208,11 @@ class Work:
                 step, state = update.snapshot
                 label = snapshot_label(self._signed.release, task.arm.name, task.seed, step)
                 update.snapshot = (step, with_label(label, state))
-            if update.checkpoint and not self._signed.sheet.needs_hits:
-                update.checkpoint.hits = None
+            if point := update.checkpoint:
+                if self._signed.sheet.keeps_rows(task.arm.name, point.step):
+                    update.rows = rows_file(point, self._signed.sheet.terms.main)
+                else:
+                    point.hits = None
         return update
 
     def _answered(self, snapshots: list[Path], directions: Directions) -> None:
@@ -223,15 +231,3 @@ class Work:
         ]
         for report, _ in reports.batches(endings):
             self._bench.outbox.post(Parcel(self.claim.id, "report", report.model_dump_json().encode(), {}))
-
-
-def _stop_rule(
-    signed: Signed, dataset: Dataset, run: ClaimedRun, recorded: dict[int, Scores]
-) -> Callable[[Checkpoint], str | None]:
-    baselines = baseline_scores(dataset.file(signed.manifest["panel"]["baselines"]).content.decode())
-
-    def rule(point: Checkpoint) -> str | None:
-        recorded[point.step] = Scores(point.metrics, point.hits)
-        return stop_rule(signed.sheet, run.arm, point.step, recorded, baselines, run.seed)
-
-    return rule

@@ -52,12 +52,14 @@ def _told(entry: Entry) -> str:
         case Kind.ATTEMPT_ENDED:
             return f"ended an attempt at {count(len(data['runs']), 'run')} ({data['outcome']})"
         case Kind.STOPPED | Kind.RETRIED:
-            return f"{entry['kind']} {count(len(data['runs']), 'run') if data['runs'] else 'the confirming'}"
+            return f"{entry['kind']} {count(len(data['runs']), 'run') if data['runs'] else 'the scoring'}"
         case Kind.RECORD | Kind.RUN_FAILED:
             mark = ", a rehearsal" if data["rehearsal"] else ""
             return f"sealed run {data['run']} ({data['arm']}, seed {data['seed']}{mark}) as {data['status']}"
-        case Kind.CONFIRMED:
+        case Kind.SLICE_SCORED | Kind.CONFIRMED:
             return f"scored {count(len(data['scores']), 'model')} on the slice"
+        case Kind.COMPARED:
+            return "compared the results by row"
         case Kind.VERDICT:
             return "gave the verdict"
         case Kind.TAGGED:

@@ -39,8 +39,9 @@ def report(service: ServiceDep, caller: Worker, claim: Id, body: protocol.Report
 @router.post("/{claim}/confirm", status_code=204)
 def confirm(service: ServiceDep, caller: Worker, claim: Id, body: protocol.Confirmation) -> None:
     """Take the scores on the fresh slice."""
+    scores = reports.prepare_confirmation(service, caller, claim, body)
     with service.write() as db:
-        reports.take_confirmation(db, caller, claim, body)
+        reports.take_confirmation(db, caller, claim, body, scores)
 
 
 @router.get("/{claim}/files/{digest}", response_class=Download, responses=BYTES)
@@ -60,7 +61,7 @@ async def put_file(service: ServiceDep, caller: Worker, claim: Id, digest: Diges
 
     def is_wanted() -> bool:
         with service.read() as db:
-            return leases.may_report(db, find_claim(db, caller, claim))
+            return leases.may_upload(db, find_claim(db, caller, claim))
 
     wanted = await run_in_threadpool(is_wanted)
     if await run_in_threadpool(service.blobs.has, digest):

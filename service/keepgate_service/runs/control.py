@@ -75,8 +75,8 @@ def retry(db: Db, unlocked: keys.Unlocked, name: str, only: int | None = None) -
     for run in runs:
         run.status, run.claim, run.failures = Status.QUEUED, None, 0
         run.ended_at = run.record_entry = run.reason = None
-    db.execute(update(Run).where(Run.sheet == name).values(verdict=NO_VERDICT))
-    sheet.verdict, sheet.confirm_failures = NO_VERDICT, 0
+    db.execute(update(Run).where(Run.sheet == name).values(verdict=NO_VERDICT, standing=None))
+    sheet.verdict, sheet.standing, sheet.confirm_failures = NO_VERDICT, None, 0
     move(db, sheet, SheetState.RUNNING if runs else SheetState.CONFIRMING)
     verdicts.advance(db, sheet)
     db.wake(sheet.device)

@@ -49,6 +49,11 @@ def may_report(db: Db, claim: Claim) -> bool:
     return any(_awaits_return(attempt, run) for run, attempt in attempts_of(db, claim))
 
 
+def may_upload(db: Db, claim: Claim) -> bool:
+    """A claim to score a slice has results by row to send, and may still do so after a lapse."""
+    return claim.closed in (None, LAPSED) if claim.kind == "confirm" else may_report(db, claim)
+
+
 def renew(db: Db, claim: Claim) -> None:
     """Extend a training lease. After a lapse, take back the runs that no other claim has taken over."""
     if claim.closed == LAPSED:

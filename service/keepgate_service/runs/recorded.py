@@ -3,11 +3,12 @@
 A report then costs the same however many came before it.
 """
 
+from base64 import b64encode
 from collections.abc import Iterator, Mapping
 
 from sqlalchemy import bindparam, func, select
 
-from keepgate.rules.results import Scores
+from keepgate.rules.results import INLINE, Scores
 from keepgate_service.context import Db
 from keepgate_service.models import Checkpoint, Run
 
@@ -15,7 +16,7 @@ _LAST = select(
     Run.id, select(func.max(Checkpoint.step)).where(Checkpoint.run == Run.id).scalar_subquery()
 ).where(Run.id.in_(bindparam("runs")))
 _STEPS = select(Checkpoint.step).where(Checkpoint.run == bindparam("run"))
-_POINT = select(Checkpoint.metrics, Checkpoint.hits).where(
+_POINT = select(Checkpoint.metrics, Checkpoint.by_row, Checkpoint.hits).where(
     Checkpoint.run == bindparam("run"), Checkpoint.step == bindparam("step")
 )
 
@@ -33,7 +34,9 @@ class Recorded(Mapping[int, Scores]):
     def __getitem__(self, step: int) -> Scores:
         if step not in self._known and step <= self.last:
             for row in self._connection.execute(_POINT, {"run": self._run, "step": step}):
-                self._known[step] = Scores(row.metrics, row.hits)
+                self._known[step] = Scores(
+                    row.metrics, INLINE + b64encode(row.hits).decode() if row.hits else row.by_row
+                )
         return self._known[step]
 
     def __iter__(self) -> Iterator[int]:

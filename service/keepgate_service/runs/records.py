@@ -1,5 +1,6 @@
 """Sealing: everything about a run goes into one ledger entry, and the run can change no more."""
 
+from base64 import b64encode
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
@@ -9,7 +10,6 @@ from sqlalchemy import select
 from keepgate.canonical import decimal_text
 from keepgate.entries import runs as entries
 from keepgate.entries.causes import Explained, cause, explained_in
-from keepgate.records import hits_text
 from keepgate_service.context import Db
 from keepgate_service.models import Attempt, Checkpoint, Claim, Run, StagedSheet, Status
 from keepgate_service.store.ledger import append, head
@@ -50,11 +50,14 @@ def seal(db: Db, actor: str, sheet: StagedSheet, statuses: Mapping[Run, Status])
         return
     ids = [run.id for run in statuses]
     checkpoints = defaultdict(list)
-    points = select(Checkpoint.run, Checkpoint.step, Checkpoint.metrics, Checkpoint.hits)
-    for number, step, metrics, hits in db.execute(
-        points.where(Checkpoint.run.in_(ids)).order_by(Checkpoint.step)
-    ):
-        checkpoints[number].append(entries.Checkpoint(step=step, metrics=metrics, hits=hits_text(hits)))
+    points = select(*Checkpoint.__table__.columns).where(Checkpoint.run.in_(ids)).order_by(Checkpoint.step)
+    for row in db.execute(points):
+        by_row = {
+            "by_row": row.by_row,
+            "hits": row.hits and b64encode(row.hits).decode(),
+            "pairings": row.pairings or {},
+        }
+        checkpoints[row.run].append(entries.Checkpoint(step=row.step, metrics=row.metrics, **by_row))
     attempts = attempts_by_run(db, ids)
     last = select(Attempt.run, Attempt.ending, Claim.environment).join(Claim).join(Run)
     endings = {row.run: row for row in db.execute(last.where(Run.id.in_(ids), Attempt.number == Run.attempt))}

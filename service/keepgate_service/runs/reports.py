@@ -2,7 +2,7 @@
 
 from bisect import bisect
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
@@ -11,9 +11,10 @@ from sqlalchemy import insert, select
 from keepgate import protocol
 from keepgate.entries.causes import cause, explanation
 from keepgate.entries.verdicts import SliceScore
+from keepgate.manifest import Manifest, read_manifest
 from keepgate.protocol import Directions, Ending, RunReport
-from keepgate.records import baseline_scores, hits_text
-from keepgate.rules.results import Scores, metric_value
+from keepgate.records import baseline_scores
+from keepgate.rules.results import Scores
 from keepgate.rules.stops import stop_rule
 from keepgate.sheet.model import Sheet
 from keepgate_service.context import Db, Service
@@ -22,13 +23,15 @@ from keepgate_service.models import Attempt, Checkpoint, Claim, Run, SliceUse
 from keepgate_service.runs import leases, verdicts
 from keepgate_service.runs.claims import find_claim
 from keepgate_service.runs.recorded import Recorded, recorded_of
+from keepgate_service.runs.scores import Scorer
 from keepgate_service.store.accounts import Caller
 from keepgate_service.store.sheets import (
     definition_named,
-    definition_of,
     find_sheet,
     manifest_for,
     panel_baselines,
+    terms_of,
+    used_release,
 )
 
 _ADD_POINTS = insert(Checkpoint)
@@ -39,9 +42,12 @@ class Prepared:
     """All that taking a report needs from the store, fetched before the write lock."""
 
     definition: Sheet
+    manifest: Manifest
     baselines: Mapping[str, Scores]
     missing: frozenset[str] = frozenset()
     """Files that the report names, but that were never sent."""
+    scores: Mapping[int, dict[int, Scores]] = field(default_factory=dict)
+    """By run and step."""
 
 
 @lru_cache(maxsize=32)
@@ -50,21 +56,40 @@ def _terms(service: Service, caller: Caller, claim_id: str) -> Prepared:
     with service.read() as db:
         definition = definition_named(db, find_claim(db, caller, claim_id).sheet)
         manifest = manifest_for(db, definition.dataset)
-        return Prepared(
-            definition, baseline_scores(panel_baselines(db, manifest)) if definition.stops else {}
-        )
+        baselines = baseline_scores(panel_baselines(db, manifest)) if definition.stops else {}
+        return Prepared(definition, read_manifest(manifest), baselines)
+
+
+def _store(
+    service: Service, caller: Caller, claim_id: str, files: list[bytes], named: set[str]
+) -> frozenset[str]:
+    """Store the files if the claim may still send any, and give those of `named` that the store lacks."""
+    if files:
+        with service.read() as db:
+            is_wanted = leases.may_upload(db, find_claim(db, caller, claim_id))
+        if is_wanted:
+            named = named.difference(service.blobs.put_all(files))
+    return frozenset(digest for digest in named if not service.blobs.has(digest))
 
 
 def prepare(service: Service, caller: Caller, claim_id: str, report: protocol.Report) -> Prepared:
     """Store the report's files first, so that a record never names one that is not safely stored."""
     terms = _terms(service, caller, claim_id)
-    named = {digest for part in report.runs for digest in _files_named(part)}
-    if report.files:
+    scorer = Scorer(service, terms.definition, terms.manifest, terms.manifest.panel)
+    files = report.files + scorer.files_for_hits(point for part in report.runs for point in part.checkpoints)
+    missing = _store(service, caller, claim_id, files, set().union(*map(_files_named, report.runs)))
+    scores: dict[int, dict[int, Scores]] = {part.run: {} for part in report.runs}
+    for part in report.runs:
+        for point in part.checkpoints:
+            scores[part.run].setdefault(
+                point.step, scorer.scores(point, is_stored=point.by_row not in missing)
+            )
+    if terms.definition.stops and terms.definition.needs_hits and not missing:
         with service.read() as db:
-            is_wanted = leases.may_report(db, find_claim(db, caller, claim_id))
-        if is_wanted:
-            named.difference_update(service.blobs.put_all(report.files))
-    return replace(terms, missing=frozenset(digest for digest in named if not service.blobs.has(digest)))
+            recorded = recorded_of(db, list(scores))
+            for run in db.scalars(select(Run).where(Run.id.in_(scores), Run.sheet == terms.definition.name)):
+                scorer.count_for_stops(run.arm, run.seed, scores[run.id], recorded[run.id], terms.baselines)
+    return replace(terms, missing=missing, scores=scores)
 
 
 def take_report(
@@ -88,7 +113,7 @@ def take_report(
                 elif run.stop_rule or run.stopped_by_owner:
                     directions.stop.append(run.id)
                 _note_environment(claim, report)
-            elif not (run and attempt and _is_repeat(definition, run, attempt, part, recorded[run.id])):
+            elif not (run and attempt and _is_repeat(prepared, run, attempt, part, recorded[run.id])):
                 directions.lost.append(part.run)
         if rows:
             db.connection().execute(_ADD_POINTS, rows)
@@ -103,7 +128,7 @@ def _note_environment(claim: Claim, report: protocol.Report) -> None:
 
 
 def _files_named(part: RunReport) -> set[str]:
-    named = [part.snapshot.digest if part.snapshot else None]
+    named = [part.snapshot.digest if part.snapshot else None, *(point.by_row for point in part.checkpoints)]
     if part.end:
         named += [part.end.model, part.end.log, *part.end.outputs.values()]
     return set(filter(None, named))
@@ -112,11 +137,6 @@ def _files_named(part: RunReport) -> set[str]:
 def _check_files(part: RunReport, prepared: Prepared) -> None:
     if missing := prepared.missing & _files_named(part):
         raise Invalid(f"run {part.run} names the file {min(missing)}, which was never sent", "missing_file")
-
-
-def _scores(definition: Sheet, given: protocol.Checkpoint | protocol.FreshScore) -> Scores:
-    metrics = {name: metric_value(value) for name, value in given.metrics.items()}
-    return Scores(metrics, given.hits if definition.needs_hits else None)
 
 
 def _take_checkpoints(
@@ -138,10 +158,10 @@ def _take_checkpoints(
         if needed and not recorded.last < point.step <= due:
             first, then = (due, point.step) if point.step > recorded.last else (point.step, recorded.last)
             raise Invalid(f"run {run.id}: step {first} must be reported before step {then}", "skipped_step")
-        scores = _scores(definition, point)
+        scores = prepared.scores[run.id][point.step]
         recorded.add(point.step, scores)
-        row = {"run": run.id, "step": point.step, "metrics": scores.metrics, "hits": scores.hits}
-        rows.append(row | {"cell_counts": point.cell_counts})
+        row = {"run": run.id, "step": point.step, "metrics": scores.metrics, "by_row": scores.by_row}
+        rows.append(row | {"pairings": scores.pairings, "cell_counts": point.cell_counts})
         if point.step == recorded.last:
             run.metrics, run.step = dict(scores.metrics), max(run.step, point.step)
         if definition.stops:
@@ -164,16 +184,35 @@ def _ending(definition: Sheet, run: Run, end: Ending, recorded: Recorded) -> dic
     return ending | {"outcome": leases.ERROR} | explanation(untrue) if untrue else ending
 
 
-def _is_repeat(definition: Sheet, run: Run, attempt: Attempt, part: RunReport, recorded: Recorded) -> bool:
+def _is_repeat(prepared: Prepared, run: Run, attempt: Attempt, part: RunReport, recorded: Recorded) -> bool:
     """Whether a report on an attempt that has ended says only what is on record."""
     if attempt.outcome == leases.LAPSED:
         return False
-    if part.end and _ending(definition, run, part.end, recorded) != attempt.ending:
+    if part.end and _ending(prepared.definition, run, part.end, recorded) != attempt.ending:
         return False
-    return all(_scores(definition, point) == recorded.get(point.step) for point in part.checkpoints)
+    return all(prepared.scores[run.id][point.step] == recorded.get(point.step) for point in part.checkpoints)
 
 
-def take_confirmation(db: Db, caller: Caller, claim_id: str, confirmation: protocol.Confirmation) -> None:
+def prepare_confirmation(
+    service: Service, caller: Caller, claim_id: str, confirmation: protocol.Confirmation
+) -> dict[int, Scores]:
+    """Each run's scores on the slice, with their files safely stored."""
+    terms = _terms(service, caller, claim_id)
+    if not (terms.definition.fresh and confirmation.scores):
+        return {}
+    with service.read() as db:
+        split = terms.manifest.held(terms_of(used_release(db, terms.definition.name)).slice)
+    scorer = Scorer(service, terms.definition, terms.manifest, split)
+    files = scorer.files_for_hits(confirmation.scores)
+    named = {score.by_row for score in confirmation.scores if score.by_row}
+    if missing := _store(service, caller, claim_id, files, named):
+        raise Invalid(f"a score names the file {min(missing)}, which was never sent", "missing_file")
+    return {score.run: scorer.scores(score) for score in confirmation.scores}
+
+
+def take_confirmation(
+    db: Db, caller: Caller, claim_id: str, confirmation: protocol.Confirmation, scores: Mapping[int, Scores]
+) -> None:
     claim = find_claim(db, caller, claim_id)
     if claim.kind == "confirm" and claim.closed == (leases.ERROR if confirmation.error else leases.DONE):
         return
@@ -183,19 +222,21 @@ def take_confirmation(db: Db, caller: Caller, claim_id: str, confirmation: proto
     if confirmation.error:
         leases.close_confirmation(db, caller.name, claim, leases.ERROR, confirmation.error)
         return
-    runs, scores = verdicts.runs_to_score(db, sheet), {score.run: score for score in confirmation.scores}
+    runs = verdicts.runs_to_score(db, sheet)
     if scores.keys() != {run.id for run in runs}:
         raise Invalid("a confirmation must score exactly the runs of its claim")
     opened = select(SliceUse.slice).where(SliceUse.sheet == sheet.name, SliceUse.opened_at.is_not(None))
     if not sheet.rehearsal and not db.scalar(opened):
         raise Invalid(f"the slice of {sheet.name} was never fetched, so nothing can have been scored on it")
-    definition, data = definition_of(db, sheet), []
-    for run in runs:
-        fresh = _scores(definition, scores[run.id])
-        data.append(
-            SliceScore(
-                run=run.id, arm=run.arm, seed=run.seed, metrics=fresh.metrics, hits=hits_text(fresh.hits)
-            )
+    data = [
+        SliceScore(
+            run=run.id,
+            arm=run.arm,
+            seed=run.seed,
+            metrics=scores[run.id].metrics,
+            by_row=scores[run.id].by_row,
         )
+        for run in runs
+    ]
     leases.close_confirmation(db, caller.name, claim, leases.DONE)
     verdicts.conclude(db, caller.name, sheet, data)

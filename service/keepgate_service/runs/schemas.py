@@ -3,6 +3,7 @@ from typing import Any
 
 from pydantic import Field
 
+from keepgate.rules.standing import Standing
 from keepgate_service.fields import Answer, MaybeVerdict, Usd
 
 
@@ -20,6 +21,7 @@ class RunState(Answer):
     metrics: dict[str, int | str]
     model_digest: str | None
     verdict: MaybeVerdict
+    standing: Standing | None
     rehearsal: bool
     lab: str
     dataset: str

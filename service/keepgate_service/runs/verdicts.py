@@ -11,17 +11,20 @@ from functools import partial
 from sqlalchemy import select, update
 
 from keepgate.entries.runs import RunEnded
-from keepgate.entries.verdicts import Confirmed, Decided, SliceScore
+from keepgate.entries.verdicts import Compared, Decided, SliceScore, SliceScored
 from keepgate.ledger import Kind
-from keepgate.records import results_from, run_result
+from keepgate.manifest import HeldOut, read_manifest
+from keepgate.records import SplitOnRecord, results_from, run_result
 from keepgate.rules.explain import Judgement as Judged
 from keepgate.rules.explain import judge
-from keepgate.rules.results import Results
-from keepgate.rules.verdict import runs_to_confirm
+from keepgate.rules.results import Pairing, Pairings, Results
+from keepgate.rules.verdict import runs_to_confirm, with_standing
 from keepgate_service.context import Db, Service
 from keepgate_service.models import LIVE, OPEN, Judgement, LedgerEntry, Run, SliceUse, StagedSheet
 from keepgate_service.states import SheetState
+from keepgate_service.store.background import background_of
 from keepgate_service.store.ledger import SERVICE, Head, append, head, read_data
+from keepgate_service.store.rows import row_reader
 from keepgate_service.store.sheets import (
     definition_of,
     find_sheet,
@@ -46,17 +49,39 @@ def fresh_baselines(db: Db, sheet: StagedSheet) -> str:
     return db.service.sealed.read(split["baselines"]).decode()
 
 
-def results_of(db: Db, sheet: StagedSheet, confirmed: Sequence[SliceScore] = ()) -> Results:
+def results_of(db: Db, sheet: StagedSheet, slice_scores: Sequence[SliceScore] = ()) -> Results:
+    """Pairings that are not yet on record are worked out from the files, as rules come to need them."""
+    stored = manifest_for(db, sheet.dataset)
+    manifest, release = read_manifest(stored), used_release(db, sheet.name)
+    recorded = _compared(db, sheet)
+
+    def on_record(split: HeldOut, baselines: str, pairings: dict[str, Pairing]) -> SplitOnRecord:
+        return SplitOnRecord(
+            baselines, split.rows, Pairings(pairings, row_reader(db.service, manifest, split))
+        )
+
+    fresh = None
+    if slice_scores:
+        fresh = on_record(manifest.held(terms_of(release).slice), fresh_baselines(db, sheet), {})
     lines = (
         select(LedgerEntry.line).join(Run, Run.record_entry == LedgerEntry.seq).where(Run.sheet == sheet.name)
     )
     return results_from(
-        definition_of(db, sheet).seeds_for(used_release(db, sheet.name).nonce),
+        definition_of(db, sheet).seeds_for(release.nonce),
         [run_result(read_data(line, RunEnded)) for line in db.scalars(lines.order_by(Run.id))],
-        panel_baselines(db, manifest_for(db, sheet.dataset)),
-        confirmed,
-        fresh_baselines(db, sheet) if confirmed else None,
+        on_record(manifest.panel, panel_baselines(db, stored), recorded),
+        slice_scores,
+        fresh,
     )
+
+
+def _compared(db: Db, sheet: StagedSheet) -> dict[str, Pairing]:
+    """The panel's pairings that are on record. A retry starts them afresh."""
+    entries = select(LedgerEntry.kind, LedgerEntry.line).filter_by(sheet=sheet.name).order_by(LedgerEntry.seq)
+    pairings: dict[str, Pairing] = {}
+    for kind, line in db.execute(entries.where(LedgerEntry.kind.in_((Kind.COMPARED, Kind.RETRIED)))):
+        pairings = pairings | read_data(line, Compared).panel if kind == Kind.COMPARED else {}
+    return pairings
 
 
 def runs_to_score(db: Db, sheet: StagedSheet) -> Sequence[Run]:
@@ -71,8 +96,8 @@ def advance(db: Db, sheet: StagedSheet) -> None:
 
 
 def conclude(db: Db, actor: str, sheet: StagedSheet, scores: list[SliceScore]) -> None:
-    """End the confirming. With no scores the fresh rules are unknown, and nothing can KEEP."""
-    data = Confirmed(slice=terms_of(used_release(db, sheet.name)).slice, scores=scores)
+    """End the scoring of the slice. With no scores the fresh rules are unknown, and nothing can KEEP."""
+    data = SliceScored(slice=terms_of(used_release(db, sheet.name)).slice, scores=scores)
     sheet.confirmed, sheet.judge_after = bool(scores), append(db, actor, sheet.name, data).seq
     advance(db, sheet)
 
@@ -87,13 +112,15 @@ def settle(service: Service, name: str) -> None:
             sheet = find_sheet(db, name)
             if (due := sheet.judge_after) is None:
                 return
-            to_score, judgement = _assess(db, sheet)
+            to_score, judgement, compared = _assess(db, sheet)
         with service.write() as db:
             sheet = find_sheet(db, name)
             # Another process may have been quicker.
             if sheet.judge_after != due:
                 return
             sheet.judge_after = None
+            if compared.panel or compared.slice:
+                append(db, SERVICE, name, compared)
             if judgement:
                 _decide(db, sheet, judgement)
             else:
@@ -123,17 +150,18 @@ def settle_all(service: Service) -> Head:
                 faulty.add(name)
 
 
-def _assess(db: Db, sheet: StagedSheet) -> tuple[list[int], Judged | None]:
-    """The runs to score on the slice, or else the judgement."""
+def _assess(db: Db, sheet: StagedSheet) -> tuple[list[int], Judged | None, Compared]:
+    """The runs to score on the slice, or else the judgement; and what either took from the rows."""
     definition = definition_of(db, sheet)
     line = db.scalar(
-        select(LedgerEntry.line).filter_by(seq=sheet.judge_after, sheet=sheet.name, kind=Kind.CONFIRMED)
+        select(LedgerEntry.line).filter_by(seq=sheet.judge_after, sheet=sheet.name, kind=Kind.SLICE_SCORED)
     )
-    results = results_of(db, sheet, read_data(line, Confirmed).scores if line else ())
-    if line or not (wanted := set(runs_to_confirm(definition, results))):
-        return [], judge(definition, results)
+    results = results_of(db, sheet, read_data(line, SliceScored).scores if line else ())
+    wanted = set() if line else set(runs_to_confirm(definition, results))
+    judgement = None if wanted else judge(definition, results)
     runs = db.execute(select(Run.id, Run.arm, Run.seed).where(Run.sheet == sheet.name).order_by(Run.id))
-    return [run.id for run in runs if (run.arm, run.seed) in wanted], None
+    compared = Compared(panel=results.pairings.new, slice=results.fresh_pairings.new)
+    return [run.id for run in runs if (run.arm, run.seed) in wanted], judgement, compared
 
 
 def _send_to_slice(db: Db, sheet: StagedSheet, to_score: list[int]) -> None:
@@ -148,16 +176,23 @@ def _send_to_slice(db: Db, sheet: StagedSheet, to_score: list[int]) -> None:
 
 
 def _decide(db: Db, sheet: StagedSheet, judgement: Judged) -> None:
+    """The standing is given under the lock, so that it counts every verdict that the ledger has before it."""
+    definition = definition_of(db, sheet)
+    judgement = with_standing(definition, judgement, background_of(db, definition))
     entry = append(db, SERVICE, sheet.name, Decided(**judgement.model_dump(exclude={"rules"})))
     db.add(Judgement(entry=entry.seq, sheet=sheet.name, judgement=judgement.model_dump_json()))
-    sheet.verdict = judgement.verdict
+    sheet.verdict, sheet.arms_judged = judgement.verdict, judgement.arms_judged
+    sheet.standing = judgement.standing
     move(db, sheet, SheetState.DECIDED)
     free_slice(db, sheet.name)
     arms = defaultdict(list)
     for name, arm in judgement.arms.items():
-        arms[arm.verdict].append(name)
-    for verdict, names in arms.items():
-        db.execute(update(Run).where(Run.sheet == sheet.name, Run.arm.in_(names)).values(verdict=verdict))
-    db.notify(
-        f"{sheet.name}: {judgement.verdict}{' (rehearsal)' if sheet.rehearsal else ''}", judgement.reason
-    )
+        arms[arm.verdict, arm.standing].append(name)
+    for (verdict, standing), names in arms.items():
+        db.execute(
+            update(Run)
+            .where(Run.sheet == sheet.name, Run.arm.in_(names))
+            .values(verdict=verdict, standing=standing)
+        )
+    caveats = "".join(f" It is provisional, as {caveat.message}." for caveat in judgement.caveats[:1])
+    db.notify(f"{sheet.name}: {judgement.words}", judgement.reason + caveats)

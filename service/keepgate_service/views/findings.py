@@ -5,14 +5,19 @@ from typing import Any
 
 from sqlalchemy import select
 
+from keepgate.fitness.outlook import Outlook, outlook
 from keepgate.fitness.report import Finding
-from keepgate.wording import listed
+from keepgate.manifest import read_manifest
+from keepgate.wording import listed, verdict_words
 from keepgate_service.context import Db
 from keepgate_service.models import Run, StagedSheet
 from keepgate_service.sheets.schemas import RejectionView, ReviewView
+from keepgate_service.states import SheetState
+from keepgate_service.store.background import background_of
 from keepgate_service.store.repeats import repeats_of
 from keepgate_service.store.reviews import GivenReview, rejections_of
-from keepgate_service.store.sheets import find_sheet
+from keepgate_service.store.sheets import definition_of, find_sheet, manifest_for
+from keepgate_service.store.slices import slice_states
 
 MOST_REPEATS_NAMED = 20
 
@@ -40,7 +45,17 @@ def current_fitness(
     # Keepgate 0.1 stored `ran_before` at staging.
     lasting = [finding for finding in staged["findings"] if finding["kind"] != "ran_before"]
     current = [*_rejected_before(sheet, rejections), *_ran_before(db, sheet, invited)]
-    return staged | {"findings": lasting + [finding.model_dump(mode="json") for finding in current]}
+    findings = lasting + [finding.model_dump(mode="json") for finding in current]
+    found = _outlook(db, sheet) if sheet.state in (SheetState.STAGED, SheetState.FIT) else None
+    return staged | {"findings": findings, "outlook": found and found.model_dump(mode="json")}
+
+
+def _outlook(db: Db, sheet: StagedSheet) -> Outlook | None:
+    definition, stored = definition_of(db, sheet), manifest_for(db, sheet.dataset)
+    manifest = read_manifest(stored)
+    split = manifest.sealed[0] if definition.fresh and manifest.sealed else manifest.panel
+    slices_left = slice_states(db, stored).count("sealed")
+    return outlook(definition, background_of(db, definition), (split.rows, split.units), slices_left)
 
 
 def _rejected_before(sheet: StagedSheet, rejections: list[RejectionView]) -> Iterator[Finding]:
@@ -64,8 +79,12 @@ def _ran_before(db: Db, sheet: StagedSheet, invited: bool) -> Iterator[Finding]:
         if invited and earlier.lab != sheet.lab:
             message = f"another lab's sheet {what}"
         else:
-            verdict = db.scalar(select(Run.verdict).filter_by(sheet=name, arm=arm).limit(1))
-            result = f"with the verdict {verdict}" if verdict else "and it has no verdict"
+            run = db.execute(
+                select(Run.verdict, Run.standing).filter_by(sheet=name, arm=arm).limit(1)
+            ).first()
+            result = (
+                f"with the verdict {verdict_words(*run)}" if run and run.verdict else "and it has no verdict"
+            )
             message = f"sheet {name} {what} as {arm}, {result}"
         yield Finding(kind="ran_before", message=message, advice="say what is new", arms=tuple(arms))
     if more := len(repeats[MOST_REPEATS_NAMED:]):

@@ -1,5 +1,8 @@
 """What an invited reviewer sees of its sheet: nothing of holds, workers or other labs' sheets."""
 
+from typing import Any
+
+from keepgate.rules.standing import Caveat
 from keepgate.sheet.model import Sheet
 from keepgate_service.sheets.schemas import SheetView
 
@@ -12,9 +15,24 @@ _WAITING = {
 }
 
 
+def _unnamed(verdict: dict[str, Any] | None) -> dict[str, Any] | None:
+    """A caveat that comes of history names a sheet, which may be another lab's."""
+    if verdict is None:
+        return None
+    return verdict | {
+        "caveats": [Caveat(code=one["code"]).model_dump(mode="json") for one in verdict["caveats"]]
+    }
+
+
 def for_invited(view: SheetView, definition: Sheet) -> SheetView:
+    judgement = _unnamed(view.judgement)
+    if judgement:
+        judgement["arms"] = {name: _unnamed(arm) for name, arm in judgement["arms"].items()}
     return view.model_copy(
         update={
+            "fitness": view.fitness | {"outlook": _unnamed(view.fitness["outlook"])},
+            "judgement": judgement,
+            "arms": judgement and judgement["arms"],
             "holds": [],
             "children": [],
             "builds_on": {name: view.builds_on[name] for name in definition.builds_on},

@@ -33,6 +33,7 @@ from keepgate_service.sheets.schemas import SheetSummary, SheetView
 from keepgate_service.states import SheetState
 from keepgate_service.store.accounts import Caller
 from keepgate_service.store.arm_settings import stored_form
+from keepgate_service.store.background import judgement_text
 from keepgate_service.store.ledger import data_of
 from keepgate_service.store.reviews import built_on, given_reviews
 from keepgate_service.store.sheets import (
@@ -112,7 +113,7 @@ def sheet_view(db: Db, sheet: StagedSheet, reader: Caller | None = None) -> Shee
     ).all()
     release = release_of(db, sheet.name)
     stored = judgement_of(db, sheet)
-    judgement = json.loads(stored.judgement) if stored else None
+    judgement = json.loads(judgement_text(db, stored)) if stored else None
     statuses = select(Run.status, func.count()).where(Run.sheet == sheet.name).group_by(Run.status)
     wait = wait_of(db, sheet)
     rejections = rejection_views(db, sheet, invited=invited)

@@ -6,8 +6,6 @@ This file is part of every built-in trainer's code digest, which names it by its
 import time
 from collections.abc import Iterator, Sequence
 
-import numpy as np
-
 from keepgate.protocol import Checkpoint
 from keepgate.rules.results import metric_value
 from keepgate_kernels.device import Device
@@ -15,6 +13,7 @@ from keepgate_kernels.job import Exported, Job, Run, Score
 from keepgate_kernels.rows import Corpus
 from keepgate_kernels.trainers import TRAINERS
 from keepgate_workers.inputs import Dataset, DatasetFile
+from keepgate_workers.scored import Scored
 from keepgate_workers.task import Task, Update, halted, reach
 
 # Training and scoring pause about this often, so that progress shows and a stop is not kept waiting.
@@ -45,10 +44,10 @@ def _held_out(dataset: Dataset, split: DatasetFile) -> Corpus:
 
 
 def _as_checkpoint(step: int, score: Score) -> Checkpoint:
-    return Checkpoint(
+    return Scored(
         step=step,
         metrics={name: metric_value(value) for name, value in score.metrics.items()},
-        hits=np.packbits(score.by_row["top1"]).tobytes() if "top1" in score.by_row else None,
+        columns=score.by_row,
         cell_counts=score.cell_counts,
     )
 

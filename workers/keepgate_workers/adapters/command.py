@@ -19,6 +19,7 @@ from keepgate_workers.programs.log import Log
 from keepgate_workers.programs.process import Launch, Process, passed_environment, supply_helper
 from keepgate_workers.programs.registry import Command
 from keepgate_workers.programs.training import Training
+from keepgate_workers.scored import Scored
 from keepgate_workers.task import Task, Update
 
 LOG_TAIL_BYTES = 500
@@ -110,7 +111,10 @@ def _lay_out_model(model: Path, folder: Path) -> None:
 
 def _require_fresh_scores(sheet: Sheet, task: Task, point: Checkpoint) -> None:
     """That the command scores all that the fresh rules read, or a slice would be spent for nothing."""
+    has_rows = point.hits or (isinstance(point, Scored) and point.columns)
     for read in sorted(sheet.reads(task.arm.name, "fresh", "fresh_checks"), key=str):
-        is_own = read.op == "name" and read.owner not in sheet.baselines
-        if (is_own and read.metric not in point.metrics) or (read.op in PAIRED and point.hits is None):
+        is_own = read.op == "name" and read.owner not in sheet.baselines and not read.subset
+        if (is_own and read.metric not in point.metrics) or (
+            (read.op in PAIRED or read.subset) and not has_rows
+        ):
             raise KeepgateError(f'the task "score" does not give {read}, which a fresh rule reads')

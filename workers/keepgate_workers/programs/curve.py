@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from keepgate.protocol import Checkpoint
 from keepgate_workers.programs.lines import BadReport, Line, read_checkpoint
+from keepgate_workers.scored import Scored
 
 # Another process may still add to a step after the first has gone on to the next.
 SETTLE_SECONDS = 1.0
@@ -13,7 +14,7 @@ SETTLE_SECONDS = 1.0
 
 @dataclass
 class _Step:
-    point: Checkpoint
+    point: Scored
     quotes: dict[str | None, str] = field(default_factory=dict)
     """The line that gave each metric, and under None the results by row."""
     added_at: float = 0.0
@@ -35,7 +36,7 @@ class Curve:
     def take(self, line: Line) -> None:
         """A line for a step that the sheet did not register shows only progress."""
         self._furthest = max(self._furthest, line.step)
-        if not line.fields.keys() & {"metrics", "hits"}:
+        if not line.fields.keys() & {"metrics", "hits", "by_row"}:
             return
         if self.has_end and line.step not in self._registered:
             return
@@ -45,7 +46,7 @@ class Curve:
             self._steps.clear()
             self._waiting.clear()
         if line.step not in self._steps:
-            self._steps[line.step] = _Step(Checkpoint(step=line.step, metrics={}))
+            self._steps[line.step] = _Step(Scored(step=line.step, metrics={}))
             self._waiting.add(line.step)
         step = self._steps[line.step]
         _merge(step, read_checkpoint(line, self._declared, self._rows), line.quote)
@@ -69,20 +70,23 @@ class Curve:
 
     def _is_settled(self, step: _Step) -> bool:
         point = step.point
-        if len(point.metrics) == len(self._declared) and (point.hits is not None or not self._needs_hits):
+        if len(point.metrics) == len(self._declared) and (
+            point.hits or point.columns or not self._needs_hits
+        ):
             return True
         return self._furthest > point.step and time.monotonic() > step.added_at + SETTLE_SECONDS
 
 
-def _merge(step: _Step, given: Checkpoint, quote: str) -> None:
+def _merge(step: _Step, given: Scored, quote: str) -> None:
     point = step.point
     differing: list[str | None] = [
         name for name, value in given.metrics.items() if point.metrics.setdefault(name, value) != value
     ]
-    if given.hits is not None:
+    if given.hits or given.columns:
         point.hits = point.hits or given.hits
         step.quotes.setdefault(None, quote)
-        differing += [None] * (point.hits != given.hits)
+        agree = [point.columns.setdefault(name, values) == values for name, values in given.columns.items()]
+        differing += [None] * (given.hits not in (None, point.hits) or not all(agree))
     for name in given.metrics:
         step.quotes.setdefault(name, quote)
     if differing and not step.conflict:

@@ -10,8 +10,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from keepgate.errors import KeepgateError
-from keepgate.protocol import Checkpoint
+from keepgate.rows.split import marked
 from keepgate.rules.results import metric_value, pack_hits
+from keepgate_workers.scored import Scored
 
 MAX_LINE_BYTES = 64 * 2**20
 MAX_METRIC_TEXT = 80
@@ -60,7 +61,7 @@ class LineReader:
 
 
 def _has_flat_metrics(line: Line) -> bool:
-    return "metrics" not in line.fields and not line.fields.keys() <= {"step", "snapshot", "hits"}
+    return "metrics" not in line.fields and not line.fields.keys() <= {"step", "snapshot", "hits", "by_row"}
 
 
 def _quote(text: str) -> str:
@@ -80,7 +81,25 @@ def _lines_in(text: str) -> Iterator[Line]:
             yield Line(int(step), fields, _quote(text[start.start() : place]))
 
 
-def read_checkpoint(line: Line, declared: Sequence[str], rows: int) -> Checkpoint:
+def _columns(line: Line, declared: Sequence[str], rows: int) -> dict[str, Any]:
+    given, columns = line.fields.get("by_row", {}), dict[str, Any]()
+    if not isinstance(given, dict):
+        raise BadReport(f'"by_row" at step {line.step} must be an object, like {{"loss": [2.5, 0.1]}}')
+    for name in filter(given.__contains__, declared):
+        values = given[name]
+        kinds = set(map(type, values)) if isinstance(values, list) else None
+        if isinstance(values, str) and not values.strip("01"):
+            columns[name] = list(marked(values))
+        elif kinds and kinds <= {int, bool, Decimal} and all(abs(value) < 2**63 for value in values):
+            columns[name] = list(map(float if Decimal in kinds else int, values))
+        if len(columns.get(name, ())) != rows:
+            raise BadReport(
+                f'"by_row" at step {line.step} must give {name} as {rows} numbers, one for each row'
+            )
+    return columns
+
+
+def read_checkpoint(line: Line, declared: Sequence[str], rows: int) -> Scored:
     """The declared metrics that the line has, and its results by row."""
     step, given, hits = line.step, line.fields.get("metrics", {}), line.fields.get("hits")
     if not isinstance(given, dict):
@@ -104,6 +123,11 @@ def read_checkpoint(line: Line, declared: Sequence[str], rows: int) -> Checkpoin
             raise BadReport(f"the metric {name} at step {step} has too many digits to record exactly")
         metrics[name] = metric
     try:
-        return Checkpoint(step=step, metrics=metrics, hits=None if hits is None else pack_hits(hits))
+        return Scored(
+            step=step,
+            metrics=metrics,
+            hits=None if hits is None else pack_hits(hits),
+            columns=_columns(line, declared, rows),
+        )
     except ValidationError as error:
         raise BadReport(f"a metric at step {step} is too large or too long to record") from error

@@ -1,0 +1,53 @@
+"""How a metric follows from its column. Nobody declares it: the reported number shows which way it is."""
+
+import math
+from collections.abc import Iterable
+from decimal import Decimal
+from enum import Enum
+from fractions import Fraction
+
+from keepgate.numbers import Exact
+
+# A trainer may add up its rows in single precision.
+_TOLERANCE = 1e-5
+
+
+class Form(Enum):
+    SUM = "sum"
+    MEAN = "mean"
+    PERCENT = "percent"
+    ROOT_MEAN = "root of the mean"
+
+    def of(self, total: float, rows: int) -> float:
+        if self is Form.SUM:
+            return total
+        mean = total / rows
+        return mean if self is Form.MEAN else 100 * mean if self is Form.PERCENT else math.sqrt(max(0, mean))
+
+    def gives(self, value: Exact, total: float, rows: int) -> bool:
+        """Whether the value is this, to the digits that it has. A sum of whole numbers must be exact."""
+        if self is Form.SUM and isinstance(total, int):
+            return value == total
+        if not -(10**300) < value < 10**300:
+            return False
+        rounding = 0 if value.denominator == 1 else _last_place(value) / 2
+        return math.isclose(
+            value, self.of(total, rows), rel_tol=_TOLERANCE, abs_tol=rounding * (1 + _TOLERANCE)
+        )
+
+    def slope(self, rows: int, ours: Exact, theirs: Exact) -> Fraction:
+        """What a difference of 1 between two totals is worth in the metric, where it has these values."""
+        if self is Form.ROOT_MEAN:
+            # a - b = (a² - b²) / (a + b)
+            return 1 / Fraction(rows * (ours + theirs)) if ours + theirs else Fraction(0)
+        return Fraction(1) if self is Form.SUM else Fraction(1 if self is Form.MEAN else 100, rows)
+
+
+def form_of(scores: Iterable[tuple[Exact, float]], rows: int) -> Form | None:
+    """The first form that gives each of these values from its total."""
+    pairs = list(scores)
+    return next((form for form in Form if all(form.gives(*pair, rows) for pair in pairs)), None)
+
+
+def _last_place(value: Exact) -> float:
+    return float(10.0 ** int((Decimal(value.numerator) / value.denominator).as_tuple().exponent))

@@ -1,0 +1,74 @@
+"""Each judged arm against each control on the main metric, whatever the bars say."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from keepgate.rules.differences import figures
+from keepgate.rules.evaluate import Unknown
+from keepgate.rules.reasons import Basis, with_interval
+from keepgate.rules.trial import Trial
+from keepgate.sheet.beats import tests_in
+from keepgate.sheet.facts import Frozen
+from keepgate.sheet.model import Sheet
+from keepgate.sheet.parts import ON_SLICE
+from keepgate.sheet.reads import Read
+
+# So that the effects grow with the arms, and not with their square.
+MOST_CONTROLS = 16
+
+
+class Effect(Frozen):
+    """The arm's score less the control's, averaged over seeds. With one seed there is no interval."""
+
+    arm: str
+    against: str
+    metric: str
+    basis: Basis
+    estimate: int | float
+    low: int | float | None
+    high: int | float | None
+    better: Literal["higher", "lower"] | None
+    unit: Literal["document", "seed"]
+    """`document` if the interval counts the choice of documents or groups, as well as the seeds."""
+
+    @property
+    def counts(self) -> str:
+        return "seeds and documents" if self.unit == "document" else "seeds only"
+
+    @property
+    def words(self) -> str:
+        return "+" * (self.estimate > 0) + with_interval(self.model_dump())
+
+
+def effects_of(trial: Trial, basis: Basis) -> Iterator[Effect]:
+    """On the slice where both sides were scored on it, and else on the panel."""
+    sheet = trial.sheet
+    for arm, control in _pairs(sheet):
+        if (metric := sheet.facts(arm).metrics.get(sheet.names.main)) is None:
+            continue
+        theirs, where = Read("name", control, sheet.names.main), basis
+        found = None if basis == "panel" else trial.differences("fresh").of(arm, theirs)
+        if found is None or isinstance(found, Unknown):
+            found, where = trial.differences("bars").of(arm, theirs), "panel"
+        if not isinstance(found, Unknown):
+            yield Effect(
+                arm=arm,
+                against=control,
+                metric=sheet.names.main,
+                basis=where,
+                better=metric.better,
+                unit="seed" if found.lack else "document",
+                **figures(found.estimate, found.interval),
+            )
+
+
+def _pairs(sheet: Sheet) -> Iterator[tuple[str, str]]:
+    """The controls that an arm's rules read come first. Of a grid's copies of one, it has only its own."""
+    controls = set(sheet.controls)
+    copies = {peer for peers in sheet.peers.values() for peer in peers.values()}
+    common = [name for name in sheet.controls if name not in copies][:MOST_CONTROLS]
+    for arm in sheet.judged_arms:
+        read = {sheet.other(arm, one.owner) for one in sheet.reads(arm, "bars", *ON_SLICE)} & controls
+        tested = {sheet.other(arm, test.owner) for test in tests_in(sheet, arm, "bars", "fresh").nodes}
+        for control in list(dict.fromkeys([*sorted((read | tested) - {arm}), *common]))[:MOST_CONTROLS]:
+            yield arm, control

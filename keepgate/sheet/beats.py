@@ -1,0 +1,52 @@
+"""Where `beats` stands in a rule: which tests can make it hold, and whether it can hold without one."""
+
+from fractions import Fraction
+from typing import NamedTuple
+
+from keepgate.sheet.model import Sheet
+from keepgate.sheet.parts import Section
+from keepgate.sheet.syntax import BEATS, Node
+
+
+class Tests(NamedTuple):
+    nodes: tuple[Node, ...] = ()
+    """Those whose passing counts in the rule's favour."""
+    chances: int = 0
+    """Tests joined by `or` are each a chance to pass by luck. Those joined by `and` are one between them."""
+    is_needed: bool = False
+    """The rule cannot hold unless one of them passes."""
+
+
+def level_of(sheet: Sheet) -> Fraction:
+    """The chance of passing by luck that each test is allowed: an equal share of `alpha` (Bonferroni)."""
+    arms = sheet.judged_arms
+    by_bars = {tuple(sheet.rules("bars", arm)): arm for arm in arms}
+    chances = [tests_in(sheet, arm, "bars").chances for arm in by_bars.values()]
+    return Fraction(sheet.alpha) / (len(arms) * max(1, tests_in(sheet, arms[0], "fresh").chances, *chances))
+
+
+def tests_in(sheet: Sheet, arm: str, *sections: Section) -> Tests:
+    """Of an arm's rules in these sections, which must all hold."""
+    rules = [rule for section in sections for rule in sheet.rules(section, arm).values()]
+    known: dict[tuple[Node, bool], Tests] = {}
+
+    def find(node: Node, wanted: bool) -> Tests:
+        node = sheet.names.resolved(node)
+        if node.op == BEATS:
+            return Tests((node,), 1, True) if wanted else Tests()
+        if not sheet.names.tests(node):
+            return Tests()
+        if (node, wanted) not in known:
+            parts = [find(arg, wanted != (node.op == "not")) for arg in node.args]
+            known[node, wanted] = _joined(parts, all_needed=node.op != ("or" if wanted else "and"))
+        return known[node, wanted]
+
+    return _joined([find(rule, True) for rule in rules], all_needed=True)
+
+
+def _joined(parts: list[Tests], *, all_needed: bool) -> Tests:
+    nodes = tuple({node.text: node for part in parts for node in part.nodes}.values())
+    chances, needed = [part.chances for part in parts], [part.is_needed for part in parts]
+    if all_needed:
+        return Tests(nodes, max(chances, default=0), any(needed))
+    return Tests(nodes, min(sum(chances), len(nodes)), all(needed))

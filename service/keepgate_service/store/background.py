@@ -1,0 +1,74 @@
+"""What came before a sheet on its data, and each sheet's judgement with the standing that this gives it."""
+
+import json
+
+from sqlalchemy import ColumnElement, func, select
+
+from keepgate.manifest import read_manifest
+from keepgate.rules.explain import Judgement as Judged
+from keepgate.rules.standing import Background, Tries, failed_before
+from keepgate.rules.verdict import with_standing
+from keepgate.sheet.model import Draw, Sheet
+from keepgate_service.context import Db
+from keepgate_service.models import Dataset, Judgement, Run, SliceUse, StagedSheet
+from keepgate_service.states import SheetState
+from keepgate_service.store.datasets import find_dataset
+from keepgate_service.store.sheets import definition_named
+
+
+def background_of(db: Db, sheet: Sheet, before: int | None = None) -> Background:
+    """Counting only the verdicts that came before the ledger entry `before`, if that is given."""
+    datasets = _sharing_a_panel(db, sheet.dataset)
+    earlier: list[ColumnElement[bool]] = [
+        StagedSheet.dataset.in_(datasets),
+        StagedSheet.state == SheetState.DECIDED,
+        StagedSheet.name != sheet.name,
+    ]
+    if before:
+        earlier.append(StagedSheet.name.in_(select(Judgement.sheet).where(Judgement.entry < before)))
+    sheets, arms = db.execute(select(func.count(), func.sum(StagedSheet.arms_judged)).where(*earlier)).one()
+    opened = StagedSheet.name.in_(select(SliceUse.sheet).where(SliceUse.opened_at.is_not(None)))
+    spenders = db.scalars(select(StagedSheet.name).where(*earlier, opened).order_by(StagedSheet.id)).all()
+    failures = [(definition_named(db, name), _failed_on_slice(db, name)) for name in spenders]
+    return Background(
+        Tries(sheets=sheets, arms=arms or 0, slices=len(spenders)),
+        _seeds_seen(db, sheet, datasets),
+        failed_before(sheet, failures),
+    )
+
+
+def _sharing_a_panel(db: Db, name: str) -> list[str]:
+    panel = read_manifest(find_dataset(db, name).manifest).panel.file
+    return list(db.scalars(select(Dataset.name).where(Dataset.manifest.contains(panel))))
+
+
+def _seeds_seen(db: Db, sheet: Sheet, datasets: list[str]) -> str | None:
+    if isinstance(sheet.seeds, Draw):
+        return None
+    same_trainer = Run.trainer.in_(sheet.code) | Run.code_digest.in_(sheet.code.values())
+    query = select(Run.sheet).where(
+        Run.dataset.in_(datasets), Run.seed.in_(sheet.seeds), same_trainer, Run.attempt > 0
+    )
+    # A sheet's runs are made when the first is claimed, so their ids show which sheet began first.
+    if own := db.scalar(select(func.min(Run.id)).where(Run.sheet == sheet.name)):
+        query = query.where(Run.id < own)
+    return db.scalar(query.order_by(Run.id).limit(1))
+
+
+def _failed_on_slice(db: Db, name: str) -> list[str]:
+    judgement = json.loads(_latest(db, name).judgement)
+    scored = {rule["arm"] for rule in judgement["rules"] if rule["section"] == "fresh"}
+    return [arm for arm in scored if judgement["arms"][arm]["verdict"] != "KEEP"]
+
+
+def _latest(db: Db, name: str) -> Judgement:
+    return db.scalars(select(Judgement).filter_by(sheet=name).order_by(Judgement.entry.desc()).limit(1)).one()
+
+
+def judgement_text(db: Db, stored: Judgement) -> str:
+    """A verdict of format 1 was stored with no standing, and is given the one that its records support."""
+    if '"tries":{' in stored.judgement:
+        return stored.judgement
+    sheet = definition_named(db, stored.sheet)
+    judged = Judged.model_validate_json(stored.judgement)
+    return with_standing(sheet, judged, background_of(db, sheet, stored.entry)).model_dump_json()

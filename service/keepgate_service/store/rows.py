@@ -1,0 +1,37 @@
+"""Results by row, from the store. None of this may run under the write lock."""
+
+import logging
+from functools import lru_cache, partial
+
+from keepgate.manifest import HeldOut, Manifest
+from keepgate.rows.split import Columns, SplitRows
+from keepgate.rules.row_reader import RowReader
+from keepgate_service.context import Service
+
+log = logging.getLogger(__name__)
+
+
+def row_reader(service: Service, manifest: Manifest, split: HeldOut) -> RowReader:
+    return RowReader(
+        partial(_split_rows, service, split, split in manifest.sealed),
+        partial(_run_columns, service, split.rows),
+        manifest.terms.main,
+    )
+
+
+def _run_columns(service: Service, rows: int, digest: str) -> Columns:
+    # Only judging needs NumPy, so the service starts without it.
+    from keepgate.rows.columns import BadRows, unpack
+
+    try:
+        return unpack(service.blobs.read(digest), rows)
+    except BadRows as error:
+        log.warning("the results by row %s count as missing: %s", digest, error)
+        return {}
+
+
+@lru_cache(maxsize=4)
+def _split_rows(service: Service, split: HeldOut, is_sealed: bool) -> SplitRows:
+    from keepgate.rows.stored import split_rows
+
+    return split_rows(split, (service.sealed if is_sealed else service.blobs).read)

@@ -1,0 +1,127 @@
+"""Results by row and standing, from a worker's report to the ledger and `verify`."""
+
+import json
+import random
+
+import pytest
+
+from keepgate.canonical import sha256_hex
+from keepgate.rows.columns import pack
+from keepgate.rules.results import pack_hits
+from keepgate.verify.ledger import VerifyError, verify_ledger
+from tests.support.desk import LAST, ROWS, code, ok, point
+from tests.support.ledgers import rehashed
+
+TESTED = {
+    "device": "cuda",
+    "arms": {"a": {"kept_cells": 16}, "small": {}},
+    "controls": ["small", "unigram"],
+    "seeds": {"draw": 3},
+    "noise": None,
+    "bars": {"ahead": "beats(small) and wins(small) > losses(small)"},
+    "fresh": {"ahead": "beats(small)"},
+}
+
+
+def scored(run, lead):
+    draw = random.Random(f"{run['arm']} {run['id']} {lead}").random
+    hits = [draw() < 0.4 + lead * (run["arm"] == "a") for _ in range(ROWS)]
+    file = pack({"top1": hits})
+    return {"metrics": point(0, sum(hits))["metrics"], "by_row": sha256_hex(file)}, file
+
+
+def decide(desk, name="s", on_slice=0.4, **changes):
+    desk.launch(name, **TESTED | changes)
+    pod = desk.pod()
+    claim = pod.claim()
+    for run in claim["runs"]:
+        (scores, file), model = scored(run, 0.5), f"{run}".encode()
+        end = {"outcome": "finished", "model": sha256_hex(model)}
+        ok(
+            pod.report(
+                claim,
+                [{"run": run["id"], "checkpoints": [scores | {"step": LAST}], "end": end}],
+                [file, model],
+            )
+        )
+    if claim := pod.claim():
+        pod.fetch(claim, claim["release"]["release"]["slice"])
+        scores, files = zip(*(scored(run, on_slice) for run in claim["runs"]), strict=True)
+        body = [each | {"run": run["id"]} for each, run in zip(scores, claim["runs"], strict=True)]
+        path = f"claims/{claim['id']}"
+        assert code(desk.post("pod-1", f"{path}/confirm", scores=body), 422) == "missing_file"
+        for file in files:
+            ok(desk.send("pod-1", "PUT", f"{path}/files/{sha256_hex(file)}", content=file))
+        ok(desk.post("pod-1", f"{path}/confirm", scores=body))
+    pod.leave()
+    return desk.sheet(name)["judgement"]
+
+
+def codes(judgement):
+    return [caveat["code"] for caveat in judgement["caveats"]]
+
+
+def forged(desk, kind, change):
+    entries = list(map(json.loads, desk.export()))
+    change([entry for entry in entries if entry["kind"] == kind][-1]["data"])
+    with pytest.raises(VerifyError) as refusal:
+        verify_ledger(rehashed(entries))
+    return str(refusal.value)
+
+
+def test_a_confirmed_keep_shows_everywhere_and_the_ledger_holds_no_rows(desk):
+    outlook = desk.fit("first", **TESTED)["fitness"]["outlook"]
+    assert (outlook["can_be_confirmed"], outlook["slices_left"]) == (True, 3)
+    assert 0 < outlook["detectable"][0]["effect"] < 0.4 * ROWS
+    judgement = decide(desk)
+    assert (judgement["standing"], judgement["tries"]) == ("confirmed", {"sheets": 1, "arms": 1, "slices": 1})
+    assert [(one["against"], one["basis"], one["unit"]) for one in judgement["effects"]] == [
+        ("small", "fresh", "document"),
+        ("unigram", "fresh", "document"),
+    ]
+    assert judgement["arms"]["a"]["effects"] == judgement["effects"]
+    assert {(run["arm"], run["standing"]) for run in desk.runs()} == {("a", "confirmed"), ("small", None)}
+    assert "s: confirmed KEEP" in desk.notes
+    report = desk.send("viewer", "GET", "sheets/s/report").text
+    assert report.count("KEEP") - report.count("**KEEP:**") == report.count("confirmed KEEP")
+    assert verify_ledger(desk.export()).confirmed_keeps == 1
+    for kind in ("record", "slice_scored", "compared"):
+        assert all('"hits"' not in json.dumps(entry) for entry in desk.entries(kind))
+    assert "records" in forged(desk, "compared", lambda data: data["slice"].clear())
+
+
+def test_a_second_try_at_a_slice_is_provisional(desk):
+    assert decide(desk, "first", on_slice=-0.1)["verdict"] == "negative"
+    assert codes(desk.fit("planned", **TESTED)["fitness"]["outlook"]) == ["repeated"]
+    again = decide(desk, "again")
+    assert (again["standing"], codes(again)) == ("provisional", ["repeated"])
+    assert "in first" in again["caveats"][0]["message"]
+
+    def hide_caveats(verdict):
+        for part in (verdict, verdict["arms"]["a"]):
+            part.update(standing="confirmed", caveats=[])
+
+    assert "do not give its" in forged(desk, "verdict", hide_caveats)
+    assert "too few tries" in forged(desk, "verdict", lambda verdict: verdict["tries"].update(sheets=1))
+    changed = decide(desk, "changed", arms={"a": {"kept_cells": 32}, "small": {}})
+    assert (changed["standing"], changed["tries"]) == ("confirmed", {"sheets": 3, "arms": 3, "slices": 3})
+
+
+def test_listed_seeds_that_were_rehearsed_are_seen(desk):
+    assert codes(decide(desk, "rehearsed", device="host", seeds=[1, 2, 3])) == ["rehearsal"]
+    assert codes(decide(desk, "same", seeds=[3, 4, 5])) == ["seeds_seen"]
+    assert codes(decide(desk, "new", seeds=[6, 7, 8], fresh=None)) == ["panel_only", "no_test"]
+
+
+def test_a_stop_rule_may_count_wins_from_plain_hits(desk):
+    desk.launch(checkpoints=[100], stops={"behind": "losses(unigram) > wins(unigram)"})
+    pod = desk.pod()
+    claim = pod.claim()
+    reports = [
+        {"run": run["id"], "checkpoints": [point(100, ROWS * right) | {"hits": pack_hits(str(right) * ROWS)}]}
+        for right, run in enumerate(claim["runs"])
+    ]
+    assert ok(pod.report(claim, reports))["stop"] == [claim["runs"][0]["id"]]
+    ok(pod.report(claim, [{"run": claim["runs"][0]["id"], "end": {"outcome": "stopped"}}]))
+    (record,) = desk.entries("record")
+    assert desk.service.blobs.has(record["data"]["checkpoints"][0]["by_row"])
