@@ -111,17 +111,19 @@ class Client(Connection):
 
     # Sheets
 
-    def stage(self, sheet: str | Json | Path, reason: str | None = None) -> Json:
+    def stage(self, sheet: str | Json | Path, reason: str | None = None, *, dry_run: bool = False) -> Json:
         """Stage a sheet's text, a dict, or the file at a `Path`. With a reason, amend the sheet.
 
         A folder of code that it names goes with it: from the file's folder, or else the working one.
+        A dry run gives the same answer, and records nothing.
         """
+        options = {"reason": reason, "dry_run": dry_run or None}
         if isinstance(sheet, dict):
             sheet = json.dumps(sheet, indent=1, ensure_ascii=False)
         if isinstance(sheet, str):
             if "\n" not in sheet and sheet.endswith((".yaml", ".yml", ".json")):
                 raise KeepgateError(f"a string is taken as a sheet's text; for a file, pass Path({sheet!r})")
-            return self._post("sheets", text=sheet, code=self._send_code(sheet, Path("sheet")), reason=reason)
+            return self._post("sheets", text=sheet, code=self._send_code(sheet, Path("sheet")), **options)
         with sheet.open("rb") as file:
             data = file.read(MAX_SHEET_BYTES + 1)
         if len(data) > MAX_SHEET_BYTES:
@@ -131,7 +133,7 @@ class Client(Connection):
         except UnicodeDecodeError:
             raise KeepgateError(f"{sheet} is not UTF-8 text; save it as UTF-8") from None
         code = self._send_code(text, sheet)
-        return self._post("sheets", text=text, filename=sheet.name, code=code, reason=reason)
+        return self._post("sheets", text=text, filename=sheet.name, code=code, **options)
 
     def _send_code(self, text: str, sheet_file: Path) -> Json | None:
         # Most sheets have no code, and need not wait for the parser's imports.
@@ -177,6 +179,10 @@ class Client(Connection):
 
     def diff(self, name: str, old: int | None = None, new: int | None = None) -> Json:
         return self._get("sheets", name, "diff", old=old, new=new)
+
+    def compare(self, old: str, new: str) -> Json:
+        """What differs between two sheets."""
+        return self._get("sheets", old, "diff", new)
 
     def report(self, name: str) -> str:
         """A decided sheet as one page of Markdown."""
@@ -224,7 +230,7 @@ class Client(Connection):
                     raise
             waited = time.monotonic() - started
             if timeout is not None and waited >= timeout:
-                raise KeepgateError(f"{name} is still {state} after {timeout:g} s")
+                raise KeepgateError(f"{name} is still {state} after {timeout:g} s", code="timeout")
             time.sleep(min(2, 0.1 + waited / 50))
 
     # The owner's
@@ -265,7 +271,7 @@ class Client(Connection):
     # Runs, pods and the ledger
 
     def runs(self, sheet: str | None = None, **filters: Any) -> Iterator[Json]:
-        """Further filters: lab, verdict, dataset, status, setting, q, sort, order."""
+        """Further filters: arm, lab, verdict, dataset, status, setting, q, sort, order."""
         return self.pages(route("runs"), sheet=sheet, **filters)
 
     def run(self, run: int) -> Json:

@@ -19,6 +19,7 @@ SECTIONS = {
         "serve": "lab",
         "dashboard": "lab",
         "worker": "lab",
+        "mcp": "agents",
         "member": "members",
         "passphrase": "members",
     },

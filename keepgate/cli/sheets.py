@@ -112,17 +112,23 @@ def schema() -> None:
 @sheet.command()
 @click.argument("file", type=INPUT_FILE)
 @click.option("--reason", help="Amend the sheet of this name, for this reason.")
-def stage(file: Path, reason: str | None) -> None:
+@click.option("--dry-run", is_flag=True, help="Only show what staging would give; record nothing.")
+def stage(file: Path, reason: str | None, dry_run: bool) -> None:
     """Register a sheet for review."""
     with progress_if_slow("staging"):
-        staged = connect().stage(file, reason)
+        staged = connect().stage(file, reason, dry_run=dry_run)
 
     def show() -> None:
-        views.state(staged)
-        views.fitness(staged["fitness"])
-        views.next_step(staged)
+        if dry_run:
+            say(f"{staged['name']} would be revision {staged['revision']}, digest {staged['digest'][:8]}.")
+            views.fitness(staged["fitness"])
+            say("This was a dry run: nothing is staged.")
+        else:
+            views.state(staged)
+            views.fitness(staged["fitness"])
+            views.next_step(staged)
 
-    answer(staged, show)
+    answer(staged | {"dry_run": dry_run}, show)
 
 
 @sheet.command()
@@ -162,17 +168,23 @@ def list_sheets(limit: int | None, **filters: Any) -> None:
 
 @sheet.command()
 @click.argument("name")
-@click.argument("old", type=int, required=False)
-@click.argument("new", type=int, required=False)
-def diff(name: str, old: int | None, new: int | None) -> None:
-    """Show what changed between two revisions.
+@click.argument("old", metavar="[OTHER | OLD", required=False)
+@click.argument("new", metavar="[NEW]]", type=int, required=False)
+def diff(name: str, old: str | None, new: int | None) -> None:
+    """Show what differs between two sheets, or two revisions of one.
 
-    By default they are the last two.
+    A number is a revision. With only a NAME, it shows what the latest amendment changed.
     """
-    found = connect().diff(name, old, new)
+    if not old or (old.isdecimal() and len(old) < 10):
+        found = connect().diff(name, int(old) if old else None, new)
+        title = f"{name}, revision {found['old']} to {found['new']}"
+    elif new is None:
+        found, title = connect().compare(name, old), f"From {name} to {old}"
+    else:
+        raise click.UsageError("give either two sheets, or one sheet and its revisions")
 
     def show() -> None:
-        say(f"{name}, revision {found['old']} to {found['new']}")
+        say(title)
         tabulate(found["changes"], {"key": "key", "before": "before", "after": "after"}, "Nothing changed.")
 
     answer(found, show)

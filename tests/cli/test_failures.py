@@ -7,6 +7,8 @@ import pytest
 from click.testing import CliRunner
 
 from keepgate.cli import main
+from keepgate.local import free_port
+from tests.support.small import sheet_text
 
 
 @pytest.mark.parametrize(
@@ -46,3 +48,14 @@ def test_so_are_an_interruption_and_a_crash(monkeypatch, error, status, code):
     monkeypatch.setattr("keepgate.cli.owner.connect", connect)
     result = CliRunner().invoke(main, ["inbox", "--json"])
     assert (result.exit_code, json.loads(result.stdout)["code"]) == (status, code)
+
+
+def test_and_a_timeout_a_refusal_and_a_service_that_is_not_there(lab, author):
+    lab.author.stage(sheet_text("unhurried", config={"batches": 3}))
+    for shell, line, code in (
+        (author, "watch unhurried --timeout 0", "timeout"),
+        (author, "sheet show unhuried", "not_found"),
+        (author.using(KEEPGATE_TOKEN=""), "inbox", "not_configured"),
+        (author.using(KEEPGATE_URL=f"http://127.0.0.1:{free_port()}"), "inbox", "unreachable"),
+    ):
+        assert json.loads(shell.call(line, "--json").stdout)["code"] == code

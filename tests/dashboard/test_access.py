@@ -10,8 +10,10 @@ from tests.support.desk import ANSWERS, PASSPHRASE, code, ok
 ROLES = {"owner": "owner", "lab": "lab-a", "viewer": "viewer", "reviewer": "guest"}
 READERS = "owner lab viewer"
 ROUTES = {
-    f"{READERS} reviewer": "GET /, GET /sheets/{name}, GET /sheets/{name}/report",
-    READERS: """GET /sheets, GET /sheets/{name}/result, GET /runs, GET /runs.csv, GET /runs/{run},
+    f"{READERS} reviewer": """GET /, GET /sheets/{name}, GET /sheets/{name}/report, GET /sheets/{name}/code,
+        GET /sheets/{name}/code/view, GET /sheets/{name}/code/file""",
+    READERS: """GET /sheets, GET /sheets/{name}/result, GET /sheets/{name}/diff,
+        GET /runs, GET /runs.csv, GET /runs/{run},
         GET /runs/{run}/model, GET /runs/{run}/log, GET /runs/{run}/outputs/{name}, GET /compare, GET /ledger,
         GET /ledger/{seq}, GET /ledger.jsonl, POST /ledger/verify""",
     "owner": """POST /holds, POST /holds/{name}/lift, POST /sheets/{name}/release, POST /sheets/{name}/revoke,

@@ -16,16 +16,19 @@ ROUTES = {
     f"{READERS} worker reviewer": "GET me",
     f"{READERS} worker": "GET keys",
     f"{READERS} reviewer": """GET sheets/{name}, GET sheets/{name}/diff, GET sheets/{name}/report,
-        POST sign-in-links""",
+        POST sign-in-links, GET sheets/{name}/code, GET sheets/{name}/code/file, GET sheets/{name}/code/diff,
+        GET sheets/{name}/code/archive""",
+    "lab worker": "PUT uploads/{digest}/{offset}, GET uploads/{digest}",
     READERS: """GET members, GET sheets, GET holds, GET inbox, GET pods, GET costs, GET datasets,
         GET datasets/{name}, GET ledger, GET ledger/head, GET ledger/export, GET runs, GET runs.csv,
         GET runs/{run}, GET runs/{run}/model, GET runs/{run}/log, GET runs/{run}/outputs/{name},
-        GET runs/{run}/inputs, GET runs/{run}/inputs/{digest}""",
+        GET runs/{run}/inputs, GET runs/{run}/inputs/{digest}, GET sheets/{name}/diff/{other}""",
     "owner": """POST members, DELETE members/{name}, POST members/{name}/token, POST keys/change,
         POST keys/recover, POST sheets/{name}/tags, POST sheets/{name}/release, POST sheets/{name}/revoke,
         POST sheets/{name}/stop, POST sheets/{name}/retry, POST holds, POST holds/{name}/lift,
         POST runs/{run}/stop, POST runs/{run}/retry""",
-    "lab": "POST datasets, POST sheets, POST sheets/{name}/withdraw, POST sheets/{name}/invites",
+    "lab": """POST datasets, POST sheets, POST sheets/{name}/withdraw, POST sheets/{name}/invites,
+        PUT code/{digest}""",
     "lab reviewer": "POST sheets/{name}/reviews",
     "owner lab": "POST ledger/corrections",
     "worker": """POST pods, DELETE pods/{pod}, POST pods/{pod}/heartbeat, POST claims,
@@ -50,12 +53,14 @@ def test_every_route_with_every_role(desk):
     desk.tokens["stranger"] = "kg_unknown"
     for route, roles in allowed.items():
         method, template = route.split()
-        path = template.format(name="s", run=1, digest="0" * 64, pod="0" * 32, claim="0" * 32)
+        path = template.format(
+            name="s", other="s", offset=0, run=1, digest="0" * 64, pod="0" * 32, claim="0" * 32
+        )
         body = None if method == "GET" else BODIES.get(path.rpartition("/")[2], {})
         assert code(desk.http.request(method, f"/v1/{path}", json=body), 401), route
         assert code(desk.send("stranger", method, path, json=body), 401), route
         for role, member in ROLES.items():
-            response = desk.send(member, method, path, json=body)
+            response = desk.send(member, method, path + "?path=x" * path.endswith("code/file"), json=body)
             refused = response.status_code == 403 and code(response, 403) == "forbidden"
             assert response.status_code < 500 and refused == (role not in roles), (route, role)
 

@@ -1,3 +1,4 @@
+from contextlib import suppress
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
@@ -10,6 +11,7 @@ from keepgate_service.sheets import reviews, schemas, staging
 from keepgate_service.sheets.schemas import SheetView
 from keepgate_service.store.accounts import READERS
 from keepgate_service.store.sheets import find_sheet
+from keepgate_service.views import changes
 from keepgate_service.views import sheets as views
 from keepgate_service.web import Anyone, Lab, NameInPath, Owner, Reader, ServiceDep, answer
 
@@ -22,12 +24,19 @@ class MarkdownResponse(PlainTextResponse):
     media_type = "text/markdown"
 
 
+class _RollBack(Exception):
+    """A dry run takes the very steps that staging does, so that the two cannot disagree."""
+
+
 @router.post("")
 def stage_sheet(service: ServiceDep, caller: Lab, body: schemas.NewSheet) -> SheetView:
     """Stage a sheet, or amend the one of that name."""
     prepared = staging.prepare(service, body.text, body.filename, body.code)
-    with service.write() as db:
-        return views.sheet_view(db, staging.stage(db, caller, prepared, body.reason))
+    with suppress(_RollBack), service.write() as db:
+        view = views.sheet_view(db, staging.stage(db, caller, prepared, body.reason))
+        if body.dry_run:
+            raise _RollBack
+    return view
 
 
 @router.get("", response_model=Page[schemas.SheetSummary])
@@ -57,6 +66,13 @@ def get_diff(
     caller.require(*READERS, sheet=name)
     with service.read() as db:
         return views.diff(db, find_sheet(db, name), old, new)
+
+
+@router.get("/{name}/diff/{other}")
+def compare_sheets(service: ServiceDep, _: Reader, name: NameInPath, other: NameInPath) -> changes.Comparison:
+    """What differs between two sheets."""
+    with service.read() as db:
+        return changes.compare(db, name, other)
 
 
 @router.get("/{name}/report", response_class=MarkdownResponse)

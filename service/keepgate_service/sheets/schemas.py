@@ -14,6 +14,7 @@ DigestPrefix = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{8,64}$")]
 class NewSheet(Body):
     text: Annotated[str, StringConstraints(min_length=1)]
     filename: Phrase = "sheet"
+    dry_run: bool = Field(False, description="Give the answer that staging would, but record nothing.")
     code: CodePins | None = Field(
         None, description="For a sheet with its own code: the files sent to /v1/code."
     )

@@ -33,12 +33,12 @@ def _reject(key: str, message: str) -> NoReturn:
     raise RequestValidationError([{"loc": ("query", key), "type": "unknown_name", "msg": message}])
 
 
-def check_names(db: Db, **names: str | None) -> None:
-    """Each keyword is `sheet`, `dataset`, `lab` or `arm`."""
+def check_names(db: Db, parameter: str = "", /, **names: str | None) -> None:
+    """Each keyword is `sheet`, `dataset`, `lab` or `arm`, and is the `parameter`'s name by default."""
     for key, name in names.items():
         column, latest = _NAMES[key]
         if name and db.scalar(select(column).where(column == name).limit(1)) is None:
-            refuse(key, key, name, db.scalars(latest.limit(MOST_SUGGESTED)))
+            refuse(parameter or key, key, name, db.scalars(latest.limit(MOST_SUGGESTED)))
 
 
 def check_setting(db: Db, key: str, name: str) -> None:

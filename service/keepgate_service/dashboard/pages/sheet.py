@@ -23,7 +23,9 @@ from keepgate_service.states import SheetState
 from keepgate_service.store.accounts import READERS, Caller
 from keepgate_service.store.sheets import definition_of, find_sheet
 from keepgate_service.views import sheets as views
-from keepgate_service.web import Anyone, Lab, NameInPath, Owner
+from keepgate_service.views.changes import Comparison, compare
+from keepgate_service.views.suggestions import check_names
+from keepgate_service.web import Anyone, Lab, NameInPath, Owner, Reader
 
 router = APIRouter(prefix="/sheets/{name}")
 
@@ -97,6 +99,20 @@ def sheet_page(
             timeline=_timeline(db, name) if is_reader else [],
             ancestors=_ancestors(db, sheet) if is_reader else [],
         )
+
+
+@router.get("/diff")
+def diff_page(_: Reader, visit: Visiting, name: NameInPath) -> Response:
+    """What differs from the sheet that the query's `against` names, or else from the parent."""
+    with visit.service.read() as db:
+        sheet = views.sheet_view(db, find_sheet(db, name))
+        other = visit.query.get("against", "").replace("\0", "") or sheet.parent
+
+        def compared(other: str) -> Comparison:
+            check_names(db, "against", sheet=other)
+            return compare(db, other, name)
+
+        return visit.page("diff.html", sheet=sheet, found=other and visit.filtered(lambda: compared(other)))
 
 
 def _step(

@@ -1,0 +1,81 @@
+"""`keepgate mcp`, driven by the official SDK's client."""
+
+import json
+import re
+import sys
+from contextlib import asynccontextmanager
+
+import anyio
+from mcp import Client, StdioServerParameters
+
+from keepgate import Client as Keepgate
+from keepgate.mcp_server import create_server
+from tests.support.lab import ANSWERS
+from tests.support.small import sheet_text
+
+
+@asynccontextmanager
+async def agent(server):
+    """Gives a function that calls a tool, and checks that it failed just if `code` says so."""
+    async with Client(server) as client:
+
+        async def call(tool, code=None, **arguments):
+            result = await client.call_tool(tool, arguments)
+            answer = json.loads(result.content[0].text)
+            assert answer == result.structured_content
+            assert (answer["code"] if result.is_error else None) == code, answer
+            return answer
+
+        call.tools = (await client.list_tools()).tools
+        yield call
+
+
+def test_from_staging_to_verdict(lab):
+    process = StdioServerParameters(
+        command=sys.executable, args=["-m", "keepgate", "mcp"], env=lab.environment("lab-a")
+    )
+    text = sheet_text("by-agent", config={"batches": 199})
+
+    async def work():
+        async with agent(process) as author, agent(create_server(lambda: lab.reviewer)) as reviewer:
+            assert "text" in [each["name"] for each in (await author("list_datasets"))["items"]]
+            refusal = await author("check_sheet", "sheet", text=text.replace("batches", "batchs"))
+            assert "batches" in refusal["errors"][0]["suggestion"]
+            tried = await author("stage_sheet", text=text, dry_run=True)
+            await author("get_sheet", "not_found", name="by-agent")
+            assert (await author("stage_sheet", text=text))["digest"] == tried["digest"]
+            waiting = await author("wait_for_verdict", name="by-agent", timeout=0)
+            assert (waiting["done"], waiting["needs"], waiting["verdict"]) == (False, "review", None)
+
+            assert (await reviewer("list_sheets", state="staged", search="by-agent"))["items"]
+            read = await reviewer("get_sheet", name="by-agent")
+            review = {"name": "by-agent", "digest": read["digest"], "verdict": "FIT", **ANSWERS}
+            await author("review_sheet", "own_sheet", **review)
+            assert (await reviewer("review_sheet", comment="Sound.", **review))["needs"] == "release"
+
+            lab.release("by-agent")
+            decided = await author("wait_for_verdict", name="by-agent", timeout=120)
+            assert decided["done"] and decided["verdict"] == lab.owner.sheet("by-agent")["verdict"]
+            runs = await author("list_runs", sheet="by-agent", sort="-metric.top1", limit=1)
+            assert runs["more"] and runs["items"][0]["settings"]["batches"] == 199
+
+    anyio.run(work)
+
+
+def test_no_tool_takes_the_passphrase_and_some_need_no_service(monkeypatch):
+    monkeypatch.delenv("KEEPGATE_TOKEN", raising=False)
+
+    async def work():
+        async with agent(create_server(Keepgate)) as call:
+            assert 5 <= len(call.tools) <= 14
+            for tool in call.tools:
+                arguments = tool.input_schema.get("properties", {})
+                assert not re.search("release|retry|lift|phrase|token", " ".join([tool.name, *arguments]))
+                assert len(tool.description) > 60 and all(each["description"] for each in arguments.values())
+            example = (await call("sheet_schema"))["example"]
+            assert (await call("check_sheet", text=example))["name"] == "my-first-sheet"
+            await call("check_sheet", "usage")
+            await call("check_sheet", "system", path="missing.yaml")
+            await call("list_sheets", "not_configured")
+
+    anyio.run(work)
