@@ -49,6 +49,7 @@ def run_result(record: RunEnded) -> RunResult:
         seed=record.seed,
         checkpoints={point.step: scores_from(point, point.pairings) for point in record.checkpoints},
         model=record.model_digest,
+        weights=record.weights_digest,
         halted=record.stopped_by_owner,
         fault=(record.cause.code if record.cause else record.reason or "no reason was given")
         if record.status == "fault"

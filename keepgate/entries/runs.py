@@ -82,6 +82,8 @@ class RunEnded(EntryData, Explained):
     dataset_digest: str
     start_digest: str | None
     model_digest: str | None
+    weights_digest: str | None = None
+    """Of the weights alone, where the model holds more than those. Seeds are told apart by it."""
     checkpoints: list[Checkpoint]
     log: str | None = None
     outputs: dict[str, str] = Field(default_factory=dict)

@@ -15,7 +15,8 @@ from tests.support.small import sample_text, sheet_text
 FAILS_UNTIL_MENDED = """#!/bin/sh
 test -f "$1" || exit 1
 cp run.json outputs/model
-for step in 0 200; do echo '{"step": '$step', "metrics": {"top1": 400}}'; done
+seed=$(grep -o '"seed": [0-9]*' run.json | cut -d' ' -f2)
+for step in 0 200; do echo '{"step": '$step', "metrics": {"top1": '$((400 + seed))'}}'; done
 """
 MANUAL = Path(__file__).parents[2] / "docs/cli.md"
 

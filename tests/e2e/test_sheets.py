@@ -22,7 +22,8 @@ SHIPPED = sorted(
 ONLY_TRAINS = """#!/bin/sh
 test -f training.safetensors || { echo no training split; exit 1; }
 cp run.json outputs/model
-for step in 0 200; do echo '{"step": '$step', "metrics": {"top1": 400}}'; done
+seed=$(grep -o '"seed": [0-9]*' run.json | cut -d' ' -f2)
+for step in 0 200; do echo '{"step": '$step', "metrics": {"top1": '$((400 + seed))'}}'; done
 """
 LEARNS = {"learns": "accepted > 0 and top8 > 0"}
 
@@ -102,7 +103,7 @@ def test_the_example_command_earns_its_keep(lab):
     assert b"contexts of up to 2 tokens" in lab.author.download(f"/v1/runs/{run['id']}/log")
     model = lab.author.download(f"/v1/runs/{run['id']}/outputs/model.json", sha256=run["model_digest"])
     assert len(json.loads(model)) == run["metrics"]["contexts"]
-    with pytest.raises(KeepgateError, match="trained by the command counts"):
+    with pytest.raises(KeepgateError, match="trained by the program counts"):
         replay(lab.author, run["id"])
 
 
@@ -135,6 +136,19 @@ def test_a_command_that_cannot_score_a_model_spends_no_slice(lab, tmp_path):
     assert not list(lab.owner.ledger(sheet="unscored", kind="slice_opened"))
     reasons = [entry["data"]["reason"] for entry in lab.owner.ledger(sheet="unscored", kind="attempt_ended")]
     assert len(reasons) == 3 and all("no training split" in reason for reason in reasons)
+
+
+def test_the_same_weights_with_different_side_files_are_one_model(lab, tmp_path):
+    script = ONLY_TRAINS.replace("outputs/model", "outputs/model.json; echo same > outputs/model.bin")
+    program = tmp_path / "trainer"
+    program.write_text(script)
+    program.chmod(0o755)
+    trainer = {"command": "same", "digest": sha256_hex(script.encode()), "metrics": ["top1"]}
+    with lab.start_worker(commands=f"same={program}"):
+        assert lab.decide(sheet_text("same-weights", trainer=trainer))["verdict"] == "inconclusive"
+    first, second = (run["record"] for run in lab.runs("same-weights").values())
+    assert first["model_digest"] != second["model_digest"]
+    assert first["weights_digest"] == second["weights_digest"]
 
 
 def test_generate_continues_a_prompt_from_the_export(lab, trained):

@@ -89,6 +89,7 @@ def seal(db: Db, actor: str, sheet: StagedSheet, statuses: Mapping[Run, Status])
             dataset_digest=dataset_digest,
             start_digest=terms.starts.get(run.arm, {}).get(str(run.seed)),
             model_digest=run.model_digest,
+            weights_digest=ending.get("weights_digest") if run.model_digest else None,
             checkpoints=checkpoints[run.id],
             log=ending.get("log"),
             outputs=ending.get("outputs", {}),
