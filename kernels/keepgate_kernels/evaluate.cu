@@ -1,9 +1,8 @@
 // Scores a panel, a tile to a block. The hinges come from the code that training uses; the ranking
 // looks only into the admitted cells that could still place a token in the first eight.
 #include "loss.cuh"
-#include "port.cuh"
+#include "panel.cuh"
 #include "ranking.cuh"
-#include "tile.cuh"
 
 struct RowScore {
   u32 loss;
@@ -78,22 +77,11 @@ INLINE RowScore score_row(const EvaluateShared& shared, int query, int target, R
 }
 
 INLINE void evaluate_block(const EvaluateArguments& arguments, EvaluateShared& shared, int block, int blocks) {
-  const Rows& rows = arguments.rows;
-  i32* scratch = block_scratch(arguments.scratch, block);
   load_resident(shared.resident, *arguments.geometry, *arguments.model);
   build_roster(shared.roster, shared.resident);
-  for (u32 first = block * TILE_ROWS; first < rows.count; first += blocks * TILE_ROWS) {
-    int count = least<u32>(TILE_ROWS, rows.count - first);
-    read_tile(shared.tile, shared.resident, rows, count, [&](int r) { return first + r; }, scratch);
-    FOR_EACH(r, count) {
-      const Resident& resident = shared.resident;
-      int query = resident.model.read == READ_PORT
-                      ? read_port(resident.geometry, resident.model, *arguments.ports, shared.tile.rows[r])
-                      : join_roots(resident.model, shared.tile.roots[r]);
-      RowDetail* detail = arguments.details ? arguments.details + first + r : nullptr;
-      arguments.scores[first + r] = score_row(shared, query, shared.tile.targets[r], detail);
-    }
-  }
+  read_panel(shared.tile, shared.resident, arguments, block, blocks, [&](u32 row, int query, int target) {
+    arguments.scores[row] = score_row(shared, query, target, arguments.details ? arguments.details + row : nullptr);
+  });
 }
 
 KERNEL(evaluate, EvaluateArguments, EvaluateShared)

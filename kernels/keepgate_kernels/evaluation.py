@@ -1,7 +1,7 @@
 """Scores a model on a panel."""
 
 from decimal import Decimal
-from typing import SupportsInt
+from typing import Any, SupportsInt
 
 import numpy as np
 
@@ -56,17 +56,22 @@ def _score_rows(
     score, detail = EVALUATE.struct("RowScore"), EVALUATE.struct("RowDetail")
     scores = device.zeros(len(panel) * score.itemsize)
     details = device.zeros(len(panel) * detail.itemsize) if detailed else None
-    blocks = min(device.parallel_blocks(EVALUATE), -(-len(panel) // TILE_ROWS))
+    launch_on_rows(device, EVALUATE, model, packed, panel, scores=scores, details=details or 0)
+    explained = device.download(details, detail) if details else np.empty(0, detail)
+    return device.download(scores, score), explained
+
+
+def launch_on_rows(
+    device: Device, source: Source, model: Model, packed: Array, corpus: Corpus, **results: Any
+) -> None:
+    """Runs a kernel that uses panel.cuh. `packed` is the model's struct."""
+    blocks = min(device.parallel_blocks(source), -(-len(corpus) // TILE_ROWS))
     device.launch(
-        EVALUATE,
+        source,
         blocks,
         model=device.upload(packed),
         ports=device.upload(pack_ports(model.tables)),
-        rows=panel.on(device, with_repeats=model.config.read == "relation"),
+        rows=corpus.on(device, with_repeats=model.config.read == "relation"),
         scratch=read_scratch(device, [model.config], blocks),
-        scores=scores,
-        details=details or 0,
-    )
-    return device.download(scores, score), device.download(details, detail) if details else np.empty(
-        0, detail
+        **results,
     )

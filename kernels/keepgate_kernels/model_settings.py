@@ -63,7 +63,9 @@ class ModelConfig(Shape):
 
 
 class LearningConfig(TrainerConfig, Shape):
-    start: Literal["distinct", "sixteen"] | EarlierArm = Field("distinct", description="The codes at step 0.")
+    start: Literal["distinct", "sixteen", "prime_zeta", "a8"] | EarlierArm = Field(
+        "distinct", description="The codes at step 0."
+    )
     batch_rows: int = Field(64, ge=1, le=65536, description="Training rows in a batch.")
 
     def resolve(self, vocabulary: int, training_rows: int) -> Self:
@@ -72,10 +74,15 @@ class LearningConfig(TrainerConfig, Shape):
                 f"the dataset has {vocabulary} token ids, and the model takes 2 to {MAX_VOCABULARY}",
                 "use another dataset",
             )
-        if self.start == "distinct" and vocabulary > 16**self.blocks:
+        if self.start in ("distinct", "prime_zeta") and vocabulary > 16**self.blocks:
             raise SettingError(
-                f"start: distinct needs a code for each of {vocabulary} tokens, but {self.blocks} blocks "
+                f"start: {self.start} needs a code for each of {vocabulary} tokens, but {self.blocks} blocks "
                 f"give only {16**self.blocks}",
                 "use more blocks or a smaller vocabulary",
+            )
+        if self.start == "a8" and (vocabulary % 256 or vocabulary > 4096):
+            raise SettingError(
+                f"start: a8 needs a multiple of 256 token ids up to 4096, and the dataset has {vocabulary}",
+                "add the dataset with such a --vocabulary, or use another start",
             )
         return self

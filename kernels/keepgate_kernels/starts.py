@@ -5,17 +5,28 @@ import numpy as np
 from keepgate_kernels.errors import ModelError
 from keepgate_kernels.model import LEGAL, Model, load_model, unpack_codes
 from keepgate_kernels.model_settings import LearningConfig
+from keepgate_kernels.placements import CELLS, a8, prime_zeta
+from keepgate_kernels.rows import Corpus
 from keepgate_kernels.seeds import draws
 from keepgate_kernels.source import Array
 
-CELLS = 256
 
-
-def start_model(config: LearningConfig, vocabulary: int, seed: int, earlier: bytes | None = None) -> Model:
+def start_model(
+    config: LearningConfig,
+    vocabulary: int,
+    seed: int,
+    earlier: bytes | None = None,
+    training: Corpus | None = None,
+) -> Model:
     if config.start == "distinct":
         return _fresh(config, distinct(vocabulary, config.blocks, seed), seed)
     if config.start == "sixteen":
         return _fresh(config, sixteen(vocabulary, config.blocks, seed), seed)
+    if config.start == "prime_zeta":
+        return _fresh(config, prime_zeta(vocabulary, config.blocks), seed)
+    if config.start == "a8":
+        assert training, "start: a8 is counted from the training split"
+        return _fresh(config, a8(training, config.blocks), seed)
     if earlier is None:
         raise ModelError("the config starts from an earlier arm, but that arm's model was not given")
     return _continued(config, vocabulary, seed, load_model(earlier))

@@ -15,5 +15,3 @@ TRAINERS = {
     "float_hinge": declared_in("hinge"),
     "ngram": declared_in("ngram"),
 }
-
-PANEL_METRICS, TIMED_METRICS = map(TRAINERS["discrete"].measured, ("scoring", "timed"))

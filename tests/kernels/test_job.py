@@ -15,7 +15,7 @@ from keepgate_kernels.errors import ModelError
 from keepgate_kernels.host import HostDevice
 from keepgate_kernels.model import load_model
 from keepgate_kernels.rows import Corpus
-from keepgate_kernels.trainers import TIMED_METRICS, TRAINERS
+from keepgate_kernels.trainers import TRAINERS
 from tests.kernels import reference as ref
 from tests.kernels import samples
 from tests.kernels.samples import READS, pick, run_of, trained
@@ -144,7 +144,8 @@ def test_an_evaluation_only_run_scores_its_start(device, training):
     job = trained(device, training, [run_of(training, model=model, batches=0, guard=GUARD)])
     metrics = job.score(0, training).metrics
     assert metrics == earlier.score(0, training).metrics | dict.fromkeys(COUNTERS, 0)
-    assert set(metrics) == set(TRAINERS["discrete"].metrics) - set(TIMED_METRICS)
+    unasked = {"tokens_per_second", "code_top1", "code_covered", "codes_seen", "codes_repeated"}
+    assert set(metrics) == set(TRAINERS["discrete"].metrics) - unasked
 
 
 def test_a_snapshot_of_another_run_is_refused(device, training, runs, unbroken):

@@ -37,6 +37,7 @@ class DiscreteConfig(LearningConfig, ModelConfig):
     frozen: tuple[Literal["vectors", "read"], ...] = Field((), description="Families that do not learn.")
     coordinates: int = Field(1, ge=1, le=64, description="Coordinates scored on one batch (BVG-K).")
     guard: Guard | None = Field(None, description="The admission guard: true, or its settings.")
+    capacity: bool = Field(False, description="Also score a table from each query to its commonest target.")
 
     @field_validator("guard", mode="before", json_schema_input_type=Guard | bool | None)
     @classmethod
@@ -82,9 +83,10 @@ class DiscreteConfig(LearningConfig, ModelConfig):
                 "rule: jump with read: turn counts hits among all tokens, on codes of four roots",
                 "set kept_cells: 256 and blocks: 4",
             )
-        if self.read == "port" and self.start != "distinct":
+        if self.read == "port" and self.start not in ("distinct", "prime_zeta", "a8"):
             raise SettingError(
-                "read: port learns only if every token has its own code", "use start: distinct"
+                "read: port learns only if every token has its own code",
+                "use start: distinct, prime_zeta or a8",
             )
         if (self.batches or 0) > len(self.jump_steps):
             raise SettingError(

@@ -9,11 +9,13 @@ import safetensors.numpy
 
 from keepgate_kernels import exported
 from keepgate_kernels.device import Device, Halt, never
+from keepgate_kernels.discrete.capacity import capacity
 from keepgate_kernels.discrete.config import DiscreteConfig
 from keepgate_kernels.discrete.kernel import TRAIN
 from keepgate_kernels.discrete.launch import PROGRESS, DiscreteRun, first_state, train, training_rows
 from keepgate_kernels.discrete.schedule import plan
 from keepgate_kernels.errors import ModelError
+from keepgate_kernels.evaluation import evaluate
 from keepgate_kernels.job import Run, Score
 from keepgate_kernels.jump.launch import JUMP, Jumper
 from keepgate_kernels.model import load_model
@@ -57,8 +59,12 @@ class DiscreteJob:
                     self.faults[run] = "a committed move did not read back from the device"
 
     def score(self, run: int, panel: Corpus) -> Score:
-        score = self.load(self._device, self.export(run)).score(panel)
-        progress = self._states[run].progress[0]
+        state, model = self._states[run], load_model(self.export(run))
+        score = evaluate(self._device, model, panel)
+        if state.config.capacity:
+            table = capacity(self._device, model, self._training, panel)
+            score = replace(score, metrics=score.metrics | table.metrics, by_row=score.by_row | table.by_row)
+        progress = state.progress[0]
         counters = {name: int(progress[name]) for name in COUNTERS}
         return replace(score, metrics=score.metrics | counters)
 
@@ -82,7 +88,7 @@ class DiscreteJob:
 
 def _state_of(run: Run, training: Corpus) -> DiscreteRun:
     config = run.config.resolve(training.vocabulary, len(training))
-    state = first_state(config, start_model(config, training.vocabulary, run.seed, run.start))
+    state = first_state(config, start_model(config, training.vocabulary, run.seed, run.start, training))
     if run.snapshot is None:
         return state
     try:

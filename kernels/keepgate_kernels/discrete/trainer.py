@@ -1,8 +1,10 @@
 """`trainer: discrete`."""
 
-from keepgate_kernels.declaration import COUNTER, Trainer
+from keepgate_kernels.declaration import COUNTER, HITS, Trainer
 from keepgate_kernels.discrete.config import DiscreteConfig
 from keepgate_kernels.model_facts import facts_with
+
+CAPACITY = {"measured": "training", "role": "proxy"}
 
 TRAINER = Trainer(
     DiscreteConfig,
@@ -11,6 +13,9 @@ TRAINER = Trainer(
         {
             **dict.fromkeys(("accepted", "refused"), COUNTER | {"max": "steps"}),
             **dict.fromkeys(("audits", "rollbacks"), COUNTER),
+            "code_top1": HITS | CAPACITY | {"by_row": True},
+            "code_covered": HITS | CAPACITY,
+            **dict.fromkeys(("codes_seen", "codes_repeated"), COUNTER | CAPACITY | {"max": 2**16}),
         }
     ),
 )

@@ -1,6 +1,7 @@
 // The whole training loop in one launch. A run's team of blocks shares out each batch's rows, meets,
 // shares out the table's update, and meets again. The table stays in the card's L2 cache, and a pass
 // over it serves a whole tile of rows.
+#include "address.cuh"
 #include "everyone.cuh"
 #include "team.cuh"
 
@@ -41,6 +42,7 @@ struct Descent {
   i32 size;             // of the team
   i32 tile_rows;
   i32 row_bits;
+  bool address_term;
 };
 
 struct Seat {
@@ -66,7 +68,9 @@ struct DescendShared {
     Search search;
     Bearings bearings;
     Sweep sweep;
+    Addressing addressing;
   };
+  float address_hinges[MAX_TILE_ROWS];
   u32 not_finite;
   u32 diverged;
   bool halting;
@@ -93,7 +97,9 @@ INLINE int random_rival(const Descent& descent, int others, int target, u64 visi
 INLINE void add_tile(DescendShared& shared, const Tile& tile, i64 step, int first) {
   const Descent& descent = shared.descent;
   Objective objective = descent.objective;
+  if (descent.address_term) address_gradient(shared.addressing, tile, descent.table.roots, objective, shared.address_hinges);
   auto report = [&](int r, float hinges) {
+    if (descent.address_term) hinges += shared.address_hinges[r];
     descent.losses[first + r] = hinges * descent.loss_scale;
     if (!is_finite(hinges)) atomic_or(shared.not_finite, 1u);
   };

@@ -30,14 +30,18 @@ INLINE void add_slope(const Tile& tile, const Objective& objective, int token, i
   if (amount) global_add(objective.gradient[block * tile.vocabulary + token].at[axis], amount);
 }
 
+// A slope in one coordinate of the query goes back through its frame to the token that was read.
+INLINE void add_query_slope(const Tile& tile, const Objective& objective, int r, int block, int axis, int amount) {
+  const Turn& turn = tile.fixed.turns[tile.queries.frames[r][block]];
+  add_slope(tile, objective, tile.queries.sources[r][block], block, turn.source[axis], turn.sign[axis] * amount);
+}
+
 // One coordinate of a row: `toward` is the slope of the target's distance in the query, times the active
-// hinges, and `away` is the sum of the active rivals' slopes. The query's share goes back through its frame.
+// hinges, and `away` is the sum of the active rivals' slopes.
 INLINE void add_row_slopes(const Tile& tile, const Objective& objective, int r, int block, int axis, int toward,
                            int away) {
-  const Turn& turn = tile.fixed.turns[tile.queries.frames[r][block]];
   add_slope(tile, objective, tile.queries.targets[r], block, axis, -toward);
-  int turned_back = turn.sign[axis] * (toward - away);
-  add_slope(tile, objective, tile.queries.sources[r][block], block, turn.source[axis], turned_back);
+  add_query_slope(tile, objective, r, block, axis, toward - away);
 }
 
 // A token as seen from a query, with a bit for each coordinate.

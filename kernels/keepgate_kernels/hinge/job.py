@@ -72,7 +72,7 @@ class HingeJob:
 
 def _state_of(device: Device, run: Run, training: Corpus) -> HingeRun:
     config = run.config.resolve(training.vocabulary, len(training))
-    start = start_model(config, training.vocabulary, run.seed, run.start)
+    start = start_model(config, training.vocabulary, run.seed, run.start, training)
     if run.snapshot is None:
         return HingeRun(config, run.seed, FloatTable(device, start, config.straight_through))
     try:

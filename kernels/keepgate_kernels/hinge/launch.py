@@ -129,6 +129,7 @@ def _descent(state: HingeRun, rows: int, blocks: int, losses: Buffer, gradient: 
         spacing=(table.vocabulary - 1) // state.rivals,
         loss_scale=state.loss_scale,
         learning_rate=float(config.learning_rate),
+        address_term=config.address_term,
         pull=float(config.pull),
         **formation(state, blocks),
     )

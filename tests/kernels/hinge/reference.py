@@ -56,6 +56,17 @@ def rivals_of(config, scores, target, seed, visit):
     return others[np.argsort(-scores[others], kind="stable")[: config.rivals]]
 
 
+def address_term(codes, query, target):
+    """The term, and its slope in the query."""
+    cells = [(code[0], code[-1]) for code in codes]
+    gaps = {cell: query[[0, -1]] - ROOTS[list(cell)] for cell in sorted(set(cells))}
+    own, slopes = gaps.pop(cells[target]), np.zeros(query.shape)
+    rival = min(gaps.values(), key=lambda gap: np.abs(gap).sum(), default=np.inf)
+    hinge = max(0, 1 + (np.abs(own).sum() - np.abs(rival).sum()) / 8)
+    slopes[[0, -1]] = (hinge > 0) * (np.sign(own) - np.sign(rival)) / 8
+    return hinge, slopes
+
+
 def loss_and_gradient(config, model, weights, rows, seed=1, step=0):
     """Each row's loss, and the gradient of their mean."""
     losses, gradient = [], np.zeros(weights.shape)
@@ -72,6 +83,11 @@ def loss_and_gradient(config, model, weights, rows, seed=1, step=0):
         gradient += by_token
         for block, (token, frame) in enumerate(chosen):
             gradient[token, block] -= frame.T @ by_token[:, block].sum(0)
+        if config.address_term:
+            hinge, slopes = address_term(snap(weights), query, target)
+            losses[-1] += hinge
+            for block, (token, frame) in enumerate(chosen):
+                gradient[token, block] += frame.T @ slopes[block] * len(rivals) * query.size
     return np.array(losses), gradient / (len(rows) * len(rivals) * query.size)
 
 

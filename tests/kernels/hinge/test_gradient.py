@@ -54,6 +54,7 @@ def test_losses_and_gradient_are_the_references(any_team_device, rival_set, case
         rivals=pick(rng, 1, 2, 8, 9, 33, 64),
         margin=pick(rng, "0", "0.125", "1"),
         straight_through=case % 3 == 0,
+        address_term=case % 5 < 2,
     )
     weights = grid_table(rng, vocabulary, config.blocks, pick(rng, 1, 64))
     check_against_reference(any_team_device, config, model, weights, rows, step=case % 5)
@@ -77,7 +78,15 @@ def test_the_highest_rivals_of_the_largest_vocabulary(any_team_device, rivals, l
 def test_the_gradient_is_the_slope_of_the_kernels_own_loss(device, rival_set, rivals):
     rng = np.random.default_rng(3)
     model, rows = random_model(rng, 10, blocks=2), random_rows(rng, 10, 30, 8)
-    config = HingeConfig(blocks=2, batch_rows=8, batches=1, rival_set=rival_set, rivals=rivals, margin="0.3")
+    config = HingeConfig(
+        blocks=2,
+        batch_rows=8,
+        batches=1,
+        rival_set=rival_set,
+        rivals=rivals,
+        margin="0.3",
+        address_term=rivals == 1,
+    )
     # Inside the roots' length, where the nearest root is not left to a tie that a nudge would break.
     weights, nudge = grid_table(rng, 10, 2, 1024) / 2, 2.0**-13
     _, gradient = measure(device, config, model, weights, rows)

@@ -17,7 +17,7 @@ from keepgate_kernels.job import Run
 from keepgate_kernels.model import Model, load_model
 from keepgate_kernels.rows import Corpus
 from keepgate_kernels.starts import start_model
-from keepgate_kernels.trainers import TIMED_METRICS, TRAINERS
+from keepgate_kernels.trainers import TRAINERS
 from tests.kernels.hinge import reference
 from tests.kernels.samples import EARLIER, corpus, random_model
 
@@ -127,7 +127,7 @@ def test_scores_are_the_exports_and_the_gap_is_what_it_loses(device, training):
     float_top1 = sum(reference.hits(model, weights, rows, False))
     exported = evaluate(device, model, panel).metrics
     assert metrics == exported | {"float_top1": float_top1, "export_gap": float_top1 - exported["top1"]}
-    assert set(metrics) == set(TRAINERS["float_hinge"].metrics) - set(TIMED_METRICS)
+    assert set(metrics) == set(TRAINERS["float_hinge"].metrics) - {"tokens_per_second"}
 
 
 def test_with_every_cell_kept_a_table_of_roots_has_no_gap(device, training):
