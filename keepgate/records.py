@@ -9,6 +9,7 @@ from typing import NamedTuple
 from keepgate.entries.runs import RunEnded, Scored
 from keepgate.entries.verdicts import SliceScore
 from keepgate.rows.split import Columns, marked
+from keepgate.rules.packed import PackedCheckpoints
 from keepgate.rules.results import INLINE, Pairing, Pairings, Results, RunResult, Scores
 from keepgate.sheet import format_1
 
@@ -47,7 +48,9 @@ def run_result(record: RunEnded) -> RunResult:
     return RunResult(
         arm=record.arm,
         seed=record.seed,
-        checkpoints={point.step: scores_from(point, point.pairings) for point in record.checkpoints},
+        checkpoints=PackedCheckpoints(
+            (point.step, scores_from(point, point.pairings)) for point in record.checkpoints
+        ),
         model=record.model_digest,
         weights=record.weights_digest,
         halted=record.stopped_by_owner,
