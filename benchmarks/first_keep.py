@@ -1,7 +1,7 @@
-"""Takes a text to the jump rule's verdicts: `python -m benchmarks.first_keep TEXT... --by line`.
+"""Takes a text to verdicts: `python -m benchmarks.first_keep TEXT... --by line [--sheet mixture]`.
 
-A throwaway lab, with a real service and worker, stages, reviews and releases one-table.yaml and m1-jump.yaml.
-Every figure is read from its ledger. Exits non-zero unless both sheets earn a KEEP.
+A throwaway lab, with a real service and worker, stages, reviews and releases sheets from `sheets/`.
+Every figure is read from its ledger. Exits non-zero unless each sheet earns a KEEP.
 """
 
 import shutil
@@ -27,14 +27,18 @@ WAIT_SECONDS = 600
 @click.command(help=__doc__)
 @click.argument("texts", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
 @click.option("--by", type=click.Choice(["line", "paragraph", "file"]), default="line")
+@click.option("--rows", default=14_287, help="In the panel and in each slice.")
 @click.option("--device", type=click.Choice(["cuda", "host"]), default="cuda")
 @click.option("--ledger", type=click.Path(path_type=Path), help="Keep the lab's ledger in this file.")
-def main(texts: tuple[Path, ...], by: str, device: str, ledger: Path | None) -> None:
+@click.option("--sheet", "sheets", multiple=True, default=SHEETS, show_default=True)
+def main(
+    texts: tuple[Path, ...], by: str, rows: int, device: str, sheets: tuple[str, ...], ledger: Path | None
+) -> None:
     with tempfile.TemporaryDirectory() as folder, Lab(folder) as lab:
         lab.start_worker(devices=device)
-        lab.author.add_dataset(DATASET, *texts, by=by)
+        lab.author.add_dataset(DATASET, *texts, by=by, rows=rows)
         verdicts = []
-        for name in SHEETS:
+        for name in sheets:
             text = (resources.files("keepgate_sheets") / f"{name}.yaml").read_text(encoding="utf-8")
             verdicts.append(lab.decided(lab.launch(f"{text}device: {device}\n"), WAIT_SECONDS)["verdict"])
             report(lab.owner, name)
@@ -54,12 +58,12 @@ def report(client: Client, name: str) -> None:
         return [entry["data"] for entry in entries if entry["kind"] == kind]
 
     records = data("record")
-    times = [
-        datetime.fromisoformat(entry["at"]) for entry in entries if entry["kind"] in ("claimed", "verdict")
-    ]
+    at = {entry["kind"]: datetime.fromisoformat(entry["at"]) for entry in reversed(entries)}
     judgement = client.sheet(name)["judgement"]
     print(f"\n{name}: {judgement['verdict']} on {records[0]['device']['name']}. {judgement['reason']}")
-    print(f"{(max(times) - min(times)).total_seconds():.2f} s from the first claim to the verdict")
+    print(f"standing: {judgement['standing']} {judgement['caveats']}")
+    for kind in ("released", "claimed"):
+        print(f"{(at['verdict'] - at[kind]).total_seconds():.2f} s from `{kind}` to the verdict")
 
     print("development panel")
     for baseline, metrics in client.dataset(DATASET)["baselines"].items():
@@ -67,7 +71,7 @@ def report(client: Client, name: str) -> None:
     for record in records:
         metrics = record["checkpoints"][-1]["metrics"]
         size = len(client.download(route("runs", record["run"], "model")))
-        more = f"{size:>9,} bytes {metrics['tokens_per_second']:>10,} tokens/s  {record['model_digest'][:8]}"
+        more = f"{size:>9,} bytes  {record['model_digest'][:8]}"
         show(f"{record['arm']}, seed {record['seed']}", metrics, more)
 
     for scored in data("slice_scored"):
@@ -87,6 +91,10 @@ def practice_baselines(client: Client) -> str:
 
 
 def show(label: str, metrics: Mapping[str, Any], more: str = "") -> None:
+    more = (
+        "".join(f"{name} {metrics[name]}  " for name in ("bpb", "tokens_per_second") if name in metrics)
+        + more
+    )
     print(f"  {label:<24} top-1 {metrics['top1']:>6,}  top-8 {metrics['top8']:>6,}  {more}".rstrip())
 
 

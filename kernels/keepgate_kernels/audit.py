@@ -12,9 +12,9 @@ INSTRUCTION = re.compile(r"(?:^|[;{}])\s*(?:@!?[%\w]+\s+)?([a-z][\w.:]*)(?=[\s;]
 FLOAT_TYPE = re.compile(r"\.(?:b?f16|t?f32|f64|u?e\dm\d)\w*")
 
 INTEGER_OPCODES = frozenset(
-    """abs add addc and atom bar barrier bfe bfi bfind bmsk bra brev brx call clz cnot cvt cvta exit fence
-    ld lop3 mad max membar min mov mul neg not or popc prmt red ret selp set setp shf shfl shl shr st sub
-    subc szext trap vote xor""".split()  # noqa: SIM905
+    """abs activemask add addc and atom bar barrier bfe bfi bfind bmsk bra brev brx call clz cnot cvt
+    cvta exit fence ld lop3 mad match max membar min mov mul neg not or popc prmt red ret selp set setp
+    shf shfl shl shr st sub subc szext trap vote xor""".split()  # noqa: SIM905
 )
 
 

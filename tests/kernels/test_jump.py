@@ -73,6 +73,16 @@ def test_each_step_of_the_port_rule_is_the_references(device, vocabulary, settin
     assert vocabulary != 40 or moved == set(run.config.jump_steps)
 
 
+@pytest.mark.parametrize("settings", [FULL, TURN])
+def test_a_team_of_blocks_ends_where_one_block_does(any_team_device, monkeypatch, settings):
+    training, _ = phrases(40, 9000, seed=1)
+    runs = [samples.run_of(training, seed, passes=1, **settings) for seed in (1, 2)]
+    alone = samples.trained(any_team_device, training, runs)
+    monkeypatch.setattr("keepgate_kernels.jump.launch.ROWS_A_BLOCK", 1000)
+    together = samples.trained(any_team_device, training, runs)
+    assert [together.snapshot(run) for run in (0, 1)] == [alone.snapshot(run) for run in (0, 1)]
+
+
 def test_rows_that_share_a_slot_compete_for_it(device):
     """Two frames in play make most addresses collide, which a small text never does by chance."""
     training, rows = phrases(30, 600, seed=3)

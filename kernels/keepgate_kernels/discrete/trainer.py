@@ -11,7 +11,9 @@ TRAINER = Trainer(
     "keepgate_kernels.discrete.job:DiscreteJob",
     facts_with(
         {
-            **dict.fromkeys(("accepted", "refused"), COUNTER | {"max": "steps"}),
+            # Under the jump rule `accepted` counts moves, of which a step makes thousands.
+            "accepted": COUNTER,
+            "refused": COUNTER | {"max": "steps"},
             **dict.fromkeys(("audits", "rollbacks"), COUNTER),
             "code_top1": HITS | CAPACITY | {"by_row": True},
             "code_covered": HITS | CAPACITY,

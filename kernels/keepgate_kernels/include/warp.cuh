@@ -24,6 +24,12 @@ INLINE u64 warp_max(u64 value) {
   return value;
 }
 
+// Threads that arrive together with one key elect one of them. It gets their number, and the others 0.
+INLINE int merge_equal(u32 key) {
+  u32 equal = __match_any_sync(__activemask(), key);
+  return lowest_bit(equal) == (threadIdx.x & (WARP - 1)) ? count_bits(equal) : 0;
+}
+
 INLINE int top_bit(u64 bits) { return 63 - __clzll(bits); }
 INLINE u64 mul_high(u64 a, u64 b) { return __umul64hi(a, b); }
 
@@ -47,6 +53,7 @@ constexpr int WARP = 1;
 INLINE u32 ballot(bool flag) { return flag; }
 INLINE u64 warp_sum(u64 value) { return value; }
 INLINE u64 warp_max(u64 value) { return value; }
+INLINE int merge_equal(u32) { return 1; }
 INLINE int top_bit(u64 bits) { return 63 - __builtin_clzll(bits); }
 INLINE u64 mul_high(u64 a, u64 b) { return (unsigned __int128)a * b >> 64; }
 INLINE u64 reciprocal_of(u64 divisor) { return ~0ull / divisor; }

@@ -13,7 +13,7 @@ INLINE void for_each_near_code(Sweep& sweep, int token, Visit visit) {
       visit(neighbour(sweep.geometry, sweep.model.codes[other], which), rows);
     }
   }
-  sync_block();
+  sync_block();  // each visit sees all of those before it
 }
 
 INLINE void gather_token(Sweep& sweep, u64& best, int token) {
@@ -39,16 +39,17 @@ INLINE void gather(Sweep& sweep, u64& best) {
   Notes& notes = *sweep.task.notes;
   PortTables& tables = *sweep.task.tables;
   const Model& model = sweep.model;
-  FOR_EACH(token, model.vocabulary) {
+  sweep.share_out(0, model.vocabulary, [&](int token) {
     notes.first_holder[model.codes[token]] = token;
     notes.taken[model.codes[token]] = true;
-  }
+  });
   sweep.for_each_row([&](u32, const Row& row) {
     int predicted = notes.first_holder[sweep.read(row)];
     if (predicted == row.target()) return;
-    atomic_add(sweep.pair_tally(predicted, row.target()), 1);
-    atomic_add(sweep.pair_tally(row.target(), predicted), 1);
+    sweep.count(sweep.pair(predicted, row.target()));
+    sweep.count(sweep.pair(row.target(), predicted));
   });
+  if (!sweep.goes_on_alone()) return;
   sweep.for_each_token([&](int token) { gather_token(sweep, best, token); });
 
   auto follow = [&](u16& query) { query = model.codes[notes.first_holder[query]]; };

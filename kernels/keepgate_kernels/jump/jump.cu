@@ -17,26 +17,29 @@ struct JumpArguments {
   const i64* halt;
   Evidence evidence;
   Task* tasks;
+  i32 team_size;
 };
 
 struct JumpShared {
-  Sweep sweep;
+  SweepShared sweep;
   Turning turning;
   u64 best_code;
 };
 
 INLINE void jump_block(const JumpArguments& arguments, JumpShared& shared, int block, int) {
-  Sweep& sweep = shared.sweep;
-  Task& task = arguments.tasks[block];
-  copy_chunks(&sweep.geometry, arguments.geometry, sizeof(Geometry));
-  copy_model(sweep.model, *task.model);
+  SweepShared& own = shared.sweep;
+  int run = divisor_of(arguments.team_size).divide(block);
+  Task& task = arguments.tasks[run];
+  copy_chunks(&own.geometry, arguments.geometry, sizeof(Geometry));
+  copy_model(own.model, *task.model);
   ONE_THREAD {
-    sweep.evidence = arguments.evidence;
-    sweep.task = task;
-    sweep.halt = arguments.halt;
-    sweep.halted = false;
+    own.evidence = arguments.evidence;
+    own.task = task;
+    own.halted = false;
   }
-  sync_block();
+  sync_block();  // shared memory is loaded
+  Barrier team = {own.task.notes->arrivals, arguments.team_size};
+  Sweep sweep = {own.geometry, own.model, own.evidence, own.task, own.halted, arguments.halt, team, block - run * team.size};
 
   int kind = sweep.task.kind;
   if (kind == KIND_TURN) learn_turn(sweep, shared.turning);
@@ -45,7 +48,8 @@ INLINE void jump_block(const JumpArguments& arguments, JumpShared& shared, int b
   if (kind == KIND_COPY) learn_copy_gates(sweep);
   if (kind == KIND_LOOK) learn_look(sweep);
   if (kind == KIND_GATHER) gather(sweep, shared.best_code);
-  sync_block();
+  if (sweep.rank != 0) return;
+  sync_block();  // every move is made and counted
 
   copy_model(*sweep.task.model, sweep.model);
   ONE_THREAD {

@@ -1,4 +1,4 @@
-"""Takes runs through a step of the jump rule, a block to a run."""
+"""Takes runs through a step of the jump rule, a team of blocks to a run."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,7 +15,9 @@ from keepgate_kernels.source import PACKAGE, Array, Source
 JUMP = Source(PACKAGE / "jump" / "jump.cu")
 ADDRESSES = 16 ** JUMP.constant("ADDRESS_ROOTS")
 # Runs share a launch while their counts fit in this much.
-LAUNCH_BYTES = 2**29
+LAUNCH_BYTES = {"cuda": 2**32, "host": 2**29}
+# A larger team would spend more time in meeting than it saves.
+ROWS_A_BLOCK = 2**18
 
 
 class Jumper:
@@ -25,7 +27,7 @@ class Jumper:
 
     def step(self, states: Sequence[DiscreteRun], halt: Halt) -> None:
         """One step of each state. A step that is halted leaves its state as it was."""
-        room = max(1, LAUNCH_BYTES // sum(self._scratch_bytes.values()))
+        room = max(1, LAUNCH_BYTES[self._device.kind] // sum(self._scratch_bytes.values()))
         for first in range(0, len(states), room):
             if not halt():
                 self._launch(states[first : first + room], halt)
@@ -34,8 +36,10 @@ class Jumper:
         device = self._device
         buffers = [self._buffers(state) for state in states]
         tasks = device.upload(np.concatenate(list(map(_task, states, buffers))))
-        evidence = JUMP.pack("Evidence", rows=self._corpus.on(device), **_addresses(self._index))
-        device.launch(JUMP, len(states), halt=halt, evidence=evidence, tasks=tasks)
+        evidence = JUMP.pack("Evidence", rows=self._corpus.on(device), **self._index)
+        size = max(1, min(device.team_blocks(JUMP) // len(states), len(self._corpus) // ROWS_A_BLOCK))
+        fields = {"evidence": evidence, "tasks": tasks, "team_size": size}
+        device.launch(JUMP, size * len(states), halt=halt, together=size > 1, **fields)
         for state, own, task in zip(
             states, buffers, device.download(tasks, JUMP.struct("Task")), strict=True
         ):
@@ -73,13 +77,9 @@ class Jumper:
         }
 
 
-def _addresses(buffers: dict[str, Buffer]) -> dict[str, int]:
-    return {name: buffer.address for name, buffer in buffers.items()}
-
-
 def _task(state: DiscreteRun, buffers: dict[str, Buffer]) -> Array:
     steps = state.config.jump_steps
     if state.step >= (state.config.batches or 0):
         raise ValueError(f"step {state.step + 1} is past the run's last, {state.config.batches}")
     kind = JUMP.constant(f"KIND_{steps[state.step].upper()}")
-    return JUMP.pack("Task", kind=kind, look=steps[: state.step].count("look"), **_addresses(buffers))
+    return JUMP.pack("Task", kind=kind, look=steps[: state.step].count("look"), **buffers)

@@ -11,28 +11,26 @@ constexpr int TWO_ROWS = 2;
 template <class AddressOf, class QueryOf>
 INLINE void weigh_jumps(Sweep& sweep, int key_bits, AddressOf address_of, QueryOf query_of) {
   const Evidence& evidence = sweep.evidence;
-  i32* tally = sweep.task.tally;
   i32* addresses = sweep.task.addresses;
   u64* best = sweep.task.notes->best[0];
   sweep.for_each_row([&](u32 number, const Row& row) {
     int address = addresses[number] = address_of(row);
-    if (address != NONE && sweep.is_hit(query_of(row), row)) atomic_add(tally[address], -1);
+    if (address != NONE && sweep.is_hit(query_of(row), row)) sweep.count(address, -1);
   });
   sweep.for_each_token([&](int target) {
     u32 first = target ? evidence.target_ends[target - 1] : 0;
-    int count = evidence.target_ends[target] - first;
-    FOR_EACH(i, count) {
-      int address = addresses[evidence.by_target[first + i]];
-      if (address == NONE) continue;
-      int gain = atomic_add(tally[address], 1) + 1;
+    u32 end = evidence.target_ends[target];
+    sweep.share_out(first, end, [&](u32 i) {
+      int address = addresses[evidence.by_target[i]], rows = merge_equal(address);
+      if (address == NONE || !rows) return;
+      int gain = sweep.team.add(sweep.task.tally[address], rows) + rows;
       int key = address & ((1 << key_bits) - 1);
-      if (gain > 0) atomic_max(best[address >> key_bits], offer(gain, key << TOKEN_BITS | target));
-    }
-    sync_block();
-    FOR_EACH(i, count) {
-      int address = addresses[evidence.by_target[first + i]];
-      if (address != NONE) atomic_add(tally[address], -1);
-    }
+      if (gain > 0) sweep.team.raise(best[address >> key_bits], offer(gain, key << TOKEN_BITS | target));
+    });
+    sweep.team.meet(sweep.halted);  // the target's rows are all counted before they are taken off again
+    sweep.share_out(first, end, [&](u32 i) {
+      if (int address = addresses[evidence.by_target[i]]; address != NONE) sweep.count(address, -1);
+    });
   });
 }
 
@@ -42,6 +40,7 @@ INLINE void learn_queries(Sweep& sweep, bool together) {
   weigh_jumps(
       sweep, 0, [&](const Row& row) { return row.last() * ROOTS + (together ? 0 : port_of(tables, row)); },
       [&](const Row& row) { return tables.queries[row.last()][port_of(tables, row)]; });
+  if (!sweep.goes_on_alone()) return;
   FOR_EACH(slot, sweep.model.vocabulary * ROOTS) {
     int token = slot >> 4;
     int port = slot & 15;
@@ -56,11 +55,12 @@ INLINE void learn_ports(Sweep& sweep) {
   PortTables& tables = *sweep.task.tables;
   sweep.for_each_row([&](u32, const Row& row) {
     if (row.length == 1) return;
-    i32* hits = sweep.task.tally + row.tokens[row.length - 2] * ROOTS;
+    int first = row.tokens[row.length - 2] * ROOTS;
     for (int port = 0; port < ROOTS; ++port) {
-      if (sweep.is_hit(tables.queries[row.last()][port], row)) atomic_add(hits[port], 1);
+      if (sweep.is_hit(tables.queries[row.last()][port], row)) sweep.count(first + port);
     }
   });
+  if (!sweep.goes_on_alone()) return;
   FOR_EACH(token, sweep.model.vocabulary) {
     const i32* hits = sweep.task.tally + token * ROOTS;
     int best = tables.ports[token];
@@ -78,8 +78,9 @@ INLINE void learn_copy_gates(Sweep& sweep) {
     Pointer pointer = copy_pointer(row);
     if (!pointer.match) return;
     int gain = int(pointer.token == row.target()) - int(sweep.is_hit(sweep.read(row), row));
-    atomic_add(gains[row.last() * MAX_MATCH + pointer.match - 1], gain);
+    if (gain) sweep.team.add(gains[row.last() * MAX_MATCH + pointer.match - 1], gain);
   });
+  if (!sweep.goes_on_alone()) return;
   FOR_EACH(gate, sweep.model.vocabulary * MAX_MATCH) {
     if (gains[gate] < TWO_ROWS) continue;
     sweep.task.tables->copy_gates[gate >> 2][gate & 3] = 1;
@@ -99,6 +100,7 @@ INLINE void learn_look(Sweep& sweep) {
     return found;
   };
   weigh_jumps(sweep, KEY_BITS, address_of, [&](const Row& row) { return sweep.read(row); });
+  if (!sweep.goes_on_alone()) return;
   FOR_EACH(slot, LOOK_SLOTS) {
     u64 best = sweep.task.notes->best[slot >> 4][slot & 15];
     if (gain_of(best) == 0) continue;

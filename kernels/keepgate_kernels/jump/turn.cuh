@@ -107,7 +107,8 @@ INLINE void move_token(Sweep& sweep, Turning& turning, int token) {
 
 INLINE void learn_turn(Sweep& sweep, Turning& turning) {
   FOR_EACH(token, sweep.model.vocabulary) turning.first[token] = NO_KEY;
-  sweep.for_each_row([&](u32, const Row& row) { atomic_add(sweep.pair_tally(row.last(), row.target()), 1); });
+  sweep.for_each_row([&](u32, const Row& row) { sweep.count(sweep.pair(row.last(), row.target())); });
+  if (!sweep.goes_on_alone()) return;
   sweep.for_each_token([&](int last) { predict_after(sweep, sweep.model.codes[last], NONE, turning.first[last]); });
   sweep.for_each_token([&](int token) { move_token(sweep, turning, token); });
 }
