@@ -113,11 +113,15 @@ def build(folder: Path, sheets: int) -> None:
                 with service.write() as db:
                     db.notify = db.wake = lambda *_: None
                     sheet = _stage_and_review(db, callers, number)
-                    if number < sheets:
-                        releasing.release(db, unlocked, sheet.name, gate.phrase_for(sheet))
-                        claim = claims.claim_work(db, worker, db.get_one(Pod, pod.id), uuid.uuid4().hex)
-                        assert claim
-                        reports.take_report(db, worker, claim.id, _report(claim, samples, 200 + number))
+                    if number >= sheets:
+                        continue
+                    releasing.release(db, unlocked, sheet.name, gate.phrase_for(sheet))
+                    claim = claims.claim_work(db, worker, db.get_one(Pod, pod.id), uuid.uuid4().hex)
+                assert claim
+                report = _report(claim, samples, 200 + number)
+                prepared = reports.prepare(service, worker, claim.id, report)
+                with service.write() as db:
+                    reports.take_report(db, worker, claim.id, report, prepared)
         with service.write() as db:
             places.leave(db, worker, pod.id)
     (folder / READY).touch()

@@ -10,6 +10,7 @@ import random
 import statistics
 import tempfile
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 import click
@@ -20,6 +21,7 @@ from tests.support.lab import ANSWERS, Lab
 from tests.support.servers import Postgres, Redis
 from tests.support.small import sheet_text
 
+DATABASES = ("SQLite", "PostgreSQL")
 READS = ["runs", "runs/1", "sheets", "sheets/first", "inbox", "pods", "ledger?limit=20", "runs?sheet=first"]
 
 
@@ -63,24 +65,32 @@ def measure(lab: Lab, clients: int, workers: int, seconds: float) -> str:
     verify_ledger(lab.owner.download("/v1/ledger/export").splitlines(), lab.owner_key)
     median, slow = (1000 * statistics.quantiles(times, n=100)[place] for place in (49, 98))
     return (
-        f"no error in {len(times):,} requests (median {median:.0f} ms, 99th percentile {slow:.0f} ms); "
+        f"no error in {len(times):,} requests, {len(times) / seconds:.0f} a second; "
+        f"median {median:.0f} ms, 99th percentile {slow:.0f} ms, {slow / median:.1f}x; "
         f"{len(decided)} sheets decided; peak memory {peak_megabytes(lab.service.process.pid):.0f} MB"
     )
 
 
+@contextlib.contextmanager
+def lab_on(database: str, **settings: object) -> Iterator[Lab]:
+    """PostgreSQL comes with Redis."""
+    with contextlib.ExitStack() as stack:
+        servers = []
+        if database == "PostgreSQL":
+            postgres = stack.enter_context(Postgres(durable=True))
+            servers = [postgres.url(postgres.new_database()), stack.enter_context(Redis()).url]
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
+        yield stack.enter_context(Lab(folder, *servers, **settings))
+
+
 @click.command(help=__doc__)
+@click.option("--database", "databases", type=click.Choice(DATABASES), multiple=True, default=DATABASES)
 @click.option("--clients", default=32, show_default=True)
 @click.option("--workers", default=4, show_default=True)
 @click.option("--seconds", default=60.0, show_default=True)
-def main(clients: int, workers: int, seconds: float) -> None:
-    for database in ("SQLite", "PostgreSQL"):
-        with contextlib.ExitStack() as stack:
-            servers = []
-            if database == "PostgreSQL":
-                postgres = stack.enter_context(Postgres(durable=True))
-                servers = [postgres.url(postgres.new_database()), stack.enter_context(Redis()).url]
-            folder = stack.enter_context(tempfile.TemporaryDirectory())
-            lab = stack.enter_context(Lab(folder, *servers, max_pods=workers))
+def main(databases: tuple[str, ...], clients: int, workers: int, seconds: float) -> None:
+    for database in databases:
+        with lab_on(database, max_pods=workers) as lab:
             click.echo(f"{database}: {measure(lab, clients, workers, seconds)}")
 
 

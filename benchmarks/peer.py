@@ -27,6 +27,7 @@ QUIET = {
 @dataclass
 class Peer:
     wire: Wire
+    port: int
     pid: int
     start_seconds: float
 
@@ -39,13 +40,17 @@ class Peer:
         found = self.wire.json("POST", f"{API}/runs/search", {"experiment_ids": ["0"], "max_results": RUNS})
         return [run["info"]["run_id"] for run in found.get("runs", [])]
 
-    def fill(self, sample: dict[str, Any]) -> None:
-        """With copies of one of our runs: its checkpoints as metrics, and its config as params."""
+    def copy(self, sample: dict[str, Any]) -> str:
+        """Of one of our runs: its checkpoints as metrics, and its config as params."""
         metrics = [each for point in sample["checkpoints"] for each in as_metrics(point)]
         params = [{"key": key, "value": str(value)} for key, value in sample["config"].items()]
+        run = self.create_run()
+        self.wire.json("POST", f"{API}/runs/log-batch", {"run_id": run, "metrics": metrics, "params": params})
+        return run
+
+    def fill(self, sample: dict[str, Any]) -> None:
         for _ in range(RUNS - len(self.run_ids())):
-            batch = {"run_id": self.create_run(), "metrics": metrics, "params": params}
-            self.wire.json("POST", f"{API}/runs/log-batch", batch)
+            self.copy(sample)
 
 
 def as_metrics(point: dict[str, Any]) -> list[dict[str, Any]]:
@@ -54,11 +59,11 @@ def as_metrics(point: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 @contextlib.contextmanager
-def mlflow_server(program: Path, folder: Path) -> Iterator[Peer]:
-    """On SQLite, as one process. Its runs stay in the folder for the next time."""
+def mlflow_server(program: Path, folder: Path, store: str = "sqlite:///mlflow.db") -> Iterator[Peer]:
+    """As one process. On SQLite, its runs stay in the folder for the next time."""
     folder.mkdir(exist_ok=True)
     port, began = free_port(), time.perf_counter()
-    options = ["--backend-store-uri", "sqlite:///mlflow.db", "--host", "127.0.0.1", "--port", str(port)]
+    options = ["--backend-store-uri", store, "--host", "127.0.0.1", "--port", str(port)]
     with (folder / "log").open("w") as log:
         process = subprocess.Popen(
             [program.absolute(), "server", *options, "--workers", "1"],
@@ -71,7 +76,7 @@ def mlflow_server(program: Path, folder: Path) -> Iterator[Peer]:
     try:
         wire = Wire(port)
         wire.wait_for("/health", START_SECONDS)
-        yield Peer(wire, process.pid, time.perf_counter() - began)
+        yield Peer(wire, port, process.pid, time.perf_counter() - began)
     finally:
         os.killpg(process.pid, signal.SIGKILL)
         process.wait()

@@ -34,6 +34,10 @@ class Wire:
             raise RuntimeError(f"{method} {path}: {response.status} {content[:300]!r}")
         return content
 
+    def close(self) -> None:
+        """The next request connects again."""
+        self._connection.close()
+
     def json(self, method: str, path: str, body: Any = None) -> Any:
         return json.loads(
             self.send(method, path, None if body is None else json.dumps(body).encode()) or "null"
@@ -68,6 +72,7 @@ class Ran:
     seconds: float
     cpu_seconds: float
     output: str
+    megabytes: float
 
 
 def run_command(*words: object, variables: Mapping[str, str] = {}, typed: str = "") -> Ran:
@@ -83,7 +88,7 @@ def run_command(*words: object, variables: Mapping[str, str] = {}, typed: str = 
         _, status, usage = os.wait4(process.pid, 0)
         seconds, process.returncode = time.perf_counter() - began, status
         output.seek(0)
-        ran = Ran(seconds, usage.ru_utime + usage.ru_stime, output.read())
+        ran = Ran(seconds, usage.ru_utime + usage.ru_stime, output.read(), usage.ru_maxrss / 1024)
     if status:
         raise RuntimeError(f"{command} failed:\n{ran.output[-2000:]}")
     return ran

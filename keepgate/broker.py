@@ -86,15 +86,12 @@ def celery_app(url: str) -> Any:
         task_serializer="json",
         task_ignore_result=True,
         task_publish_retry=False,
-        task_acks_late=True,
         # No limit: kombu counts an ack that Redis missed against it for ever, and the worker would go deaf.
         worker_prefetch_multiplier=0,
-        # CUDA does not survive a fork, and this pool makes none. It also reads nothing while its task runs,
-        # so a busy worker takes no wake-up that an idle one could use.
-        worker_pool="solo",
-        worker_concurrency=1,
-        # A stop comes in the heartbeat's reply; nobody gets to command a worker through the broker.
-        worker_enable_remote_control=False,
+        # CUDA does not survive a fork, and this pool makes none. It also answers `celery inspect` while a
+        # task runs. The second thread only turns away the wake-ups that come meanwhile.
+        worker_pool="threads",
+        worker_concurrency=2,
         worker_cancel_long_running_tasks_on_connection_loss=False,
         worker_hijack_root_logger=False,
     )
@@ -102,7 +99,7 @@ def celery_app(url: str) -> Any:
 
 
 def publish(app: Any, device: str) -> None:
-    """Send one wake-up now. Raises if the broker cannot take it."""
+    """Send one wake-up now, for a device or to one pod. Raises if the broker cannot take it."""
     name = queue_name(device)
     with app.connection_for_write() as connection:
         channel = connection.ensure_connection(max_retries=0).default_channel

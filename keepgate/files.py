@@ -1,10 +1,12 @@
 """What the service and the workers both do with files."""
 
+import errno
 import hashlib
 import os
 from pathlib import Path
 
 CHUNK_BYTES = 2**20
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def digest_of(path: Path) -> str:

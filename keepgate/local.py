@@ -1,12 +1,15 @@
 """A service and workers as child processes on this machine: for `serve --worker`, the demo and the tests."""
 
 import contextlib
+import logging
 import os
+import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from subprocess import Popen
 from typing import Self
@@ -15,6 +18,9 @@ from keepgate.errors import KeepgateError
 
 START_SECONDS = 60
 STOP_SECONDS = 15
+LONGEST_PAUSE_SECONDS = 30
+
+log = logging.getLogger(__name__)
 
 
 def free_port() -> int:
@@ -63,6 +69,54 @@ class Child:
         with self.process:
             self.process.kill()
         return self.process.returncode
+
+
+class Supervisor:
+    """Starts a child again whenever it ends, unless `is_over(status, seconds it lived)`."""
+
+    def __init__(self, name: str, start: Callable[[], Child], is_over: Callable[[int, float], bool]) -> None:
+        self._name, self._start, self._is_over = name, start, is_over
+        self._stopping, self._starting = threading.Event(), threading.Lock()
+        self._child = start()
+        self._watcher = threading.Thread(target=self._watch, name="supervisor", daemon=True)
+        self._watcher.start()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.ask_to_stop()
+        self._watcher.join(STOP_SECONDS)
+        self._child.kill()
+
+    def ask_to_stop(self) -> None:
+        with self._starting:
+            if not self._stopping.is_set():
+                self._stopping.set()
+                self._child.process.terminate()
+
+    def _watch(self) -> None:
+        pause = 0.0
+        while True:
+            began = time.monotonic()
+            status = self._child.process.wait()
+            lived = time.monotonic() - began
+            # Ctrl-C reaches the child and its parent together, and the child may be the quicker.
+            if self._stopping.wait(0.2) or self._is_over(status, lived):
+                return
+            pause = 1 if lived > LONGEST_PAUSE_SECONDS else min(2 * pause or 1, LONGEST_PAUSE_SECONDS)
+            how = (
+                f"was killed by {signal.Signals(-status).name}"
+                if status < 0
+                else f"ended with status {status}"
+            )
+            log.warning("%s %s; restarting it in %g s", self._name, how, pause)
+            self._stopping.wait(pause)
+            with self._starting:
+                if self._stopping.is_set():
+                    return
+                self._child.kill()
+                self._child = self._start()
 
 
 def start_service(

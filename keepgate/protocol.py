@@ -9,6 +9,9 @@ from pydantic import BaseModel, ConfigDict, Field, StrictInt
 from keepgate.signing import Digest, KeyLink, SignedRelease
 
 MAX_RUNS_IN_CLAIM = 128
+MAX_LIVE_LOG = 2**14
+# Proxies cut a request that is quiet for a minute, some for half of one.
+MAX_WAIT_SECONDS = 25
 MAX_REPORT_BYTES = 32 * 2**20
 MAX_FILES_IN_REPORT = 1024
 MAX_OUTPUTS = 256
@@ -47,6 +50,8 @@ class Join(Message):
     usd_per_hour: Decimal = Field(ge=0, le=10_000, decimal_places=6)
     devices: list[Device] = Field(min_length=1, max_length=2)
     trainers: list[TrainerOffer] = Field(min_length=1, max_length=64)
+    workers: int = Field(1, ge=1, le=1024)
+    """How many claims it works on at once: one for each card. They share its price."""
     replaces: Id | None = None
     """The pod that this worker was before a crash, whose place it takes."""
 
@@ -60,6 +65,8 @@ class Heartbeat(Message):
     claims: list[Id] = Field([], max_length=16)
     steps: dict[int, Count] = Field({}, max_length=16 * MAX_RUNS_IN_CLAIM)
     """Progress by run, for those who watch."""
+    logs: dict[int, Annotated[str, Field(max_length=MAX_LIVE_LOG)]] = Field({}, max_length=MAX_RUNS_IN_CLAIM)
+    """The end of each run's log, if it has changed."""
 
 
 class Directions(Message):
@@ -69,6 +76,14 @@ class Directions(Message):
     """Runs to end now with the outcome `stopped`: the owner said so, or a stop rule holds."""
     lost: list[int] = []
     """Runs that are no longer this claim's. Nothing sent for them was kept; drop them."""
+
+
+class Waited(Message):
+    """The answer to a long poll."""
+
+    has_work: bool
+    idle_seconds: float
+    """Since any of the pod's workers last had a claim."""
 
 
 class ClaimRequest(Message):

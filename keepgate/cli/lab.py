@@ -12,7 +12,7 @@ from keepgate.cli.terminal import fields, heading, note, say, to_copy
 from keepgate.errors import KeepgateError
 
 if TYPE_CHECKING:
-    from keepgate.local import Child
+    from keepgate.local import Supervisor
     from keepgate_service.settings import Settings
 
 
@@ -71,7 +71,7 @@ def _is_set_up(settings: "Settings") -> bool:
 @click.command(cls=Command, extra="service")
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option("--port", type=click.IntRange(0, 65535), default=8765, show_default=True, help="0 picks one.")
-@click.option("--worker", "with_worker", is_flag=True, help="Also run a worker on this machine.")
+@click.option("--worker", "with_worker", is_flag=True, help="Also run a worker here, restarted if it dies.")
 def serve(host: str, port: int, with_worker: bool) -> None:
     """Run the service and its dashboard."""
     # Anywhere but on a terminal, standard error is the service's log of JSON lines.
@@ -114,9 +114,9 @@ def dashboard() -> None:
     answer(link, show)
 
 
-def _local_worker(settings: "Settings", url: str) -> "Child":
+def _local_worker(settings: "Settings", url: str) -> "Supervisor":
     """It gets this environment's worker settings, but never the database's or the caller's token."""
-    from keepgate.local import start_worker
+    from keepgate.local import Supervisor, start_worker
     from keepgate_service.bootstrap import local_worker
     from keepgate_workers.settings import WorkerSettings
 
@@ -125,7 +125,11 @@ def _local_worker(settings: "Settings", url: str) -> "Child":
         f"KEEPGATE_{name.upper()}" for name in WorkerSettings.model_fields.keys() - {"home", "url", *member}
     }
     passed = {name: value for name, value in os.environ.items() if name in names}
-    return start_worker(settings.home, url, member["token"], member["owner_key"], passed)
+    return Supervisor(
+        "the worker",
+        lambda: start_worker(settings.home, url, member["token"], member["owner_key"], passed),
+        lambda status, _: status == 0 and "KEEPGATE_EXIT_WHEN_IDLE" in passed,
+    )
 
 
 @click.command(cls=Command, extra="worker")
@@ -138,6 +142,7 @@ def _local_worker(settings: "Settings", url: str) -> "Child":
     help="Take sheets for this device; repeatable.  [default: host, and cuda if there is a GPU]",
 )
 @click.option("--name", "pod_name", help="The pod's name.  [default: the host name]")
+@click.option("--cards-per-run", type=int, metavar="N", help="How many GPUs each run gets.  [default: 1]")
 @click.option("--card", help="The card to register.  [default: the device's name]")
 @click.option("--usd-per-hour", "--price", metavar="USD", help="What this pod costs.  [default: 0]")
 @click.option(

@@ -25,6 +25,7 @@ from keepgate_service.routes import (
     uploads,
 )
 from keepgate_service.sweeper import sweeping
+from keepgate_service.turns import Turns
 
 
 def create_app(service: Service) -> FastAPI:
@@ -42,6 +43,7 @@ def create_app(service: Service) -> FastAPI:
     )
     app.state.service = service
     app.add_middleware(BodyLimit)
+    app.add_middleware(Turns)
     app.add_middleware(Traffic)
     problems.install(app)
     # Routes are tried in order, so the busiest come first.

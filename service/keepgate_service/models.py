@@ -17,6 +17,7 @@ from sqlalchemy import (
     MetaData,
     Text,
     TypeDecorator,
+    false,
     text,
 )
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, validates
@@ -80,6 +81,7 @@ class Base(DeclarativeBase):
 Serial = Annotated[int, mapped_column(primary_key=True)]
 Key = Annotated[str, mapped_column(primary_key=True)]
 Unique = Annotated[str, mapped_column(unique=True)]
+Seconds = Annotated[float, mapped_column(default=0, server_default="0")]
 SheetName = Annotated[str, mapped_column(ForeignKey("sheets.name"))]
 SheetKey = Annotated[str, mapped_column(ForeignKey("sheets.name"), primary_key=True)]
 RunKey = Annotated[int, mapped_column(ForeignKey("runs.id"), primary_key=True)]
@@ -196,6 +198,7 @@ class StagedSheet(Base):
     """Whether its slice has been scored."""
     arms_judged: Mapped[int | None]
     standing: Mapped[str | None]
+    is_overrun_told: Mapped[bool] = mapped_column(default=False, server_default=false())
     judge_after: Mapped[int | None]
     """While the sheet waits to be judged, the ledger entry after which it began to."""
     to_score: Mapped[list[Any] | None]
@@ -307,6 +310,7 @@ class Pod(Base):
     seen_at: Mapped[datetime]
     worked_at: Mapped[datetime]
     idle_notified: Mapped[bool] = mapped_column(default=False)
+    workers: Mapped[int] = mapped_column(default=1, server_default="1")
 
 
 class Claim(Base):
@@ -327,6 +331,15 @@ class Claim(Base):
     renewed_at: Mapped[datetime]
     closed: Mapped[str | None] = mapped_column(index=True)
     """Why the lease ended."""
+    seconds: Mapped[Seconds]
+    """For how long its worker has been heard from. The next two are earlier values of it."""
+    charged_seconds: Mapped[Seconds]
+    progress_seconds: Mapped[Seconds]
+    steps: Mapped[int] = mapped_column(BigInteger, default=0, server_default="0")
+    """The sum of its runs' steps when they last moved."""
+    blocked_by: Mapped[str | None]
+    """Why its results cannot be stored."""
+    is_stall_told: Mapped[bool] = mapped_column(default=False, server_default=false())
     environment: Mapped[dict[str, Any]]
 
 
@@ -384,8 +397,18 @@ class Attempt(Base):
     claim: Mapped[str] = mapped_column(ForeignKey("claims.id"))
     outcome: Mapped[str | None]
     ending: Mapped[dict[str, Any]] = mapped_column(default=dict)
-    """`protocol.Ending` as the worker sent it, or as the service supposed it for a lapse."""
+    """`protocol.Ending` as the worker sent it, or as the service supposed it for a lapse.
+
+    Until then it has the `seconds` and the `log` so far."""
     ended_at: Mapped[datetime | None]
+
+
+class PassingFile(Base):
+    """A snapshot or a live log, which is removed once its run has no use for it."""
+
+    __tablename__ = "passing_files"
+    run: Mapped[RunKey]
+    digest: Mapped[Key]
 
 
 class Checkpoint(Base):

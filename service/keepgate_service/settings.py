@@ -34,6 +34,7 @@ class Settings(BaseSettings):
     sweep_seconds: float = Field(2, gt=0, le=DAY)
     release_seconds: float = Field(7 * DAY, gt=0, le=365 * DAY)
     idle_seconds: float = Field(300, gt=0, le=365 * DAY)
+    stall_seconds: float = Field(1800, gt=0, le=365 * DAY)
     max_pods: int = Field(4, ge=0)
     max_usd_per_hour: Decimal = Field(Decimal(8), ge=0)
     max_upload_bytes: int = Field(2**30, gt=0)

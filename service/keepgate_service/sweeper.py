@@ -16,7 +16,7 @@ from keepgate.entries.causes import cause
 from keepgate_service.context import Db, Service
 from keepgate_service.models import Claim, LedgerEntry, Pod, Release, StagedSheet
 from keepgate_service.releases.releasing import expire_releases, overdue
-from keepgate_service.runs import leases, queue, verdicts
+from keepgate_service.runs import leases, passing_files, queue, verdicts
 from keepgate_service.store.ledger import SERVICE
 from keepgate_service.uploads import clear_abandoned
 
@@ -44,6 +44,7 @@ def _newly_idle(db: Db) -> Sequence[Pod]:
 
 def sweep(service: Service) -> None:
     verdicts.settle_all(service)
+    passing_files.clear(service)
     with service.read() as db:
         due = any(_silent(db)) or overdue(db) or _newly_idle(db)
         # The broker may have lost a wake-up.

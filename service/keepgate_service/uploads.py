@@ -20,9 +20,10 @@ RESERVE_BYTES = 16 * 2**20
 
 
 def require_room(service: Service, size: int) -> None:
-    free = max(0, shutil.disk_usage(service.blobs.scratch).free - RESERVE_BYTES)
+    disk = shutil.disk_usage(service.blobs.scratch)
+    free = max(0, disk.free - min(RESERVE_BYTES, disk.total // 16))
     if size > free:
-        raise NoRoom(f"the service's disk has room for {free:,} bytes, and this needs {size:,}")
+        raise NoRoom(f"the disk has {free:,} bytes free, and this needs {size:,}")
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ import signal
 
 import psutil
 import pytest
-from redis import StrictRedis
 
 from keepgate import broker
 from tests.support.lab import Lab
@@ -24,8 +23,7 @@ class Touches:
 
 def test_a_message_that_dies_with_its_worker_is_sent_again_and_a_pickle_is_never_read(tmp_path):
     with Lab(tmp_path, lease_seconds=2, sweep_seconds=0.1) as lab:
-        # Neither asks for work unprompted.
-        workers = {f"pod-{number}": lab.start_worker(ask_seconds=3600, wait=False) for number in (1, 2)}
+        workers = {f"pod-{number}": lab.start_worker(wait=False) for number in (1, 2)}
         lab.add_dataset()
         lab.eventually(lambda: all("listening for wake-ups" in each.output() for each in workers.values()))
         app = broker.celery_app(broker.embedded_url(lab.home))
@@ -56,20 +54,27 @@ def test_a_redis_that_hangs_holds_no_publisher_for_ever(monkeypatch):
             redis.process.send_signal(signal.SIGCONT)
 
 
-def test_a_busy_worker_takes_no_wake_up_and_hears_again_after_an_ack_that_redis_missed(tmp_path):
+def test_celery_shows_the_sheet_commands_nobody_and_work_goes_on_without_redis(tmp_path):
     with Redis() as redis, Lab(tmp_path, broker_url=redis.url, sweep_seconds=0.1) as lab:
-        worker = lab.start_worker(ask_seconds=3600)
+        worker = lab.start_worker()
         lab.add_dataset()
         lab.eventually(lambda: "listening for wake-ups" in worker.output())
-        endless = lab.launch(sheet_text("endless", config={"batches": 2**31 - 1}, seeds=[1]))
-        lab.eventually(lambda: any(run["checkpoints"] for run in lab.runs(endless).values()))
-        waiting = lab.launch(sheet_text("waiting"))
-        with StrictRedis.from_url(redis.url) as client:
-            lab.eventually(lambda: client.llen(broker.queue_name("host")) >= 3)
+        control = broker.celery_app(redis.url).control
 
+        def active():
+            answers = control.inspect(timeout=5, limit=1).active() or {}
+            return [task["kwargs"] for tasks in answers.values() for task in tasks if task["kwargs"]]
+
+        def launch_endless(name):
+            lab.launch(sheet_text(name, config={"batches": 2**31 - len(name)}, seeds=[1]))
+            lab.eventually(lambda: active() == [{"sheet": name, "kind": "train"}])
+
+        launch_endless("first")
+        control.shutdown()
+        lab.eventually(lambda: "No such control command" in worker.output())
         redis.kill()
-        lab.owner.stop(endless)
-        lab.decided(waiting)
-        lab.eventually(lambda: "Couldn't ack" in worker.output())
+        lab.owner.stop("first")
+        assert lab.decide(sheet_text("no-broker"))["runs"] == {"finished": 2}
         redis.start()
-        assert lab.decided(lab.launch(sheet_text("later")), seconds=30)["runs"] == {"finished": 2}
+        lab.eventually(control.inspect(timeout=1, limit=1).ping)
+        launch_endless("second")

@@ -15,13 +15,14 @@ from keepgate_workers import equipment as equipment_module
 from keepgate_workers import outbox as outbox_module
 from keepgate_workers import reports
 from keepgate_workers.adapters.builtin import FIRST_STRIDE
+from keepgate_workers.disk import DiskFailed
 from keepgate_workers.equipment import equip
 from keepgate_workers.inputs import Cache
 from keepgate_workers.outbox import Outbox, Parcel
 from keepgate_workers.settings import load_settings
 from keepgate_workers.snapshots import snapshot_label
 from keepgate_workers.task import Task, Update
-from keepgate_workers.work import Bench, DiskFull, Work
+from keepgate_workers.work import Bench, Work
 
 
 class Service:
@@ -117,7 +118,7 @@ def test_a_refused_report_ends_the_attempt_with_the_reason(paper, bench):
 def test_a_full_disk_costs_a_command_no_attempt(paper, bench, monkeypatch):
     trainer = {"command": "x", "digest": bench.equipment.commands["x"].digest(), "metrics": ["top1"]}
     monkeypatch.setattr(Path, "write_bytes", no_room)
-    with pytest.raises(DiskFull):
+    with pytest.raises(DiskFailed):
         Work(bench, paper.claim(paper.sheet(trainer=trainer, seeds=[1]))).do()
     assert bench.outbox.drain(30)
     assert bench.client.endings()[1]["outcome"] == "gave_back"

@@ -6,15 +6,18 @@ import itertools
 import logging
 import shutil
 import signal
+import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
 from keepgate.canonical import sha256_hex
 from keepgate.client import Client
 from keepgate.errors import KeepgateError
+from keepgate_workers.cards import serve_cards, shares_of_cards
 from keepgate_workers.equipment import equip
 from keepgate_workers.inputs import Cache
 from keepgate_workers.outbox import Outbox
+from keepgate_workers.place import leave
 from keepgate_workers.pod import Pod
 from keepgate_workers.settings import WorkerSettings
 from keepgate_workers.wakeups import listen
@@ -26,9 +29,27 @@ log = logging.getLogger(__name__)
 def run_worker(settings: WorkerSettings) -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger(__package__).setLevel(logging.INFO)
-    token = settings.token.get_secret_value()
+    with Client(settings.url, settings.token.get_secret_value()) as client:
+        if len(shares := shares_of_cards(settings)) > 1:
+            _run_for_each(shares, settings, client)
+        else:
+            _run_one(settings, client)
+    log.info("the worker has shut down")
+
+
+def _run_for_each(shares: list[str], settings: WorkerSettings, client: Client) -> None:
+    pod = uuid.uuid4().hex
+    try:
+        serve_cards(settings, shares, pod)
+    finally:
+        # Leaving hands back what the pod holds, so one with undelivered results lets its place lapse.
+        if not any((settings.home / "worker").glob(f"{_folder_prefix(settings)}*/outbox/*")):
+            leave(client, pod)
+
+
+def _run_one(settings: WorkerSettings, client: Client) -> None:
     equipment = equip(settings)
-    with _own_folder(settings.home / "worker", token) as folder, Client(settings.url, token) as client:
+    with _own_folder(settings) as folder:
         scratch = folder / "scratch"
         shutil.rmtree(scratch, ignore_errors=True)
         outbox = Outbox(client, folder / "outbox")
@@ -44,16 +65,21 @@ def run_worker(settings: WorkerSettings) -> None:
         signal.signal(signal.SIGTERM, end)
         signal.signal(signal.SIGINT, end)
         if broker := settings.broker():
-            listen(broker, equipment.kinds, settings.pod_name, pod.wake)
+            # Celery tells workers apart by name, and two on one machine have the same pod name.
+            listen(broker, equipment.kinds, f"{settings.pod_name}.{folder.name[12:]}", pod)
         pod.run()
-    log.info("the worker has shut down")
+
+
+def _folder_prefix(settings: WorkerSettings) -> str:
+    return f"{sha256_hex(settings.token.get_secret_value().encode())[:16]}-"
 
 
 @contextlib.contextmanager
-def _own_folder(root: Path, token: str) -> Iterator[Path]:
+def _own_folder(settings: WorkerSettings) -> Iterator[Path]:
     """A folder that no living worker has, so whatever is in it was left by a dead one with this token."""
+    root = settings.home / "worker"
     for slot in itertools.count():
-        folder = root / f"{sha256_hex(token.encode())[:16]}-{slot}"
+        folder = root / f"{_folder_prefix(settings)}{slot}"
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             lock = (folder / "lock").open("a")

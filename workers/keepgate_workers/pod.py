@@ -1,4 +1,4 @@
-"""A worker's life as a pod: join, keep a heartbeat, claim whenever woken, and leave."""
+"""A worker's life: join, wait for work, claim and run it, and leave."""
 
 import contextlib
 import logging
@@ -7,164 +7,200 @@ import shutil
 import threading
 import time
 import uuid
+from collections.abc import Callable
 from http import HTTPStatus
 from pathlib import Path
 
-from keepgate.connection import is_transient
+from keepgate.connection import is_transient, pauses
 from keepgate.errors import KeepgateError
-from keepgate.protocol import Claim, ClaimRequest, Directions, Heartbeat, Join, Joined
+from keepgate.protocol import MAX_WAIT_SECONDS, Claim, ClaimRequest, Waited
 from keepgate.signing import KeyLink, current_keys
-from keepgate_workers.link import has_status, pauses, send
+from keepgate_workers import disk
+from keepgate_workers.inputs import FILES_KEPT
+from keepgate_workers.link import has_status, read
+from keepgate_workers.place import Place
 from keepgate_workers.settings import WorkerSettings
-from keepgate_workers.work import Bench, DiskFull, Work
+from keepgate_workers.work import Bench, Work
 
 # A stop arrives in the heartbeat's reply, and must take effect within two seconds.
 BUSY_BEAT_SECONDS = 0.5
-BEAT_TIMEOUT_SECONDS = 5
+# How soon an idle worker offers a command that was rebuilt.
+OFFER_SECONDS = 2
+HAND_OVER_SECONDS = 1
 DRAIN_SECONDS = 0.5
 LAST_DRAIN_SECONDS = 3
-FIRST_DISK_PAUSE_SECONDS = 2
-LONGEST_DISK_PAUSE_SECONDS = 300
+DISK_PAUSE_SECONDS = 2
 
 log = logging.getLogger(__name__)
 
 
 class Pod:
     def __init__(self, settings: WorkerSettings, bench: Bench, id_file: Path) -> None:
-        self._settings = settings
-        self._bench = bench
-        self._id_file = id_file
-        self._id = uuid.uuid4().hex
-        self._request = uuid.uuid4().hex
-        self._joined: Join | None = None
-        self._lease_seconds = 0.0
+        self.hand_over: Callable[[], bool] = lambda: False
+        """Asks Celery to call `claim_and_run`. False if there is no broker to ask through."""
+        self._settings, self._bench = settings, bench
+        self._place = Place(settings, bench, id_file)
+        self._request, self._is_unanswered = uuid.uuid4().hex, False
         self._work: Work | None = None
-        self._ending = False
-        self._fatal: KeepgateError | None = None
+        self._working = threading.Lock()
+        self._looked = threading.Event()
+        self._idle_since = time.monotonic()
+        self._disk_failed_at: float | None = None
+        self._has_joined = self._ending = False
+        self._fatal: Exception | None = None
         # Unlike an Event, this may be rung from a signal handler.
-        self._bell: queue.SimpleQueue[None] = queue.SimpleQueue()
-        self._idle = threading.Event()
-        self._joining = threading.Lock()
+        self._ended: queue.SimpleQueue[None] = queue.SimpleQueue()
 
-    def wake(self) -> None:
-        """Look for work. Returns once there is none, so a busy pod takes no further wake-up."""
-        self._idle.clear()
-        self._bell.put(None)
-        self._idle.wait()
+    def claim_and_run(self, claimed: Callable[[Claim], None] = lambda claim: None) -> None:
+        """Work until there is none. This is the Celery task, and what a pod with no broker calls itself."""
+        if not self._working.acquire(blocking=False):
+            return
+        try:
+            self._looked.set()
+            while self._has_joined and not self._ending and self._has_disk() and (claim := self._claim()):
+                claimed(claim)
+                self._do(claim)
+        except Exception as error:
+            self._fail(error)
+        finally:
+            self._working.release()
 
     def end(self) -> None:
         """Give back what is running, with a snapshot, and make `run` return."""
         self._ending = True
         if work := self._work:
             work.give_back()
-        self._bell.put(None)
+        self._ended.put(None)
 
     def run(self) -> None:
-        try:
-            self._join_patiently()
-            threading.Thread(target=self._beat, name="heartbeat", daemon=True).start()
-            self._serve()
-        finally:
-            self._ending = True
-            self._leave()
+        """Everything else happens in other threads, so that this one is free to take a signal."""
+        threading.Thread(target=self._serve, name="pod", daemon=True).start()
+        self._ended.get()
+        with self._working:
+            # Leaving hands back what the pod holds, so one with undelivered results lets its place lapse.
+            if not self._bench.outbox.drain(0):
+                log.warning("results are undelivered; start the worker again with the same KEEPGATE_HOME")
+            elif not self._settings.pod_id:
+                self._place.leave()
         if self._fatal:
             raise self._fatal
 
+    def _fail(self, error: Exception) -> None:
+        self._fatal = self._fatal or error
+        self.end()
+
+    def _serve(self) -> None:
+        try:
+            self._join_patiently()
+            threading.Thread(target=self._beat, name="heartbeat", daemon=True).start()
+            self._has_joined, self._idle_since = True, time.monotonic()
+            self._wait_for_work()
+        except Exception as error:
+            self._fail(error)
+        self.end()
+
     def _join_patiently(self) -> None:
-        began, limit = time.monotonic(), self._settings.exit_when_idle
         for tries, pause in enumerate(pauses()):
             try:
                 # A mistyped key would otherwise cost every sheet its three attempts.
                 chain = self._bench.client.request("GET", "/v1/keys")["chain"]
                 current_keys([KeyLink.model_validate(link) for link in chain], self._bench.owner_key)
                 # Joining hands back what this worker held before a crash, so what it finished goes first.
-                if self._drain():
-                    self._join()
+                if self._drain() and not self._ending:
+                    self._place.keep()
                 return
             except KeepgateError as error:
-                is_overdue = limit is not None and time.monotonic() - began > limit
-                if not is_transient(error) or (is_overdue and self._bench.outbox.drain(0)):
+                if not is_transient(error) or (self._idle_left() <= 0 and self._bench.outbox.drain(0)):
                     raise
                 if not tries:
                     log.warning("waiting for the service: %s", error)
-            if not self._rest(pause):
-                return
+            time.sleep(pause)
 
-    def _join(self) -> None:
-        equipment = self._bench.equipment
-        with self._joining:
-            before = self._id_file.read_text() if self._id_file.exists() else ""
-            join = Join(
-                id=self._id,
-                name=self._settings.pod_name,
-                card=equipment.card,
-                usd_per_hour=self._settings.usd_per_hour,
-                devices=equipment.kinds,
-                trainers=equipment.offers(),
-                replaces=before if len(before) == len(self._id) and before != self._id else None,
-            )
-            self._lease_seconds = Joined.model_validate(
-                send(self._bench.client, "/v1/pods", join)
-            ).lease_seconds
-            self._joined = join
-            with contextlib.suppress(OSError):
-                self._id_file.write_text(self._id)
-        offered = ", ".join(f"{offer.name} {offer.code_digest}" for offer in join.trainers)
-        log.info("joined as %s (%s) on %s with %s", join.name, join.card, " and ".join(join.devices), offered)
+    def _idle_left(self) -> float:
+        limit = self._settings.exit_when_idle
+        return MAX_WAIT_SECONDS if limit is None else self._idle_since + limit - time.monotonic()
 
-    def _serve(self) -> None:
-        idle_since = time.monotonic()
-        ask, limit = self._settings.ask_seconds, self._settings.exit_when_idle
-        disk_pause = FIRST_DISK_PAUSE_SECONDS
+    def _wait_for_work(self) -> None:
+        waits = pauses()
         while not self._ending:
-            if claim := self._claim():
-                try:
-                    self._do(claim)
-                    idle_since, disk_pause = time.monotonic(), FIRST_DISK_PAUSE_SECONDS
-                    continue
-                except DiskFull as error:
-                    log.error("%s", error)
-                    self._rest(disk_pause)
-                    disk_pause = min(2 * disk_pause, LONGEST_DISK_PAUSE_SECONDS)
-            left = ask if limit is None else idle_since + limit - time.monotonic()
-            if left <= 0:
-                log.info("nothing to do for %g s", limit)
+            with self._working:
+                has_disk = self._has_disk()
+            try:
+                has_work = has_disk and (self._is_unanswered or self._long_poll())
+                is_well = has_disk and not self._is_unanswered
+            except KeepgateError as error:
+                self._put_up_with(error)
+                has_work = is_well = False
+            waits = pauses() if is_well else waits
+            time.sleep(0 if is_well else next(waits))
+            if has_work:
+                self._looked.clear()
+                if not (
+                    self._working.locked() or (self.hand_over() and self._looked.wait(HAND_OVER_SECONDS))
+                ):
+                    self.claim_and_run()
+            elif self._idle_left() <= 0 and not self._working.locked():
+                log.info("nothing to do for %g s", self._settings.exit_when_idle)
                 return
-            if not claim:
-                self._idle.set()
-                with contextlib.suppress(queue.Empty):
-                    self._bell.get(timeout=min(left, ask))
+
+    def _long_poll(self) -> bool:
+        self._place.keep()
+        seconds = max(0, min(self._settings.ask_seconds, self._idle_left(), MAX_WAIT_SECONDS))
+        path = f"/v1/pods/{self._place.id}/work"
+        answer = self._bench.client.request("GET", path, params={"wait": seconds}, timeout=seconds + 10)
+        waited = read(answer, Waited)
+        if self._settings.pod_id:
+            # The workers of one machine leave together, once the last of them has been idle long enough.
+            self._idle_since = max(self._idle_since, time.monotonic() - waited.idle_seconds)
+            time.sleep(0 if waited.has_work or seconds else BUSY_BEAT_SECONDS)
+        return waited.has_work
+
+    def _put_up_with(self, error: KeepgateError) -> None:
+        if has_status(error, HTTPStatus.GONE):
+            self._place.lose()
+        elif not is_transient(error):
+            raise error
 
     def _claim(self) -> Claim | None:
         """The request keeps its id until it is answered, so a claim whose reply was lost is found again."""
+        self._is_unanswered = True
         try:
-            if not self._joined or self._joined.trainers != self._bench.equipment.offers():
-                self._join()
-            answer = send(self._bench.client, "/v1/claims", ClaimRequest(id=self._request, pod=self._id))
+            self._place.keep()
+            request = ClaimRequest(id=self._request, pod=self._place.id)
+            answer = self._bench.client.request("POST", "/v1/claims", json=request.model_dump())
+            claim = None if answer is None else read(answer, Claim)
         except KeepgateError as error:
-            if has_status(error, HTTPStatus.GONE):
-                self._joined = None
-                self._bell.put(None)
-            elif not is_transient(error):
-                raise
+            self._put_up_with(error)
             return None
-        self._request = uuid.uuid4().hex
-        return Claim.model_validate(answer) if answer else None
+        self._request, self._is_unanswered = uuid.uuid4().hex, False
+        return claim
 
     def _do(self, claim: Claim) -> None:
-        self._idle.clear()
         work = self._work = Work(self._bench, claim)
         if self._ending:
             work.give_back()
         try:
             work.do()
+        except disk.DiskFailed as error:
+            log.error("%s", error)
+            self._disk_failed_at = time.monotonic()
         finally:
             # The lease is kept until the results are in, and a command's outputs are read where it left them.
             self._drain()
             self._work = None
             shutil.rmtree(self._bench.scratch, ignore_errors=True)
             with contextlib.suppress(OSError):
-                self._bench.cache.trim()
+                self._bench.cache.trim(0 if self._disk_failed_at else FILES_KEPT)
+        self._idle_since = time.monotonic()
+
+    def _has_disk(self) -> bool:
+        """After a failure of its disk, a worker leaves work to others until the disk takes a file again."""
+        if self._disk_failed_at:
+            is_rested = time.monotonic() - self._disk_failed_at > DISK_PAUSE_SECONDS
+            if not is_rested or disk.fault_of(self._bench.scratch):
+                return False
+            self._disk_failed_at = None
+        return True
 
     def _drain(self) -> bool:
         while not self._bench.outbox.drain(DRAIN_SECONDS):
@@ -172,53 +208,25 @@ class Pod:
                 return self._bench.outbox.drain(LAST_DRAIN_SECONDS)
         return True
 
-    def _rest(self, seconds: float) -> bool:
-        """Sleep through wake-ups, but not through a shutdown. False if one came."""
-        until = time.monotonic() + seconds
-        while not self._ending and (left := until - time.monotonic()) > 0:
-            with contextlib.suppress(queue.Empty):
-                self._bell.get(timeout=left)
-        return not self._ending
-
     def _beat(self) -> None:
-        last = time.monotonic()
+        beat_at = offered_at = time.monotonic()
         while self._work or not self._ending:
-            time.sleep(min(BUSY_BEAT_SECONDS, self._lease_seconds / 4))
-            work = self._work
-            if work or (not self._ending and time.monotonic() - last >= self._lease_seconds / 4):
-                try:
-                    self._heartbeat(work)
-                    last = time.monotonic()
-                except KeepgateError as error:
-                    if has_status(error, HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
-                        self._fatal = error
-                        self.end()
-                        return
-                    # Training goes on: a lapsed attempt may report until another has taken over.
-                    log.debug("no heartbeat: %s", error)
-
-    def _heartbeat(self, work: Work | None) -> None:
-        beat = Heartbeat()
-        if work:
-            beat = Heartbeat(
-                claims=[work.claim.id], steps={run: task.step for run, task in work.tasks.items()}
-            )
-        try:
-            answer = send(
-                self._bench.client, f"/v1/pods/{self._id}/heartbeat", beat, timeout=BEAT_TIMEOUT_SECONDS
-            )
-        except KeepgateError as error:
-            if not has_status(error, HTTPStatus.GONE) or self._ending:
-                raise
-            self._join()
-        else:
-            if work:
-                work.direct(Directions.model_validate(answer))
-
-    def _leave(self) -> None:
-        """Leaving hands back what the pod holds, so one with undelivered results lets its place lapse."""
-        if not self._bench.outbox.drain(0):
-            log.warning("results are undelivered; start the worker again with the same KEEPGATE_HOME")
-        elif self._joined:
-            with contextlib.suppress(KeepgateError):
-                self._bench.client.request("DELETE", f"/v1/pods/{self._id}", timeout=BEAT_TIMEOUT_SECONDS)
+            interval = self._place.lease_seconds / 4
+            time.sleep(min(BUSY_BEAT_SECONDS, interval))
+            work, now = self._work, time.monotonic()
+            try:
+                if not self._ending and (
+                    self._place.is_lost or (not work and now - offered_at >= OFFER_SECONDS)
+                ):
+                    offered_at = now
+                    self._place.keep()
+                if work or (not self._ending and now - beat_at >= interval):
+                    self._place.beat(work)
+                    beat_at = now
+            except KeepgateError as error:
+                # With no place, training on would take the lab past its caps, out of the owner's sight.
+                if has_status(error, HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN, HTTPStatus.CONFLICT):
+                    return self._fail(error)
+                # Training goes on: a lapsed attempt may report until another has taken over.
+                log.debug("no heartbeat: %s", error)
+        return None

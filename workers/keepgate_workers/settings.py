@@ -13,7 +13,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from keepgate.broker import embedded_url
 from keepgate.errors import KeepgateError
 from keepgate.home import DEFAULT_HOME, LOCAL_WORKER_FILE, whole_path
-from keepgate.protocol import Device, Label
+from keepgate.protocol import MAX_WAIT_SECONDS, Device, Id, Label
 
 
 class WorkerSettings(BaseSettings):
@@ -34,8 +34,12 @@ class WorkerSettings(BaseSettings):
     commands: Annotated[list[str], NoDecode] = []
     pass_env: Annotated[list[str], NoDecode] = []
     """Variables to hand on to commands and labs' code. They are no part of any digest."""
-    ask_seconds: float = Field(2, gt=0, le=86_400)
-    """With no wake-up, because the broker is down or out of reach, an idle pod asks this often."""
+    ask_seconds: float = Field(MAX_WAIT_SECONDS, gt=0, le=86_400)
+    """The longest that one request waits for work. Lower it for a proxy that cuts a quiet request sooner."""
+    cards_per_run: int = Field(1, ge=1)
+    pod_id: Id | None = None
+    """Set, with the next, for each of the workers that share a machine's cards."""
+    pod_workers: int = Field(1, ge=1)
     snapshot_seconds: float = Field(60, gt=0)
 
     @field_validator("owner_key")
@@ -66,6 +70,14 @@ class WorkerSettings(BaseSettings):
     @classmethod
     def _by_lines(cls, value: Any) -> Any:
         return [line for line in value.splitlines() if line.strip()] if isinstance(value, str) else value
+
+    def as_variables(self) -> dict[str, str]:
+        """The environment that gives another worker these settings."""
+        values = self.model_dump(exclude_none=True) | {"token": self.token.get_secret_value()}
+        return {
+            f"KEEPGATE_{name.upper()}": "\n".join(value) if isinstance(value, list) else str(value)
+            for name, value in values.items()
+        }
 
     def broker(self) -> str | None:
         """A pod far from the lab need not reach the broker: it then finds work by asking."""

@@ -1,6 +1,5 @@
 """One claim from start to end: check it, fetch what it needs, train or confirm, and report."""
 
-import errno
 import logging
 import time
 import traceback
@@ -11,17 +10,17 @@ from pathlib import Path
 
 from keepgate.canonical import sha256_hex
 from keepgate.client import Client
-from keepgate.connection import is_transient
+from keepgate.connection import is_transient, pauses
 from keepgate.errors import KeepgateError
+from keepgate.files import NO_ROOM
 from keepgate.protocol import Claim, ClaimedRun, Confirmation, Directions, FreshScore
 from keepgate.sheet.problems import printable
-from keepgate_workers import reports
+from keepgate_workers import disk, reports
 from keepgate_workers.adapters.adapter import Order
 from keepgate_workers.claim_checks import Signed, check_claim
 from keepgate_workers.confirming import fresh_scores
 from keepgate_workers.equipment import Equipment, Upgraded
 from keepgate_workers.inputs import Cache, Dataset
-from keepgate_workers.link import pauses
 from keepgate_workers.outbox import Outbox, Parcel
 from keepgate_workers.scored import rows_file
 from keepgate_workers.snapshots import snapshot_label, with_label, without_label
@@ -41,10 +40,6 @@ class Bench:
     cache: Cache
     scratch: Path
     owner_key: str
-
-
-class DiskFull(KeepgateError):
-    """The runs went back to the queue; claiming again at once would only repeat that."""
 
 
 class _Halted(Exception):
@@ -84,21 +79,38 @@ class Work:
                 self._confirm(signed, order)
             else:
                 for updates in self._train(signed, order):
+                    if any(update.outcome == "error" for update in updates):
+                        self._blame_disk()
                     self._report(updates)
         except (_Halted, InterruptedError):
             self._end_all("gave_back", "the worker shut down")
+        except disk.DiskFailed:
+            raise
         except Upgraded as error:
             self._end_all("gave_back", str(error))
             raise
         except KeepgateError as error:
             self._end_all("error", f"the worker refused the claim: {error}")
         except Exception as error:
-            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-                self._end_all("gave_back", "the worker's disk is full")
-                raise DiskFull(f"the disk is full; make room in {self._bench.scratch.parent}") from error
+            if isinstance(error, OSError):
+                self._blame_disk(error)
             log.exception("the claim failed")
             self._end_all("error", f"{type(error).__name__}: {error}", traceback.format_exc())
             self._bench.equipment.check_devices()
+
+    def _blame_disk(self, error: OSError | None = None) -> None:
+        """If the disk is why the claim failed, end its runs and raise `DiskFailed`.
+
+        They go back at no cost if the disk would fail any run. One that is too large for it uses an attempt.
+        """
+        if reason := disk.own_fault(self._bench.scratch):
+            self._end_all("gave_back", reason)
+        elif error and error.errno in NO_ROOM:
+            reason = f"the worker's disk cannot hold this run's files ({error.strerror})"
+            self._end_all("error", reason)
+        else:
+            return
+        raise disk.DiskFailed(f"{reason}; see to {self._bench.scratch.parent}")
 
     def _check(self) -> Signed:
         bench = self._bench

@@ -1,13 +1,14 @@
 """A backup is a folder: the database as one SQLite file, whichever kind it came from, and the lab's files.
 
 It is taken while the service runs. The database is read in one snapshot, and the files after it: a file is
-stored before any row names it and never changes, so all that the snapshot names are there.
+stored before any row names it and never changes, so all that the snapshot names are there, but for
+the snapshots and live logs of runs that have since moved on.
 """
 
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Literal
@@ -58,9 +59,12 @@ def copy_intact(source: Backend, key: str, target: Path, digest: str) -> None:
         raise KeepgateError(f"the file {key} is damaged: its SHA-256 is no longer {digest}")
 
 
-def copy_files(source: Backend, digests: list[str], target: BlobStore, progress: Progress) -> None:
+def copy_files(
+    source: Backend, digests: list[str], target: BlobStore, progress: Progress, *, may_vanish: bool = False
+) -> None:
+    """A lab at work removes snapshots and live logs once it has later ones."""
     for done, digest in enumerate(digests, 1):
-        with target.incoming() as path:
+        with target.incoming() as path, suppress(*[FileNotFoundError] * may_vanish):
             copy_intact(source, digest, path, digest)
             target.adopt(path, digest)
         progress("copying files", done, len(digests))
@@ -90,9 +94,9 @@ def back_up(settings: Settings, folder: Path, progress: Progress = unwatched) ->
         _snapshot(service, partial, progress)
         with lab_in(partial) as copy, copy.read() as db:
             last = head(db)
-        files = {"blobs": service.blobs.digests(), "sealed": service.sealed.digests()}
-        copy_files(service.blobs.backend, files["blobs"], copy.blobs, progress)
-        copy_files(service.sealed.backend, files["sealed"], copy.sealed, progress)
+        for store, copied in ((service.blobs, copy.blobs), (service.sealed, copy.sealed)):
+            copy_files(store.backend, store.digests(), copied, progress, may_vanish=True)
+        files = {"blobs": copy.blobs.digests(), "sealed": copy.sealed.digests()}
         manifest = Manifest(taken_at=taken_at, head=last, database=digest_of(partial / DATABASE), files=files)
         shutil.copy(worker_file(settings), partial)
         (partial / MANIFEST).write_text(manifest.model_dump_json())

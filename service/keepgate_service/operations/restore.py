@@ -20,13 +20,13 @@ from keepgate_service.bootstrap import explained, is_set_up, worker_file
 from keepgate_service.context import Db, Service
 from keepgate_service.database import migrate
 from keepgate_service.folder_store import Folder
-from keepgate_service.models import Claim, Dataset, Pod, SliceUse, StagedSheet
+from keepgate_service.models import OPEN, Attempt, Claim, Dataset, Pod, Run, SliceUse, StagedSheet
 from keepgate_service.operations.backup import DATABASE, MANIFEST, Manifest, copy_files, copy_intact, lab_in
 from keepgate_service.operations.tables import copy_rows
 from keepgate_service.releases.releasing import void_release
 from keepgate_service.runs import leases, verdicts
 from keepgate_service.settings import Settings
-from keepgate_service.states import SheetState
+from keepgate_service.states import SheetState, Status
 from keepgate_service.store.datasets import manifest_of
 from keepgate_service.store.ledger import SERVICE, append
 
@@ -51,6 +51,16 @@ def _refuse_a_lab(db: Db) -> None:
         )
 
 
+def _forget_missing(db: Db, stored: set[str]) -> None:
+    """A run that moved on while the backup was made may have lost its snapshot and its live log."""
+    for run in db.scalars(select(Run).where(Run.status.in_((*OPEN, Status.FAILED)))).all():
+        if run.snapshot not in stored:
+            run.snapshot, run.snapshot_step = None, 0
+    for attempt in db.scalars(select(Attempt).where(Attempt.outcome.is_(None))).all():
+        if attempt.ending.get("log") not in stored:
+            attempt.ending = attempt.ending | {"log": None}
+
+
 def _void(db: Db, manifest: Manifest) -> Restored:
     released = db.scalars(
         select(StagedSheet).where(StagedSheet.state == SheetState.RELEASED).order_by(StagedSheet.id)
@@ -67,6 +77,7 @@ def _void(db: Db, manifest: Manifest) -> Restored:
     db.add_all(SliceUse(slice=digest, sheet=UNKNOWN_SHEET, opened_at=db.now) for digest in restored.slices)
     for sheet in released:
         void_release(db, SERVICE, sheet, "restored")
+    _forget_missing(db, set(manifest.files["blobs"]))
     # Left to lapse, they would each cost their runs an attempt.
     for claim in db.scalars(select(Claim).where(Claim.closed.is_(None))).all():
         leases.end_claim(db, SERVICE, claim, leases.GAVE_BACK, cause("restored"))

@@ -1,9 +1,10 @@
 """Pods: who has a place, under the caps on their number and their price."""
 
+from collections.abc import Mapping
 from datetime import datetime
 from decimal import Decimal
 
-from sqlalchemy import func, select
+from sqlalchemy import bindparam, func, select
 
 from keepgate import protocol
 from keepgate.canonical import decimal_text
@@ -12,9 +13,13 @@ from keepgate_service.context import Db
 from keepgate_service.errors import Conflict, Gone
 from keepgate_service.fields import Answer, Usd
 from keepgate_service.models import Claim, Pod, Run, StagedSheet
-from keepgate_service.runs import leases
+from keepgate_service.runs import costs, leases, passing_files, trouble
 from keepgate_service.store.accounts import Caller
 from keepgate_service.store.sheets import find_sheet
+
+# How often a claim's cost so far is written to each of its runs.
+CHARGE_SECONDS = 1
+_CLAIMS = select(Claim).where(Claim.id.in_(bindparam("claims")), Claim.member == bindparam("member"))
 
 
 class PodView(Answer):
@@ -23,6 +28,7 @@ class PodView(Answer):
     member: str
     card: str
     usd_per_hour: Usd
+    workers: int
     devices: list[str]
     trainers: list[protocol.TrainerOffer]
     joined_at: datetime
@@ -77,7 +83,10 @@ def join(db: Db, caller: Caller, request: protocol.Join) -> protocol.Joined:
         db.now,
     )
     pod.devices, pod.trainers = list(request.devices), [offer.model_dump() for offer in request.trainers]
+    pod.workers = request.workers
     db.add(pod)
+    # It may now offer what a sheet waits for.
+    db.after_commit(db.service.bell.ring)
     return protocol.Joined(lease_seconds=settings.lease_seconds)
 
 
@@ -91,27 +100,57 @@ def leave(
         db.delete(pod)
 
 
-def heartbeat(db: Db, caller: Caller, pod_id: str, beat: protocol.Heartbeat) -> protocol.Directions:
+def heartbeat(
+    db: Db, caller: Caller, pod_id: str, beat: protocol.Heartbeat, logs: Mapping[int, str]
+) -> protocol.Directions:
+    """`logs` has the digests of the beat's logs, which are already stored."""
     pod = find_pod(db, caller, pod_id)
     pod.seen_at = db.now
     directions = protocol.Directions()
-    for claim in db.scalars(
-        select(Claim).where(Claim.id.in_(beat.claims), Claim.member == caller.name)
-    ).all():
+    for claim in db.scalars(_CLAIMS, {"claims": beat.claims, "member": caller.name}).all():
         pod.worked_at, pod.idle_notified = db.now, False
-        if claim.kind == "confirm":
-            if not leases.renew_confirmation(db, claim, find_sheet(db, claim.sheet)):
-                directions.lost += db.scalars(select(Run.id).where(Run.sheet == claim.sheet))
-            continue
-        leases.renew(db, claim)
-        for run, attempt in leases.attempts_of(db, claim):
-            if leases.holds(attempt, run):
-                run.step = min(beat.steps.get(run.id, run.step), run.last_step)
-                if run.stop_rule or run.stopped_by_owner:
-                    directions.stop.append(run.id)
-            elif attempt.outcome in (leases.LAPSED, leases.GAVE_BACK):
-                directions.lost.append(run.id)
+        sheet = find_sheet(db, claim.sheet)
+        if claim.kind == "train":
+            _hear_training(db, sheet, claim, beat, logs, directions)
+        elif leases.renew_confirmation(db, claim, sheet):
+            costs.charge_confirmation(sheet, claim)
+        else:
+            directions.lost += db.scalars(select(Run.id).where(Run.sheet == claim.sheet))
+        if claim.closed is None:
+            trouble.tell_owner(db, sheet, claim)
     return directions
+
+
+def _hear_training(
+    db: Db,
+    sheet: StagedSheet,
+    claim: Claim,
+    beat: protocol.Heartbeat,
+    logs: Mapping[int, str],
+    directions: protocol.Directions,
+) -> None:
+    leases.renew(db, claim)
+    attempts = leases.attempts_of(db, claim)
+    trouble.note_progress(claim, sum(beat.steps.get(run.id, 0) for run, _ in attempts))
+    if is_charge_due := claim.seconds - claim.charged_seconds >= CHARGE_SECONDS:
+        claim.charged_seconds = claim.seconds
+    for run, attempt in attempts:
+        if leases.holds(attempt, run):
+            run.step = min(beat.steps.get(run.id, run.step), run.last_step)
+            if is_charge_due:
+                costs.charge_attempt(sheet, run, attempt, claim, costs.share_of(claim))
+            if run.id in logs:
+                attempt.ending = attempt.ending | {"log": logs[run.id]}
+            if run.stop_rule or run.stopped_by_owner:
+                directions.stop.append(run.id)
+        elif attempt.outcome in (leases.LAPSED, leases.GAVE_BACK):
+            directions.lost.append(run.id)
+    passing_files.note(db, [(run.id, logs[run.id]) for run, _ in attempts if run.id in logs])
+
+
+def idle_seconds(db: Db, pod: Pod) -> float:
+    is_busy = db.scalar(select(Claim.id).where(Claim.closed.is_(None), Claim.pod == pod.id).limit(1))
+    return 0 if is_busy else max(0, (db.now - pod.worked_at).total_seconds())
 
 
 def list_pods(db: Db) -> Pods:
@@ -121,7 +160,7 @@ def list_pods(db: Db) -> Pods:
     for pod in db.scalars(select(Pod).order_by(Pod.joined_at)):
         view = PodView.model_validate(pod)
         view.busy = pod.id in busy
-        view.idle_seconds = 0 if view.busy else (db.now - pod.worked_at).total_seconds()
+        view.idle_seconds = idle_seconds(db, pod)
         view.idle = view.idle_seconds >= settings.idle_seconds
         items.append(view)
     return Pods(

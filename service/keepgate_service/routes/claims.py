@@ -2,13 +2,14 @@ from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from keepgate import protocol
+from keepgate.files import NO_ROOM
 from keepgate.protocol import Id
 from keepgate.signing import Digest
 from keepgate_service.downloads import Download
-from keepgate_service.errors import Conflict
+from keepgate_service.errors import Conflict, NoRoom
 from keepgate_service.models import Claim
 from keepgate_service.pods.places import find_pod
-from keepgate_service.runs import claims, files, leases, queue, reports, verdicts
+from keepgate_service.runs import claims, files, leases, passing_files, queue, reports, trouble, verdicts
 from keepgate_service.runs.claims import find_claim
 from keepgate_service.store.sheets import find_sheet
 from keepgate_service.web import BYTES, ServiceDep, Worker, answer, receive_file
@@ -33,7 +34,11 @@ def report(service: ServiceDep, caller: Worker, claim: Id, body: protocol.Report
     """Take a worker's checkpoints and endings, and tell it which runs to stop or drop."""
     prepared = reports.prepare(service, caller, claim, body)
     with service.write() as db:
-        return answer(reports.take_report(db, caller, claim, body, prepared))
+        directions = reports.take_report(db, caller, claim, body, prepared)
+        passing_files.note_snapshots(db, claim, body)
+    if any(part.snapshot or part.end for part in body.runs):
+        passing_files.clear(service)
+    return answer(directions)
 
 
 @router.post("/{claim}/confirm", status_code=204)
@@ -59,13 +64,25 @@ def get_file(service: ServiceDep, caller: Worker, claim: Id, digest: Digest) -> 
 async def put_file(service: ServiceDep, caller: Worker, claim: Id, digest: Digest, request: Request) -> None:
     """Upload a file that a run made, under its SHA-256."""
 
-    def is_wanted() -> bool:
+    def look() -> tuple[bool, bool]:
         with service.read() as db:
-            return leases.may_upload(db, find_claim(db, caller, claim))
+            found = find_claim(db, caller, claim)
+            return leases.may_upload(db, found), bool(found.blocked_by)
 
-    wanted = await run_in_threadpool(is_wanted)
+    def note_room(lack: str | None) -> None:
+        with service.write() as db:
+            trouble.note_room(db, find_claim(db, caller, claim), lack)
+
+    wanted, was_blocked = await run_in_threadpool(look)
     if await run_in_threadpool(service.blobs.has, digest):
         return
     if not wanted:
         raise Conflict("this claim holds no run any more", "superseded")
-    await receive_file(service, request, digest)
+    try:
+        await receive_file(service, request, digest)
+    except (NoRoom, OSError) as error:
+        if isinstance(error, NoRoom) or error.errno in NO_ROOM:
+            await run_in_threadpool(note_room, getattr(error, "strerror", None) or str(error))
+        raise
+    if was_blocked:
+        await run_in_threadpool(note_room, None)

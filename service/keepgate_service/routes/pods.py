@@ -1,9 +1,15 @@
-from fastapi import APIRouter, Response
+import time
+from typing import Annotated
+
+import anyio
+from fastapi import APIRouter, Query, Response
+from fastapi.concurrency import run_in_threadpool
 
 from keepgate import protocol
 from keepgate.protocol import Id
 from keepgate_service.paging import Page
 from keepgate_service.pods import places
+from keepgate_service.runs import passing_files, queue
 from keepgate_service.web import Reader, ServiceDep, Worker, answer
 
 router = APIRouter(prefix="/v1", tags=["pods"])
@@ -33,8 +39,35 @@ def leave(service: ServiceDep, caller: Worker, pod: Id) -> None:
 @router.post("/pods/{pod}/heartbeat", response_model=protocol.Directions)
 def heartbeat(service: ServiceDep, caller: Worker, pod: Id, body: protocol.Heartbeat) -> Response:
     """Renew a pod's leases, and tell it which runs to stop or drop."""
+    logs = passing_files.store_logs(service, body.logs)
     with service.write() as db:
-        return answer(places.heartbeat(db, caller, pod, body))
+        return answer(places.heartbeat(db, caller, pod, body, logs))
+
+
+@router.get("/pods/{pod}/work")
+async def wait_for_work(
+    service: ServiceDep,
+    caller: Worker,
+    pod: Id,
+    wait: Annotated[float, Query(ge=0, le=protocol.MAX_WAIT_SECONDS)] = 0,
+) -> protocol.Waited:
+    """Answer as soon as there is work for this pod to claim, or after `wait` seconds."""
+
+    def look() -> protocol.Waited:
+        with service.read() as db:
+            found = places.find_pod(db, caller, pod)
+            has_work = queue.next_work(db, found) is not None
+            return protocol.Waited(has_work=has_work, idle_seconds=places.idle_seconds(db, found))
+
+    until = time.monotonic() + wait
+    with service.bell.listening() as rung:
+        while True:
+            rung.clear()
+            waited = await run_in_threadpool(look)
+            if waited.has_work or service.bell.is_closed or (left := until - time.monotonic()) <= 0:
+                return waited
+            with anyio.move_on_after(left):
+                await rung.wait()
 
 
 @router.get("/costs")

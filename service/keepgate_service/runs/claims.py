@@ -1,9 +1,10 @@
 """Handing work to a pod, under a lease."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 
-from sqlalchemy import bindparam, insert, select
+from sqlalchemy import Select, bindparam, func, insert, select
 
 from keepgate import protocol
 from keepgate.entries.runs import Claimed, ClaimedRun
@@ -45,7 +46,10 @@ def claim_work(db: Db, caller: Caller, pod: Pod, claim_id: str) -> protocol.Clai
         queued = select(Run).where(
             Run.sheet == sheet.name, Run.status == Status.QUEUED, Run.trainer == trainer
         )
-        kind, runs = "train", db.scalars(queued.order_by(Run.id).limit(most)).all()
+        kind, runs = (
+            "train",
+            db.scalars(queued.order_by(Run.id).limit(min(most, _share(db, pod, queued)))).all(),
+        )
         for run in runs:
             run.status, run.claim, run.attempt = Status.RUNNING, claim_id, run.attempt + 1
             run.started_at = run.started_at or db.now
@@ -64,7 +68,7 @@ def claim_work(db: Db, caller: Caller, pod: Pod, claim_id: str) -> protocol.Clai
         pod=pod.id,
         pod_name=pod.name,
         card=pod.card,
-        usd_per_hour=pod.usd_per_hour,
+        usd_per_hour=round(pod.usd_per_hour / pod.workers, 9),
         size=len(runs),
         entry=append(db, caller.name, sheet.name, data).seq,
         started_at=db.now,
@@ -82,6 +86,15 @@ def claim_work(db: Db, caller: Caller, pod: Pod, claim_id: str) -> protocol.Clai
     if queue.wanted_code(db, sheet):
         db.wake(sheet.device)
     return _message(db, claim, sheet, runs)
+
+
+def _share(db: Db, pod: Pod, queued: Select[Run]) -> int:
+    """Leave runs for the pod's other idle cards."""
+    if pod.workers == 1:
+        return protocol.MAX_RUNS_IN_CLAIM
+    busy = db.scalars(select(func.count()).where(Claim.pod == pod.id, Claim.closed.is_(None))).one()
+    waiting = db.scalars(select(func.count()).select_from(queued.subquery())).one()
+    return math.ceil(waiting / max(1, pod.workers - busy))
 
 
 def _use_release(db: Db, sheet: StagedSheet) -> None:

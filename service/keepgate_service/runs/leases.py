@@ -1,7 +1,6 @@
 """How attempts are kept alive, and how they end."""
 
 from collections.abc import Sequence
-from decimal import Decimal
 from typing import Any
 
 from sqlalchemy import Row, bindparam, func, select
@@ -10,7 +9,7 @@ from keepgate.entries.causes import Cause, explained_in, explanation
 from keepgate.entries.runs import AttemptEnded
 from keepgate_service.context import Db
 from keepgate_service.models import Attempt, Claim, Run, StagedSheet, Status
-from keepgate_service.runs import records, verdicts
+from keepgate_service.runs import costs, records, verdicts
 from keepgate_service.runs.queue import MOST_ATTEMPTS
 from keepgate_service.states import SheetState
 from keepgate_service.store.ledger import SERVICE, append
@@ -54,18 +53,21 @@ def may_upload(db: Db, claim: Claim) -> bool:
     return claim.closed in (None, LAPSED) if claim.kind == "confirm" else may_report(db, claim)
 
 
+def _so_far(attempt: Attempt) -> dict[str, Any]:
+    """What is known of an attempt without its worker's last word."""
+    return {key: attempt.ending[key] for key in ("seconds", "log") if key in attempt.ending}
+
+
 def renew(db: Db, claim: Claim) -> None:
     """Extend a training lease. After a lapse, take back the runs that no other claim has taken over."""
     if claim.closed == LAPSED:
-        sheet = find_sheet(db, claim.sheet)
         for run, attempt in attempts_of(db, claim):
             if _awaits_return(attempt, run):
-                _charge(sheet, run, claim, -attempt.ending["seconds"])
-                attempt.outcome, attempt.ending, attempt.ended_at = None, {}, None
+                attempt.outcome, attempt.ending, attempt.ended_at = None, _so_far(attempt), None
                 run.status, run.failures, run.reason = Status.RUNNING, run.failures - 1, None
                 claim.closed = None
     if claim.closed is None:
-        claim.renewed_at = db.now
+        costs.extend(db, claim)
 
 
 def renew_confirmation(db: Db, claim: Claim, sheet: StagedSheet) -> bool:
@@ -76,15 +78,9 @@ def renew_confirmation(db: Db, claim: Claim, sheet: StagedSheet) -> bool:
         return False
     if claim.closed:
         sheet.confirm_failures = max(0, sheet.confirm_failures - 1)
-    claim.closed, claim.renewed_at = None, db.now
+    claim.closed = None
+    costs.extend(db, claim)
     return True
-
-
-def _charge(sheet: StagedSheet, run: Run | None, claim: Claim, seconds: float) -> None:
-    usd = round(claim.usd_per_hour * Decimal(seconds) / 3600, 9)
-    sheet.seconds, sheet.usd = round(sheet.seconds + seconds, 6), sheet.usd + usd
-    if run:
-        run.seconds, run.usd = round(run.seconds + seconds, 6), run.usd + usd
 
 
 def _status_after(run: Run, outcome: str) -> Status:
@@ -104,8 +100,8 @@ def end_attempts(db: Db, actor: str, claim: Claim, ended: list[Ended]) -> None:
     over: dict[Run, Status] = {}
     unfinished: dict[tuple[str, str | None], AttemptEnded] = {}
     for run, attempt, ending in ended:
+        costs.charge_attempt(sheet, run, attempt, claim, ending["seconds"])
         attempt.outcome, attempt.ending, attempt.ended_at = ending["outcome"], ending, db.now
-        _charge(sheet, run, claim, ending["seconds"])
         status = _status_after(run, ending["outcome"])
         explained = explained_in(ending)
         run.reason = explained.why or None
@@ -133,9 +129,7 @@ def end_attempts(db: Db, actor: str, claim: Claim, ended: list[Ended]) -> None:
 def close_confirmation(db: Db, actor: str, claim: Claim, outcome: str, why: Cause | str = "") -> None:
     sheet = find_sheet(db, claim.sheet)
     claim.closed = outcome
-    _charge(sheet, None, claim, (claim.renewed_at - claim.started_at).total_seconds())
-    # Were the lease taken back, the time so far would not be charged twice.
-    claim.started_at = claim.renewed_at
+    costs.charge_confirmation(sheet, claim)
     if outcome == DONE:
         return
     append(db, actor, sheet.name, AttemptEnded(claim=claim.id, outcome=outcome, runs=[], **explanation(why)))
@@ -151,8 +145,11 @@ def end_claim(db: Db, actor: str, claim: Claim, outcome: str, why: Cause) -> Non
     if claim.kind == "confirm":
         close_confirmation(db, actor, claim, outcome, why)
         return
-    seconds = round((claim.renewed_at - claim.started_at).total_seconds() / claim.size, 6)
-    ending = {"outcome": outcome, "seconds": seconds} | explanation(why)
-    held = [(run, attempt, ending) for run, attempt in attempts_of(db, claim) if holds(attempt, run)]
+    ending = {"outcome": outcome, "seconds": costs.share_of(claim)} | explanation(why)
+    held = [
+        (run, attempt, _so_far(attempt) | ending)
+        for run, attempt in attempts_of(db, claim)
+        if holds(attempt, run)
+    ]
     end_attempts(db, actor, claim, held)
     claim.closed = outcome

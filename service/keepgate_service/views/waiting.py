@@ -9,11 +9,12 @@ from keepgate_service.errors import Refusal
 from keepgate_service.models import Pod, StagedSheet
 from keepgate_service.releases import gate
 from keepgate_service.runs.queue import offers, wanted_code
+from keepgate_service.runs.trouble import trouble_of
 from keepgate_service.states import SheetState
 from keepgate_service.store import lineage
 from keepgate_service.store.sheets import definition_of
 
-Need = Literal["review", "amendment", "release", "sheet", "hold", "worker", "retry"]
+Need = Literal["review", "amendment", "release", "sheet", "hold", "worker", "retry", "attention"]
 
 
 class Wait(NamedTuple):
@@ -39,6 +40,8 @@ def wait_of(db: Db, sheet: StagedSheet) -> Wait | None:
             except Refusal as refusal:
                 return Wait("sheet", _reason(sheet, refusal))
             return Wait("release", "it waits for the owner's release")
+    if trouble := trouble_of(db, sheet):
+        return Wait("attention", trouble)
     if not (wanted := wanted_code(db, sheet)):
         return None
     if refused := gate.refusal(gate.START, case):

@@ -1,0 +1,86 @@
+"""Snapshots and live logs, which are kept only until their run has a later one or needs none.
+
+Files are named by content, so one goes only if its first line shows that it is such a file of that run.
+"""
+
+import json
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+
+from sqlalchemy import bindparam, delete, select
+
+from keepgate.protocol import Report
+from keepgate_service.context import Db, Service
+from keepgate_service.models import OPEN, Attempt, PassingFile, Release, Run
+from keepgate_service.states import Status
+
+LONGEST_LABEL = 1024
+MAY_RESUME = (*OPEN, Status.FAILED)
+
+_NOT_CURRENT = (
+    select(PassingFile.digest, Run, Release.nonce)
+    .join_from(PassingFile, Run)
+    .join(Release)
+    .where(PassingFile.digest.is_distinct_from(Run.snapshot) | Run.status.not_in(MAY_RESUME))
+)
+_FORGET = delete(PassingFile).where(
+    PassingFile.run == bindparam("number"), PassingFile.digest == bindparam("file")
+)
+
+
+def _log_label(run: int) -> bytes:
+    return f"keepgate: the end of the log of run {run}, as it was while the run went on\n".encode()
+
+
+def store_logs(service: Service, logs: Mapping[int, str]) -> dict[int, str]:
+    """Their digests by run. A full disk costs no heartbeat."""
+    with suppress(OSError):
+        return {run: service.blobs.put(_log_label(run) + text.encode() + b"\n") for run, text in logs.items()}
+    return {}
+
+
+def note(db: Db, files: Iterable[tuple[int, str]]) -> None:
+    """Each is a run and a digest."""
+    for run, digest in set(files):
+        db.merge(PassingFile(run=run, digest=digest))
+
+
+def note_snapshots(db: Db, claim: str, report: Report) -> None:
+    if named := {part.run: part.snapshot.digest for part in report.runs if part.snapshot}:
+        own = db.scalars(select(Attempt.run).where(Attempt.claim == claim, Attempt.run.in_(named)))
+        note(db, [(run, named[run]) for run in own.all()])
+
+
+def _is_in_ending(db: Db, run: Run, digest: str) -> bool:
+    endings = db.scalars(select(Attempt.ending).where(Attempt.run == run.id))
+    return any(
+        digest in (each.get("log"), each.get("model"), *each.get("outputs", {}).values()) for each in endings
+    )
+
+
+def _is_labelled(service: Service, digest: str, run: Run, nonce: str) -> bool:
+    with suppress(FileNotFoundError, ValueError, TypeError, KeyError):
+        with service.blobs.blob(digest).open() as file:
+            line = file.readline(LONGEST_LABEL)
+        if line == _log_label(run.id):
+            return True
+        label = json.loads(line)
+        return (label["nonce"], label["arm"], label["seed"]) == (nonce, run.arm, run.seed)
+    return False
+
+
+def clear(service: Service) -> None:
+    unneeded, forgotten = [], []
+    with service.read() as db:
+        for digest, run, nonce in db.execute(_NOT_CURRENT).all():
+            if not _is_in_ending(db, run, digest):
+                unneeded.append((digest, run, nonce))
+            elif run.status in MAY_RESUME:
+                continue
+            forgotten.append({"number": run.id, "file": digest})
+    for digest, run, nonce in unneeded:
+        if _is_labelled(service, digest, run, nonce):
+            service.blobs.backend.delete(digest)
+    if forgotten:
+        with service.write() as db:
+            db.connection().execute(_FORGET, forgotten)

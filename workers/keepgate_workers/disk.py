@@ -1,0 +1,38 @@
+"""Telling a run that is too large for a worker's disk from a disk that fails every run."""
+
+import os
+from pathlib import Path
+
+from keepgate.errors import KeepgateError
+from keepgate.files import NO_ROOM
+
+PROBE_BYTES = 2**20
+
+
+class DiskFailed(KeepgateError):
+    """Claiming again at once would only repeat the failure."""
+
+
+def fault_of(folder: Path) -> OSError | None:
+    """What goes wrong when a small file is written in a new folder inside this one."""
+    probe = folder / "probe" / "file"
+    try:
+        probe.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            probe.write_bytes(os.urandom(PROBE_BYTES))
+        finally:
+            probe.unlink(missing_ok=True)
+            probe.parent.rmdir()
+    except OSError as error:
+        return error
+    return None
+
+
+def own_fault(folder: Path) -> str | None:
+    """Why the worker, and not the run whose files are in this folder, is to blame, if it is."""
+    if not (fault := fault_of(folder)):
+        return None
+    if fault.errno not in NO_ROOM:
+        return f"the worker cannot write to its folder ({fault.strerror})"
+    taken = sum(Path(place, name).lstat().st_size for place, _, names in os.walk(folder) for name in names)
+    return "the worker's disk is full" if taken < PROBE_BYTES else None
