@@ -8,7 +8,7 @@ from __future__ import annotations
 import json
 import os
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +42,8 @@ class Run:
 
         A value may be a NumPy or torch scalar.
         """
-        self._report(step, metrics={**(metrics or {}), **named})
+        given = {**(metrics or {}), **named}
+        self._report(step, metrics={k: v.item() if hasattr(v, "item") else v for k, v in given.items()})
 
     def log_hits(self, step: Any, hits: Iterable[Any]) -> None:
         """For a registered command: whether each row of the panel was predicted rightly."""
@@ -52,14 +53,28 @@ class Run:
         """Name a finished file in `folder` from which a later attempt can go on."""
         self._report(step, snapshot=Path(path).name)
 
+    def turns(self) -> Iterator[list[int | None]]:
+        """For `predict` on text: each lane's next token, or None. Call `answer` once for each turn."""
+        for line in sys.stdin:
+            yield json.loads(line)["tokens"]
+
+    def answer(self, predictions: Any) -> None:
+        """For each lane: a token, a list or array of every token's mass, or a mapping of some to theirs."""
+        _write({"predictions": predictions})
+
     def _report(self, step: Any, **fields: Any) -> None:
-        # One write, so that the lines of several processes cannot cut into each other.
-        sys.stdout.write(json.dumps({"step": step, **fields}, default=_number) + "\n")
-        sys.stdout.flush()
+        _write({"step": step, **fields})
 
 
-def _number(value: Any) -> Any:
-    return value.item() if hasattr(value, "item") else float(value)
+def _write(fields: Mapping[str, Any]) -> None:
+    # One write, so that the lines of several processes cannot cut into each other.
+    sys.stdout.write(json.dumps(fields, default=_plain) + "\n")
+    sys.stdout.flush()
+
+
+def _plain(value: Any) -> Any:
+    """NumPy's and torch's scalars and arrays."""
+    return value.tolist() if hasattr(value, "tolist") else float(value)
 
 
 def current() -> Run:

@@ -15,16 +15,19 @@ from sqlalchemy import select
 from sqlalchemy.exc import OperationalError
 
 from keepgate.errors import KeepgateError
+from keepgate.manifest import read_manifest
+from keepgate.signing import Digest
 from keepgate_service.datasets.adding import build, register
 from keepgate_service.datasets.recipe import BODY, Recipe
 from keepgate_service.datasets.schemas import AddedDataset, DatasetView, describe
-from keepgate_service.errors import Invalid
+from keepgate_service.downloads import Download
+from keepgate_service.errors import Invalid, NotFound
 from keepgate_service.fields import Name
 from keepgate_service.models import Dataset
 from keepgate_service.paging import Page, page
 from keepgate_service.problems import explain
 from keepgate_service.store.datasets import find_dataset, require_unused_name
-from keepgate_service.web import Lab, NameInPath, Paged, Reader, ServiceDep
+from keepgate_service.web import BYTES, Lab, NameInPath, Paged, Reader, ServiceDep
 
 router = APIRouter(prefix="/v1/datasets", tags=["datasets"])
 
@@ -118,3 +121,12 @@ def get_dataset(service: ServiceDep, _: Reader, name: NameInPath) -> DatasetView
     """A dataset's manifest, and which of its slices are still sealed."""
     with service.read() as db:
         return describe(db, find_dataset(db, name))
+
+
+@router.get("/{name}/files/{digest}", response_class=Download, responses=BYTES)
+def get_dataset_file(service: ServiceDep, _: Reader, name: NameInPath, digest: Digest) -> Download:
+    """Download the training split, the panel or the tokenizer, by its digest in the manifest."""
+    with service.read() as db:
+        if digest not in read_manifest(find_dataset(db, name).manifest).run_inputs:
+            raise NotFound(f"{digest} is not a file of {name} that labs may read")
+    return Download(service.blobs.blob(digest), digest)

@@ -41,7 +41,7 @@ class CommandAdapter:
             curve = curve_for(order, task, panel.rows, needs_hits=order.sheet.needs_hits)
             training = Training(self.command.name, task, curve, folder, scores_itself=True)
             end = yield from training.follow(self._launch(self._copy(task, folder.parent / "code"), folder))
-            training.add_outputs(end, all_is_model=False)
+            training.add_outputs(end, folder.parent, all_is_model=False)
             yield [end]
 
     def score(

@@ -118,6 +118,8 @@ class Process:
                 if self.broken_limit or now >= self._kill_at:
                     self._control.close()
                 yield printed
+        # A quick program may have passed a limit between two looks.
+        self.broken_limit = self.broken_limit or self._launch.broken_limit(warden.pid)
 
     def send(self, line: bytes) -> None:
         """A program that has stopped reading loses the line, and shows that by not answering it."""

@@ -1,5 +1,6 @@
 """Following a program while it trains: its checkpoints, its snapshots, and how it ends."""
 
+import contextlib
 import errno
 import os
 import secrets
@@ -52,13 +53,14 @@ class Training:
                 return Update(task, outcome="fault", reason=f"{self._name} reported wrongly: {error}")
             return self._ending(process)
 
-    def add_outputs(self, end: Update, *, all_is_model: bool) -> None:
-        """Give the ending the log, and what the program left in `outputs/`."""
+    def add_outputs(self, end: Update, keep_in: Path, *, all_is_model: bool) -> None:
+        """Give the ending the log, and what the program left in `outputs/`, which is moved to `keep_in`."""
         log = self._task.log
         if end.outcome in ("finished", "stopped", "fault"):
-            left = collect(
-                self._folder / "outputs", self._folder.with_name(ARCHIVE), log, all_is_model=all_is_model
-            )
+            keep_in.mkdir(exist_ok=True)
+            with contextlib.suppress(FileNotFoundError):
+                shutil.move(self._folder / "outputs", keep_in / "outputs")
+            left = collect(keep_in / "outputs", keep_in / ARCHIVE, log, all_is_model=all_is_model)
             end.outputs = left.files
             # One that was killed as it saved may have left half a model.
             if end.outcome == "finished" and not self._was_cut_short:
@@ -67,6 +69,13 @@ class Training:
             why = "was ended before it had saved its model" if self._was_cut_short else NO_MODEL
             end.reason = "; ".join(filter(None, [end.reason, f"{self._name} {why}"]))
         end.log = log.content()
+
+    def add_last_scores(self, end: Update, point: Checkpoint) -> None:
+        """For a program that does not score itself. Its own curves join the worker's scores."""
+        point.metrics = (self.last.metrics if self.last else {}) | point.metrics
+        self._task.steps = [point.step]
+        reached = reach(self._task, point)
+        end.checkpoint, end.outcome, end.reason = point, reached.outcome, reached.reason or end.reason
 
     def _updates(self, process: Process) -> Iterator[Update]:
         task = self._task
@@ -143,10 +152,14 @@ class Training:
             return Update(task, outcome="fault", reason=f"{self._name} {failure}")
         if process.was_interrupted and not (self.last and self._scores_itself):
             return halted(task)
-        if self.last and failure and not self._curve.has_end:
+        if self.last and failure and not self._curve.has_end and self._scores_itself:
             reason = f"{self._name} {failure} after it had reported a score, so it is not run again"
             return Update(task, outcome="fault", reason=reason)
-        if self.last or not (failure or self._scores_itself):
+        has_reported_its_end = self.last and (self._curve.has_end or self._scores_itself)
+        if has_reported_its_end or not (failure or self._scores_itself):
+            if skipped := [step for step in task.steps[:-1] if step in task.required_steps]:
+                reason = f"{self._name} did not report step {skipped[0]}, which a rule reads"
+                return Update(task, outcome="fault", reason=reason)
             reason = f"{self._name} {failure} after it reported its last step" if failure else ""
             return Update(task, outcome="finished", reason=reason)
         if failure and shutil.disk_usage(self._folder).free < FULL_DISK_BYTES:

@@ -1,0 +1,169 @@
+"""A lab's own code as a trainer: it trains and predicts in a sandbox, and the worker does the scoring."""
+
+import contextlib
+import shutil
+import stat
+import tarfile
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from keepgate import tables
+from keepgate.errors import KeepgateError
+from keepgate.manifest import read_manifest
+from keepgate.protocol import Checkpoint
+from keepgate.rules.results import metric_value
+from keepgate.sheet.parts import LabCode
+from keepgate.tables import BadPredictions, score_predictions, write_inputs
+from keepgate_workers.adapters.adapter import Order, Split, panel_of
+from keepgate_workers.programs import outputs
+from keepgate_workers.programs.conversation import converse
+from keepgate_workers.programs.folder import curve_for, lay_out, lay_out_training
+from keepgate_workers.programs.log import Log
+from keepgate_workers.programs.process import Launch, Process, passed_environment, supply_helper
+from keepgate_workers.programs.training import Training
+from keepgate_workers.sandbox.environments import SYSTEM_PATH, Builder, Environment
+from keepgate_workers.sandbox.limits import Limits
+from keepgate_workers.sandbox.rooms import Room, Sandbox
+from keepgate_workers.scored import Scored
+from keepgate_workers.task import Task, Update
+
+PREDICTION_FILES = ("predictions.parquet", "predictions.csv")
+LOG_TAIL_BYTES = 500
+
+
+class PredictFailed(KeepgateError):
+    """The message may be stored: for a sealed slice it holds nothing that the program chose."""
+
+
+@dataclass(frozen=True)
+class LabCodeAdapter:
+    sandbox: Sandbox
+    limits: Limits
+    passed: Collection[str] = ()
+    """The variables that the operator wants passed on."""
+    shared_paths: Sequence[Path] = ()
+    """What else of the machine the operator lets it read."""
+    answer_seconds: float = 600
+
+    def train(self, order: Order, tasks: Sequence[Task]) -> Iterator[list[Update]]:
+        environment = self._environment(order, tasks)
+        for task in tasks:
+            with self._room(order, environment) as room:
+                lay_out_training(room.run, order, task)
+                curve = curve_for(order, task, 0, needs_hits=False)
+                training = Training("train", task, curve, room.run, scores_itself=False)
+                end = yield from training.follow(self._launch(room, _code(order).train))
+                self.sandbox.take_back(room.run)
+                training.add_outputs(end, order.folder / str(task.run), all_is_model=True)
+            if end.outcome == "finished":
+                assert not isinstance(end.model, bytes)
+                try:
+                    scored = self._predict(order, environment, task, end.model, panel_of(order.dataset))
+                    training.add_last_scores(end, scored)
+                except PredictFailed as error:
+                    end.outcome, end.reason = "fault", str(error)
+                end.log = task.log.content()
+            yield [end]
+
+    def score(
+        self, order: Order, models: Mapping[Task, Path | None], open_slice: Callable[[], Split]
+    ) -> Iterator[Checkpoint]:
+        environment, first = self._environment(order, models), next(iter(models))
+        # This may not be the worker that trained them, so it shows first that it can run the code.
+        self._predict(order, environment, first, models[first], panel_of(order.dataset))
+        split = open_slice()
+        for task, model in models.items():
+            yield self._predict(order, environment, task, model, split)
+
+    def _environment(self, order: Order, tasks: Collection[Task]) -> Environment:
+        """Everything is fetched here too, before any sandbox closes."""
+        code, unpacked = _code(order), order.folder / "code"
+        with tarfile.open(order.dataset.file(code.archive).path, "r:") as archive:
+            archive.extractall(unpacked, filter="data")
+        for digest in code.weights.values():
+            order.dataset.file(digest)
+        lock = order.dataset.file(code.lock).content if code.lock else b""
+        builder = Builder(self.sandbox, self.limits, order.folder, lambda: all(task.halt for task in tasks))
+        environment = builder.environment(code.python, lock, unpacked)
+        order.device["sandbox"] = self.sandbox.name
+        order.versions = environment.installed | order.versions | {"python": environment.python.version}
+        return environment
+
+    @contextlib.contextmanager
+    def _room(self, order: Order, environment: Environment) -> Iterator[Room]:
+        with self.sandbox.room(order.folder) as room:
+            shutil.copytree(order.folder / "code", room.code, dirs_exist_ok=True)
+            for name, digest in _code(order).weights.items():
+                (room.run / "weights").mkdir(exist_ok=True)
+                order.dataset.file(digest).copy_to(room.run / "weights" / name)
+            room.read_only = {"env": environment.folder, "helper": supply_helper(room.folder / "helper")}
+            room.machine_paths = [*environment.python.paths, *self.shared_paths]
+            room.has_gpu = order.sheet.device == "cuda"
+            yield room
+
+    def _launch(self, room: Room, words: Sequence[str]) -> Launch:
+        env, helper, run, tmp = (self.sandbox.inside(room, name) for name in ("env", "helper", "run", "tmp"))
+        variables = {
+            "PATH": f"{env / 'bin'}:{SYSTEM_PATH}",
+            "VIRTUAL_ENV": str(env),
+            "PYTHONPATH": str(helper),
+            "KEEPGATE_RUN": str(run),
+            "HOME": str(tmp),
+            "TMPDIR": str(tmp),
+            "USER": "lab",
+        }
+        watch = self.limits.watch(list(room.writable.values()))
+        words = self.sandbox.confined(room, words)
+        return Launch(words, room.code, passed_environment(self.passed) | variables, watch)
+
+    def _predict(
+        self, order: Order, environment: Environment, task: Task, model: Path | None, split: Split
+    ) -> Scored:
+        """The program gets the model as it was stored, so that is what is scored."""
+        log = Log() if split.is_sealed else task.log
+
+        def check() -> None:
+            if task.must_abandon_scoring(split.is_sealed):
+                raise InterruptedError
+
+        with self._room(order, environment) as room:
+            lay_out(room.run, order, task, task="predict", rows=split.rows)
+            if model:
+                outputs.lay_out(model, room.run / "outputs")
+            try:
+                if read_manifest(order.dataset.manifest).vocabulary:
+                    with Process(self._launch(room, _code(order).predict), log, converses=True) as process:
+                        split.file.corpus.tokenizer = order.dataset.tokenizer()
+                        scores = converse(process, split.file.corpus, log, self.answer_seconds, check)
+                else:
+                    scores = self._predict_rows(order, room, split, log, check)
+            except BadPredictions as error:
+                problem = error.sealed_message if split.is_sealed else str(error)
+                raise PredictFailed(f"predict failed: {problem}") from None
+        metrics = {name: metric_value(value) for name, value in scores.metrics.items()}
+        return Scored(step=task.arm.last_step, metrics=metrics, columns=scores.by_row)
+
+    def _predict_rows(
+        self, order: Order, room: Room, split: Split, log: Log, check: Callable[[], None]
+    ) -> tables.Scored:
+        manifest = read_manifest(order.dataset.manifest)
+        write_inputs(manifest, split.file.buffer, room.run / "inputs.parquet")
+        with Process(self._launch(room, _code(order).predict), log) as process:
+            for _ in process.output():
+                check()
+            if failure := process.failure:
+                raise BadPredictions(f"it {failure}", f"its output ends: {log.tail(LOG_TAIL_BYTES)}")
+        self.sandbox.take_back(room.run)
+        for path in (room.run / name for name in PREDICTION_FILES):
+            # A link could lead to the labels.
+            if path.exists() and stat.S_ISREG(path.lstat().st_mode):
+                return score_predictions(manifest, split.file.buffer, path)
+        raise BadPredictions(
+            "it left no predictions", f"write {' or '.join(PREDICTION_FILES)} in $KEEPGATE_RUN"
+        )
+
+
+def _code(order: Order) -> LabCode:
+    assert order.sheet.lab_code
+    return order.sheet.lab_code

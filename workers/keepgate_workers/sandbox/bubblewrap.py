@@ -1,0 +1,51 @@
+"""The sandbox of choice: namespaces in which nothing exists but what is put there."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from keepgate_workers.sandbox.rooms import Room, Sandbox
+
+INSIDE = Path("/keepgate")
+USER_ID = 1000
+# What libraries look up to learn who and where they are.
+OWN_FILES = {
+    "passwd": f"lab:x:{USER_ID}:{USER_ID}::/tmp:/bin/sh\n",
+    "group": f"lab:x:{USER_ID}:\n",
+    "hosts": "127.0.0.1 localhost keepgate\n",
+}
+
+
+class Bubblewrap(Sandbox):
+    name = "bubblewrap"
+
+    def __init__(self, home: Path, program: str) -> None:
+        super().__init__(home)
+        self._program = program
+
+    def inside(self, room: Room, name: str) -> Path:
+        return Path("/tmp") if name == "tmp" else INSIDE / name
+
+    def confined(self, room: Room, words: Sequence[str]) -> list[str]:
+        options: list[object] = ["--unshare-all", "--unshare-user", "--uid", USER_ID, "--gid", USER_ID]
+        options += ["--cap-drop", "ALL", "--new-session", "--hostname", "keepgate"]
+        options += ["--share-net"] * room.has_network
+        # In memory, these two would escape the limits. On disk they count as output.
+        options += ["--proc", "/proc", "--dev", "/dev", "--bind", room.writable["tmp"], "/dev/shm"]
+        for name, path in room.writable.items():
+            options += ["--bind", path, self.inside(room, name)]
+        for name, path in room.read_only.items():
+            options += ["--ro-bind", path, self.inside(room, name)]
+        for name, text in OWN_FILES.items():
+            (room.folder / name).write_text(text)
+            options += ["--ro-bind", room.folder / name, Path("/etc", name)]
+        home = self.home.resolve()
+        for path in room.shared_paths():
+            options += ["--ro-bind", path, path]
+            if home.is_relative_to(path.resolve()) and home.exists():
+                hidden = path / home.relative_to(path.resolve())
+                options += ["--tmpfs", hidden, "--remount-ro", hidden]
+        for device in (*Path("/dev").glob("nvidia*"), *Path("/dev").glob("dxg")) if room.has_gpu else ():
+            options += ["--dev-bind", device, device]
+        options += ["--remount-ro", "/dev", "--remount-ro", os.sep, "--chdir", self.inside(room, "code")]
+        return [self._program, *map(str, options), "--", *words]

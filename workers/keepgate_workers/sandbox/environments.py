@@ -1,0 +1,163 @@
+"""The Python environments of labs' code. Each is built once, in the sandbox, with hashes enforced."""
+
+import fcntl
+import json
+import logging
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+from uv import find_uv_bin
+
+from keepgate.canonical import canonical_json, sha256_hex
+from keepgate.errors import KeepgateError
+from keepgate.files import digest_of
+from keepgate_workers.programs.log import Log
+from keepgate_workers.programs.process import Launch, Process
+from keepgate_workers.sandbox.limits import Limits
+from keepgate_workers.sandbox.rooms import Room, Sandbox, remove
+
+SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
+PACKAGE_FILES = (".whl", ".tar.gz", ".zip")
+# How the operator tells uv where packages come from.
+INDEX_VARIABLES = re.compile(
+    r"UV_(.*INDEX.*|FIND_LINKS|CONFIG_FILE|HTTP_.*|NATIVE_TLS|SYSTEM_CERTS|INSECURE_HOST|OFFLINE)"
+    r"|SSL_(CERT_FILE|CERT_DIR)|(?i:(https?|all|no)_proxy)"
+)
+UV_SETTINGS = (Path("/etc/uv/uv.toml"), Path.home() / ".config/uv/uv.toml")
+LOCAL_PATH = re.compile(r"(?:^|[\s,=\"']|file://)(/[^/\s,\"'][^\s,\"']*)")
+LOG_TAIL_BYTES = 1200
+ASK_PYTHON = "import json, sys; print(json.dumps([sys._base_executable, sys.base_prefix, sys.version]))"
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Python:
+    program: str
+    prefix: str
+    version: str
+
+    @property
+    def paths(self) -> list[Path]:
+        """What a room needs for it. A system's own Python is there already."""
+        return [] if self.prefix in ("/usr", "/usr/local") else [Path(self.prefix), Path(self.program)]
+
+
+@dataclass(frozen=True)
+class Environment:
+    folder: Path
+    python: Python
+    installed: dict[str, str]
+
+
+@cache
+def find_python(version: str) -> Python:
+    program = sys.executable
+    if version != f"{sys.version_info.major}.{sys.version_info.minor}":
+        ask = [find_uv_bin(), "python", "find", "--no-project", "--system", "--no-python-downloads", version]
+        if not (program := subprocess.run(ask, capture_output=True, text=True).stdout.strip()):
+            raise KeepgateError(
+                f"the sheet pins Python {version}, which this worker does not have; its operator can "
+                f"add it with `uv python install {version}`"
+            )
+    base, prefix, full = json.loads(subprocess.check_output([program, "-I", "-c", ASK_PYTHON]))
+    return Python(os.path.realpath(base), os.path.realpath(prefix), full.split()[0])
+
+
+@dataclass(frozen=True)
+class Builder:
+    sandbox: Sandbox
+    limits: Limits
+    scratch: Path
+    is_halted: Callable[[], bool]
+
+    def environment(self, version: str, lock: bytes, code: Path) -> Environment:
+        """A build sees only the files that its key covers, so labs with the same key can share the result."""
+        python, sources = find_python(version), _package_sources(code) if lock else []
+        pinned = [python.program, python.version, self.sandbox.name, sha256_hex(lock)]
+        key = sha256_hex(canonical_json([pinned, {name: digest_of(code / name) for name in sources}]))[:32]
+        folder = self.sandbox.environments / key
+        record = folder.with_suffix(".json")
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with folder.with_suffix(".lock").open("a") as turn:
+            fcntl.flock(turn, fcntl.LOCK_EX)
+            if not (record.exists() and folder.exists()):
+                log.info("building an environment for Python %s in %s", version, folder)
+                record.unlink(missing_ok=True)
+                self._build(folder, python, lock, {name: code / name for name in sources})
+                folder.with_suffix(".new").write_text(json.dumps(_installed(folder)))
+                folder.with_suffix(".new").rename(record)
+            return Environment(folder, python, json.loads(record.read_bytes()))
+
+    def _build(self, folder: Path, python: Python, lock: bytes, sources: dict[str, Path]) -> None:
+        remove(folder)
+        folder.mkdir()
+        with self.sandbox.room(self.scratch) as room:
+            for name, path in sources.items():
+                (room.code / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(path, room.code / name)
+            (room.code / "keepgate-lock.txt").write_bytes(lock)
+            for settings in filter(Path.is_file, UV_SETTINGS):
+                (room.writable["tmp"] / ".config/uv").mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(settings, room.writable["tmp"] / ".config/uv/uv.toml")
+                room.machine_paths += map(Path, LOCAL_PATH.findall(settings.read_text()))
+            shutil.copy(find_uv_bin(), room.run / "uv")
+            room.writable["env"], room.has_network = folder, True
+            room.machine_paths += python.paths
+            inside = str(self.sandbox.inside(room, "env"))
+            failure = self._uv(room, "venv", "--no-project", "--allow-existing", "-p", python.program, inside)
+            if lock and not failure:
+                install = ["pip", "install", "--require-hashes", "--no-deps", "--compile-bytecode"]
+                install += ["-p", inside, "-r", "keepgate-lock.txt"]
+                links = {f"--find-links=./{Path(name).parent}" for name in sources if _is_package(name)}
+                # A folder that brings all of its packages needs no index, which may be out of reach.
+                if not links or self._uv(room, *install, *sorted(links), "--no-index"):
+                    failure = self._uv(room, *install, *sorted(links))
+        if failure:
+            remove(folder)
+            raise KeepgateError(f"the code's environment could not be built: {failure}")
+        self.sandbox.take_back(folder)
+
+    def _uv(self, room: Room, *arguments: str) -> str | None:
+        """What went wrong, if anything did."""
+        variables = {name: value for name, value in os.environ.items() if INDEX_VARIABLES.fullmatch(name)}
+        room.machine_paths += [
+            Path(path) for value in variables.values() for path in LOCAL_PATH.findall(value)
+        ]
+        temporary = str(self.sandbox.inside(room, "tmp"))
+        variables |= {"PATH": SYSTEM_PATH, "HOME": temporary, "TMPDIR": temporary, "UV_LINK_MODE": "copy"}
+        words = [str(self.sandbox.inside(room, "run") / "uv"), "-q", "--no-python-downloads", *arguments]
+        watch, output = replace(self.limits, output=float("inf")).watch([]), Log()
+        with Process(Launch(self.sandbox.confined(room, words), room.code, variables, watch), output) as uv:
+            for _ in uv.output():
+                if self.is_halted():
+                    raise InterruptedError
+            return uv.failure and f"uv {uv.failure}: {output.tail(LOG_TAIL_BYTES)}"
+
+
+def _is_package(name: str) -> bool:
+    return name.endswith(PACKAGE_FILES)
+
+
+def _package_sources(code: Path) -> list[str]:
+    """The folder's own packages, and its files that may name other indexes."""
+    names = [str(path.relative_to(code)) for path in code.rglob("*") if path.is_file()]
+    settings = [
+        name
+        for name in names
+        if name == "uv.toml" or (name == "pyproject.toml" and b"tool.uv" in (code / name).read_bytes())
+    ]
+    return sorted([*filter(_is_package, names), *settings])
+
+
+def _installed(folder: Path) -> dict[str, str]:
+    records = sorted(folder.glob("lib/python*/site-packages/*.dist-info"))
+    found = (re.fullmatch(r"([\w.]{1,100})-([\w.+!]{1,100})", path.stem) for path in records)
+    return {match[1].replace("_", "-").lower(): match[2] for match in found if match}

@@ -1,0 +1,63 @@
+"""The operator's limits on a lab's program. The worker watches it, and kills it when it passes one.
+
+A limit on address space would be simpler, but CUDA reserves far more than it uses.
+"""
+
+import contextlib
+import math
+import time
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+MOST_PROCESSES = 1024
+LEAST_FILE_BYTES = 4096
+
+
+@dataclass(frozen=True)
+class Limits:
+    seconds: float = math.inf
+    memory: float = math.inf
+    output: float = math.inf
+    """In bytes, as `memory` is."""
+
+    def watch(self, folders: Collection[Path]) -> Callable[[int], str | None]:
+        """For a program that starts now and can write to these folders: `Launch.broken_limit`."""
+        deadline, given = time.monotonic() + self.seconds, _bytes_in(folders)
+
+        def broken_limit(pid: int) -> str | None:
+            if time.monotonic() > deadline:
+                return f"ran for longer than the worker's time limit of {self.seconds:g} s"
+            processes = psutil.Process(pid).children(recursive=True)
+            if len(processes) > MOST_PROCESSES:
+                return f"started more than {MOST_PROCESSES:,} processes"
+            # The second figure counts shared pages once, but is slow to get.
+            if all(_memory(processes, exact=exact) > self.memory for exact in (False, True)):
+                return f"used more than the worker's memory limit of {self.memory / 2**20:,.0f} MiB"
+            if _bytes_in(folders) - given > self.output:
+                return f"wrote more than the worker's output limit of {self.output / 2**20:,.0f} MiB"
+            return None
+
+        return broken_limit
+
+
+def _memory(processes: list[psutil.Process], *, exact: bool) -> int:
+    total = 0
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            size = process.memory_info().rss
+            with contextlib.suppress(psutil.AccessDenied):
+                size = getattr(process.memory_full_info(), "pss", size) if exact else size
+            total += size
+    return total
+
+
+def _bytes_in(folders: Collection[Path]) -> int:
+    total = 0
+    for parent, inner, files in (step for folder in folders for step in folder.walk()):
+        for name in (*inner, *files):
+            with contextlib.suppress(OSError):
+                total += max((parent / name).lstat().st_size, LEAST_FILE_BYTES)
+    return total
