@@ -109,6 +109,10 @@ class Client(Connection):
     def datasets(self) -> Iterator[Json]:
         return self.pages(route("datasets"))
 
+    def board(self, dataset: str, metric: str | None = None, limit: int | None = None) -> Json:
+        """The best arms on a dataset so far, by its main metric unless another is named."""
+        return self._get("datasets", dataset, "board", metric=metric, limit=limit)
+
     # Sheets
 
     def stage(self, sheet: str | Json | Path, reason: str | None = None, *, dry_run: bool = False) -> Json:

@@ -27,3 +27,14 @@ def dollars(amount: Decimal | str, under: str = "under ") -> str:
     """To the cent, but for a cost so small that it would then look free."""
     usd = Decimal(amount)
     return f"{under}$0.01" if 0 < usd < Decimal("0.005") else f"${usd:,.2f}"
+
+
+# A board's lists, each with its title and what to bear in mind.
+BOARD_GROUPS = {
+    "arms": (
+        "Scored by Keepgate",
+        "The best of many tries on one panel is flattered by luck.",
+    ),
+    "self_reported": ("Self-reported", "These trainers worked out their own scores."),
+    "rehearsals": ("Rehearsals", "These ran on the host, and are not results."),
+}

@@ -27,7 +27,8 @@ SECTIONS = {
     "Release (the owner)": dict.fromkeys(
         ("inbox", "release", "revoke", "stop", "retry", "hold", "tag"), "owner"
     ),
-    "Results": dict.fromkeys(("watch", "runs", "run", "generate", "replay"), "runs")
+    "Results": {"board": "board"}
+    | dict.fromkeys(("watch", "runs", "run", "generate", "replay"), "runs")
     | dict.fromkeys(("pods", "costs"), "pods"),
     "Evidence": {"ledger": "ledger", "verify": "ledger"},
     "Operate": dict.fromkeys(("backup", "restore", "migrate"), "operations"),

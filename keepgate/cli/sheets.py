@@ -25,6 +25,7 @@ from keepgate.cli.progress import progress_if_slow
 from keepgate.cli.terminal import Columns, markdown, page, say, tabulate, when
 from keepgate.errors import KeepgateError
 from keepgate.sheet.limits import MAX_SHEET_BYTES
+from keepgate.wording import verdict_words
 
 
 def _head(file: Path) -> bytes:
@@ -157,7 +158,7 @@ def list_sheets(limit: int | None, **filters: Any) -> None:
         "sheet": "name",
         "digest": lambda each: each["digest"][:8],
         "state": "state",
-        "verdict": "verdict",
+        "verdict": lambda each: each["verdict"] and verdict_words(each["verdict"], each["standing"]),
         "device": views.device,
         "lab": "lab",
         "dataset": "dataset",

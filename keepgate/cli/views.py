@@ -110,6 +110,7 @@ def registration(sheet: Json) -> None:
             "State": sheet["state"],
             "Lab": sheet["lab"],
             "Tags": sheet["tags"],
+            "Children": sheet["children"],
             "Builds on": [f"{name} {digest[:8]}" for name, digest in sheet["builds_on"].items()],
             "Released": release and f"{when(release['at'])} by {release['by']}",
             "Expires": when(release["expires"]) if release and not release["used_at"] else None,

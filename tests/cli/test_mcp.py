@@ -10,6 +10,7 @@ from mcp import Client, StdioServerParameters
 
 from keepgate import Client as Keepgate
 from keepgate.mcp_server import create_server
+from tests.cli.shell import Shell
 from tests.support.lab import ANSWERS
 from tests.support.small import sheet_text
 
@@ -56,10 +57,14 @@ def test_from_staging_to_verdict(lab):
             lab.release("by-agent")
             decided = await author("wait_for_verdict", name="by-agent", timeout=120)
             assert decided["done"] and decided["verdict"] == lab.owner.sheet("by-agent")["verdict"]
+            assert decided["arms"]["a"]["effects"][0]["against"] == "unigram"
+            board = await author("get_board", dataset="text", limit=200)
+            assert "by-agent" in [each["sheet"] for each in board["rehearsals"]]
             runs = await author("list_runs", sheet="by-agent", sort="-metric.top1", limit=1)
             assert runs["more"] and runs["items"][0]["settings"]["batches"] == 199
 
     anyio.run(work)
+    assert re.search(r"(?s)Rehearsals.*by-agent +a +[\d.]+ ", Shell(lab.environment("owner"))("board text"))
 
 
 def test_no_tool_takes_the_passphrase_and_some_need_no_service(monkeypatch):

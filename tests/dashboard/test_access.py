@@ -12,7 +12,8 @@ READERS = "owner lab viewer"
 ROUTES = {
     f"{READERS} reviewer": """GET /, GET /sheets/{name}, GET /sheets/{name}/report, GET /sheets/{name}/code,
         GET /sheets/{name}/code/view, GET /sheets/{name}/code/file""",
-    READERS: """GET /sheets, GET /sheets/{name}/result, GET /sheets/{name}/diff,
+    READERS: """GET /sheets, GET /sheets/{name}/result, GET /sheets/{name}/diff, GET /board,
+        GET /datasets/{name}/board,
         GET /runs, GET /runs.csv, GET /runs/{run},
         GET /runs/{run}/model, GET /runs/{run}/log, GET /runs/{run}/outputs/{name}, GET /compare, GET /ledger,
         GET /ledger/{seq}, GET /ledger.jsonl, POST /ledger/verify""",

@@ -82,10 +82,10 @@ def test_a_rehearsals_keep_is_marked_wherever_it_shows(desk, visit):
         f"/compare?run={run}",
     ):
         assert "KEEP rehearsal" in viewer.read(path), path
-        assert "badge is-KEEP" not in viewer.get(path).text, path
+        assert "badge is-provisional" not in viewer.get(path).text, path
     assert "KEEP (rehearsal)" in viewer.read("/ledger")
     desk.decide("real", device="cuda")
-    assert "badge is-KEEP" in viewer.get("/sheets/real/result").text
+    assert "badge is-provisional" in viewer.get("/sheets/real/result").text
 
 
 def test_numbers_that_are_not_finite_show_as_gaps_and_faults(desk, visit):
@@ -143,7 +143,7 @@ def test_a_sealed_slice_shows_nothing_but_the_rules_scored_on_it(desk, visit):
     split = next(each for each in desk.get("datasets/text")["manifest"]["sealed"] if each["file"] == digest)
     threshold = 123 + json.loads(desk.service.sealed.read(split["baselines"]))["unigram"]["top1"]
     page = owner.read("/sheets/s/result")
-    assert "confirming" in page and "on the fresh slice" in page and f"> {threshold}" not in page
+    assert "scoring" in page and "on the fresh slice" in page and f"> {threshold}" not in page
     for name in (digest, split["baselines"]):
         assert owner.get(f"/runs/{desk.runs()[0]['id']}/outputs/{name}").status_code == 404
 

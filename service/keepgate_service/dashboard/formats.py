@@ -1,20 +1,28 @@
 """The templates, and how numbers, times and users' text are written in them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from decimal import Decimal
 from importlib.metadata import version
+from typing import Any
 from urllib.parse import urlencode
 
 from fastapi import Request
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
+from pydantic import BaseModel
 
 from keepgate.display import dollars, duration, safe_lines
+from keepgate.fitness.outlook import Outlook
+from keepgate.rules.reasons import with_interval
+from keepgate.rules.standing import Tries
 from keepgate.rules.verdict import BASIS_WORDS
 from keepgate.sheet.diff import written
+from keepgate.wording import verdict_words
 from keepgate_service.dashboard.forms import FILTER
+from keepgate_service.dashboard.plots import scale_over
+from keepgate_service.states import SheetState
 from keepgate_service.store.accounts import READERS
 
 NOTHING = "–"
@@ -65,6 +73,24 @@ def naturally(names: Iterable[str]) -> list[str]:
     return sorted(names, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
 
 
+def interval(figures: Mapping[str, Any] | BaseModel) -> str:
+    """An estimate, and its interval if it has one."""
+    return with_interval(dict(figures)).replace("-", "−")
+
+
+def outlook(stored: Mapping[str, Any]) -> list[str]:
+    return Outlook.model_validate(stored).lines
+
+
+def tries(counts: Mapping[str, int]) -> str:
+    return str(Tries(**counts))
+
+
+def state_words(state: str) -> str:
+    """The word "confirmed" is kept for a KEEP's standing."""
+    return "scoring" if state == SheetState.CONFIRMING else state
+
+
 def clock(moment: datetime) -> str:
     return f"{moment:%F %T} UTC"
 
@@ -90,10 +116,28 @@ templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_FILTERS = (number, count, usd, age, waited, message, sentence, naturally, clock, duration, written)
+_FILTERS = (
+    number,
+    count,
+    usd,
+    age,
+    waited,
+    message,
+    sentence,
+    naturally,
+    clock,
+    duration,
+    written,
+    interval,
+    outlook,
+    tries,
+    state_words,
+)
 templates.filters |= {each.__name__: each for each in _FILTERS}
 templates.globals.update(
     relink=relink,
+    scale_over=scale_over,
+    verdict_words=verdict_words,
     FILTER=FILTER,
     VERSION=version("keepgate"),
     BASIS_WORDS=BASIS_WORDS,

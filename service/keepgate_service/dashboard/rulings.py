@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from keepgate.sheet.model import SECTIONS, Sheet
 from keepgate.wording import listed
 from keepgate_service.dashboard.curves import Mark
+from keepgate_service.dashboard.plots import Scale
 
 Rule = Mapping[str, Any]
 """A `RuleResult`, as the stored judgement has it."""
@@ -21,12 +22,7 @@ class RuleTable(NamedTuple):
     rows: list[Rule]
     tally: dict[bool | None, int]
     """Over every arm and seed, shown or not."""
-    low: float
-    high: float
-
-    def place(self, value: float) -> str:
-        """How far along the table's gauge a value lies."""
-        return f"{100 * (value - self.low) / (self.high - self.low or 1):.1f}%"
+    scale: Scale
 
 
 def _worst_first(rule: Rule) -> tuple[int, float]:
@@ -47,8 +43,8 @@ def rule_tables(rules: Sequence[Rule], arms: Collection[str], most_seeds: int) -
             results = [rule["holds"] for seeds in by_arm.values() for rule in seeds]
             tally = {holds: results.count(holds) for holds in (True, False, None)}
             figures = [0, *(row[key] or 0 for row in rows for key in ("value", "threshold"))]
-            span = min(figures), max(figures) * 1.04
-            tables.append(RuleTable(section, name, rows[0]["rule"], rows, tally, *span))
+            scale = Scale(min(figures), max(figures) * 1.04)
+            tables.append(RuleTable(section, name, rows[0]["rule"], rows, tally, scale))
     return sorted(tables, key=lambda table: _SECTION_ORDER.index(table.section))
 
 

@@ -3,6 +3,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, StringConstraints
 
+from keepgate.rules.standing import Standing
 from keepgate.sheet.diff import Change
 from keepgate.sheet.parts import CodePins
 from keepgate_service.fields import Answer, Body, FilledText, MaybeVerdict, Name, Phrase, Text, Usd
@@ -48,6 +49,7 @@ class SheetSummary(Answer):
     revision: int
     digest: str
     verdict: MaybeVerdict
+    standing: Standing | None = Field(description="Of a KEEP.")
     rehearsal: bool
     trainer: str
     dataset: str

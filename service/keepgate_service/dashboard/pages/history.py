@@ -27,7 +27,7 @@ router = APIRouter()
 PAGE = 50
 METRIC_COLUMNS = 4
 MOST_NAMED = 12
-SHOWN = ("id", "sheet", "arm", "seed", "status", "verdict", "rehearsal", "lab", "dataset")
+SHOWN = ("id", "sheet", "arm", "seed", "status", "verdict", "standing", "rehearsal", "lab", "dataset")
 _NAMES = re.compile(r"[^\s,]+")
 _BETWEEN_SETTINGS = re.compile(r"[\s,]+(?=[\w.-]+=)")
 

@@ -19,7 +19,7 @@ from keepgate_service.routes import releases as api
 from keepgate_service.states import SheetState
 from keepgate_service.store.accounts import READERS
 from keepgate_service.views.inbox import inbox
-from keepgate_service.views.ledger import Entry, list_entries
+from keepgate_service.views.ledger import list_entries
 from keepgate_service.web import Anyone, NameInPath, Owner
 
 router = APIRouter()
@@ -27,15 +27,16 @@ router = APIRouter()
 LATEST = 6
 
 
-def _latest_verdicts(db: Db) -> list[Entry]:
-    """Those that stand: a retry takes a verdict back."""
+def _latest_verdicts(db: Db) -> list[tuple[StagedSheet, str]]:
+    """Each sheet with its verdict's reason. One that was retried has none, until it is decided again."""
     entries = list_entries(db, Paging(limit=LATEST), kind=Kind.VERDICT).items
-    states = select(StagedSheet.name, StagedSheet.state).where(
-        StagedSheet.name.in_([entry["sheet"] for entry in entries])
-    )
-    decided = dict(db.execute(states).all())
-    standing = (entry for entry in entries if decided.pop(entry["sheet"], None) == SheetState.DECIDED)
-    return [{**entry, "data": Decision.model_validate(entry["data"])} for entry in standing]
+    named = select(StagedSheet).where(StagedSheet.name.in_([entry["sheet"] for entry in entries]))
+    decided = {sheet.name: sheet for sheet in db.scalars(named.filter_by(state=SheetState.DECIDED))}
+    return [
+        (decided.pop(entry["sheet"]), Decision.model_validate(entry["data"]).reason)
+        for entry in entries
+        if entry["sheet"] in decided
+    ]
 
 
 def progress_of(db: Db, sheets: Collection[str]) -> dict[str, float]:

@@ -17,6 +17,7 @@ from keepgate_service.dashboard.events import event
 from keepgate_service.dashboard.formats import naturally
 from keepgate_service.dashboard.pages.inbox import progress_of
 from keepgate_service.dashboard.pages.sheet import offers
+from keepgate_service.dashboard.plots import scale_over
 from keepgate_service.dashboard.visits import Visiting
 from keepgate_service.models import Run, StagedSheet, Status
 from keepgate_service.paging import Paging
@@ -36,6 +37,7 @@ MOST_ARMS = 128
 MOST_RUNS = 32
 FEW_SEEDS, MANY_SEEDS = 4, 128
 MOST_MAPS = 8
+MOST_EFFECTS = 3
 CONTROLS_DRAWN = 2
 # Judging takes time in proportion to the runs, and a live page asks again every two seconds.
 MOST_JUDGED_LIVE = 128
@@ -108,13 +110,24 @@ def result_page(
             for kind in (Kind.STOPPED, Kind.CORRECTION)
             for entry in find_entries(db, Paging(order="oldest"), name, kind)[0]
         ]
+        arms, judged = list(dict.fromkeys([*ordered[:MOST_ARMS], *shown])), sheet.arms or {}
+        effects = [
+            effect for each in arms if each in judged for effect in judged[each]["effects"][:MOST_EFFECTS]
+        ]
+        kept = sum(each["verdict"] == "KEEP" for each in judged.values())
         return visit.page(
             "result.html",
             sheet=sheet,
             definition=definition,
             offers=offers(db, caller, row),
             progress=progress_of(db, [name]).get(name, 0),
-            arms=list(dict.fromkeys([*ordered[:MOST_ARMS], *shown])),
+            arms=arms,
+            best=ordered[0] if kept > 1 else None,
+            effects=effects,
+            most_effects=MOST_EFFECTS,
+            effect_scale=scale_over(
+                [0, *(each[key] for each in effects for key in ("low", "estimate", "high"))]
+            ),
             next_arms=ordered[ordered.index(shown[-1]) + 1 :][: curves.MOST_LINES],
             colours={each: place for place, each in enumerate(shown)},
             tables=rulings.rule_tables(rules, shown, most_seeds),

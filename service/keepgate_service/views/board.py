@@ -1,0 +1,203 @@
+"""A dataset's board: the best arms so far, by their mean over seeds on the development panel."""
+
+import json
+import math
+import statistics
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from fractions import Fraction
+from typing import Any, Literal
+
+from pydantic import Field
+from sqlalchemy import select
+
+from keepgate.manifest import read_manifest
+from keepgate.records import baseline_scores
+from keepgate.rules.standing import Tries
+from keepgate.stats.student import critical_value
+from keepgate_service.context import Db
+from keepgate_service.fields import Answer
+from keepgate_service.models import Run, StagedSheet, Status
+from keepgate_service.states import SheetState
+from keepgate_service.store.arm_settings import settings_by_arm
+from keepgate_service.store.background import judgement_text
+from keepgate_service.store.datasets import find_dataset
+from keepgate_service.store.sheets import definition_named, find_sheet
+from keepgate_service.views.metrics import metric_number
+from keepgate_service.views.sheets import judgement_of
+from keepgate_service.views.suggestions import check_metric
+
+Group = Literal["arms", "self_reported", "rehearsals"]
+GROUPS: tuple[Group, ...] = ("arms", "self_reported", "rehearsals")
+# Each side of a 95% interval.
+TAIL = Fraction(1, 40)
+
+
+class Placing(Answer):
+    sheet: str
+    arm: str
+    lab: str
+    decided_at: datetime
+    seeds: int
+    estimate: float = Field(description="The mean over its seeds, at the last step.")
+    low: float | None = Field(description="Student's 95% interval over seeds; null with one seed.")
+    high: float | None
+    settings: dict[str, Any] = Field(description="Those that differ between its sheet's arms.")
+    verdict: str | None = Field(description="Null for a control.")
+    standing: str | None
+    caveats: list[dict[str, Any]]
+    effects: list[dict[str, Any]]
+    tries: Tries = Field(description="What had been tried on this panel when it was decided.")
+
+
+class Record(Answer):
+    sheet: str
+    arm: str
+    decided_at: datetime
+    estimate: float
+
+
+class Board(Answer):
+    dataset: str
+    metric: str
+    better: Literal["higher", "lower"]
+    baselines: dict[str, float]
+    tries: Tries
+    arms: list[Placing] = Field(description="Best first, of those that Keepgate scored.")
+    self_reported: list[Placing] = Field(description="Scored by their own trainers, so not comparable.")
+    rehearsals: list[Placing]
+    best_so_far: dict[Group, list[Record]] = Field(
+        description="Each arm that was the best when it was decided."
+    )
+
+
+@dataclass
+class _Arm:
+    sheet: str
+    name: str
+    lab: str
+    decided_at: datetime
+    code: tuple[str, str]
+    rehearsal: bool
+    scores: list[float] = field(default_factory=list)
+    is_whole: bool = True
+
+    @property
+    def mean(self) -> float:
+        return sum(self.scores) / len(self.scores)
+
+
+def board(db: Db, name: str, metric: str | None, limit: int) -> Board:
+    manifest = read_manifest(find_dataset(db, name).manifest)
+    metric = metric or manifest.terms.main
+    facts = manifest.terms.metrics.get(metric)
+    if not facts:
+        check_metric(db, "metric", metric)
+    arms = _scored_arms(db, name, metric)
+    if arms and not facts:
+        facts = definition_named(db, arms[-1].sheet).facts(arms[-1].name).metrics.get(metric)
+    better = (facts and facts.better) or "higher"
+    sign = 1 if better == "higher" else -1
+    grouped = _grouped(db, arms, metric)
+    baselines = baseline_scores(db.service.blobs.read(manifest.panel.baselines).decode())
+    return Board(
+        dataset=name,
+        metric=metric,
+        better=better,
+        baselines={
+            key: float(each.metrics[metric]) for key, each in baselines.items() if metric in each.metrics
+        },
+        tries=_tries(db, name),
+        best_so_far={group: list(_records(grouped[group], sign)) for group in GROUPS},
+        **{
+            group: _placings(db, sorted(grouped[group], key=lambda arm: -sign * arm.mean)[:limit])
+            for group in GROUPS
+        },
+    )
+
+
+def _judgement(db: Db, sheet: StagedSheet) -> dict[str, Any]:
+    stored = judgement_of(db, sheet)
+    assert stored
+    return dict(json.loads(judgement_text(db, stored)))
+
+
+def _tries(db: Db, dataset: str) -> Tries:
+    """As the dataset's latest verdict counted them."""
+    decided = select(StagedSheet).filter_by(dataset=dataset, state=SheetState.DECIDED)
+    latest = db.scalar(decided.order_by(StagedSheet.changed_at.desc()).limit(1))
+    return Tries(**_judgement(db, latest)["tries"]) if latest else Tries()
+
+
+def _scored_arms(db: Db, dataset: str, metric: str) -> list[_Arm]:
+    """Oldest first. An arm that lacks a seed is left out, since the seeds that were left may be its best."""
+    sheet = StagedSheet
+    columns = Run.sheet, Run.arm, Run.lab, sheet.changed_at, Run.trainer, Run.code_digest, Run.rehearsal
+    runs = (
+        select(*columns, Run.status, metric_number(metric))
+        .join(sheet, sheet.name == Run.sheet)
+        .where(sheet.dataset == dataset, sheet.state == SheetState.DECIDED)
+        .where(sheet.verdict != "blocked", Run.verdict != "blocked")
+    )
+    arms: dict[tuple[str, str], _Arm] = {}
+    for name, arm, lab, at, trainer, digest, rehearsal, status, score in db.execute(runs):
+        if (found := arms.get((name, arm))) is None:
+            found = arms[name, arm] = _Arm(name, arm, lab, at, (trainer, digest), rehearsal)
+        found.scores.append(score)
+        found.is_whole &= status == Status.FINISHED and score is not None
+    return sorted((arm for arm in arms.values() if arm.is_whole), key=lambda arm: (arm.decided_at, arm.name))
+
+
+def _grouped(db: Db, arms: Sequence[_Arm], metric: str) -> dict[Group, list[_Arm]]:
+    grouped: dict[Group, list[_Arm]] = defaultdict(list)
+    # Who does the scoring goes with the code, so one sheet is read for each version of it.
+    is_own_score: dict[tuple[str, str], bool] = {}
+    for arm in arms:
+        if arm.code not in is_own_score:
+            facts = definition_named(db, arm.sheet).facts(arm.name)
+            is_curve = metric not in facts.metrics or facts.metrics[metric].measured != "scoring"
+            is_own_score[arm.code] = facts.kind == "command" or (facts.kind == "lab_code" and is_curve)
+        grouped[
+            "rehearsals" if arm.rehearsal else "self_reported" if is_own_score[arm.code] else "arms"
+        ].append(arm)
+    return grouped
+
+
+def _records(arms: Sequence[_Arm], sign: int) -> Iterator[Record]:
+    best = -math.inf
+    for arm in sorted(arms, key=lambda arm: (arm.decided_at, -sign * arm.mean)):
+        if sign * arm.mean > best:
+            best = sign * arm.mean
+            yield Record(sheet=arm.sheet, arm=arm.name, decided_at=arm.decided_at, estimate=arm.mean)
+
+
+def _placings(db: Db, arms: Sequence[_Arm]) -> list[Placing]:
+    sheets = {arm.sheet for arm in arms}
+    judgements = {name: _judgement(db, find_sheet(db, name)) for name in sheets}
+    settings = settings_by_arm(db, sheets)
+    placings = []
+    for arm in arms:
+        judged = judgements[arm.sheet]["arms"].get(arm.name, {})
+        own, seeds = settings[arm.sheet, arm.name], len(arm.scores)
+        half = seeds > 1 and critical_value(seeds - 1, TAIL) * statistics.stdev(arm.scores) / math.sqrt(seeds)
+        placings.append(
+            Placing(
+                sheet=arm.sheet,
+                arm=arm.name,
+                lab=arm.lab,
+                decided_at=arm.decided_at,
+                seeds=seeds,
+                estimate=arm.mean,
+                low=arm.mean - half if seeds > 1 else None,
+                high=arm.mean + half if seeds > 1 else None,
+                settings={key: own.settings[key] for key in own.varied if key in own.settings},
+                verdict=judged.get("verdict"),
+                standing=judged.get("standing"),
+                caveats=judged.get("caveats", []),
+                effects=judged.get("effects", []),
+                tries=judgements[arm.sheet]["tries"],
+            )
+        )
+    return placings

@@ -1,0 +1,81 @@
+"""A dataset's board, in the API and on its page; and how a result leads with what was found."""
+
+import re
+
+import pytest
+
+from tests.dashboard.visitor import leads_to, words
+from tests.support.desk import ok
+
+COMMAND = {"command": "mine", "digest": "ab" * 32, "metrics": ["top1"]}
+
+
+def decide(desk, name, scores, trainers=None, **changes):
+    """`scores` has each arm's, seed by seed; None is a run that the owner stops."""
+    arms = {arm: {"kept_cells": place} for place, arm in enumerate(scores, 1)}
+    desk.launch(name, arms=arms, **{"device": "cuda", "seeds": [1, 2, 3]} | changes)
+    pod = desk.pod(**{"trainers": trainers} if trainers else {})
+    claim = pod.claim()
+    for run in claim["runs"]:
+        one = claim | {"runs": [run]}
+        if (score := scores[run["arm"]][run["seed"] - 1]) is None:
+            ok(desk.post("owner", f"runs/{run['id']}/stop"))
+            ok(pod.each(one, end={"outcome": "stopped"}))
+        else:
+            ok(pod.finish(one, score))
+    pod.leave()
+
+
+def test_the_board_ranks_whole_arms_and_sets_apart_what_it_cannot_vouch_for(desk, visit):
+    viewer = visit("viewer")
+    assert "No scores yet" in viewer.read(leads_to(viewer.get("/board")))
+    decide(desk, "first", {"low": [300, 301, 302], "high": [398, 400, 402]})
+    decide(desk, "second", {"worse": [200, 201, 202], "lucky": [499, 498, None]})
+    decide(desk, "third", {"better": [410, 411, 412]})
+    decide(desk, "host", {"a": [450, 451, 452]}, device="host")
+    offer = {"name": "mine", "code_digest": COMMAND["digest"], "most_runs": 8}
+    decide(desk, "own", {"a": [490, 491, 492]}, [offer], trainer=COMMAND)
+
+    board = desk.get("datasets/text/board")
+    assert [arm["arm"] for arm in board["arms"]] == ["better", "high", "low", "worse"]
+    assert [arm["sheet"] for arm in board["rehearsals"] + board["self_reported"]] == ["host", "own"]
+    assert [record["estimate"] for record in board["best_so_far"]["arms"]] == [400, 411]
+    high = board["arms"][1]
+    assert (high["low"], high["high"]) == pytest.approx((395.03, 404.97), abs=0.01)
+    assert (high["verdict"], high["standing"], high["settings"]) == ("KEEP", "provisional", {"kept_cells": 2})
+    assert (high["tries"]["arms"], board["tries"]["arms"]) == (2, 7)
+    assert board["baselines"]["unigram"] == desk.get("datasets/text")["baselines"]["unigram"]["top1"]
+    assert len(desk.get("datasets/text/board", limit=1)["arms"]) == 1
+
+    page = viewer.read("/datasets/text/board")
+    assert "first / high kept_cells 2 provisional KEEP" in page and "400 (395 to 405)" in page
+    assert page.index("third / better") < page.index("Self-reported") < page.index("own / a")
+    assert "did you mean top1?" in words(viewer.get("/datasets/text/board?metric=top"))
+
+
+def test_a_result_leads_with_effects_and_no_page_has_a_bare_keep(desk, visit):
+    decide(
+        desk,
+        "s",
+        {"base": [300, 301, 302], "good": [349, 351, 353], "fine": [320, 322, 321]},
+        controls=["base"],
+        noise=None,
+        bars={"up": "top1 > base.top1"},
+    )
+    viewer = visit("viewer")
+    page = viewer.read("/sheets/s/result")
+    assert re.search(r"good best kept_cells 2 provisional KEEP .*?\+50 \(47.5 to 52.5\) base", page)
+    assert page.index("labs can read") < page.index("What was found") < page.index("Curves")
+    run = desk.get("runs", arm="good")["items"][0]["id"]
+    for path in (
+        "/",
+        "/sheets",
+        "/sheets/s",
+        "/sheets/s/result",
+        "/runs",
+        f"/runs/{run}",
+        f"/compare?run={run}",
+        "/ledger",
+    ):
+        shown = re.sub(r"(?s)<select.*?</select>|If KEEP", "", viewer.get(path).text)
+        assert shown.count("KEEP") == shown.count("provisional KEEP") > 0, path
