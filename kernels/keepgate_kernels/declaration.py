@@ -1,6 +1,7 @@
 """What a built-in trainer says about itself. Importing this needs neither NumPy nor CuPy."""
 
 import pkgutil
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -23,6 +24,15 @@ class Trainer:
     """Where its `Job` class is, as `module:Class`. It is imported only by what trains or scores."""
     facts: dict[str, Any]
     """What staging pins in a sheet: `main`, `metrics`, and any `orderings` and `required_bars`."""
+    narrow: Callable[[dict[str, Any], Sequence[Mapping[str, Any]]], None] = lambda metrics, configs: None
+    """Edits a copy of `metrics` to what holds for runs with these configs: fewer, or with closer bounds."""
+
+    def facts_for(self, configs: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+        """A config whose settings were refused is empty, and narrows nothing."""
+        metrics = dict(self.facts["metrics"])
+        if all(configs):
+            self.narrow(metrics, configs)
+        return self.facts | {"metrics": metrics}
 
     @property
     def metrics(self) -> tuple[str, ...]:
