@@ -1,9 +1,11 @@
 """What Celery and its brokers are known to do to a job."""
 
+import contextlib
 import signal
 
 import psutil
 import pytest
+from redis import RedisError
 
 from keepgate import broker
 from tests.support.lab import Lab
@@ -61,8 +63,13 @@ def test_celery_shows_the_sheet_commands_nobody_and_work_goes_on_without_redis(t
         lab.eventually(lambda: "listening for wake-ups" in worker.output())
         control = broker.celery_app(redis.url).control
 
+        def inspect():
+            # A connection from before Redis was killed fails once.
+            with contextlib.suppress(RedisError):
+                return control.inspect(timeout=2, limit=1).active()
+
         def active():
-            answers = control.inspect(timeout=5, limit=1).active() or {}
+            answers = inspect() or {}
             return [task["kwargs"] for tasks in answers.values() for task in tasks if task["kwargs"]]
 
         def launch_endless(name):
@@ -71,10 +78,10 @@ def test_celery_shows_the_sheet_commands_nobody_and_work_goes_on_without_redis(t
 
         launch_endless("first")
         control.shutdown()
-        lab.eventually(lambda: "No such control command" in worker.output())
+        lab.eventually(lambda: "KeyError('shutdown')" in worker.output())
         redis.kill()
         lab.owner.stop("first")
         assert lab.decide(sheet_text("no-broker"))["runs"] == {"finished": 2}
         redis.start()
-        lab.eventually(control.inspect(timeout=1, limit=1).ping)
+        lab.eventually(inspect)
         launch_endless("second")
