@@ -2,7 +2,7 @@
 FROM python:3.15-slim-bookworm AS base
 # The host device is compiled on first use: for rehearsals, and for the dashboard's text from a model.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends g++ \
+    && apt-get install --yes --no-install-recommends g++ bubblewrap \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --create-home keepgate \
     && install --directory --owner keepgate --mode 700 /data /backups

@@ -2,11 +2,14 @@
 
 from datetime import datetime
 from decimal import Decimal
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StrictInt
 
 from keepgate.signing import Digest, KeyLink, SignedRelease
+
+if TYPE_CHECKING:
+    from keepgate.sheet.model import Sheet
 
 MAX_RUNS_IN_CLAIM = 128
 MAX_LIVE_LOG = 2**14
@@ -39,8 +42,14 @@ class Message(BaseModel):
 
 class TrainerOffer(Message):
     name: Label
-    code_digest: Digest
+    code_digest: Digest | None
+    """None offers to run whatever code a lab's sheet brings."""
     most_runs: int = Field(ge=1, le=MAX_RUNS_IN_CLAIM)
+
+    def covers(self, sheet: "Sheet", trainer: str) -> bool:
+        if sheet.kind == "lab_code":
+            return self.code_digest is None
+        return (self.name, self.code_digest) == (trainer, sheet.code[trainer])
 
 
 class Join(Message):
@@ -160,7 +169,7 @@ class Report(Message):
     files: list[bytes] = Field([], max_length=MAX_FILES_IN_REPORT)
     """Small files that the report names by SHA-256, to save an upload each."""
     device: Labels = {}
-    versions: Labels = {}
+    versions: dict[Label, Label] = Field({}, max_length=2048)
     audited: Labels = {}
 
 

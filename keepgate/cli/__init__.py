@@ -5,6 +5,7 @@ These modules import nothing heavy at the top, so that `--help` and the offline 
 
 import itertools
 import pkgutil
+from keyword import iskeyword
 from typing import Any
 
 import click
@@ -23,7 +24,7 @@ SECTIONS = {
         "member": "members",
         "passphrase": "members",
     },
-    "Register": {"dataset": "datasets", "sheet": "sheets", "review": "sheets"},
+    "Register": {"dataset": "datasets", "sheet": "sheets", "try": "trying", "review": "sheets"},
     "Release (the owner)": dict.fromkeys(
         ("inbox", "release", "revoke", "stop", "retry", "hold", "tag"), "owner"
     ),
@@ -60,7 +61,9 @@ class Keepgate(Group):
 
 
 def _load(name: str) -> click.Command:
-    command: click.Command = pkgutil.resolve_name(f"keepgate.cli.{MODULES[name]}:{name}")
+    command: click.Command = pkgutil.resolve_name(
+        f"keepgate.cli.{MODULES[name]}:{name}{'_' * iskeyword(name)}"
+    )
     return command
 
 

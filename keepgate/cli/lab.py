@@ -72,8 +72,13 @@ def _is_set_up(settings: "Settings") -> bool:
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option("--port", type=click.IntRange(0, 65535), default=8765, show_default=True, help="0 picks one.")
 @click.option("--worker", "with_worker", is_flag=True, help="Also run a worker here, restarted if it dies.")
-def serve(host: str, port: int, with_worker: bool) -> None:
+@click.option(
+    "--run-lab-code", is_flag=True, help="Run a worker here that takes labs' own code, in a sandbox."
+)
+def serve(host: str, port: int, with_worker: bool, run_lab_code: bool) -> None:
     """Run the service and its dashboard."""
+    if run_lab_code:
+        with_worker, os.environ["KEEPGATE_RUN_LAB_CODE"] = True, "1"
     # Anywhere but on a terminal, standard error is the service's log of JSON lines.
     if sys.stderr.isatty():
         note("Starting...")
@@ -166,6 +171,14 @@ def _local_worker(settings: "Settings", url: str) -> "Supervisor":
     metavar="NAME",
     help="Hand this variable on to trainers that are not built in; repeatable.",
 )
+@click.option(
+    "--run-lab-code", is_flag=True, default=None, help="Take sheets that bring their own code, in a sandbox."
+)
+@click.option("--time-limit", metavar="SECONDS", help="For each command of a lab's code.  [default: 86400]")
+@click.option(
+    "--memory-limit", metavar="SIZE", help="Likewise, such as 8GiB.  [default: 80% of the machine's]"
+)
+@click.option("--output-limit", metavar="SIZE", help="Likewise, for all that it writes.  [default: 32GiB]")
 def worker(**options: Any) -> None:
     """Train released runs, with a worker's token."""
     from keepgate_workers.main import run_worker

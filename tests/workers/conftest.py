@@ -31,8 +31,8 @@ class Paperwork:
             "tokenizer": None,
             "training": {"file": self.split([0, 2, 3, 4, 5, 2, 3, 1]), "rows": 7},
             "panel": {"file": self.split([0, 2, 3, 4, 1]), "rows": 4, "baselines": self.add(baselines)},
-            "practice": {"file": self.split([0, 3, 4, 5, 1]), "rows": 4},
-            "sealed": [{"file": self.split([0, 4, 5, 2, 1]), "rows": 4}],
+            "practice": {"file": self.split([0, 3, 4, 5, 1]), "rows": 4, "baselines": "0" * 64},
+            "sealed": [{"file": self.split([0, 4, 5, 2, 1]), "rows": 4, "baselines": "0" * 64}],
         }
 
     def add(self, content):

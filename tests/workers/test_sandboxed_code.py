@@ -72,8 +72,6 @@ class Bench:
         self.adapter = LabCodeAdapter(sandbox, Limits(), answer_seconds=20)
         self.facts = DatasetFacts("0" * 64, 16, 7, 4, {})
         self.bar, self.control = "top1 > 0", "unigram"
-        paper.manifest["practice"] = None
-        paper.manifest["sealed"][0]["baselines"] = "0" * 64
 
     def use_table(self):
         def split(*labels):

@@ -39,7 +39,7 @@ def check_claim(
             raise Refused(f"the release of {sheet.name} has no further run of arm {run.arm}, seed {run.seed}")
         unclaimed.remove((run.arm, run.seed))
         arm = sheet.arm(run.arm)
-        if not any((offer.name, offer.code_digest) == (arm.trainer, arm.code_digest) for offer in offers):
+        if not any(offer.covers(sheet, arm.trainer) for offer in offers):
             raise Refused(f"this worker's {arm.trainer} is not the code that {sheet.name} pins")
         if arm.start and str(run.seed) not in release.starts.get(run.arm, {}):
             raise Refused(f"the release of {sheet.name} names no model for arm {run.arm} to start from")

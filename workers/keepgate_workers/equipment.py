@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from keepgate import protocol
 from keepgate.errors import KeepgateError
+from keepgate.sheet.arms import LAB_CODE
 from keepgate.sheet.model import Sheet
 from keepgate_kernels.device import Device, DeviceError, has_gpu, open_device
 from keepgate_kernels.trainers import TRAINERS
@@ -14,6 +15,8 @@ from keepgate_workers.adapters.builtin import warm
 from keepgate_workers.adapters.builtin_adapter import BuiltInAdapter
 from keepgate_workers.adapters.command import CommandAdapter
 from keepgate_workers.programs.registry import Command, parse_command
+from keepgate_workers.sandbox.choice import find_sandbox
+from keepgate_workers.sandbox.limits import Limits
 from keepgate_workers.settings import WorkerSettings
 
 log = logging.getLogger(__name__)
@@ -31,6 +34,8 @@ class Equipment:
     commands: dict[str, Command]
     card: str
     settings: WorkerSettings
+    lab_code: Adapter | None
+    """Only if the operator asked for it."""
 
     def offers(self) -> list[protocol.TrainerOffer]:
         """A command's digest is that of its files now, so a rebuilt one is offered with no restart."""
@@ -43,9 +48,13 @@ class Equipment:
         ]
         for name, command in self.commands.items():
             offers.append(protocol.TrainerOffer(name=name, code_digest=command.digest(), most_runs=1))
+        if self.lab_code:
+            offers.append(protocol.TrainerOffer(name=LAB_CODE, code_digest=None, most_runs=1))
         return offers
 
     def adapter(self, sheet: Sheet, trainer: str) -> Adapter:
+        if sheet.kind == "lab_code" and self.lab_code:
+            return self.lab_code
         if sheet.kind == "command":
             return CommandAdapter(self.commands[trainer], self.settings.pass_env)
         if was_upgraded(trainer):
@@ -69,26 +78,38 @@ def was_upgraded(trainer: str) -> bool:
     return dataclasses.replace(loaded).code_digest != loaded.code_digest
 
 
+def _lab_code(settings: WorkerSettings) -> Adapter:
+    # PyArrow is slow to load, and no other worker needs it.
+    from keepgate_workers.adapters.lab_code import LabCodeAdapter
+
+    sandbox = find_sandbox(settings.home, settings.sandbox)
+    log.info("labs' code runs in the sandbox: %s", sandbox.name)
+    limits = Limits(settings.time_limit, settings.memory_limit, settings.output_limit)
+    return LabCodeAdapter(sandbox, limits, settings.pass_env, settings.sandbox_paths)
+
+
 def equip(settings: WorkerSettings) -> Equipment:
     commands: dict[str, Command] = {}
     for command in map(parse_command, settings.commands):
         if commands.setdefault(command.name, command) != command:
             raise KeepgateError(f"two commands are registered as {command.name}; rename one")
+    lab_code = _lab_code(settings) if settings.run_lab_code else None
+    has_own_trainers = bool(commands or lab_code)
     found: list[protocol.Device] = ["cuda", "host"] if not settings.devices and has_gpu() else ["host"]
     kinds = sorted(set(settings.devices or found))
     devices: dict[protocol.Device, Device] = {}
     for kind in kinds:
         try:
             # A worker that has trainers of its own builds a kernel only when a sheet needs one.
-            if not commands:
+            if not has_own_trainers:
                 warm(open_device(kind))
             devices[kind] = open_device(kind)
         except (DeviceError, OSError) as error:
-            if not commands and (settings.devices or (kind == kinds[-1] and not devices)):
+            if not has_own_trainers and (settings.devices or (kind == kinds[-1] and not devices)):
                 raise KeepgateError(str(error)) from error
             log.warning("the built-in trainers cannot run on %s: %s", kind, error)
     # A pod offers each of its trainers on each of its devices, so one of the two lists must shrink.
     if len(devices) < len(kinds):
-        kinds, devices = (kinds, {}) if commands else (list(devices), devices)
+        kinds, devices = (kinds, {}) if has_own_trainers else (list(devices), devices)
     card = settings.card or (devices[kinds[0]].describe()["name"] if devices else kinds[0])
-    return Equipment(kinds, devices, commands, card, settings)
+    return Equipment(kinds, devices, commands, card, settings, lab_code)

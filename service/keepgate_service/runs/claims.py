@@ -42,7 +42,7 @@ def claim_work(db: Db, caller: Caller, pod: Pod, claim_id: str) -> protocol.Clai
     if sheet.state == SheetState.CONFIRMING:
         kind, runs = "confirm", verdicts.runs_to_score(db, sheet)
     else:
-        most = queue.offers(pod)[trainer, definition_of(db, sheet).code[trainer]]
+        most = queue.most_runs(pod, definition_of(db, sheet), trainer)
         queued = select(Run).where(
             Run.sheet == sheet.name, Run.status == Status.QUEUED, Run.trainer == trainer
         )

@@ -2,6 +2,8 @@
 
 from sqlalchemy import ColumnElement, bindparam, exists, func, select
 
+from keepgate.protocol import TrainerOffer
+from keepgate.sheet.model import Sheet
 from keepgate_service.context import Db
 from keepgate_service.models import LIVE, Claim, Hold, Pod, Release, Run, StagedSheet, Status, Tag
 from keepgate_service.releases import gate, holds
@@ -11,9 +13,10 @@ from keepgate_service.store.sheets import definition_of
 MOST_ATTEMPTS = 3
 
 
-def offers(pod: Pod) -> dict[tuple[str, str], int]:
-    """How many runs at once the pod takes, by trainer and code digest."""
-    return {(offer["name"], offer["code_digest"]): offer["most_runs"] for offer in pod.trainers}
+def most_runs(pod: Pod, definition: Sheet, trainer: str) -> int:
+    """How many of this trainer's runs the pod takes at once; 0 if it does not have the pinned code."""
+    offers = (TrainerOffer.model_construct(**offer) for offer in pod.trainers)
+    return max((offer.most_runs for offer in offers if offer.covers(definition, trainer)), default=0)
 
 
 def has_work() -> ColumnElement[bool]:
@@ -70,10 +73,9 @@ _READY = (
 
 def next_work(db: Db, pod: Pod) -> tuple[StagedSheet, str] | None:
     """The earliest released sheet that the gate lets this pod work on, and the trainer to do it with."""
-    offered = offers(pod)
     for sheet in db.scalars(_READY, {"devices": pod.devices}).all():
         wanted = wanted_code(db, sheet)
-        trainers = [trainer for trainer, digest in wanted.items() if (trainer, digest) in offered]
+        trainers = [trainer for trainer in wanted if most_runs(pod, definition_of(db, sheet), trainer)]
         able = len(trainers) == len(wanted) if sheet.state == SheetState.CONFIRMING else bool(trainers)
         if able and not gate.refusal(gate.START, gate.Case(db, sheet)):
             return sheet, trainers[0]

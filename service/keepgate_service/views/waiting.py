@@ -8,7 +8,7 @@ from keepgate_service.context import Db
 from keepgate_service.errors import Refusal
 from keepgate_service.models import Pod, StagedSheet
 from keepgate_service.releases import gate
-from keepgate_service.runs.queue import offers, wanted_code
+from keepgate_service.runs.queue import most_runs, wanted_code
 from keepgate_service.runs.trouble import trouble_of
 from keepgate_service.states import SheetState
 from keepgate_service.store import lineage
@@ -58,13 +58,17 @@ def _missing_worker(db: Db, sheet: StagedSheet, wanted: dict[str, str]) -> str:
     if not pods:
         what = "a GPU" if sheet.device == "cuda" else "the host device"
         return f"no worker with {what} has joined; start one with `keepgate worker`"
+    definition = definition_of(db, sheet)
     for trainer, digest in wanted.items():
+        if any(most_runs(pod, definition, trainer) for pod in pods):
+            continue
+        if definition.kind == "lab_code":
+            return f"no {sheet.device} worker runs labs' code; start one with `--run-lab-code`"
         held = {offer["code_digest"] for pod in pods for offer in pod.trainers if offer["name"] == trainer}
-        if not held:
+        if not (held := held - {None}):
             return f"no {sheet.device} worker has the trainer {trainer}"
-        if not any((trainer, digest) in offers(pod) for pod in pods):
-            return (
-                f"it pins {trainer} at code digest {digest[:8]}, and the workers have "
-                f"{', '.join(sorted(each[:8] for each in held))}; match the worker to it, or stage it again"
-            )
+        return (
+            f"it pins {trainer} at code digest {digest[:8]}, and the workers have "
+            f"{', '.join(sorted(each[:8] for each in held))}; match the worker to it, or stage it again"
+        )
     return "it waits for a worker to be free"

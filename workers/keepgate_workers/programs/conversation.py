@@ -131,9 +131,8 @@ def _outcome(prediction: Any, target: int, vocabulary: int, row: int) -> tuple[i
     if masses.min() < 1:
         raise BadPredictions("a prediction gives some token a mass below 1", where)
     mass = masses[target]
-    return int(np.count_nonzero(masses[:target] >= mass) + np.count_nonzero(masses[target:] > mass)), int(
-        mass
-    )
+    rank = np.count_nonzero(masses[:target] >= mass) + np.count_nonzero(masses[target:] > mass)
+    return int(rank), int(mass)
 
 
 def _masses(prediction: Any, vocabulary: int) -> Array:

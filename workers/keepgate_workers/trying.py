@@ -1,0 +1,146 @@
+"""Trying a sheet's trainer on this machine, as a worker would run it, on a sample. It makes no record."""
+
+import dataclasses
+import shutil
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from keepgate.client import Client, route
+from keepgate.errors import KeepgateError
+from keepgate.labcode.package import package_of
+from keepgate.manifest import read_manifest
+from keepgate.sheet.datasets import DatasetFacts
+from keepgate.sheet.model import Sheet
+from keepgate.sheet.parse import parse_sheet
+from keepgate.sheet.pin import pin
+from keepgate.wording import nearest
+from keepgate_workers.adapters.adapter import Adapter, Order, panel_of
+from keepgate_workers.adapters.command import CommandAdapter
+from keepgate_workers.adapters.lab_code import LabCodeAdapter
+from keepgate_workers.inputs import Cache, Dataset
+from keepgate_workers.programs.registry import parse_command
+from keepgate_workers.sample import cut_sample
+from keepgate_workers.sandbox.choice import NoSandbox, find_sandbox
+from keepgate_workers.sandbox.limits import Limits
+from keepgate_workers.sandbox.rooms import Sandbox, remove
+from keepgate_workers.settings import ProgramSettings
+from keepgate_workers.task import Task
+
+ANSWER_SECONDS = 30
+LOG_TAIL_BYTES = 4000
+ANY_NONCE = "0" * 64
+
+
+def try_sheet(
+    client: Client,
+    file: Path,
+    settings: ProgramSettings,
+    arms: Sequence[str] = (),
+    batches: int = 20,
+    progress: Callable[[str], None] = lambda doing: None,
+) -> dict[str, Any]:
+    """Run each arm, or those named, on one seed and for at most `batches` steps, until one has a problem."""
+    scratch = Path(tempfile.mkdtemp(prefix="keepgate-try-"))
+    try:
+        progress("packing the code")
+        sheet, dataset = _prepare(client, file, settings.home, scratch)
+        if unknown := [arm for arm in arms if arm not in sheet.arms]:
+            raise KeepgateError(f"{sheet.name} has no arm {unknown[0]}; {nearest(unknown[0], sheet.arms)}")
+        adapter, results, sandbox = _adapter(sheet, settings), [], None
+        for number, arm in enumerate(arms or sheet.arms):
+            progress(f"trying {arm}")
+            order = Order(sheet, dataset, scratch / f"arm-{number}")
+            order.folder.mkdir()
+            results.append(_try_arm(adapter, order, _task(sheet, arm, batches)))
+            sandbox = order.device.get("sandbox")
+            if results[-1]["problem"]:
+                break
+        rows = {f"{name}_rows": dataset.manifest[name]["rows"] for name in ("training", "panel")}
+        works = not results[-1]["problem"]
+        return {"name": sheet.name, "works": works, "sandbox": sandbox, **rows, "arms": results}
+    finally:
+        remove(scratch)
+
+
+def _prepare(client: Client, file: Path, home: Path, scratch: Path) -> tuple[Sheet, Dataset]:
+    text = file.read_bytes()
+    draft = parse_sheet(text, str(file))
+    if draft.kind == "built_in":
+        raise KeepgateError(f"{draft.trainer} is built in; to try it, stage the sheet with `device: host`")
+    found = client.dataset(draft.dataset)
+    manifest, package = read_manifest(found["manifest"]), package_of(text, file, scratch)
+    facts = DatasetFacts(
+        found["digest"],
+        manifest.vocabulary or 0,
+        manifest.training.rows,
+        manifest.panel.rows,
+        {},
+        manifest.terms,
+    )
+    sheet = pin(draft, facts, package.pins if package else None)
+    at_hand = dict(package.files) if package else {}
+
+    def save(digest: str, target: Path) -> None:
+        if digest in at_hand:
+            shutil.copyfile(at_hand[digest], target)
+        elif digest in manifest.run_inputs:
+            client.save(route("datasets", draft.dataset, "files", digest), target, sha256=digest)
+        else:
+            raise KeepgateError(f"the weights {digest} are not on this machine; to try, name them by a path")
+
+    # The training split is kept for the next try.
+    home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    kept = Dataset(found["manifest"], save, Cache(home / "tried-data"))
+    sample, files = cut_sample(manifest, kept.split("training"), scratch)
+    kept.cache.trim()
+    at_hand |= files
+    return sheet, Dataset(sample.model_dump(mode="json"), save, Cache(scratch / "files"))
+
+
+def _adapter(sheet: Sheet, settings: ProgramSettings) -> Adapter:
+    if sheet.kind == "command":
+        for command in map(parse_command, settings.commands):
+            if command.name == sheet.trainer:
+                return CommandAdapter(command, settings.pass_env)
+        raise KeepgateError(f"say which program {sheet.trainer} is, with --command {sheet.trainer}=PROGRAM")
+    try:
+        sandbox = find_sandbox(settings.home, settings.sandbox)
+    except NoSandbox:
+        # It is the lab's own code on the lab's own machine.
+        sandbox = Sandbox(settings.home)
+    return LabCodeAdapter(sandbox, Limits(), settings.pass_env, settings.sandbox_paths, ANSWER_SECONDS)
+
+
+def _task(sheet: Sheet, name: str, batches: int) -> Task:
+    arm = sheet.arm(name)
+    if arm.last_step > batches:
+        arm = dataclasses.replace(arm, config=arm.config | {"batches": batches})
+    task = Task(0, sheet.seeds_for(ANY_NONCE)[0], list(arm.steps), required_steps=sheet.steps_needed(name))
+    task.arm = arm
+    return task
+
+
+def _try_arm(adapter: Adapter, order: Order, task: Task) -> dict[str, Any]:
+    updates = [update for batch in adapter.train(order, [task]) for update in batch]
+    end, points = updates[-1], [update.checkpoint for update in updates if update.checkpoint]
+    metrics = points[-1].metrics if points else {}
+    # A finished run has a reason only if something was amiss. A control may do without a model.
+    is_sound = end.outcome == "finished" and (not end.reason or (task.arm.control and not end.model))
+    problem = _unmet_read(order.sheet, task.arm.name, metrics) if is_sound else end.reason
+    if not problem and order.sheet.kind == "command" and order.sheet.fresh:
+        model = end.model if isinstance(end.model, Path) else None
+        try:
+            list(adapter.score(order, {task: model}, lambda: panel_of(order.dataset)))
+        except KeepgateError as error:
+            problem = str(error)
+    log = task.log.tail(LOG_TAIL_BYTES)
+    return {"arm": task.arm.name, "metrics": metrics, "problem": problem or None, "log": log}
+
+
+def _unmet_read(sheet: Sheet, arm: str, metrics: Mapping[str, object]) -> str | None:
+    reads = sheet.reads(arm, "checks", "power", "bars", "fresh", "fresh_checks", "outcomes")
+    own = {read.metric for read in reads if not read.owner and read.step is None}
+    missing = sorted(own & sheet.facts(arm).metrics.keys() - metrics.keys())
+    return f"a rule reads {missing[0]}, which the run does not give" if missing else None
