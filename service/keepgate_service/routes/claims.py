@@ -9,8 +9,9 @@ from keepgate_service.downloads import Download
 from keepgate_service.errors import Conflict, NoRoom
 from keepgate_service.models import Claim
 from keepgate_service.pods.places import find_pod
-from keepgate_service.runs import claims, files, leases, passing_files, queue, reports, trouble, verdicts
+from keepgate_service.runs import claims, files, leases, queue, reports, trouble, verdicts
 from keepgate_service.runs.claims import find_claim
+from keepgate_service.runs.pieces import take_in_pieces
 from keepgate_service.store.sheets import find_sheet
 from keepgate_service.web import BYTES, ServiceDep, Worker, answer, receive_file
 
@@ -32,13 +33,7 @@ def claim_work(service: ServiceDep, caller: Worker, body: protocol.ClaimRequest)
 @router.post("/{claim}/report", response_model=protocol.Directions)
 def report(service: ServiceDep, caller: Worker, claim: Id, body: protocol.Report) -> Response:
     """Take a worker's checkpoints and endings, and tell it which runs to stop or drop."""
-    prepared = reports.prepare(service, caller, claim, body)
-    with service.write() as db:
-        directions = reports.take_report(db, caller, claim, body, prepared)
-        passing_files.note_snapshots(db, claim, body)
-    if any(part.snapshot or part.end for part in body.runs):
-        passing_files.clear(service)
-    return answer(directions)
+    return answer(take_in_pieces(service, caller, claim, body))
 
 
 @router.post("/{claim}/confirm", status_code=204)

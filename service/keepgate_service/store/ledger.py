@@ -16,7 +16,7 @@ from keepgate_service.context import Db, Service
 from keepgate_service.errors import Unauthorized
 from keepgate_service.models import LedgerEntry, Member
 
-EXPORT_BATCH = 32
+EXPORT_BATCH = 16
 """Entries read at a time. One record can take megabytes."""
 _LAST = (
     select(LedgerEntry.seq, LedgerEntry.hash, func.substr(LedgerEntry.line, 1, 256))

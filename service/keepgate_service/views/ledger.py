@@ -14,7 +14,7 @@ from keepgate_service.store.ledger import EXPORT_BATCH
 
 Entry = dict[str, Any]
 
-PAGE_BYTES = 4 * 2**20
+PAGE_BYTES = 2 * 2**20
 
 
 def find_entries(
