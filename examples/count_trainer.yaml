@@ -13,14 +13,13 @@ config: {batches: 100, batch_rows: 1000}
 arms:
   one_token: {context: 1}
   two_tokens: {context: 2}
-seeds: [1, 2]
+seeds: {draw: 3}
 controls: [unigram]
 checkpoints: [10]
-noise: max(24, spread(top1))
 checks:
   starts_empty: start.contexts == 0
 bars:
-  beats_unigram: wins(unigram) > losses(unigram) + noise
+  beats_unigram: beats(unigram)
 cost: {gpu_minutes: 0, usd: 0}
 decides:
   keep: Use the table as a control for larger models.

@@ -66,7 +66,7 @@ def _findings(fitness: FitnessReport | None) -> list[str]:
     if fitness is None:
         return []
     findings = "\n".join(f"- Warning: {_text(str(finding))}" for finding in fitness.findings)
-    outlook = [" ".join(map(_text, fitness.outlook.lines))] if fitness.outlook else []
+    outlook = ["\n".join(f"- {_text(line)}" for line in fitness.outlook.lines)] if fitness.outlook else []
     return ["## Fitness", findings or "No warnings.", *outlook]
 
 
@@ -199,7 +199,9 @@ def _results(rules: Sequence[RuleResult]) -> list[str]:
     rows, notes = [], []
     for (arm, section, name), seeds in by_rule.items():
         shown = [(str(rule.seed), rule) for rule in seeds]
-        if len(seeds) > _SEEDS_SHOWN:
+        if len(seeds) > 1 and len({rule.model_dump_json(exclude={"seed"}) for rule in seeds}) == 1:
+            shown = [("all", seeds[0])]
+        elif len(seeds) > _SEEDS_SHOWN:
             worst = min(seeds, key=lambda rule: ((False, None, True).index(rule.holds), rule.margin or 0))
             held = sum(rule.holds is True for rule in seeds)
             shown = [(f"{worst.seed} (holds on {held} of {len(seeds)})", worst)]

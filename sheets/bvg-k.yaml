@@ -1,3 +1,4 @@
+# One of UOR-R4's campaigns, with that project's own bars. They state no error rate: in your sheets, use `beats`.
 # Every arm sees the same batches, so the joint arms have visited 8 or 64 times as many coordinates.
 format: 1
 name: bvg-k
@@ -11,7 +12,7 @@ arms:
   joint64: {coordinates: 64}
 seeds: {draw: 2}
 controls: [single, unigram]
-# Two standard deviations of wins less losses, if the two arms were equally good.
+# Two standard deviations of wins less losses. It ignores the luck of training, so a placebo can clear it.
 noise: max(1, ceil_sqrt(4 * disagreements))
 let:
   disagreements: wins(single) + losses(single)

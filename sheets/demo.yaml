@@ -1,26 +1,23 @@
-# What `keepgate demo` runs: the two published arms of k16.yaml and the jump rule, held to one bar.
+# What `keepgate demo` runs. The bar is the kind that fools people: an arm's best run against the control's
+# average. Both arms clear it on the panel, and the test on the fresh slice tells them apart.
 format: 1
 name: demo
-question: Which learning rule makes the model's first choice right more often than the successor table's?
+question: Does training twice as long, or the jump rule, predict the next token better than the published rule?
 trainer: discrete
 dataset: text
 arms:
-  A: {read: route, start: sixteen, kept_cells: 16, objective: A}
-  R: {read: route, start: sixteen, kept_cells: 16, objective: R}
+  published: {batches: 2000}
+  longer: {batches: 4000}
   jump: {rule: jump, read: port, looks: 3, copy_pointer: true}
-seeds: [1, 2]
-controls: [unigram, successor, trigram]
-checkpoints: [1, 4, 8, 10, 2000, 6000]  # the jump rule takes about a dozen steps, the others 16,404
-noise: max(ceil(rows / 120), spread(top1))
+seeds: {draw: 3}
+controls: [published, trigram]
+checkpoints: [1, 4, 8, 10, 1000]  # the jump rule takes about a dozen steps
+alpha: 0.01
 bars:
-  above_successor: top1 > successor.top1 + noise
+  looks_better: any_seed(top1 > mean(published.top1))
 fresh:
-  above_successor: top1 > successor.top1 + noise
-outcomes:
-  - {label: above_trigram, when: top1 > trigram.top1 + noise}
-  - {label: occupancy_collapse, when: 2 * cells < A.cells}
-  - {label: admission_capped, when: 3 * admitted < rows}
+  is_better: beats(published)
 cost: {gpu_minutes: 0.1, usd: 0.01}
 decides:
-  keep: Adopt the rule that cleared the bar.
-  negative: None of these rules will do.
+  keep: Adopt what passed the test on the slice.
+  negative: Stay with the published rule.

@@ -9,13 +9,12 @@ arms:
   one: {rivals: 1}
   eight: {rivals: 8}
   bvg: {trainer: discrete, coordinates: 64}
-seeds: {draw: 2}
+seeds: {draw: 3}
 controls: [bvg, unigram, successor]
 checkpoints: [2500, 5000]
-noise: max(24, spread(top1))
 bars:
-  beats_moves: top1 > bvg.top1 + noise
-  beats_unigram: top1 > unigram.top1 + noise
+  beats_moves: beats(bvg)
+  beats_unigram: beats(unigram)
 outcomes:
   - {label: lost_in_export, when: float_top1 > unigram.top1 and top1 <= unigram.top1}
   - {label: not_learned, when: float_top1 <= unigram.top1}

@@ -1,3 +1,4 @@
+# One of UOR-R4's campaigns, with that project's own bars. They state no error rate: in your sheets, use `beats`.
 # The stop rule ends a run that is losing its shortlist, which is a diagnosis and not a negative.
 format: 1
 name: gates

@@ -1,3 +1,4 @@
+# One of UOR-R4's campaigns, with that project's own bars. They state no error rate: in your sheets, use `beats`.
 # The guard rolls a run back whenever held-out training rows lose their targets from the shortlist.
 format: 1
 name: guard

@@ -1,3 +1,4 @@
+# One of UOR-R4's campaigns, with that project's own bars. They state no error rate: in your sheets, use `beats`.
 # Nothing is trained: one model is scored with wider and wider shortlists.
 # To sweep a trained model, add `start: {sheet: pilot, arm: trained}` to `config` once the pilot has run.
 format: 1

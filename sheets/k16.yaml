@@ -1,3 +1,4 @@
+# One of UOR-R4's campaigns, with that project's own bars. They state no error rate: in your sheets, use `beats`.
 # UOR-R4's K16 experiment. Objective R tends to pile the tokens into some twenty cells; A leaves them spread.
 format: 1
 name: k16

@@ -1,7 +1,7 @@
-# The M1 bar for the jump rule, confirmed on a fresh slice. docs/learning.md defines the two arms.
+# The M1 bar for the jump rule, tested on a fresh slice. docs/learning.md defines the two arms.
 format: 1
 name: m1-jump
-question: Does the port read beat the successor table, and with looks and a copy pointer the trigram table too?
+question: With looks and a copy pointer, does the port read beat the successor and trigram tables?
 trainer: discrete
 dataset: text
 config:
@@ -10,22 +10,18 @@ config:
 arms:
   ports: {}
   looks: {looks: 3, copy_pointer: true}
-seeds: {draw: 2}
-controls: [unigram, successor, trigram]
-# At least two standard deviations of a fair coin over the rows on which the model and the table disagree.
-noise: max(spread(top1), ceil_sqrt(4 * (wins(successor) + losses(successor))))
+seeds: {draw: 3}
+controls: [ports, unigram, successor, trigram]
 checks:
   generates: tokens_per_second > 0
 bars:
-  above_unigram: top1 > unigram.top1 + noise
-  above_successor: top1 > successor.top1 + noise
-  above_trigram: {rule: top1 > trigram.top1 + noise, arms: [looks]}
+  above_unigram: beats(unigram)
+  above_successor: beats(successor)
+  above_trigram: beats(trigram)
 fresh:
-  above_successor: top1 > successor.top1 + noise
-outcomes:
-  - {label: above_trigram, when: top1 > trigram.top1 + noise}
-  - {label: not_above_trigram, when: top1 <= trigram.top1 + noise}
+  above_successor: beats(successor)
+  above_trigram: beats(trigram)
 cost: {gpu_minutes: 0.1, usd: 0.01}
 decides:
-  keep: M1 is met.
-  negative: The jump rule does not meet M1 on this text.
+  keep: M1 is met, and the trigram table is beaten at top-1.
+  negative: The jump rule does not beat these tables on this text.

@@ -1,3 +1,4 @@
+# One of UOR-R4's campaigns, with that project's own bars. They state no error rate: in your sheets, use `beats`.
 # The M1 bar. Scores come from the exported integer model, and the record has its tokens per second.
 format: 1
 name: m1

@@ -1,3 +1,4 @@
+# One of UOR-R4's campaigns, with that project's own bars. They state no error rate: in your sheets, use `beats`.
 # Objective R wins its shortlist by crowding the tokens together; `occupancy` charges for the crowd.
 format: 1
 name: occupancy

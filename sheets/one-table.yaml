@@ -10,15 +10,14 @@ config:
 arms:
   jump: {rule: jump}
   batch: {rule: batch}
-seeds: {draw: 2}
+seeds: {draw: 3}
 controls: [batch, unigram, successor, trigram]
-noise: max(ceil(rows / 600), spread(top1))
 bars:
-  twice_unigram: top1 > 2 * unigram.top1 + noise
-  above_batch_rule: top1 > batch.top1 + noise
+  twice_unigram: beats(unigram, top1, unigram.top1)
+  above_batch_rule: beats(batch)
 outcomes:
-  - {label: above_successor, when: top1 > successor.top1 + noise}
-  - {label: not_above_successor, when: top1 <= successor.top1 + noise}
+  - {label: above_successor, when: beats(successor)}
+  - {label: not_above_successor}
 cost: {gpu_minutes: 0.1, usd: 0.01}
 decides:
   keep: Moves can learn this model, given enough evidence. Try a read that sees more than the last token.

@@ -1,3 +1,4 @@
+# One of UOR-R4's campaigns, with that project's own bars. They state no error rate: in your sheets, use `beats`.
 # A short dose, to see that learning works at all before a full pass is paid for.
 format: 1
 name: pilot

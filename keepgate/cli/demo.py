@@ -34,9 +34,9 @@ DATASET = "text"
 PASSPHRASE = "throwaway"
 PROMPTS = ("def __repr__(", "if not isinstance(", "        raise", "# The")
 REVIEW: dict[str, Any] = {
-    "measures": "Next-token hits on held-out paragraphs, against count tables.",
+    "measures": "Next-token hits on held-out paragraphs, against the published rule.",
     "computable": "Yes: the built-in trainer reports every metric that the bars name.",
-    "reachable": "Yes: each bar is below the panel's row count, and a model with no hits misses it.",
+    "reachable": "Yes: the control is right on few rows, and an arm that is no better fails on the slice.",
     "timely": "Yes: it takes seconds, and nothing else waits.",
 }
 
@@ -182,6 +182,7 @@ def _decide(lab: DemoLab, name: str) -> Json:
     _generate(lab, name)
     return {
         "verdict": judgement["verdict"],
+        "standing": judgement["standing"],
         "arms": judgement["arms"],
         "rehearsal": judgement["rehearsal"],
         "records": sum(1 for _ in lab.owner.ledger(sheet=name, kind="record")),

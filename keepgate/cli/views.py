@@ -1,5 +1,6 @@
 """How sheets and verdicts look in a terminal."""
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -131,7 +132,7 @@ def judgement(result: Json, *, final: bool = True) -> None:
     if result["rules"]:
         say()
         tabulate(
-            [row for rule in result["rules"] for row in _with_comparisons(rule)],
+            [row for rule in _once_if_alike(result["rules"]) for row in _with_comparisons(rule)],
             {
                 "arm": "arm",
                 "seed": "seed",
@@ -165,6 +166,17 @@ def judgement(result: Json, *, final: bool = True) -> None:
         say(f"Provisional, as {caveat['message']}.")
     if result["tries"]:
         say(f"Tries on this panel: {Tries.model_validate(result['tries'])}.")
+
+
+def _once_if_alike(rules: list[Json]) -> list[Json]:
+    """A rule over all seeds, such as `beats`, has the same figures on each."""
+    shown: list[Json] = []
+    for _, group in itertools.groupby(rules, lambda rule: (rule["arm"], rule["section"], rule["name"])):
+        seeds = list(group)
+        merged = seeds[0] | {"seed": "all"}
+        is_alike = len(seeds) > 1 and all(rule | {"seed": "all"} == merged for rule in seeds)
+        shown += [merged] if is_alike else seeds
+    return shown
 
 
 def _with_comparisons(rule: Json) -> list[Json]:

@@ -18,24 +18,26 @@ config:
 arms:
   A: {objective: A}
   R: {objective: R}
-seeds: [1, 2]  # a KEEP needs two or more; {draw: 2} draws them at release
+seeds: {draw: 3}  # drawn at release, so none can be tried beforehand; more seeds detect smaller effects
 
 # What the arms are compared with: unigram, successor, trigram, or an arm, which then gets no verdict.
 controls: [unigram]
 # checkpoints: [4096]  # steps to score besides 0 and the last; only the last decides
 
-# Rules are exact arithmetic on metrics: top1 is this run's, start.top1 its step 0,
-# A.top1 arm A's on the same seed, and unigram.top1 a baseline's on the same panel.
-noise: max(ceil(rows / 600), spread(top1), 1)
+# `beats` is a one-sided paired test, over both seeds and documents. Other rules are exact arithmetic,
+# where top1 is this run's, start.top1 its step 0, A.top1 arm A's on the same seed, and unigram.top1 a baseline's.
+alpha: 0.05  # the chance that any arm passes with no real effect
 # let: {five_points: ceil(0.05 * rows)}  # named values
-bars:  # all must hold on every seed
-  beats_unigram: top1 >= unigram.top1 + noise
+bars:  # all must hold on the panel, which labs can read
+  beats_unigram: beats(unigram)
+  # by_a_margin: beats(unigram, top1, five_points)
   # spread_out: {rule: cells >= 32, arms: [R]}
+fresh:  # an arm that clears the bars spends a sealed slice; only a `beats` here can confirm its KEEP
+  holds_up: beats(unigram)
 
 # checks: {scored: rows > 0}  # false means that the instrument is at fault: blocked
 # power: {learned: accepted >= 10}  # false means that the test could not decide: inconclusive
 # stops: {eroded: 2 * admitted < start.admitted}  # ends a run at a checkpoint
-# fresh: {holds_up: top1 >= unigram.top1 + noise}  # on a sealed slice, which a would-be KEEP spends
 # outcomes: [{label: collapsed, when: cells < 32}]  # your own labels, recorded beside the verdict
 
 cost: {gpu_minutes: 1, usd: 0.05}  # an estimate for the owner; it never cancels a run

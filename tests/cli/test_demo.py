@@ -18,10 +18,10 @@ def test_with_no_terminal_the_owner_is_scripted_and_a_real_labs_settings_are_ign
     )
     assert result.returncode == 0, result.stderr
     demo = json.loads(result.stdout)
-    assert (demo["verdict"], demo["records"], demo["verified"]) == ("KEEP", 6, True)
-    arms = {name: (arm["verdict"], arm["outcome"]) for name, arm in demo["arms"].items()}
-    assert arms["A"][0] == "negative"
-    assert (arms["R"], arms["jump"]) == (("negative", "occupancy_collapse"), ("KEEP", "above_trigram"))
+    assert (demo["verdict"], demo["records"], demo["verified"]) == ("KEEP", 9, True)
+    longer, jump = demo["arms"]["longer"], demo["arms"]["jump"]
+    assert (longer["verdict"], longer["cause"]["section"]) == ("negative", "fresh")
+    assert (jump["verdict"], [caveat["code"] for caveat in jump["caveats"]]) == ("KEEP", ["rehearsal"])
     assert "Arm jump, from its exported file" in result.stderr
     assert "Runs started: 0" in result.stderr
     assert "owner is scripted" in result.stderr

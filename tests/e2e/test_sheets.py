@@ -98,8 +98,10 @@ def test_a_cuda_sheet_waits_for_a_gpu(lab):
 
 def test_the_example_command_earns_its_keep(lab):
     text = (EXAMPLES / "count_trainer.yaml").read_text().replace("batch_rows: 1000", "batch_rows: 100")
-    assert lab.decide(text)["verdict"] == "KEEP"
-    run = lab.runs("count-trainer")["two_tokens", 1]
+    sheet = lab.decide(text)
+    assert (sheet["verdict"], sheet["standing"]) == ("KEEP", "provisional")
+    assert {effect["unit"] for effect in sheet["judgement"]["effects"]} == {"document"}
+    run = lab.runs("count-trainer")["two_tokens", sheet["release"]["seeds"][0]]
     assert b"contexts of up to 2 tokens" in lab.author.download(f"/v1/runs/{run['id']}/log")
     model = lab.author.download(f"/v1/runs/{run['id']}/outputs/model.json", sha256=run["model_digest"])
     assert len(json.loads(model)) == run["metrics"]["contexts"]
@@ -110,7 +112,7 @@ def test_the_example_command_earns_its_keep(lab):
 def test_a_command_on_the_host_is_no_rehearsal_and_confirms_on_a_sealed_slice(lab):
     sheet = yaml.safe_load((EXAMPLES / "count_trainer.yaml").read_text())
     sheet |= {"name": "counts-fresh", "arms": {"a": {"context": 1, "batch_rows": 100}}}
-    sheet["fresh"] = {"again": "wins(unigram) > losses(unigram) + noise and contexts > 1"}
+    sheet["fresh"] = {"again": "wins(unigram) > losses(unigram) and beats(unigram) and contexts > 1"}
     decided = lab.decide(json.dumps(sheet))
     assert (decided["verdict"], decided["judgement"]["basis"], decided["rehearsal"]) == (
         "KEEP",

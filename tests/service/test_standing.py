@@ -6,7 +6,7 @@ import random
 import pytest
 
 from keepgate.canonical import sha256_hex
-from keepgate.rows.columns import pack
+from keepgate.rows.columns import pack, unpack
 from keepgate.rules.results import pack_hits
 from keepgate.verify.ledger import VerifyError, verify_ledger
 from tests.support.desk import LAST, ROWS, code, ok, point
@@ -81,6 +81,11 @@ def test_a_confirmed_keep_shows_everywhere_and_the_ledger_holds_no_rows(desk):
     ]
     assert judgement["arms"]["a"]["effects"] == judgement["effects"]
     assert {(run["arm"], run["standing"]) for run in desk.runs()} == {("a", "confirmed"), ("small", None)}
+    run = desk.runs()[0]
+    assert (
+        sum(unpack(desk.send("viewer", "GET", f"runs/{run['id']}/rows").content, ROWS)["top1"])
+        == run["metrics"]["top1"]
+    )
     assert "s: confirmed KEEP" in desk.notes
     report = desk.send("viewer", "GET", "sheets/s/report").text
     assert report.count("KEEP") - report.count("**KEEP:**") == report.count("confirmed KEEP")

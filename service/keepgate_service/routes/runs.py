@@ -12,6 +12,7 @@ from keepgate_service.runs import control, files
 from keepgate_service.runs.schemas import RunInputs, RunSummary, RunView
 from keepgate_service.store.datasets import find_dataset
 from keepgate_service.store.keys import unlock
+from keepgate_service.store.rows import rows_of_run
 from keepgate_service.store.sheets import definition_named
 from keepgate_service.views import run_lists
 from keepgate_service.views.run_table import runs_csv
@@ -71,6 +72,13 @@ def get_model(service: ServiceDep, _: Reader, run: NumberInPath) -> Download:
         found = find_run(db, run)
         suffix = "safetensors" if definition_named(db, found.sheet).kind == "built_in" else "model"
         return Download(files.run_model(db, found), f"run-{run}.{suffix}")
+
+
+@router.get("/{run}/rows", response_class=Download, responses=BYTES)
+def get_rows(service: ServiceDep, _: Reader, run: NumberInPath) -> Download:
+    """Download a run's latest results by row on the panel: safetensors, with a column for each metric."""
+    with service.read() as db:
+        return Download(rows_of_run(db, find_run(db, run)), f"run-{run}-rows.safetensors")
 
 
 @router.get("/{run}/log", response_class=Download, responses=BYTES)

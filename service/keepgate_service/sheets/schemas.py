@@ -49,7 +49,7 @@ class SheetSummary(Answer):
     revision: int
     digest: str
     verdict: MaybeVerdict
-    standing: Standing | None = Field(description="Of a KEEP.")
+    standing: Standing | None
     rehearsal: bool
     trainer: str
     dataset: str

@@ -1,14 +1,27 @@
-"""Results by row, from the store. None of this may run under the write lock."""
+"""Results by row, from the store. No file may be read under the write lock."""
 
 import logging
 from functools import lru_cache, partial
 
+from sqlalchemy import select
+
 from keepgate.manifest import HeldOut, Manifest
 from keepgate.rows.split import Columns, SplitRows
 from keepgate.rules.row_reader import RowReader
-from keepgate_service.context import Service
+from keepgate_service.blobs import Blob
+from keepgate_service.context import Db, Service
+from keepgate_service.errors import NotFound
+from keepgate_service.models import Checkpoint, Run
 
 log = logging.getLogger(__name__)
+
+
+def rows_of_run(db: Db, run: Run) -> Blob:
+    """The file for its latest checkpoint that has one."""
+    stored = select(Checkpoint.by_row).where(Checkpoint.run == run.id, Checkpoint.by_row.is_not(None))
+    if digest := db.scalar(stored.order_by(Checkpoint.step.desc()).limit(1)):
+        return db.service.blobs.blob(digest)
+    raise NotFound(f"run {run.id} has no results by row")
 
 
 def row_reader(service: Service, manifest: Manifest, split: HeldOut) -> RowReader:

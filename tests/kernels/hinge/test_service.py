@@ -27,7 +27,7 @@ def float_sheet(name, config=SMALL, **changes):
 
 def test_the_shipped_sheet_runs_with_its_discrete_control_and_the_gap_bar(lab):
     shipped = yaml.safe_load((files("keepgate_sheets") / "float-hinge.yaml").read_text())
-    small = {"device": "host", "config": shipped["config"] | SMALL, "checkpoints": [20]}
+    small = {"device": "host", "config": shipped["config"] | SMALL, "checkpoints": [20], "seeds": {"draw": 2}}
     sheet = lab.decide(yaml.safe_dump(shipped | small))
 
     assert sheet["verdict"] == "negative"
