@@ -12,6 +12,7 @@ from keepgate_service.dashboard import app as dashboard
 from keepgate_service.limits import BodyLimit
 from keepgate_service.operations.traffic import Traffic
 from keepgate_service.routes import (
+    board,
     claims,
     code,
     datasets,
@@ -47,7 +48,20 @@ def create_app(service: Service) -> FastAPI:
     app.add_middleware(Traffic)
     problems.install(app)
     # Routes are tried in order, so the busiest come first.
-    for noun in (claims, runs, pods, uploads, sheets, code, releases, members, datasets, ledger, operations):
+    for noun in (
+        claims,
+        runs,
+        pods,
+        uploads,
+        sheets,
+        code,
+        releases,
+        members,
+        datasets,
+        board,
+        ledger,
+        operations,
+    ):
         app.include_router(noun.router, responses=problems.DOCUMENTED)
     dashboard.install(app)
     return app

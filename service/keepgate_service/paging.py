@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import BaseModel, Field, FiniteFloat, TypeAdapter
-from sqlalchemy import Select, SQLColumnExpression, tuple_
+from sqlalchemy import Label, Select, SQLColumnExpression, tuple_
 from sqlalchemy.orm import InstrumentedAttribute
 
 from keepgate_service.context import Db
@@ -62,7 +62,9 @@ def page_of_parts(
     rows: list[tuple[Any, int]] = []
     for part in parts[first:]:
         position = (*part.columns, key)
-        query = ordered(part, key, descending).add_columns(*(each.label(None) for each in position))
+        # Ordered by their labels, so that the database works each column out once.
+        labels: list[Label[Any]] = [each.label(None) for each in part.columns]
+        query = ordered(Part(part.query, labels), key, descending).add_columns(*labels, key.label(None))
         if last:
             query, last = (
                 query.where(tuple_(*position) < last if descending else tuple_(*position) > last),

@@ -113,3 +113,28 @@ def test_a_withdrawn_sheet_offers_no_review(desk, visit):
     ok(desk.post("lab-a", "sheets/s/withdraw"))
     reviewer = visit("lab-b")
     assert not reviewer.forms("/sheets/s") and "can review" not in reviewer.read("/sheets/s")
+
+
+def test_a_release_that_expires_unused_is_offered_again(desk, visit):
+    desk.launch()
+    desk.wait(desk.service.settings.release_seconds - 60)
+    owner = visit("owner")
+    assert "revoke" in owner.forms("/sheets/s") and "if unused" in owner.read("/sheets/s")
+    desk.wait(61)
+    assert "release" in owner.forms("/sheets/s") and "voided the release (expired)" in owner.read("/sheets/s")
+    assert "Waiting for release s" in owner.read("/")
+    refused = owner.post("/sheets/s/revoke", page="/sheets/s/result", reason="late")
+    assert "Nothing was done: s: the owner has not released it" in words(refused)
+
+
+def test_a_paid_pod_shows_its_price_its_cap_and_what_its_runs_cost(desk, visit):
+    desk.launch(seeds=[1, 2])
+    pod, owner = desk.pod(usd_per_hour="3.60"), visit("owner")
+    assert "Price an hour $3.60 of $8.00" in owner.read("/")
+    claim = pod.claim()
+    desk.wait(20)
+    ok(pod.finish(claim, seconds=20))
+    spent = f"${float(desk.sheet()['usd']):.2f}"
+    assert spent != "$0.00"
+    assert spent in owner.read("/sheets/s/result") and spent in owner.read("/sheets")
+    assert "$3.60 an hour" in owner.read("/runs/1")

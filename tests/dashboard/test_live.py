@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from keepgate_kernels.trainers import TRAINERS
 from tests.support.certificates import self_signed
 from tests.support.lab import ANSWERS
 from tests.support.servers import Nginx
@@ -119,3 +120,27 @@ def test_behind_tls_and_under_a_prefix(lab, chromium, tmp_path):
         page.get_by_role("button", name="Sign out").click()
         expect(page).to_have_url(f"{proxy.url}/sign-in")
         assert not missed and not context.cookies()
+
+
+def test_a_verdict_takes_an_open_stop_form_away_and_ticks_outlast_a_sort(lab, browse):
+    lab.launch(sheet_text("halted", config={"batches": 201}, arms={"a": {}, "b": {"kept_cells": 4}}))
+    worker = lab.client("local-worker")
+    offer = {"name": "discrete", "code_digest": TRAINERS["discrete"].code_digest, "most_runs": 1}
+    pod = {"id": "a" * 32, "name": "idle", "card": "none", "usd_per_hour": "0", "devices": ["host"]}
+    worker.request("POST", "/v1/pods", json=pod | {"trainers": [offer]})
+    worker.request("POST", "/v1/claims", json={"id": "b" * 32, "pod": pod["id"]})
+    worker.request("DELETE", f"/v1/pods/{pod['id']}")
+    page = opened(browse, "owner", "/sheets/halted/result")
+    page.get_by_text("Stop its runs").click()
+    page.get_by_label("Reason").fill("half typed")
+    lab.owner.stop("halted", "from elsewhere")
+    refresh(page)
+    expect(page.locator("#verdict h2")).to_have_text("diagnostic_stop")
+    expect(page.locator("main form")).to_have_count(0)
+
+    page.goto("/runs?sheet=halted")
+    for box in page.get_by_role("checkbox").all()[:2]:
+        box.check()
+    with page.expect_navigation():
+        page.get_by_role("link", name="Arm", exact=True).click()
+    expect(page.get_by_role("checkbox", checked=True)).to_have_count(2)

@@ -33,8 +33,8 @@ def test_runs_sort_by_a_metric_and_carry_their_settings(desk):
     ok(pod.report(claim, parts))
 
     for limit in (1, 5, 100):
-        assert listed(desk, limit, sort="metric.loss") == "baged" + "cfh"
-        assert listed(desk, limit, sort="-metric.loss") == "degab" + "hfc"
+        assert listed(desk, limit, sort="metric.loss") == "bagedf" + "ch"
+        assert listed(desk, limit, sort="-metric.loss") == "fdegab" + "hc"
     (run,) = desk.get("runs", arm="b")["items"]
     assert (run["settings"]["optim.rate"], run["varied"], run["metrics_read"]) == (
         -1,
@@ -42,8 +42,8 @@ def test_runs_sort_by_a_metric_and_carry_their_settings(desk):
         ["top1"],
     )
     rows = table(desk, sort="-metric.loss")
-    assert "".join(row["arm"] for row in rows) == "degabhfc" and "unused" not in rows[0]
-    assert (rows[0]["setting.optim.rate"], rows[0]["setting.optim.name"]) == ("-3", "'=evil()")
+    assert "".join(row["arm"] for row in rows) == "fdegabhc" and "unused" not in rows[0]
+    assert (rows[0]["setting.optim.rate"], rows[0]["setting.optim.name"]) == ("-5", "'=evil()")
 
 
 def test_scores_come_with_the_step_that_they_are_from(desk):

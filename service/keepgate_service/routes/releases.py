@@ -1,6 +1,4 @@
-from typing import Annotated
-
-from fastapi import APIRouter, Query
+from fastapi import APIRouter
 
 from keepgate_service.fields import Passphrase, Phrase, Reason
 from keepgate_service.paging import Page
@@ -10,8 +8,8 @@ from keepgate_service.runs import control
 from keepgate_service.sheets.schemas import SheetView
 from keepgate_service.store.keys import unlock
 from keepgate_service.store.sheets import find_sheet
-from keepgate_service.views import board, inbox
 from keepgate_service.views import holds as views
+from keepgate_service.views import inbox
 from keepgate_service.views.holds import HoldWithReach
 from keepgate_service.views.sheets import sheet_view
 from keepgate_service.web import NameInPath, Owner, Reader, ServiceDep
@@ -87,16 +85,3 @@ def get_inbox(service: ServiceDep, _: Reader) -> inbox.Inbox:
     """What waits for whom."""
     with service.read() as db:
         return inbox.inbox(db)
-
-
-@router.get("/datasets/{name}/board", tags=["datasets"])
-def get_board(
-    service: ServiceDep,
-    _: Reader,
-    name: NameInPath,
-    metric: Annotated[Phrase | None, Query(description="By default, the dataset's main metric.")] = None,
-    limit: Annotated[int, Query(ge=1, le=200, description="The most arms in each list.")] = 20,
-) -> board.Board:
-    """The best arms on a dataset so far, with intervals, baselines, standing and tries."""
-    with service.read() as db:
-        return board.board(db, name, metric, limit)

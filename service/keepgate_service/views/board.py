@@ -5,13 +5,12 @@ import math
 import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from datetime import datetime
 from fractions import Fraction
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import Field
-from sqlalchemy import select
+from sqlalchemy import case, func, select
 
 from keepgate.manifest import read_manifest
 from keepgate.records import baseline_scores
@@ -25,7 +24,7 @@ from keepgate_service.store.arm_settings import settings_by_arm
 from keepgate_service.store.background import judgement_text
 from keepgate_service.store.datasets import find_dataset
 from keepgate_service.store.sheets import definition_named, find_sheet
-from keepgate_service.views.metrics import metric_number
+from keepgate_service.views.metrics import mean_of, metric_number
 from keepgate_service.views.sheets import judgement_of
 from keepgate_service.views.suggestions import check_metric
 
@@ -73,20 +72,15 @@ class Board(Answer):
     )
 
 
-@dataclass
-class _Arm:
+class _Arm(NamedTuple):
     sheet: str
     name: str
     lab: str
-    decided_at: datetime
-    code: tuple[str, str]
+    trainer: str
+    code_digest: str
     rehearsal: bool
-    scores: list[float] = field(default_factory=list)
-    is_whole: bool = True
-
-    @property
-    def mean(self) -> float:
-        return sum(self.scores) / len(self.scores)
+    decided_at: datetime
+    mean: float
 
 
 def board(db: Db, name: str, metric: str | None, limit: int) -> Board:
@@ -112,7 +106,7 @@ def board(db: Db, name: str, metric: str | None, limit: int) -> Board:
         tries=_tries(db, name),
         best_so_far={group: list(_records(grouped[group], sign)) for group in GROUPS},
         **{
-            group: _placings(db, sorted(grouped[group], key=lambda arm: -sign * arm.mean)[:limit])
+            group: _placings(db, metric, sorted(grouped[group], key=lambda arm: -sign * arm.mean)[:limit])
             for group in GROUPS
         },
     )
@@ -132,22 +126,18 @@ def _tries(db: Db, dataset: str) -> Tries:
 
 
 def _scored_arms(db: Db, dataset: str, metric: str) -> list[_Arm]:
-    """Oldest first. An arm that lacks a seed is left out, since the seeds that were left may be its best."""
-    sheet = StagedSheet
-    columns = Run.sheet, Run.arm, Run.lab, sheet.changed_at, Run.trainer, Run.code_digest, Run.rehearsal
-    runs = (
-        select(*columns, Run.status, metric_number(metric))
+    """Oldest first. An arm that lacks a seed is left out, since the seeds that it has may be its best."""
+    sheet, score = StagedSheet, case((Run.status == Status.FINISHED, metric_number(metric)))
+    arm = Run.sheet, Run.arm, Run.lab, Run.trainer, Run.code_digest, Run.rehearsal, sheet.changed_at
+    arms = (
+        select(*arm, mean_of(metric))
         .join(sheet, sheet.name == Run.sheet)
         .where(sheet.dataset == dataset, sheet.state == SheetState.DECIDED)
         .where(sheet.verdict != "blocked", Run.verdict != "blocked")
+        .group_by(*arm)
+        .having(func.count(score) == func.count())
     )
-    arms: dict[tuple[str, str], _Arm] = {}
-    for name, arm, lab, at, trainer, digest, rehearsal, status, score in db.execute(runs):
-        if (found := arms.get((name, arm))) is None:
-            found = arms[name, arm] = _Arm(name, arm, lab, at, (trainer, digest), rehearsal)
-        found.scores.append(score)
-        found.is_whole &= status == Status.FINISHED and score is not None
-    return sorted((arm for arm in arms.values() if arm.is_whole), key=lambda arm: (arm.decided_at, arm.name))
+    return sorted(map(_Arm._make, db.execute(arms)), key=lambda each: (each.decided_at, each.name))
 
 
 def _grouped(db: Db, arms: Sequence[_Arm], metric: str) -> dict[Group, list[_Arm]]:
@@ -155,13 +145,13 @@ def _grouped(db: Db, arms: Sequence[_Arm], metric: str) -> dict[Group, list[_Arm
     # Who does the scoring goes with the code, so one sheet is read for each version of it.
     is_own_score: dict[tuple[str, str], bool] = {}
     for arm in arms:
-        if arm.code not in is_own_score:
+        if (code := (arm.trainer, arm.code_digest)) not in is_own_score:
             facts = definition_named(db, arm.sheet).facts(arm.name)
             is_curve = metric not in facts.metrics or facts.metrics[metric].measured != "scoring"
-            is_own_score[arm.code] = facts.kind == "command" or (facts.kind == "lab_code" and is_curve)
-        grouped[
-            "rehearsals" if arm.rehearsal else "self_reported" if is_own_score[arm.code] else "arms"
-        ].append(arm)
+            is_own_score[code] = facts.kind == "command" or (facts.kind == "lab_code" and is_curve)
+        grouped["rehearsals" if arm.rehearsal else "self_reported" if is_own_score[code] else "arms"].append(
+            arm
+        )
     return grouped
 
 
@@ -173,15 +163,18 @@ def _records(arms: Sequence[_Arm], sign: int) -> Iterator[Record]:
             yield Record(sheet=arm.sheet, arm=arm.name, decided_at=arm.decided_at, estimate=arm.mean)
 
 
-def _placings(db: Db, arms: Sequence[_Arm]) -> list[Placing]:
+def _placings(db: Db, metric: str, arms: Sequence[_Arm]) -> list[Placing]:
     sheets = {arm.sheet for arm in arms}
     judgements = {name: _judgement(db, find_sheet(db, name)) for name in sheets}
     settings = settings_by_arm(db, sheets)
     placings = []
     for arm in arms:
         judged = judgements[arm.sheet]["arms"].get(arm.name, {})
-        own, seeds = settings[arm.sheet, arm.name], len(arm.scores)
-        half = seeds > 1 and critical_value(seeds - 1, TAIL) * statistics.stdev(arm.scores) / math.sqrt(seeds)
+        scores = db.scalars(
+            select(metric_number(metric)).where(Run.sheet == arm.sheet, Run.arm == arm.name)
+        ).all()
+        own, seeds = settings[arm.sheet, arm.name], len(scores)
+        half = seeds > 1 and critical_value(seeds - 1, TAIL) * statistics.stdev(scores) / math.sqrt(seeds)
         placings.append(
             Placing(
                 sheet=arm.sheet,

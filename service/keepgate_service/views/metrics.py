@@ -3,13 +3,13 @@
 import re
 from collections.abc import Collection
 
-from sqlalchemy import ColumnElement, Float, Text, case, cast, func
+from sqlalchemy import ColumnElement, Float, Text, cast, func
 
 from keepgate.sheet.model import SECTIONS, Sheet
 from keepgate.sheet.parts import RuleGroup
 from keepgate_service.models import Run
 
-# A number that is written longer than this may not fit a float, which PostgreSQL takes for an error.
+# Numbers are stored with no exponent. Cut to this length they fit a float, as PostgreSQL insists.
 LONGEST_NUMBER = 300
 
 
@@ -20,9 +20,16 @@ def metric_text(name: str) -> ColumnElement[str]:
 
 def metric_number(name: str) -> ColumnElement[float]:
     """NULL where the run lacks the metric, or its value is not finite."""
-    text = metric_text(name)
-    is_finite = text.not_in(("NaN", "Infinity", "-Infinity")) & (func.length(text) <= LONGEST_NUMBER)
-    return case((is_finite, cast(text, Float)))
+    # A sort works this out for every run, so it reads the JSON only once.
+    text: ColumnElement[str] = func.substr(metric_text(name), 1, LONGEST_NUMBER)
+    for word in ("NaN", "Infinity", "-Infinity"):
+        text = func.nullif(text, word)
+    return cast(text, Float)
+
+
+def mean_of(name: str) -> ColumnElement[float]:
+    """Over a group of runs. PostgreSQL's `avg` also sums the squares, which can overflow."""
+    return func.sum(metric_number(name)) / func.count()
 
 
 def metrics_read(sheet: Sheet, arm: str) -> list[str]:

@@ -1,5 +1,6 @@
 """Finding runs: filters, and sorting by any setting or metric."""
 
+import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -102,10 +103,10 @@ def _by_setting(query: Select[Any], name: str) -> list[Part]:
     return [Part(having, [own.setting, own.sheet, own.arm]), Part(lacking)]
 
 
-def _by_metric(query: Select[Any], name: str) -> list[Part]:
+def _by_metric(query: Select[Any], name: str, descending: bool) -> list[Part]:
     """A value that is not finite is no score, so it comes last with those that are missing."""
-    value = metric_number(name)
-    return [Part(query.where(value.is_not(None)), [value]), Part(query.where(value.is_(None)))]
+    last = -sys.float_info.max if descending else sys.float_info.max
+    return [Part(query, [func.coalesce(metric_number(name), last)])]
 
 
 def _parts(db: Db, query: Select[Any], wanted: RunFilter) -> list[Part]:
@@ -116,7 +117,7 @@ def _parts(db: Db, query: Select[Any], wanted: RunFilter) -> list[Part]:
         return _by_setting(query, name)
     if kind == "metric":
         suggestions.check_metric(db, "sort", name)
-        return _by_metric(query, name)
+        return _by_metric(query, name, _is_descending(wanted))
     return [Part(query, [getattr(Run, kind)] if kind else [])]
 
 
@@ -167,4 +168,7 @@ def described(db: Db, rows: Sequence[Any]) -> list[dict[str, Any]]:
     scored = select(Checkpoint.run, func.max(Checkpoint.step)).group_by(Checkpoint.run)
     steps = dict(db.execute(scored.where(Checkpoint.run.in_([run["id"] for run in runs]))).all())
     arms = settings_by_arm(db, {run["sheet"] for run in runs})
-    return [run | arms[_arm_of(run)]._asdict() | {"metrics_step": steps.get(run["id"])} for run in runs]
+    for run in runs:
+        run["settings"], run["varied"] = arms[_arm_of(run)]
+        run["metrics_step"] = steps.get(run["id"])
+    return runs

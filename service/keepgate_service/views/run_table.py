@@ -37,8 +37,11 @@ class Columns(NamedTuple):
         ]
 
     def row(self, run: dict[str, Any], settings: list[object]) -> list[object]:
-        fields = to_jsonable_python([run[field] for field in self.fields])
-        return [*map(_cell, fields), *settings, run["metrics_step"], *map(run["metrics"].get, self.metrics)]
+        # The other fields are names and numbers, which CSV writes as JSON does.
+        run["reason"], run["usd"] = _cell(run["reason"]), decimal_text(run["usd"])
+        run["started_at"], run["ended_at"] = to_jsonable_python((run["started_at"], run["ended_at"]))
+        metrics = map(run["metrics"].get, self.metrics)
+        return [*map(run.get, self.fields), *settings, run["metrics_step"], *metrics]
 
     def settings_of(self, run: dict[str, Any]) -> list[object]:
         return [
@@ -57,7 +60,7 @@ def _every_column(db: Db, wanted: RunFilter) -> Columns:
     metrics: dict[str, Any] = {}
     arms = set()
     matching = narrowed(db, select(Run.sheet, Run.arm, Run.metrics), wanted)
-    for sheet, arm, scores in db.execute(matching.execution_options(yield_per=MAX_LIMIT)):
+    for sheet, arm, scores in db.connection().execute(matching.execution_options(yield_per=MAX_LIMIT)):
         arms.add((sheet, arm))
         metrics |= scores
     settings: set[str] = set()
@@ -84,8 +87,6 @@ def _lines(service: Service, ids: list[int], columns: Columns) -> Iterator[str]:
             }
         one_of_each_arm = {(run["sheet"], run["arm"]): run for run in runs.values()}
         settings = {arm: columns.settings_of(run) for arm, run in one_of_each_arm.items()}
-        for run in runs.values():
-            run["usd"] = decimal_text(run["usd"])
         yield _as_csv(
             [columns.row(run, settings[run["sheet"], run["arm"]]) for run in map(runs.__getitem__, batch)]
         )

@@ -25,7 +25,7 @@ from keepgate_service.runs import verdicts
 from keepgate_service.sheets.schemas import SheetView
 from keepgate_service.store.sheets import definition_of, find_sheet
 from keepgate_service.views.ledger import find_entries
-from keepgate_service.views.metrics import metric_number, metrics_in_order, metrics_read
+from keepgate_service.views.metrics import mean_of, metrics_in_order, metrics_read
 from keepgate_service.views.run_lists import RunFilter, list_runs
 from keepgate_service.views.sheets import sheet_view
 from keepgate_service.web import NameInPath, Reader
@@ -50,9 +50,7 @@ def _arms_in_order(db: Db, sheet: SheetView, definition: Sheet) -> list[str]:
     controls = naturally(definition.arms.keys() - set(judged))
     if decided := sheet.arms:
         ended = Run.sheet == sheet.name, Run.status == Status.FINISHED
-        means = dict(
-            db.execute(select(Run.arm, func.avg(metric_number(main))).where(*ended).group_by(Run.arm)).all()
-        )
+        means = dict(db.execute(select(Run.arm, mean_of(main)).where(*ended).group_by(Run.arm)).all())
         sign = 1 if definition.facts(judged[0]).metrics[main].better == "lower" else -1
         judged.sort(key=lambda arm: math.inf if means.get(arm) is None else sign * means[arm])
         judged.sort(key=lambda arm: VERDICTS.index(decided[arm]["verdict"]))
