@@ -45,21 +45,34 @@ sheet.add_command(code)
 @sheet.command()
 @click.argument("file", required=False, type=OUTPUT_FILE)
 @click.option("--name", help="The sheet's name.  [default: from FILE]")
-@click.option("--dataset", default="text", show_default=True, help="The dataset's name.")
+@click.option("--dataset", help="The dataset's name.  [default: text, or with --code the newest]")
+@click.option(
+    "--code",
+    "folder",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="A folder of your own code. The service is asked what the dataset needs.",
+)
 @click.option(
     "--device",
     type=click.Choice(["cuda", "host"]),
-    default="cuda",
-    show_default=True,
-    help="host is a rehearsal on the CPU.",
+    help="On host, a built-in trainer only rehearses.  [default: cuda, or what the code seems to need]",
 )
-def new(file: Path | None, name: str | None, dataset: str, device: str) -> None:
+def new(
+    file: Path | None, name: str | None, dataset: str | None, folder: Path | None, device: str | None
+) -> None:
     """Write a commented sheet to FILE, or to standard output."""
     from keepgate.fitness.report import check_sheet
-    from keepgate.sheet.template import new_sheet
+    from keepgate.sheet.template import new_code_sheet, new_sheet
 
     slug = re.sub(r"[^a-z0-9]+", "-", file.stem.lower()).strip("-") if file else ""
-    text = new_sheet(name or slug or "my-first-sheet", dataset, device)
+    name = name or slug or "my-first-sheet"
+    if folder:
+        found = connect().dataset(dataset) if dataset else next(connect().datasets(), None)
+        if not found:
+            raise KeepgateError("the lab has no dataset yet; add one with `keepgate dataset add`")
+        text = new_code_sheet(name, found, device, folder, file.parent if file else Path())
+    else:
+        text = new_sheet(name, dataset or "text", device or "cuda")
     draft, _ = check_sheet(text, "the new sheet")
     result = {"name": draft.name, "file": file and str(file), "text": text}
     if not file:

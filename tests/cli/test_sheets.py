@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from tests.cli.shell import finish, plain
+from tests.labcode.folders import write
 from tests.support.small import sample_text, sheet_text
 
 ANSWERS = "--measures hits --computable yes --reachable yes --timely yes"
@@ -89,3 +90,13 @@ def test_a_long_list_says_that_it_is_cut(owner):
 @pytest.mark.parametrize("name", ["../members", ".."])
 def test_a_name_cannot_reach_another_route(owner, name):
     assert "is not a name" in owner.refused("sheet show", name)
+
+
+def test_a_new_sheet_for_a_folder_fits_the_dataset_and_its_code_can_be_read(author, tmp_path):
+    write(tmp_path, {"my lab/train_model.py": "import torch\n", "my lab/predict.py": "", "sheets/.keep": ""})
+    author("sheet new sheets/own.yaml --dataset text --code 'my lab'")
+    staged = author.json("sheet stage sheets/own.yaml")["sheet"]
+    assert (staged["lab_code"]["train"], staged["device"]) == (["python", "train_model.py"], "cuda")
+    assert "train_model.py" in author("sheet code own")
+    assert author("sheet code own train_model.py") == "import torch\n"
+    assert "+import torch" in author("sheet code own --diff")
