@@ -59,6 +59,9 @@ class CudaDevice(Device):
         memory = cupy.empty(size, np.uint8)
         return Buffer(memory, memory.data.ptr)
 
+    def trim(self) -> None:
+        cupy.get_default_memory_pool().free_all_blocks()
+
     def sort(self, buffer: Buffer) -> None:
         if buffer.size:
             buffer.memory.view(np.uint64).sort()

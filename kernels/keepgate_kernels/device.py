@@ -59,6 +59,9 @@ class Device(ABC):
         """For an array that neither side will change, so that the host need not copy it."""
         return self.upload(array)
 
+    def trim(self) -> None:  # noqa: B027
+        """Gives back memory that was freed and kept for reuse."""
+
     @abstractmethod
     def sort(self, buffer: Buffer) -> None:
         """Sorts a buffer of u64 in place."""

@@ -32,14 +32,14 @@ INLINE void generate_block(const GenerateArguments& arguments, GenerateShared& s
 
   int length = arguments.prompt;
   for (int position = arguments.prompt; position < arguments.total; ++position) {
-    sync_block();
+    sync_block();  // the last token is written, and its ranking has been read
     length = tokens[position - 1] == START_MARKER ? 1 : least(length, model.context);
     Row row = {tokens + position - length, arguments.repeats + position - length, length};
     FOR_EACH(block, model.blocks) {
       shared.roots[block] = read_block(resident.geometry, model, Edit{}, row, block, arguments.scratch).root;
     }
     ONE_THREAD shared.best = NO_KEY;
-    sync_block();
+    sync_block();  // the query's roots are written
 
     int query = model.read == READ_PORT ? read_port(resident.geometry, model, *arguments.ports, row)
                                         : join_roots(model, shared.roots);
@@ -50,7 +50,7 @@ INLINE void generate_block(const GenerateArguments& arguments, GenerateShared& s
       offer_tokens(resident, shared.roster, query, cell, steps, [&](int key) { best = least(best, key); });
       atomic_min(shared.best, best);
     }
-    sync_block();
+    sync_block();  // every admitted cell has offered its best
 
     ONE_THREAD {
       tokens[position] = token_of(shared.best);

@@ -83,6 +83,15 @@ def test_the_manual_gives_the_most_shared_memory_that_a_kernel_needs():
     assert f"needs {-(-most // 1024)} KiB of shared memory" in Path("docs/model.md").read_text()
 
 
+def test_every_barrier_says_what_it_protects():
+    assert not [path.name for path in PACKAGE.rglob("*.cu*") if "sync_block();\n" in path.read_text()]
+
+
+def test_no_two_kernels_share_the_name_under_which_a_record_lists_them():
+    names = [path.stem for path in PACKAGE.rglob("*.cu")]
+    assert len(names) == len(set(names))
+
+
 def test_a_card_that_nvrtc_does_not_know_gets_the_newest_code_that_it_can_run(tmp_path):
     source, known = planted(tmp_path, "", "x[0] = 1;"), build.nvrtc_architectures()
     assert f".target sm_{max(known)}\n" in build.ptx(source, max(known) + 3)

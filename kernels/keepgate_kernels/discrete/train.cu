@@ -109,7 +109,7 @@ INLINE int choose_moves(Trainer& trainer, const Batch* batches, int span, const 
     shared.choices[slot] = choose(trainer.resident.geometry, coordinate, board.tallies[slot]);
     if (shared.choices[slot].move != 0) atomic_min(shared.quiet, ahead);
   }
-  sync_block();
+  sync_block();  // the choices are written, and `quiet` is their first commit
   return shared.quiet;
 }
 
@@ -118,7 +118,7 @@ INLINE void toggle_moves(Resident& resident, const Batch& batch, const Choice* c
   FOR_EACH(k, batch.count) {
     if ((mask >> k) & 1) toggle(resident.model, batch.coordinate + k, choices[k]);
   }
-  sync_block();
+  sync_block();  // the model is whole, to be indexed
   build_index(resident.index, resident.model);
 }
 
@@ -169,10 +169,10 @@ INLINE bool apply_guard(Trainer& trainer, Progress& progress, int admitted) {
   bool passed = admitted >= progress.floor;
   if (passed) {
     if (trainer.member.rank == 0) copy_model(*team.passed, trainer.resident.model);
-    sync_block();
+    sync_block();  // the model is copied before a commit changes it
   } else {
     copy_model(trainer.resident.model, *team.passed);
-    sync_block();
+    sync_block();  // the model is whole, to be indexed
     build_index(trainer.resident.index, trainer.resident.model);
     ++progress.rollbacks;
   }
@@ -196,7 +196,7 @@ INLINE bool play_round(Trainer& trainer, Progress& progress, const Batch* batche
   int span = least<i64>(team.window, team.stop - progress.step);
   bool auditing = progress.unaudited && progress.next_audit <= progress.step + span;
 
-  sync_block();
+  sync_block();  // every thread has read the last round's `quiet`
   ONE_THREAD shared.quiet = span;
   clear_share(trainer, next);
   if (trainer.member.ahead < span) score_share(trainer, batches[trainer.member.ahead], board);
@@ -231,7 +231,7 @@ INLINE void train_block(const TrainArguments& arguments, TrainShared& shared, in
     shared.refused = 0;
     shared.halting = false;
   }
-  sync_block();
+  sync_block();  // the team's settings are loaded
   const Team& team = shared.team;
   load_resident(shared.resident, *arguments.geometry, *team.model);
   Barrier barrier = {team.exchange->arrivals, team.size};
@@ -247,7 +247,7 @@ INLINE void train_block(const TrainArguments& arguments, TrainShared& shared, in
     board = next;
   }
 
-  sync_block();
+  sync_block();  // the last round's refusals are counted
   if (member.rank != 0) return;
   copy_model(*team.model, shared.resident.model);
   ONE_THREAD {

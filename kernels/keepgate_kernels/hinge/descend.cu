@@ -112,7 +112,7 @@ INLINE void add_tile(DescendShared& shared, const Tile& tile, i64 step, int firs
     shared.rivals[i][r] = searching ? token_in(shared.search.best[i][r])
                                     : random_rival(descent, tile.vocabulary - 1, tile.queries.targets[r], visit, i);
   });
-  sync_block();
+  sync_block();  // the rivals are written
   listed_gradient(shared.bearings, shared.rivals, tile, objective, report);
 }
 
@@ -155,7 +155,7 @@ INLINE void update(DescendShared& shared, const Tile& tile, int rank, i64 step) 
 
 // Returns whether the team goes on.
 INLINE bool meet(Barrier& barrier, DescendShared& shared) {
-  sync_block();
+  sync_block();  // every thread has reported its faults
   ONE_THREAD shared.halting |= shared.not_finite || shared.diverged;
   barrier.meet(shared.halting);
   return !shared.halting;
@@ -170,7 +170,7 @@ INLINE void descend_block(const DescendArguments& arguments, DescendShared& shar
     shared.diverged = 0;
     shared.halting = false;
   }
-  sync_block();
+  sync_block();  // shared memory is loaded
   const Descent& descent = shared.descent;
   const Table& table = descent.table;
   const Rows& rows = arguments.rows;
@@ -183,7 +183,7 @@ INLINE void descend_block(const DescendArguments& arguments, DescendShared& shar
     int stride = descent.size * descent.tile_rows;
     for (int first = seat.rank * descent.tile_rows; first < descent.batch_rows; first += stride) {
       tile.rows = least(descent.tile_rows, descent.batch_rows - first);
-      sync_block();
+      sync_block();  // no thread still reads the last tile
       // This thread has no row to read, so its look at the flag costs no time.
       ONE_THREAD shared.halting = global_load(*arguments.halt) != 0;
       auto index_of = [&](int r) { return wrap(first_row + first + r, rows.count, descent.reciprocal); };

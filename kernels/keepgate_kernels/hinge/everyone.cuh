@@ -66,11 +66,11 @@ INLINE void everyone_gradient(Sweep& sweep, const Tile& tile, const Objective& o
   }
   tile.for_rows(LANES, [&](int r, int lane) { sweep.losses[r][lane] = 0; });
   tile.for_rows(COORDINATES, [&](int r, int i) { sweep.away[r][i >> 3][i & 7] = 0; });
-  sync_block();
+  sync_block();  // the sums are clear, and the targets' distances are written
   sweep_tokens(sweep, tile, objective);
-  sync_block();
+  sync_block();  // each token's active rows are known
   sweep_rows(sweep, tile);
-  sync_block();
+  sync_block();  // each row's sums are whole
   tile.for_rows(tile.blocks * AXES, [&](int r, int i) {
     int block = i >> 3;
     int axis = i & 7;

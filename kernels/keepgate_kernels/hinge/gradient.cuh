@@ -77,7 +77,7 @@ INLINE void listed_gradient(Bearings& bearings, const Rivals& rivals, const Tile
   tile.for_rows(k + 1, [&](int r, int i) {
     bearings[i][r] = bearing_of(tile.queries.points[r], tile.point(i < k ? rivals[i][r] : tile.queries.targets[r]));
   });
-  sync_block();
+  sync_block();  // the bearings are written
   FOR_EACH(task, tile.rows * COORDINATES) {
     int r = task >> 5;
     int coordinate = task & (COORDINATES - 1);

@@ -66,7 +66,7 @@ INLINE void sift(Search& search, const Tile& tile, int k, u32* listed, int count
     u64 key = offer(r, i);
     if (key != NO_TOKEN && key <= search.best[k - 1][r]) entry(r, atomic_add(listed[r], 1u)) = key;
   });
-  sync_block();
+  sync_block();  // the shortlist is whole
   tile.for_rows(RANKERS, [&](int r, int first) {
     int length = listed[r];
     for (int i = first; i < length; i += RANKERS) {
@@ -76,7 +76,7 @@ INLINE void sift(Search& search, const Tile& tile, int k, u32* listed, int count
       if (place < k) search.best[place][r] = key;
     }
   });
-  sync_block();
+  sync_block();  // `best` is whole
 }
 
 // Fills `search.best` down to place k. It waits for the block after.
@@ -87,7 +87,7 @@ INLINE void find_nearest(Search& search, const Tile& tile, int k, bool with_targ
   tile.for_rows(k, [&](int r, int place) { search.best[place][r] = NO_TOKEN; });
   tile.for_rows(3, [&](int r, int sifting) { search.listed[sifting][r] = 0; });
   scan_lanes(search, tile, with_target);
-  sync_block();
+  sync_block();  // every lane has its nearest, and the lists are clear
 
   // With twice as many groups as rivals, few keys but the wanted ones pass the next sifting's bound.
   int group_bits = 4;

@@ -22,7 +22,7 @@ INLINE void predict_block(const PredictArguments& arguments, PredictShared& shar
   Tile tile = {shared.fixed, shared.queries, table.seen, table.model->vocabulary, table.model->blocks, TILE_BITS};
   for (u32 first = block * MAX_TILE_ROWS; first < rows.count; first += blocks * MAX_TILE_ROWS) {
     tile.rows = least<u32>(MAX_TILE_ROWS, rows.count - first);
-    sync_block();
+    sync_block();  // the geometry is loaded, and no thread still reads the last tile
     read_queries(tile, table, rows, [&](int r) { return first + r; });
     find_nearest(shared.search, tile, 1, true);
     FOR_EACH(r, tile.rows) arguments.hits[first + r] = token_in(shared.search.best[0][r]) == shared.queries.targets[r];

@@ -76,5 +76,5 @@ INLINE void read_queries(const Tile& tile, const Table& table, const Rows& rows,
     for (int axis = 0; axis < AXES; ++axis) turned.at[axis] = turn.sign[axis] * vector.at[turn.source[axis]];
     query = turned;
   });
-  sync_block();
+  sync_block();  // the queries are written
 }

@@ -23,7 +23,7 @@ INLINE bool held_by_more_than(const Index& index, int code, int tokens) {
 // The model must be complete on entry; the index is on return.
 INLINE void build_index(Index& index, const Model& model) {
   clear_chunks(&index, sizeof(Index));
-  sync_block();
+  sync_block();  // the index is clear
   FOR_EACH(token, model.vocabulary) {
     int code = model.codes[token];
     u32 bit = 1u << (code & 31);
@@ -32,7 +32,7 @@ INLINE void build_index(Index& index, const Model& model) {
       if (!(atomic_or(index.held[n][code >> 5], bit) & bit)) break;
     }
   }
-  sync_block();
+  sync_block();  // every token is marked
   FOR_EACH(cell, CELLS) {
     u32 columns = 0;
     UNROLL
@@ -41,7 +41,7 @@ INLINE void build_index(Index& index, const Model& model) {
     u32* halves = reinterpret_cast<u32*>(index.occupied);
     if (columns) atomic_or(halves[cell >> 5], 1u << (cell & 31));
   }
-  sync_block();
+  sync_block();  // the index is whole
 }
 
 // What every kernel keeps in shared memory.
@@ -54,7 +54,7 @@ struct Resident {
 INLINE void load_resident(Resident& resident, const Geometry& geometry, const Model& model) {
   copy_chunks(&resident.geometry, &geometry, sizeof(Geometry));
   copy_model(resident.model, model);
-  sync_block();
+  sync_block();  // the model is loaded, to be indexed
   build_index(resident.index, resident.model);
 }
 

@@ -18,11 +18,11 @@ INLINE void build_roster(Roster& roster, const Resident& resident) {
     for (int earlier = 0; earlier < cell; ++earlier) start += resident.index.tokens_in[earlier];
     roster.end[cell] = start;
   }
-  sync_block();
+  sync_block();  // each cell knows where its tokens begin
   FOR_EACH(token, resident.model.vocabulary) {
     roster.tokens[atomic_add(roster.end[cell_of(resident.model.codes[token])], 1u)] = token;
   }
-  sync_block();
+  sync_block();  // the roster is whole
 }
 
 INLINE int token_of(int key) { return key & (MAX_VOCABULARY - 1); }

@@ -56,12 +56,12 @@ INLINE void lift_token(Sweep& sweep, Turning& turning, int token) {
     turning.orphans[atomic_add(turning.orphan_count, 1)] = other;
     turning.first[other] = NO_KEY;
   }
-  sync_block();
+  sync_block();  // the orphans are listed
   for (int i = 0; i < turning.orphan_count; ++i) {
     int last = turning.orphans[i];
     predict_after(sweep, sweep.model.codes[last], token, turning.first[last]);
   }
-  sync_block();
+  sync_block();  // each orphan has a new prediction
 }
 
 INLINE void move_token(Sweep& sweep, Turning& turning, int token) {
@@ -70,7 +70,7 @@ INLINE void move_token(Sweep& sweep, Turning& turning, int token) {
     turning.orphan_count = 0;
     turning.successor = offer(0, 0);
   }
-  sync_block();
+  sync_block();  // the list is empty, and the successor is clear
   lift_token(sweep, turning, token);
 
   int here = sweep.model.codes[token];
@@ -80,7 +80,7 @@ INLINE void move_token(Sweep& sweep, Turning& turning, int token) {
     turning.own_first[c] = ranking_key(geometry, turned(geometry, candidate(c), FORWARD), candidate(c), token);
     turning.captured[c] = 0;
   }
-  sync_block();
+  sync_block();  // the candidates' sums are ready to add to
   for (int c = 0; c < CANDIDATES; ++c) {
     predict_after(sweep, candidate(c), token, turning.own_first[c]);
     for_each_capture(sweep, turning, token, candidate(c), [&](int last, int) {
@@ -88,7 +88,7 @@ INLINE void move_token(Sweep& sweep, Turning& turning, int token) {
       atomic_add(turning.captured[c], sweep.pair_tally(last, token) - lost);
     });
   }
-  sync_block();
+  sync_block();  // every candidate is scored
 
   auto hits = [&](int c) { return turning.captured[c] + sweep.pair_tally(token, token_of(turning.own_first[c])); };
   int best = 0;
@@ -97,7 +97,7 @@ INLINE void move_token(Sweep& sweep, Turning& turning, int token) {
     if (hits(c) > hits(best) || (is_tie && candidate(c) < candidate(best))) best = c;
   }
   for_each_capture(sweep, turning, token, candidate(best), [&](int last, int key) { turning.first[last] = key; });
-  sync_block();
+  sync_block();  // every thread has chosen, before the model changes
   ONE_THREAD {
     turning.first[token] = turning.own_first[best];
     sweep.model.codes[token] = candidate(best);

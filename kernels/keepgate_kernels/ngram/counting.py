@@ -82,7 +82,8 @@ def parts(text: Text, wanted: Array | None = None) -> Iterator[range]:
             1, int(np.searchsorted(sums[left + 1], sums[left[0]] + PART_ROWS[text.device.kind], "right"))
         )
         yield range(int(left[0]), int(left[fit - 1]) + 1)
-        left = left[fit:]
+        if len(left := left[fit:]):
+            text.device.trim()  # the next part's arrays have other sizes
 
 
 def summarise(text: Text, order: int, halt: Halt = never) -> Summary:

@@ -8,14 +8,14 @@ import numpy as np
 from keepgate_kernels.device import Device
 from keepgate_kernels.errors import ModelError
 from keepgate_kernels.job import Score, check_prompt
-from keepgate_kernels.ngram.kernels import PREDICT
+from keepgate_kernels.ngram.kernels import SCORE_ROWS
 from keepgate_kernels.ngram.model import load_model
 from keepgate_kernels.ngram.predicting import REACH, Predictor
 from keepgate_kernels.ngram.text import Text, text_of
 from keepgate_kernels.per_byte import per_byte
 from keepgate_kernels.rows import END_MARKER, Corpus
 
-READ_TOKENS = REACH + PREDICT.constant("LONGEST_MATCH") + 2
+READ_TOKENS = REACH + SCORE_ROWS.constant("LONGEST_MATCH") + 2
 # To generate more tokens than this from a corpus up to this size, all its contexts are counted at once.
 MANY_TOKENS, SMALL_CORPUS = 256, 2**22
 

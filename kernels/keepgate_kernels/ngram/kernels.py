@@ -15,7 +15,7 @@ GATHER = Source(PACKAGE / "ngram" / "gather.cu")
 LENGTHEN = Source(PACKAGE / "ngram" / "lengthen.cu")
 RARITIES = Source(PACKAGE / "ngram" / "rarities.cu")
 BACKOFFS = Source(PACKAGE / "ngram" / "backoffs.cu")
-PREDICT = Source(PACKAGE / "ngram" / "predict.cu")
+SCORE_ROWS = Source(PACKAGE / "ngram" / "score_rows.cu")
 EXPECT = Source(PACKAGE / "ngram" / "expect.cu")
 
 CUDA_WARP, TALLIES = map(PICK.constant, ("CUDA_WARP", "TALLIES"))

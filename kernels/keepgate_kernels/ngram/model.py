@@ -6,14 +6,14 @@ import numpy as np
 
 from keepgate_kernels.errors import ModelError
 from keepgate_kernels.ngram.counting import WHOLE_MASS, Summary
-from keepgate_kernels.ngram.kernels import PREDICT
+from keepgate_kernels.ngram.kernels import SCORE_ROWS
 from keepgate_kernels.ngram.pruning import Grams, pack_grams, unpack_grams
 from keepgate_kernels.ngram.text import MAX_ORDER
 from keepgate_kernels.source import Array
 from keepgate_kernels.tensors import MALFORMED, from_model_file, to_model_file
 
 FORMAT = 1
-FACTORS_SHAPE = PREDICT.struct("Factors")["of"].shape
+FACTORS_SHAPE = SCORE_ROWS.struct("Factors")["of"].shape
 # What each name in a sheet's `experts` stands for in weights.cuh.
 EXPERTS = {"pointer": ("POINTER",), "cache": ("UNIGRAM", "BIGRAM", "TRIGRAM", "TOPIC")}
 
@@ -33,7 +33,7 @@ class NgramModel:
 
     @property
     def expert_bits(self) -> int:
-        return sum(1 << PREDICT.constant(name) for expert in self.experts for name in EXPERTS[expert])
+        return sum(1 << SCORE_ROWS.constant(name) for expert in self.experts for name in EXPERTS[expert])
 
     def export(self) -> bytes:
         tables = dict(vars(self.summary))

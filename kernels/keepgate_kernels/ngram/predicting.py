@@ -7,14 +7,14 @@ import numpy as np
 
 from keepgate_kernels.device import Buffer, Device
 from keepgate_kernels.ngram.counting import Level, Tables, levels_for, parts
-from keepgate_kernels.ngram.kernels import PREDICT
+from keepgate_kernels.ngram.kernels import SCORE_ROWS
 from keepgate_kernels.ngram.model import FACTORS_SHAPE, NgramModel
 from keepgate_kernels.ngram.pruning import placed
 from keepgate_kernels.ngram.text import Cursor, Text
 from keepgate_kernels.source import Array
 
-OUTCOME, SAMPLE = map(PREDICT.struct, ("Outcome", "Sample"))
-REACH, TILE_ROWS, SHARED_VOCABULARY = map(PREDICT.constant, ("REACH", "TILE_ROWS", "SHARED_VOCABULARY"))
+OUTCOME, SAMPLE = map(SCORE_ROWS.struct, ("Outcome", "Sample"))
+REACH, TILE_ROWS, SHARED_VOCABULARY = map(SCORE_ROWS.constant, ("REACH", "TILE_ROWS", "SHARED_VOCABULARY"))
 RECENCY = (2**20 // (np.arange(REACH + 1) + 16)).astype(np.uint32)
 RAREST = 2**20
 # The most frequent tokens each have a bucket as a row's last token. The rest share by their frequency.
@@ -47,7 +47,7 @@ class Predictor:
             self._whole = self._tables(list(levels_for(rows, None, self._model.summary.order)))
 
     def outcomes(self, panel: Text) -> Array:
-        """The `Outcome` struct of predict.cu, at each position of the panel."""
+        """The `Outcome` struct of score_rows.cu, at each position of the panel."""
         outcomes = self._device.zeros(panel.count * OUTCOME.itemsize)
         self._predict(panel, outcomes=outcomes)
         return self._device.download(outcomes, OUTCOME)
@@ -68,13 +68,13 @@ class Predictor:
         device, model = self._device, self._model
         starts = device.upload(panel.starts)
         for tables, rows in self._counted_for(panel):
-            blocks = min(device.parallel_blocks(PREDICT), rows.count // TILE_ROWS + 1)
+            blocks = min(device.parallel_blocks(SCORE_ROWS), rows.count // TILE_ROWS + 1)
             spilled = blocks * model.vocabulary * (model.vocabulary > SHARED_VOCABULARY)
             device.launch(
-                PREDICT,
+                SCORE_ROWS,
                 blocks,
-                counts=PREDICT.pack("Counts", **tables.fields),
-                cache=PREDICT.pack("Cache", **self._cache),
+                counts=SCORE_ROWS.pack("Counts", **tables.fields),
+                cache=SCORE_ROWS.pack("Cache", **self._cache),
                 factors=self._factors,
                 experts=model.expert_bits,
                 tokens=panel.tokens,

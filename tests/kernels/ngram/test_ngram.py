@@ -142,7 +142,9 @@ def test_the_pointer_is_the_latest_of_the_longest_copies(device):
     training, panel = text(6, 500, 1), text(6, 600, 2, document=100)
     model = replace(load_model(train(device, training, **PLAIN)), experts=("pointer",))
     samples = Predictor(device, model, text_of(device, training)).samples(text_of(device, panel))
-    found = device.download(samples, SAMPLE)["masses"][panel.positions, kernels.PREDICT.constant("POINTER")]
+    found = device.download(samples, SAMPLE)["masses"][
+        panel.positions, kernels.SCORE_ROWS.constant("POINTER")
+    ]
     assert found.tolist() == [M * (reference.pointer(past) == target) for past, target in rows_of(panel)]
     assert 0 < np.count_nonzero(found) < len(found)
 

@@ -13,7 +13,7 @@ struct Outcome {
   u8 place;  // how many tokens rank above the target
 };
 
-struct PredictArguments {
+struct ScoreArguments {
   Counts counts;
   Cache cache;
   const Factors* factors;
@@ -68,7 +68,7 @@ INLINE u64 rank_key(u64 mass, int token) { return (mass - 1) << 16 | (0xffff - t
 INLINE int ranked_token(u64 key) { return 0xffff - (key & 0xffff); }
 INLINE u64 at_least_one(u64 mass) { return mass + !mass; }
 
-INLINE int depth_of(const PredictArguments& arguments, u32 position) {
+INLINE int depth_of(const ScoreArguments& arguments, u32 position) {
   u32 low = 0;
   for (u32 count = arguments.documents; count > 1; count -= count >> 1) {
     low += arguments.starts[low + (count >> 1)] <= position ? count >> 1 : 0;
@@ -91,7 +91,7 @@ INLINE void rank(Ranking& ranking, const u64* masses, int vocabulary, int target
   sync_block();  // the ranking is whole
 }
 
-INLINE void score(const PredictArguments& arguments, Ranking& ranking, u64* masses, u32 position) {
+INLINE void score(const ScoreArguments& arguments, Ranking& ranking, u64* masses, u32 position) {
   int vocabulary = arguments.counts.vocabulary, target = arguments.tokens[position];
   rank(ranking, masses, vocabulary, target);
   // A mass that rounded to 0 counts as 1. If that takes the sum past the whole, the greatest mass pays.
@@ -121,7 +121,7 @@ INLINE void record_sample(Sample& sample, const Situation& situation, const Past
   }
 }
 
-INLINE void predict_row(const PredictArguments& arguments, Predicting& shared, u64* masses, const Reader& reader,
+INLINE void predict_row(const ScoreArguments& arguments, Predicting& shared, u64* masses, const Reader& reader,
                         const Seen& seen, u32 position) {
   const Counts& counts = arguments.counts;
   const Cache& cache = arguments.cache;
@@ -152,7 +152,7 @@ INLINE void predict_row(const PredictArguments& arguments, Predicting& shared, u
   score(arguments, shared.ranking, masses, position);
 }
 
-INLINE void predict_block(const PredictArguments& arguments, Predicting& shared, int block, int blocks) {
+INLINE void score_rows_block(const ScoreArguments& arguments, Predicting& shared, int block, int blocks) {
   const Cursor& cursor = arguments.cursor;
   u64 vocabulary = arguments.counts.vocabulary;
   bool fits = vocabulary <= SHARED_VOCABULARY;
@@ -174,4 +174,4 @@ INLINE void predict_block(const PredictArguments& arguments, Predicting& shared,
   }
 }
 
-KERNEL(predict, PredictArguments, Predicting)
+KERNEL(score_rows, ScoreArguments, Predicting)
