@@ -1,6 +1,7 @@
 """What a dataset says of the rows of a panel or slice: their units, subsets and baselines' results."""
 
 import math
+import operator
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -32,39 +33,54 @@ class SplitRows:
         return cls(rows, columns.get(UNIT), owners.pop(SUBSET, {}), owners)
 
     def size(self, subset: str = "") -> int:
-        return int(sum(self.subsets[subset])) if subset else self.rows
+        return int(self.total(self.subsets[subset])) if subset else self.rows
 
     def total(self, column: Column, subset: str = "") -> float:
-        return _total(column, compress(column, self.subsets[subset]) if subset else column)
+        (total,) = self._totals(column, subset, [slice(0, self.rows)])
+        return total
 
     def unit_sizes(self, subset: str = "") -> list[int]:
         """The rows of each unit; 0 for one with none in the subset."""
-        if subset:
-            return [int(size) for size in self.unit_totals(self.subsets[subset])]
-        if self.units is None:
-            return [1] * self.rows
-        return [sum(span.stop - span.start for span in spans) for spans in self._spans]
+        return [int(size) for size in self.unit_totals(self.subsets[subset] if subset else b"\1" * self.rows)]
 
     def unit_totals(self, column: Column, subset: str = "") -> list[float]:
-        mask = self.subsets[subset] if subset else None
         if self.units is None:
-            return list(column) if mask is None else [v * m for v, m in zip(column, mask, strict=True)]
+            return list(map(operator.mul, column, self.subsets[subset]) if subset else column)
+        spans, places = self._stretches
+        totals = self._totals(column, subset, spans)
+        if places[-1] + 1 == len(places):
+            return totals
+        by_unit: list[float] = [0] * (max(places) + 1)
+        for place, total in zip(places, totals, strict=True):
+            by_unit[place] += total
+        return by_unit
 
-        def part(span: slice) -> float:
-            return _total(column, column[span] if mask is None else compress(column[span], mask[span]))
-
-        return [part(spans[0]) if len(spans) == 1 else sum(map(part, spans)) for spans in self._spans]
+    def _totals(self, column: Column, subset: str, spans: list[slice]) -> list[float]:
+        """Exact for whole numbers, and for floats the nearest to each exact sum."""
+        if not subset and (marks := as_marks(column)):
+            return [marks.count(1, span.start, span.stop) for span in spans]
+        parts: Iterable[Iterable[float]] = map(column.__getitem__, spans)
+        if subset:
+            parts = map(compress, parts, map(self.subsets[subset].__getitem__, spans))
+        return list(map(math.fsum if isinstance(column[0], float) else sum, parts))
 
     @cached_property
-    def _spans(self) -> list[list[slice]]:
-        """Where each unit's rows lie. A document is one stretch of rows; a table's group may be many."""
-        spans: dict[float, list[slice]] = {}
-        start = 0
+    def _stretches(self) -> tuple[list[slice], list[int]]:
+        """Each stretch of rows that are of one unit, and that unit's place. A table's group may have many."""
+        spans, places, known = list[slice](), list[int](), dict[float, int]()
         for unit, rows in groupby(self.units or ()):
-            stop = start + len(list(rows))
-            spans.setdefault(unit, []).append(slice(start, stop))
-            start = stop
-        return list(spans.values())
+            start = spans[-1].stop if spans else 0
+            spans.append(slice(start, start + len(list(rows))))
+            places.append(known.setdefault(unit, len(known)))
+        return spans, places
+
+
+def as_marks(column: Column) -> bytes | None:
+    """The column as a byte for each row, if every row is 0 or 1. Bytes are counted many times faster."""
+    if isinstance(column, bytes | memoryview) and memoryview(column).format == "B":
+        marks = bytes(column)
+        return None if marks.translate(None, b"\0\1") else marks
+    return bytes(map(int, column)) if all(value in (0, 1) for value in column) else None
 
 
 def marked(digits: str) -> bytes:
@@ -77,8 +93,3 @@ def unpack_hits(hits: bytes, rows: int) -> bytes | None:
     if len(hits) != -(-rows // 8):
         return None
     return marked(f"{int.from_bytes(hits):0{8 * len(hits)}b}"[:rows])
-
-
-def _total(column: Column, values: Iterable[float]) -> float:
-    """Exact for whole numbers, and the float nearest to the exact sum for floats."""
-    return math.fsum(values) if isinstance(column[0], float) else sum(values)

@@ -9,11 +9,12 @@ import operator
 from collections.abc import Callable, Collection, Sequence
 from fractions import Fraction
 from functools import cached_property, lru_cache, reduce
+from itertools import compress
 from typing import NamedTuple
 
 from keepgate.numbers import Exact
 from keepgate.rows.forms import Form, form_of
-from keepgate.rows.split import Column, Columns, SplitRows, unpack_hits
+from keepgate.rows.split import Column, Columns, SplitRows, as_marks, unpack_hits
 from keepgate.rules.results import INLINE, Metric, Pairing, Scores, exact, metric_value
 from keepgate.sheet.model import Sheet
 from keepgate.sheet.parts import RULE_GROUPS
@@ -74,7 +75,7 @@ class RowReader:
             sum(sizes), *(Fraction(sum(part), seeds) for part in (values[:seeds], values[seeds:]))
         )
         leads = map(operator.sub, _summed(totals[:seeds]), _summed(totals[seeds:]))
-        whole, step = _whole([lead for lead, size in zip(leads, sizes, strict=True) if size])
+        whole, step = _whole(list(compress(leads, sizes)))
         spread = unit_spread(whole, list(filter(None, sizes)), slope * step, seeds)
         assert spread
         return spread.units, str(spread.variance)
@@ -129,7 +130,8 @@ def subsets_read(sheet: Sheet) -> set[tuple[str, str]]:
 
 def _as_bits(column: Column) -> int | None:
     """A byte for each row, as one number; None unless every row is 0 or 1."""
-    return int.from_bytes(bytes(map(int, column))) if set(column) <= {0, 1} else None
+    marks = as_marks(column)
+    return None if marks is None else int.from_bytes(marks)
 
 
 def _summed(totals: Sequence[list[float]]) -> list[float]:
@@ -138,7 +140,7 @@ def _summed(totals: Sequence[list[float]]) -> list[float]:
 
 def _whole(values: list[float]) -> tuple[list[int], Exact]:
     """The values as whole multiples of a step, which for floats keeps 53 bits of the largest."""
-    if all(isinstance(value, int) or value.is_integer() for value in values):
-        return [int(value) for value in values], 1
+    if (whole := list(map(int, values))) == values:
+        return whole, 1
     exponent = math.frexp(max(map(abs, values)))[1] - 53
     return [round(math.ldexp(value, -exponent)) for value in values], Fraction(2) ** exponent

@@ -33,7 +33,8 @@ def tests_in(sheet: Sheet, arm: str, *sections: Section) -> Tests:
     def find(node: Node, wanted: bool) -> Tests:
         node = sheet.names.resolved(node)
         if node.op == BEATS:
-            return Tests((node,), 1, True) if wanted else Tests()
+            # With a negative margin an arm always beats itself, which tests nothing.
+            return Tests((node,), 1, sheet.other(arm, node.owner) != arm) if wanted else Tests()
         if not sheet.names.tests(node):
             return Tests()
         if (node, wanted) not in known:

@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 
+from keepgate.rows.columns import unpack
 from keepgate.trainer import current
 from keepgate_workers.programs.curve import Curve
 from keepgate_workers.programs.lines import BadReport, LineReader
 from keepgate_workers.programs.log import Log
+from keepgate_workers.scored import rows_file
 
 REPORT = b'{"step": 10, "metrics": {"val/loss": 2.5}}'
 
@@ -65,3 +67,20 @@ def test_the_helper_reports_numpy_scalars(tmp_path, monkeypatch, capfdbinary):
     run.log(np.int64(10), {"val/loss": np.float32(2.5)})
     assert (run.seed, run.config, run.start) == (3, {"limit": 1.0}, None)
     assert final_scores(capfdbinary.readouterr().out) == [(10, {"val/loss": "2.5"})]
+
+
+def test_results_by_row_for_several_metrics_become_one_file():
+    def rows(*fields):
+        curve = Curve([10], ["top1", "val/loss"], 4, needs_hits=True, has_end=True)
+        for line in LineReader().feed(b"".join(b'{"step": 10, %s}\n' % each for each in fields)):
+            curve.take(line)
+        (point,) = curve.ready(has_ended=True)
+        return {name: list(column) for name, column in unpack(rows_file(point, "top1"), 4).items()}
+
+    losses = b'"by_row": {"val/loss": [0.5, 2, 1e-3, 0], "undeclared": 1}'
+    assert rows(losses, b'"hits": "0110"', losses) == {"top1": [0, 1, 1, 0], "val/loss": [0.5, 2, 0.001, 0]}
+    for wrong in (b"[1, 2, 3]", b"[1, 2, 3, null]", b"[1, 2, 3, NaN]", b'"0120"'):
+        with pytest.raises(BadReport, match="4 numbers, one for each row"):
+            rows(b'"by_row": {"val/loss": %s}' % wrong)
+    with pytest.raises(BadReport, match="two values"):
+        rows(losses, losses.replace(b"0.5", b"0.6"))
