@@ -97,6 +97,8 @@ def check(file: Path) -> None:
         say(f"{file}: {draft.name} is a valid sheet.")
         for warning in fitness.warnings:
             say(f"Warning: {warning}")
+        for line in fitness.outlook.lines if fitness.outlook else ():
+            say(line)
 
     result = {"name": draft.name, "warnings": fitness.warnings, "fitness": fitness.model_dump(mode="json")}
     answer(result, show)

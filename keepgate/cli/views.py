@@ -181,7 +181,9 @@ def _once_if_alike(rules: list[Json]) -> list[Json]:
 
 def _with_comparisons(rule: Json) -> list[Json]:
     parts = [rule | part | {"label": f"· {part['measure']}"} for part in rule.get("comparisons", ())]
-    return [rule | {"label": f"{rule['section']}.{rule['name']}"}, *parts]
+    # The value of a test is no metric, so say what it is.
+    measure = f" ({rule['measure']})" if rule["rule"].startswith("beats(") and not parts else ""
+    return [rule | {"label": f"{rule['section']}.{rule['name']}{measure}"}, *parts]
 
 
 def _threshold(rule: Json) -> str:
