@@ -11,6 +11,7 @@ from keepgate.rules.explain import Comparison, Judgement, RuleResult
 from keepgate.rules.verdict import BASIS_WORDS
 from keepgate.sheet.diff import written
 from keepgate.sheet.model import SECTIONS, Draw, Sheet
+from keepgate.sheet.parts import SeedsFrom
 from keepgate.wording import listed, printable, verdict_words
 
 REHEARSAL = "> **Rehearsal.** This sheet runs on the host, not on a GPU. Its verdict is not a result."
@@ -111,6 +112,21 @@ def _question(sheet: Sheet) -> list[str]:
     return [*([REHEARSAL] if sheet.rehearsal else []), f"**Question:** {_text(sheet.question)}"]
 
 
+def seeds_in_words(seeds: tuple[int, ...] | Draw | SeedsFrom) -> str:
+    if isinstance(seeds, tuple):
+        return ", ".join(map(str, seeds))
+    return (
+        f"{seeds.draw}, drawn at release"
+        if isinstance(seeds, Draw)
+        else f"the {seeds.count} of {seeds.sheet}"
+    )
+
+
+def controls_in_words(sheet: Sheet) -> list[str]:
+    earlier = {name: f"{name} (arm {one.arm} of {one.sheet})" for name, one in sheet.earlier.items()}
+    return [earlier.get(name, name) for name in sheet.controls]
+
+
 def _declared(sheet: Sheet) -> Iterable[str]:
     for name in sheet.metrics or ():
         facts = sheet.trainers[sheet.trainer]
@@ -126,7 +142,6 @@ def _declared(sheet: Sheet) -> Iterable[str]:
 
 
 def _plan(sheet: Sheet) -> list[str]:
-    seeds = sheet.seeds
     code = ", ".join(
         f"{_text(trainer)} (code {_code(digest[:12])})" for trainer, digest in sheet.code.items()
     )
@@ -135,16 +150,16 @@ def _plan(sheet: Sheet) -> list[str]:
         "Trainer": f"{code} on {sheet.device}",
         "Declared metrics": _text(", ".join(_declared(sheet))),
         "Dataset": f"{_text(sheet.dataset)} ({_code(sheet.dataset_digest[:12])})",
-        "Seeds": f"{seeds.draw}, drawn at release" if isinstance(seeds, Draw) else ", ".join(map(str, seeds)),
+        "Seeds": _text(seeds_in_words(sheet.seeds)),
         "Deterministic": "the seeds must give the same results" if sheet.deterministic else "",
         "Alpha": str(sheet.alpha) if sheet.has_tests else "",
         "Runs": f"{sheet.run_count:,}",
-        "Controls": _text(", ".join(sheet.controls)),
+        "Controls": _text(", ".join(controls_in_words(sheet))),
         "Checkpoints": ", ".join(map(str, sheet.checkpoints)),
         "Estimate": _text(f"{sheet.cost.gpu_minutes} GPU min, {sheet.cost.usd} USD"),
         "Tags": _text(", ".join(sheet.tags)),
         "Parent": _text(sheet.parent or ""),
-        "After": _text(f"{sheet.after.sheet} is {sheet.after.verdict}") if sheet.after else "",
+        "After": _text(f"{sheet.after.sheet} has {sheet.after.wanted}") if sheet.after else "",
         "Shared settings": _settings(sheet.config),
     }
     arms = [

@@ -107,6 +107,8 @@ class Checkpoint(Message):
     """A safetensors file with a column for each metric that has a value on every row."""
     hits: Hits | None = None
     cell_counts: Annotated[list[Count], Field(min_length=256, max_length=256)] | None = None
+    model: Digest | None = None
+    """The model at this step, if the sheet lists it in `checkpoints`."""
 
 
 class Snapshot(Message):

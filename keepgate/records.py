@@ -53,6 +53,7 @@ def run_result(record: RunEnded) -> RunResult:
         ),
         model=record.model_digest,
         weights=record.weights_digest,
+        earlier_models={point.step: point.model for point in record.checkpoints if point.model},
         halted=record.stopped_by_owner,
         fault=(record.cause.code if record.cause else record.reason or "no reason was given")
         if record.status == "fault"

@@ -54,6 +54,11 @@ class Release(Statement):
     """Where `fresh` rules are scored: a sealed slice, or the practice slice for a rehearsal."""
     starts: dict[str, dict[str, Digest]]
     """The model that a run starts from, by arm and seed, for arms that name an earlier one."""
+    # Left out when empty, so that the releases of sheets with neither keep their signed bytes.
+    seeds: list[int] = Field([], exclude_if=lambda seeds: not seeds)
+    """For a sheet that takes an earlier one's."""
+    controls: dict[str, dict[str, Digest]] = Field({}, exclude_if=lambda controls: not controls)
+    """The hash of each record of an earlier sheet that serves as a control, by its name and seed here."""
     expires: AwareDatetime
     nonce: Digest
 

@@ -49,6 +49,8 @@ class Checkpoint(Scored):
     step: int
     pairings: dict[str, Pairing] = Field(default_factory=dict, exclude_if=lambda pairings: not pairings)
     """The wins and losses that stop rules read here."""
+    model: str | None = Field(None, exclude_if=lambda model: model is None)
+    """The model at this step, if the sheet lists it in `checkpoints`."""
 
 
 class Attempt(Explained):

@@ -61,6 +61,8 @@ class Ranges:
         return rows_of(read.subset) if counts_rows else read
 
     def trainer(self, owner: str) -> TrainerFacts | None:
+        if owner in self.sheet.earlier:
+            return self.sheet.earlier[owner].facts
         arm = self.arm if owner in ("", START) else owner
         return self.sheet.facts(arm) if arm in self.sheet.arms else None
 

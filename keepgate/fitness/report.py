@@ -13,6 +13,7 @@ from keepgate.fitness.ranges import Ranges
 from keepgate.fitness.thresholds import needs, needs_if_seeds_agree
 from keepgate.sheet.datasets import DatasetFacts
 from keepgate.sheet.facts import Frozen
+from keepgate.sheet.links import sheets_beside
 from keepgate.sheet.model import Sheet
 from keepgate.sheet.parse import Draft, parse_sheet
 from keepgate.sheet.parts import RULE_GROUPS
@@ -67,7 +68,7 @@ class FitnessReport(Frozen):
 
 def check_sheet(text: str | bytes, file: str = "sheet") -> tuple[Draft, FitnessReport]:
     """All that can be checked with no service: the format, and what is true of the bars on any panel."""
-    draft = parse_sheet(text, file)
+    draft = parse_sheet(text, file, sheets_beside(file))
     report = assess(draft, None)
     report.raise_if_refused(draft.source())
     return draft, report

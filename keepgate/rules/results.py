@@ -1,7 +1,7 @@
 """The numbers that rules are worked out on."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from fractions import Fraction
 from typing import TYPE_CHECKING, Literal
@@ -68,6 +68,14 @@ class RunResult:
     fresh: Scores | None = None
     weights: str | None = None
     """A digest of the model's weights alone, where that is not the digest of its file."""
+    earlier_models: Mapping[int, str] = field(default_factory=dict)
+    """Those stored at checkpoints, by step."""
+
+    def model_at(self, step: int | None) -> str | None:
+        """With no step, the final model."""
+        if step is None or (self.model and step == max(self.checkpoints, default=None)):
+            return self.model
+        return self.earlier_models.get(step)
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,3 +120,8 @@ def pack_hits(rows: str) -> bytes:
     """A bit for each row, the first row in the highest bit, from a 0 or 1 for each."""
     size = -(-len(rows) // 8)
     return int(rows.ljust(8 * size, "0") or "0", 2).to_bytes(size)
+
+
+def as_control(run: RunResult, name: str, seed: int) -> RunResult:
+    """An earlier sheet's run, under the name and seed that a later sheet sets it against."""
+    return replace(run, arm=name, seed=seed, halted=False, fresh=None)

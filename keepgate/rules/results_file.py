@@ -13,11 +13,13 @@ from keepgate.canonical import sha256_hex
 from keepgate.errors import KeepgateError
 from keepgate.rows.split import Column, Columns, SplitRows, marked
 from keepgate.rules.explain import Judgement, judge
-from keepgate.rules.results import Metric, Pairings, Results, RunResult, Scores, metric_value
+from keepgate.rules.results import Metric, Pairings, Results, RunResult, Scores, as_control, metric_value
 from keepgate.rules.row_reader import RowReader, subsets_read
 from keepgate.sheet.arms import Setup
+from keepgate.sheet.links import sheets_beside
 from keepgate.sheet.model import Draw, Frozen, Sheet
 from keepgate.sheet.parse import Draft, parse_sheet
+from keepgate.sheet.parts import SeedsFrom, paired_seeds
 from keepgate.sheet.pin import resolved, sealed
 from keepgate.sheet.problems import SheetError
 from keepgate.wording import brief, nearest, printable
@@ -56,11 +58,13 @@ def judge_files(
     sheet_file: str = "sheet",
     results_file: str = "results",
 ) -> Judgement:
-    draft = parse_sheet(sheet_text, sheet_file)
+    draft = parse_sheet(sheet_text, sheet_file, sheets_beside(sheet_file))
     try:
         results = _results(draft, _read(results_text))
     except KeepgateError as error:
         raise KeepgateError(printable(f"{results_file}: {error}")) from None
+    if not isinstance(draft.seeds, Draw):
+        draft = draft.model_copy(update={"seeds": tuple(results.seeds)})
     return judge(_with_last_steps(draft, results), results)
 
 
@@ -175,20 +179,26 @@ def _results(draft: Draft, file: _File) -> Results:
     runs = {}
     for run in file.runs:
         who = f"{brief(run.arm)} on seed {run.seed}"
-        if run.arm not in draft.arms:
-            _refuse(f"the sheet has no arm `{brief(run.arm)}`; {nearest(run.arm, draft.arms)}")
+        if run.arm not in draft.arms and run.arm not in draft.earlier:
+            _refuse(
+                f"the sheet has no arm `{brief(run.arm)}`; {nearest(run.arm, [*draft.arms, *draft.earlier])}"
+            )
         if (run.arm, run.seed) in runs:
             _refuse(f"{who} is listed twice; keep one")
         points = {step: panel.scores(found, f"{who}, step {step}") for step, found in run.checkpoints.items()}
-        if points and not draft.arm(run.arm).counts_steps:
+        if points and run.arm in draft.arms and not draft.arm(run.arm).counts_steps:
             points = {0: points[max(points)]}
         on_slice = None if run.fresh is None else fresh.scores(run.fresh, f"{who}, fresh")
         runs[run.arm, run.seed] = RunResult(
             run.arm, run.seed, points, run.model, run.halted, run.fault, on_slice
         )
+    judged = [run for run in runs.values() if run.arm in draft.arms]
+    for name in draft.earlier:
+        pairs = paired_seeds(seeds, [seed for arm, seed in runs if arm == name])
+        judged += [as_control(runs[name, theirs], name, seed) for seed, theirs in pairs.items()]
     return Results(
         seeds,
-        list(runs.values()),
+        judged,
         {name: panel.scores(found, name) for name, found in file.baselines.items()},
         {name: fresh.scores(found, f"{name}, fresh") for name, found in file.fresh_baselines.items()},
         rows=panel.rows,
@@ -199,7 +209,9 @@ def _results(draft: Draft, file: _File) -> Results:
 
 
 def _seeds(draft: Draft, file: _File) -> list[int]:
-    found = {run.seed for run in file.runs}
+    found = {run.seed for run in file.runs if run.arm not in draft.earlier}
+    if isinstance(draft.seeds, SeedsFrom) or draft.source().at("seeds").blank:
+        return sorted(found) or _refuse("it has no run, and the sheet lists no seeds; add the runs")
     if not isinstance(draft.seeds, Draw):
         if extra := found.difference(draft.seeds):
             _refuse(f"the sheet has no seed {min(extra)}; remove its runs, or add it to the sheet")

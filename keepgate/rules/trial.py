@@ -1,7 +1,7 @@
 """A sheet laid against its results: how each run ended, and what each name in a rule stands for."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from keepgate.rules.differences import Differences
@@ -45,7 +45,7 @@ class Trial:
         reported = {(run.arm, run.seed): run for run in results.runs}
         self.endings = {
             (arm, seed): self._ending(reported.get((arm, seed)) or RunResult(arm, seed, {}))
-            for arm in sheet.arms
+            for arm in (*sheet.arms, *sheet.earlier)
             for seed in self.seeds
         }
         counted = None if count_every_seed or self.is_format_1 else self._seeds_to_average
@@ -137,7 +137,23 @@ class Trial:
         ended = all(isinstance(self.endings[arm, seed].final, Scores) for seed in self.seeds)
         return (ended and self.counted_seeds(arm)) or self.seeds
 
+    def _earlier_ending(self, run: RunResult) -> Ending:
+        """Its own sheet's rules have judged it. This sheet asks only that its values are possible."""
+        who, facts = {"arm": run.arm, "seed": run.seed}, self.sheet.earlier[run.arm].facts
+        if run.fault or not run.checkpoints:
+            return Ending(run, Unknown(because("no_scores", owner=run.arm)))
+        for step, scores in run.checkpoints.items():
+            cause = not_finite(scores.metrics) or (
+                facts and out_of_range(facts, scores.metrics, self.results.rows, step)
+            )
+            if cause:
+                unknown = Unknown(because("bad_checkpoint", **who, step=step, because=cause))
+                return Ending(replace(run, checkpoints={}), unknown)
+        return Ending(run, run.checkpoints[max(run.checkpoints)])
+
     def _ending(self, run: RunResult) -> Ending:
+        if run.arm in self.sheet.earlier:
+            return self._earlier_ending(run)
         last_step = self.sheet.arm(run.arm).last_step
         who = {"arm": run.arm, "seed": run.seed}
         fault = because("trainer_fault", **who, said=run.fault) if run.fault else None

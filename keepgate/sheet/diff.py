@@ -7,10 +7,12 @@ from typing import Any
 
 from keepgate.canonical import canonical_json
 from keepgate.sheet.model import Frozen, Sheet
+from keepgate.sheet.parts import SeedsFrom
 from keepgate.wording import printable
 
 # The dataset's digest shows a change of terms, and the format is no part of the experiment.
 _DERIVED = ("terms", "staged_in_format_1")
+_SHOWN_AS = {"trainers": "declared", "earlier": "controls"}
 
 
 class Change(Frozen):
@@ -35,7 +37,7 @@ def diff_sheets(old: Sheet, new: Sheet) -> list[Change]:
         if key == "config":
             changes += _setting_changes(old, new)
         elif key != "arms":
-            changes += _changes("declared" if key == "trainers" else key, before[key], after[key])
+            changes += _changes(_SHOWN_AS.get(key, key), before[key], after[key])
     return changes
 
 
@@ -57,6 +59,10 @@ def _outline(sheet: Sheet) -> dict[str, Any]:
     outline["trainers"] = json.loads(
         canonical_json({key: declared[key] for key in declared.keys() - {"kind"}})
     )
+    outline["earlier"] = {name: f"arm {one.arm} of {one.sheet}" for name, one in sheet.earlier.items()}
+    if isinstance(sheet.seeds, SeedsFrom):
+        outline["seeds"] = {"from": sheet.seeds.sheet, "count": sheet.seeds.count}
+    outline["after"] = sheet.after and sheet.after.model_dump(exclude_none=True)
     outline["outcomes"] = [{key: part for key, part in one.items() if part} for one in outline["outcomes"]]
     judged = sheet.judged_arms
     for name, bar in outline["bars"].items():

@@ -103,8 +103,21 @@ class Code(Frozen):
     )
 
 
-class SeedDraw(Frozen):
-    draw: int = Field(ge=1, le=MAX_RUNS, description="How many seeds to draw at release.")
+class SeedChoice(Frozen):
+    draw: int | None = Field(None, ge=1, le=MAX_RUNS, description="How many seeds to draw at release.")
+    sheet: Slug | None = Field(None, alias="from", description="An earlier sheet whose seeds to take.")
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if bool(self.draw) == bool(self.sheet):
+            raise SettingError("this needs one of `draw` and `from`", "write {draw: N} or {from: SHEET}")
+        return self
+
+
+class EarlierControlKeys(Frozen):
+    sheet: Slug
+    arm: Short
+    name: Short | None = Field(None, alias="as", description="Its name in rules; by default the arm's own.")
 
 
 class LimitedBar(Frozen):
@@ -133,7 +146,14 @@ class Consequences(Frozen):
 
 class Prerequisite(Frozen):
     sheet: Slug
-    verdict: Verdict
+    verdict: Verdict | None = None
+    outcome: Short | None = Field(None, description="One of the labels in that sheet's `outcomes`.")
+
+    @model_validator(mode="after")
+    def _waits(self) -> Self:
+        if not (self.verdict or self.outcome):
+            raise SettingError("this does not say what to wait for", "add `verdict` or `outcome`")
+        return self
 
 
 class Document(Frozen):
@@ -154,11 +174,13 @@ class Document(Frozen):
     grid: dict[str, Annotated[tuple[Any, ...], Field(min_length=1)]] = Field(
         {}, description="Settings and their values: each arm runs once for every combination."
     )
-    seeds: Annotated[tuple[Annotated[int, Field(ge=0, le=MAX_SEED)], ...], Field(min_length=1)] | SeedDraw = (
-        Field((1,), description="A list of seeds, or {draw: N} to have them drawn at release.")
-    )
+    seeds: (
+        Annotated[tuple[Annotated[int, Field(ge=0, le=MAX_SEED)], ...], Field(min_length=1)] | SeedChoice
+    ) = Field((1,), description="A list, {draw: N} to have them drawn at release, or {from: SHEET}.")
     deterministic: bool = Field(False, description="Whether the seeds must give the same results.")
-    controls: tuple[str, ...] = Field((), min_length=1, description="Baselines or arms to compare with.")
+    controls: tuple[str | EarlierControlKeys, ...] = Field(
+        (), min_length=1, description="Baselines, arms, or arms of earlier sheets."
+    )
     checkpoints: tuple[Annotated[int, Field(ge=0)], ...] = Field(
         (),
         max_length=MAX_CHECKPOINTS,
@@ -182,8 +204,9 @@ class Document(Frozen):
     cost: Estimate = Field(description="An estimate, never a reason to cancel a run.")
     decides: Consequences = Field(Consequences(), description="What follows from each result.")
     tags: tuple[Slug, ...] = Field((), max_length=64, description="What the owner's holds apply to.")
+    extends: Slug | None = Field(None, description="A sheet whose keys to take, except those given here.")
     parent: Slug | None = Field(None, description="The sheet that this one follows from.")
-    after: Prerequisite | None = Field(None, description="A verdict that must be on record before release.")
+    after: Prerequisite | None = Field(None, description="A result that must be on record before release.")
 
 
 class CodeDocument(Document):

@@ -39,6 +39,8 @@ class TrainerFacts(Frozen):
     """Metrics of which each is at most the next."""
     required_bars: dict[str, str] = {}
     """Staging adds these to each judged arm."""
+    start_shares: tuple[str, ...] = ()
+    """Settings that an arm must share with the earlier arm whose models it starts from."""
     only_with: dict[str, tuple[str, tuple[str, ...]]] = {}
     """Settings that do nothing unless another has one of these values."""
 

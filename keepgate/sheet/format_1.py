@@ -40,7 +40,12 @@ _BUILT_IN: dict[str, dict[str, Any]] = {
         "required_bars": {"export_gap_band": "export_gap <= max(24, spread(top1))"},
     },
 }
-_EVERY_BUILT_IN = {"kind": "built_in", "main": "top1", "orderings": [["top1", "top8", "admitted"]]}
+_EVERY_BUILT_IN = {
+    "kind": "built_in",
+    "main": "top1",
+    "start_shares": ["blocks"],
+    "orderings": [["top1", "top8", "admitted"]],
+}
 
 TERMS = DatasetTerms(
     baselines=dict.fromkeys(("unigram", "successor", "trigram"), tuple(_SCORES)),

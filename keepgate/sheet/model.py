@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+from collections.abc import Sequence
 from decimal import Decimal
 from functools import cached_property, lru_cache
 from typing import Any, Literal
@@ -15,7 +16,18 @@ from keepgate.sheet.facts import DatasetTerms, Kind, TrainerFacts
 from keepgate.sheet.facts import Frozen as Frozen
 from keepgate.sheet.parts import SECTIONS as SECTIONS
 from keepgate.sheet.parts import VERDICTS as VERDICTS
-from keepgate.sheet.parts import After, Bar, Cost, Decides, LabCode, Outcome, RuleGroup, Start
+from keepgate.sheet.parts import (
+    After,
+    Bar,
+    Cost,
+    Decides,
+    EarlierControl,
+    LabCode,
+    Outcome,
+    RuleGroup,
+    SeedsFrom,
+    Start,
+)
 from keepgate.sheet.parts import Arm as Arm
 from keepgate.sheet.parts import Draw as Draw
 from keepgate.sheet.parts import Section as Section
@@ -47,10 +59,12 @@ class Sheet(Frozen):
     arms: dict[str, dict[str, Any]]
     peers: dict[str, dict[str, str]] = {}  # noqa: RUF012
     """By arm: the arm at its own point of the grid that each name in its rules stands for."""
-    seeds: tuple[int, ...] | Draw
+    seeds: tuple[int, ...] | Draw | SeedsFrom
     deterministic: bool = False
     alpha: Decimal = DEFAULT_ALPHA
     controls: tuple[str, ...]
+    earlier: dict[str, EarlierControl] = {}  # noqa: RUF012
+    """Those of the controls that are arms of earlier sheets."""
     checkpoints: tuple[int, ...]
     noise: str | None
     let: dict[str, str]
@@ -95,10 +109,6 @@ class Sheet(Frozen):
         """Only built-in trainers can share a sheet, so all of its trainers are of one kind."""
         return next(iter(self.trainers.values())).kind
 
-    @property
-    def is_command(self) -> bool:
-        return self.kind == "command"
-
     def facts(self, arm: str) -> TrainerFacts:
         return self.trainers[self.arm(arm).trainer]
 
@@ -109,7 +119,9 @@ class Sheet(Frozen):
 
     @property
     def seed_count(self) -> int:
-        return self.seeds.draw if isinstance(self.seeds, Draw) else len(self.seeds)
+        if isinstance(self.seeds, tuple):
+            return len(self.seeds)
+        return self.seeds.draw if isinstance(self.seeds, Draw) else self.seeds.count
 
     @property
     def run_count(self) -> int:
@@ -122,11 +134,15 @@ class Sheet(Frozen):
     @cached_property
     def builds_on(self) -> frozenset[str]:
         """The sheets whose results this one needs."""
-        starts = (arm.start.sheet for arm in self._arms.values() if arm.start)
-        return frozenset([*starts, *([self.after.sheet] if self.after else [])])
+        links = (self.after, self.seeds, *self.earlier.values(), *(arm.start for arm in self._arms.values()))
+        return frozenset(
+            link.sheet for link in links if isinstance(link, After | SeedsFrom | EarlierControl | Start)
+        )
 
-    def seeds_for(self, nonce: str) -> tuple[int, ...]:
-        """The listed seeds, or those drawn from the nonce that the owner signed."""
+    def seeds_for(self, nonce: str, inherited: Sequence[int] = ()) -> tuple[int, ...]:
+        """The listed seeds, or those that follow from the `nonce` or the `seeds` that the owner signed."""
+        if isinstance(self.seeds, SeedsFrom):
+            return tuple(inherited)
         if not isinstance(self.seeds, Draw):
             return self.seeds
         drawn: set[int] = set()
@@ -136,8 +152,8 @@ class Sheet(Frozen):
             drawn.add(int.from_bytes(block[:4]) >> 1)
         return tuple(sorted(drawn))
 
-    def runs(self, nonce: str) -> list[tuple[str, int]]:
-        return list(itertools.product(self.arms, self.seeds_for(nonce)))
+    def runs(self, nonce: str, inherited: Sequence[int] = ()) -> list[tuple[str, int]]:
+        return list(itertools.product(self.arms, self.seeds_for(nonce, inherited)))
 
     def arm(self, name: str) -> Arm:
         return self._arms[name]
@@ -156,7 +172,7 @@ class Sheet(Frozen):
             values.setdefault(SEED, THIS_SEED)
         return Names(
             values,
-            {*self.arms, *self.baselines}.union(*self.peers.values()),
+            {*self.arms, *self.earlier, *self.baselines}.union(*self.peers.values()),
             self.terms.main,
             main_metric(self.trainers.values(), self.terms),
         )

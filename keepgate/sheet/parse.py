@@ -6,22 +6,25 @@ from typing import Any
 
 from pydantic import Field
 
-from keepgate.sheet.arms import Setup, factored, known_trainer, name_of, read_arms
+from keepgate.sheet.arms import factored, known_trainer, name_of, read_arms
 from keepgate.sheet.datasets import ANY_DATASET, TEXT
-from keepgate.sheet.document import ARM_NAME, Code, CodeDocument, Command, Document, SeedDraw
-from keepgate.sheet.facts import DatasetTerms, MetricFacts, TrainerFacts
+from keepgate.sheet.document import ARM_NAME, Code, CodeDocument, Command, Document
+from keepgate.sheet.extending import as_yaml, extended
+from keepgate.sheet.facts import DatasetTerms
 from keepgate.sheet.grid import Grid, expanded
 from keepgate.sheet.limits import MAX_NAME, MAX_RUNS
-from keepgate.sheet.model import Sheet, start_of
+from keepgate.sheet.links import OtherSheets, check_links, earlier_controls, seeds_of
+from keepgate.sheet.model import Sheet
+from keepgate.sheet.parts import Draw, LabCode, SeedsFrom
 from keepgate.sheet.reads import START
 from keepgate.sheet.scope import Scope
 from keepgate.sheet.sections import read_rules
 from keepgate.sheet.source import Source, read_source
 from keepgate.sheet.steps import check_steps
 from keepgate.sheet.syntax import LOGIC
+from keepgate.sheet.trainers import code_digest, trainer_facts
 from keepgate.sheet.typed import typed, validated
 from keepgate.wording import brief, nearest
-from keepgate_kernels.trainers import TRAINERS
 
 # They stand in for keys that were refused, so that the rest of the sheet can still be checked.
 _STAND_INS: dict[str, Any] = {
@@ -37,6 +40,11 @@ class Draft(Sheet):
 
     _written: Source
     _source: Source
+    _others: OtherSheets
+    written_out: str | None = Field(None, exclude=True)
+    """For a sheet that extends another: a file with all its keys, as their authors gave them."""
+    inherited_code: LabCode | None = Field(None, exclude=True)
+    """That of the sheet that it extends, unless it names a trainer of its own."""
     written_code: Code | None = Field(None, exclude=True)
 
     def source(self) -> Source:
@@ -45,14 +53,20 @@ class Draft(Sheet):
 
     def on(self, terms: DatasetTerms) -> "Draft":
         """The same sheet, checked again with the names that one dataset gives."""
-        return _draft(Source(self._written.file, self._written.root), terms)
+        return _draft(Source(self._written.file, self._written.root), terms, self._others)
 
 
-def parse_sheet(text: str | bytes, file: str = "sheet") -> Draft:
-    return _draft(read_source(text, file), ANY_DATASET)
+def parse_sheet(text: str | bytes, file: str = "sheet", others: OtherSheets | None = None) -> Draft:
+    source, others = read_source(text, file), others or OtherSheets()
+    draft = _draft(extended(source, others.written, others.advice), ANY_DATASET, others)
+    if source.at("extends").blank:
+        return draft
+    parent = others.staged(source.at("extends").text) if source.at("trainer").blank else None
+    inherited = {"written_out": as_yaml(draft._written.root), "inherited_code": parent and parent.lab_code}
+    return draft.model_copy(update=inherited)
 
 
-def _draft(written: Source, terms: DatasetTerms) -> Draft:
+def _draft(written: Source, terms: DatasetTerms, others: OtherSheets) -> Draft:
     document, refused = _document(written)
     source, grid = expanded(written)
     arms = source.at("arms").entries
@@ -63,40 +77,41 @@ def _draft(written: Source, terms: DatasetTerms) -> Draft:
     command = document.trainer if isinstance(document.trainer, Command | Code) else None
     trainer = command or (None if "trainer" in refused else known_trainer(source, source.at("trainer")))
     _check_keys(source, refused)
-    seeds = _seed_count(source, document)
+    seeds = seeds_of(document, others)
+    seed_count = _seed_count(source, seeds)
     setups = read_arms(source, trainer) if trainer else {}
     controls = _controls(source, document, terms, grid)
-    _check_references(source, document, setups)
-    used = sorted({setup.trainer for setup in setups.values()})
-    facts = {
-        name: _declared_facts(source, command, terms) if command else _built_in_facts(name) for name in used
-    }
-    by_arm = {arm: facts[setups[arm].trainer] if arm in setups else None for arm in arms}
+    earlier = earlier_controls(source, document, terms, others)
+    check_links(source, document, setups)
+    facts, of_arm = trainer_facts(source, command, setups, terms)
+    by_arm = {arm: of_arm.get(arm) for arm in arms}
     by_arm |= {name: by_arm[copies[0]] for name, copies in grid.copies.items() if name}
     judged = sorted(arms.keys() - set(controls))
-    rules = read_rules(source, document, Scope(by_arm or {"": None}, terms), grid, judged, seeds)
+    scope = Scope(by_arm or {"": None}, terms, {name: control.facts for name, control in earlier.items()})
+    rules = read_rules(source, document, scope, grid, judged, seed_count)
     source.raise_problems()
 
     name = name_of(trainer or "")
     draft = Draft.model_validate(
-        document.model_dump(exclude={"grid"})
+        document.model_dump(exclude={"grid", "extends"})
         | factored(name, setups)
         | rules
         | {
             "trainer": name,
             "trainers": facts,
-            "code": {name: _code_digest(command or name) for name in used},
+            "code": {name: code_digest(command or name) for name in facts},
             "metrics": sorted(set(command.metrics or ())) if command else None,
             "written_code": command if isinstance(command, Code) else None,
             "dataset_digest": "",
             "terms": terms,
-            "seeds": {"draw": seeds} if isinstance(document.seeds, SeedDraw) else sorted(document.seeds),
-            "controls": controls,
+            "seeds": seeds,
+            "controls": sorted([*controls, *earlier]),
+            "earlier": earlier,
             "checkpoints": sorted(set(document.checkpoints)),
             "tags": sorted(set(document.tags)),
         }
     )
-    draft._written, draft._source = written, source
+    draft._written, draft._source, draft._others = written, source, others
     if all(setup.config.get("batches", 0) is not None for setup in setups.values()):
         check_steps(source, draft)
         source.raise_problems()
@@ -136,9 +151,8 @@ def _check_keys(source: Source, refused: set[str | int]) -> None:
             source.complain(source.at(*path), "this key is missing", f"add `{path[-1]}:`")
 
 
-def _seed_count(source: Source, document: Document) -> int:
-    seeds = document.seeds
-    count = seeds.draw if isinstance(seeds, SeedDraw) else len(seeds)
+def _seed_count(source: Source, seeds: tuple[int, ...] | Draw | SeedsFrom) -> int:
+    count = len(seeds) if isinstance(seeds, tuple) else seeds.draw if isinstance(seeds, Draw) else seeds.count
     if (runs := len(source.at("arms").entries) * count) > MAX_RUNS:
         message = f"the arms and seeds make {runs:,} runs, and a sheet may have {MAX_RUNS:,}"
         source.complain(source.at("seeds"), message, "split it into several")
@@ -158,51 +172,14 @@ def _controls(source: Source, document: Document, terms: DatasetTerms, grid: Gri
             source.complain(item, "an arm cannot have this name", suggestion)
         elif name in (*terms.baselines, START, *LOGIC):
             source.complain(item, f"`{name}` already has a meaning in rules", "rename the arm")
-    for place, control in enumerate(document.controls):
+    named = {place: control for place, control in enumerate(document.controls) if isinstance(control, str)}
+    for place, control in named.items():
         if arms and grid.arms(control)[0] not in arms and control not in terms.baselines:
             message = f"`{brief(control)}` is not an arm or a baseline"
             source.complain(
                 source.at("controls", place), message, nearest(control, [*terms.baselines, *arms])
             )
-    controls = {arm for control in document.controls for arm in grid.arms(control)}
+    controls = {arm for control in named.values() for arm in grid.arms(control)}
     if arms and controls.issuperset(arms):
         source.complain(source.at("controls"), "every arm is a control", "leave an arm to be judged")
     return sorted(controls)
-
-
-def _check_references(source: Source, document: Document, setups: dict[str, Setup]) -> None:
-    name = source.at("name").text
-    for path in (("parent",), ("after", "sheet")):
-        if name and source.at(*path).text == name:
-            source.complain(source.at(*path), "a sheet cannot follow itself", "name an earlier sheet")
-    for arm, setup in setups.items():
-        if start := start_of(setup.config):
-            item = source.at("arms", arm).child("start") or source.at("config", "start")
-            if start.sheet == name:
-                source.complain(item, "a sheet cannot start from itself", "name an earlier sheet")
-            if isinstance(document.seeds, SeedDraw):
-                message = "drawn seeds have no earlier run to start from"
-                source.complain(source.at("seeds"), message, "list the seeds of the earlier sheet")
-
-
-def _code_digest(trainer: str | Command | Code) -> str:
-    """A lab's code has one only when its folder is pinned."""
-    if isinstance(trainer, str):
-        return TRAINERS[trainer].code_digest
-    return trainer.digest if isinstance(trainer, Command) else ""
-
-
-def _built_in_facts(name: str) -> TrainerFacts:
-    trainer = TRAINERS[name]
-    return TrainerFacts.model_validate(
-        {**trainer.facts, "kind": "built_in", "only_with": trainer.config.ONLY_WITH}
-    )
-
-
-def _declared_facts(source: Source, trainer: Command | Code, terms: DatasetTerms) -> TrainerFacts:
-    given = trainer.metrics if isinstance(trainer.metrics, dict) else dict.fromkeys(trainer.metrics or ())
-    if taken := {"noise", *LOGIC}.intersection(given):
-        message = f"`{min(taken)}` already has a meaning in rules"
-        source.complain(source.at("trainer", "metrics"), message, "rename the metric")
-    declared = {name: MetricFacts(**one.model_dump()) if one else None for name, one in given.items()}
-    return terms.facts_for("command" if isinstance(trainer, Command) else "lab_code", declared)

@@ -1,12 +1,13 @@
 """The parts of a staged sheet."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 from pydantic import Field
 
-from keepgate.sheet.facts import Frozen
+from keepgate.sheet.facts import Frozen, TrainerFacts
 
 PYTHON_VERSION = r"3\.\d{1,2}"
 Sha256 = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
@@ -32,6 +33,30 @@ SINGULAR = {
 
 class Draw(Frozen):
     draw: int
+
+
+class SeedsFrom(Frozen):
+    """The seeds of an earlier sheet, which the release pins."""
+
+    sheet: str
+    count: int
+
+
+class EarlierControl(Frozen):
+    """An arm of an earlier sheet, whose records the release pins."""
+
+    sheet: str
+    arm: str
+    facts: TrainerFacts | None
+    """None where that sheet is not at hand."""
+
+
+def paired_seeds(ours: Sequence[int], theirs: Sequence[int]) -> dict[int, int]:
+    """The earlier control's seed that stands against each of ours: the same, or else the next in order."""
+    spare = iter(sorted(set(theirs).difference(ours)))
+    shared = set(theirs).intersection(ours)
+    pairs = ((seed, seed if seed in shared else next(spare, None)) for seed in sorted(ours))
+    return {seed: other for seed, other in pairs if other is not None}
 
 
 class Bar(Frozen):
@@ -64,7 +89,19 @@ class Decides(Frozen):
 
 class After(Frozen):
     sheet: str
-    verdict: Verdict
+    verdict: Verdict | None
+    outcome: str | None = None
+
+    @property
+    def wanted(self) -> str:
+        parts = (
+            self.verdict and f"the verdict {self.verdict}",
+            self.outcome and f"the outcome {self.outcome}",
+        )
+        return " with ".join(filter(None, parts))
+
+    def is_met(self, verdict: str | None, outcome: str | None) -> bool:
+        return self.verdict in (None, verdict) and self.outcome in (None, outcome)
 
 
 class CodePins(Frozen):
@@ -93,6 +130,9 @@ class Start(NamedTuple):
     arm: str
     step: int | None = None
 
+    def __str__(self) -> str:
+        return f"arm {self.arm} of {self.sheet}" + ("" if self.step is None else f" at step {self.step}")
+
 
 @dataclass(frozen=True, slots=True)
 class Arm:
@@ -118,3 +158,8 @@ class Arm:
         """Every step at which a run is scored."""
         last = self.last_step
         return (0, *(step for step in self.checkpoints if 0 < step < last), last) if last else (0,)
+
+    @property
+    def model_steps(self) -> tuple[int, ...]:
+        """The steps before the last at which the model is stored."""
+        return tuple(step for step in self.checkpoints if step < self.last_step)

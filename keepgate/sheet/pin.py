@@ -17,6 +17,7 @@ from keepgate_kernels.trainers import TRAINERS
 
 def pin(draft: Draft, dataset: DatasetFacts, code: CodePins | None = None) -> Sheet:
     """`code` is what the lab's folder came to, for a sheet that names one."""
+    code = draft.inherited_code or code
     draft = draft.on(dataset.terms)
     if draft.written_code:
         draft = _with_code(draft, draft.written_code, code)

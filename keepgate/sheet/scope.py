@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from keepgate.sheet.facts import DatasetTerms, TrainerFacts
@@ -22,10 +22,16 @@ class Scope:
     arms: Mapping[str, TrainerFacts | None]
     """Every name that stands for an arm. None is for one whose trainer was refused."""
     terms: DatasetTerms
+    earlier: Mapping[str, TrainerFacts | None] = field(default_factory=dict)
+    """The controls that are arms of earlier sheets. None is for one whose sheet is not at hand."""
 
     @cached_property
     def owners(self) -> set[str]:
-        return {*self.arms, *self.terms.baselines}
+        return {*self._runs, *self.terms.baselines}
+
+    @cached_property
+    def _runs(self) -> Mapping[str, TrainerFacts | None]:
+        return {**self.arms, **self.earlier}
 
     @cached_property
     def metrics(self) -> set[str]:
@@ -41,14 +47,14 @@ class Scope:
 
     def trainers(self, arms: Iterable[str]) -> dict[str, TrainerFacts]:
         """The different facts that these arms have, each under one of its arms."""
-        return dict({id(facts): (arm, facts) for arm in arms if (facts := self.arms[arm])}.values())
+        return dict({id(facts): (arm, facts) for arm in arms if (facts := self._runs[arm])}.values())
 
     def unknown(self, read: Read, named: Collection[str]) -> Complaint | None:
         """Why nothing has this name. `named` are the sheet's named values."""
         owner, metric = read.owner, read.metric
         if owner and owner not in self.owners and not (owner == START and metric):
             odd = [arm for arm in self.arms if not arm.isidentifier() and owner in re.split("[.-]", arm)]
-            others = [*self.arms, *self.terms.baselines, START]
+            others = [*self._runs, *self.terms.baselines, START]
             advice = f"put backticks round {odd[0]}" if odd else nearest(owner, others)
             return f"`{brief(owner)}` is not an arm or a baseline", advice
         if read.subset and self.terms.subsets is not None and read.subset not in self.terms.subsets:
@@ -71,8 +77,8 @@ class Scope:
         return f"unknown name `{brief(reference(owner, metric))}`", advice
 
     def _metrics_of(self, owner: str) -> Collection[str] | None:
-        if owner in self.arms:
-            facts = self.arms[owner]
+        if owner in self._runs:
+            facts = self._runs[owner]
             return facts.metrics if facts else None
         if owner in self.terms.baselines:
             return self.terms.baselines[owner]
@@ -80,14 +86,17 @@ class Scope:
 
     def unavailable(self, read: Read, section: str, own: Mapping[str, TrainerFacts]) -> Complaint | None:
         """Why a rule of this section cannot read this. `own` are the trainers that it applies to."""
-        if section == "stops" and (read.op in OVER_SEEDS or read.owner in self.arms):
+        if section == "stops" and (read.op in OVER_SEEDS or read.owner in self._runs):
             return (
                 f"a stop rule cannot read `{read}`",
                 f"it sees only its own run and the baselines{_THROUGH}",
             )
         if read.op in (*OVER_SEEDS, SEED):
             return None
-        is_baseline = read.owner not in self.arms and read.owner in self.terms.baselines
+        if section in ON_SLICE and read.owner in self.earlier:
+            advice = "to score it there, add a control arm with `start: {sheet, arm}` that does not train"
+            return f"`{read.owner}` is an earlier sheet's arm, so only its panel scores are at hand", advice
+        is_baseline = read.owner not in self._runs and read.owner in self.terms.baselines
         if read.step is not None and (read.owner == START or (is_baseline and read.op == "name")):
             return f"`{read.owner}` has no steps to choose from", f"remove `@{read.step}`"
         if section in ON_SLICE and (read.owner == START or read.step is not None):
@@ -108,7 +117,7 @@ class Scope:
             return "a stop rule cannot use `beats`", f"it sees only its own run, and no other seed{_THROUGH}"
         if theirs.owner == START:
             return "`beats` needs an arm or a baseline", "add a control arm that does not train"
-        is_arm = theirs.owner in self.arms
+        is_arm = theirs.owner in self._runs
         for facts in [*own.values(), *(self.trainers([theirs.owner]).values() if is_arm else ())]:
             if (given := facts.metrics.get(metric)) is None:
                 continue

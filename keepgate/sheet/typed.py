@@ -67,7 +67,7 @@ def _shape(annotation: Any) -> _Shape:
         elif origin in (tuple, list, frozenset):
             shape.items = args[0]
         elif isinstance(kind, type) and issubclass(kind, BaseModel):
-            shape.fields = {name: info.annotation for name, info in kind.model_fields.items()}
+            shape.fields = {info.alias or name: info.annotation for name, info in kind.model_fields.items()}
         elif kind is not None:
             shape.scalars.add(kind)
     return shape

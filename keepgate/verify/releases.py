@@ -6,8 +6,9 @@ from typing import Any
 from keepgate.entries.releases import HoldLifted, HoldPlaced, Released, ReleaseVoided
 from keepgate.ledger import Entry
 from keepgate.signing import Release, SignedRelease, check_release
+from keepgate.verify.inherited import require_pins
 from keepgate.verify.sheets import require_fit_in_force
-from keepgate.verify.state import History, Replay, Unsound, require
+from keepgate.verify.state import Replay, require
 
 
 def released(state: Replay, entry: Entry[Released]) -> None:
@@ -18,16 +19,8 @@ def released(state: Replay, entry: Entry[Released]) -> None:
     require(release.nonce not in history.nonces, "this release was already given once")
     if entry.format > 1:
         require_fit_in_force(state, history, history.fit_reviews[release.review])
-    sheet = history.sheet
-    if sheet.after:
-        earlier = _earlier(state, history, sheet.after.sheet)
-        require(earlier.verdict == sheet.after.verdict, "the verdict that `after` waits for is not on record")
-    history.seeds = sheet.seeds_for(release.nonce)
-    for arm in map(sheet.arm, sheet.arms):
-        if arm.start:
-            models = _earlier(state, history, arm.start[0]).models
-            on_record = {str(seed): models.get((arm.start[1], seed)) for seed in history.seeds}
-            require(release.starts.get(arm.name) == on_record, f"arm {arm.name} starts from another model")
+    history.seeds = history.sheet.seeds_for(release.nonce, release.seeds)
+    require_pins(state, history, release)
     history.nonces.add(release.nonce)
     history.release, history.released_in = release, entry.seq
 
@@ -50,13 +43,6 @@ def signed_release(state: Replay, entry: Entry[Any], signed: SignedRelease) -> R
 
 def has_expired(release: Release, entry: Entry[Any]) -> bool:
     return datetime.fromisoformat(entry.at) > release.expires
-
-
-def _earlier(state: Replay, history: History, name: str) -> History:
-    earlier = state.histories.get(name)
-    if earlier is None or (earlier.rehearsal and not history.rehearsal):
-        raise Unsound(f"the sheet rests on {name}, which was never staged or is a rehearsal")
-    return earlier
 
 
 def release_voided(state: Replay, entry: Entry[ReleaseVoided]) -> None:

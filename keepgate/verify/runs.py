@@ -9,7 +9,7 @@ from keepgate.rules.stops import stop_rule
 from keepgate.rules.verdict import runs_to_confirm
 from keepgate.verify.releases import has_expired, signed_release
 from keepgate.verify.standing import note_claim, note_retry
-from keepgate.verify.state import History, Replay, require
+from keepgate.verify.state import History, Replay, Sealed, require
 from keepgate.verify.verdicts import panel_of, results_of
 
 
@@ -90,6 +90,7 @@ def run_ended(state: Replay, entry: Entry[RunEnded]) -> None:
     history.results[run] = result
     if isinstance(record, Record):
         history.models[run] = record.model_digest
+        state.records.put(f"{entry.sheet} {arm.name} {record.seed}", Sealed(entry.hash, finished, result))
         state.runs += 1
     if len(history.results) == sheet.run_count and not (
         sheet.fresh and runs_to_confirm(sheet, results_of(state, entry))
@@ -121,7 +122,9 @@ def _stop_rule(state: Replay, history: History, result: RunResult) -> str | None
 def retried(state: Replay, entry: Entry[Retried]) -> None:
     history = state.history(entry)
     before, release = history.release_in_force, signed_release(state, entry, entry.data.release)
-    same = (release.nonce, release.starts) == (before.nonce, before.starts)
+    same = all(
+        getattr(release, key) == getattr(before, key) for key in ("nonce", "starts", "seeds", "controls")
+    )
     require(history.started and same, "the retry is not of the release that was used")
     has_failed = entry.data.runs or history.confirmed == []
     is_settled = entry.sheet not in state.verdicts_due

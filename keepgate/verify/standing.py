@@ -28,7 +28,9 @@ def note_claim(state: Replay, history: History, runs: list[tuple[str, int]]) -> 
     sheet, panel = history.sheet, _panel(state, history)
     if not history.started and not isinstance(sheet.seeds, Draw):
         seen = (
-            state.seeds_run.get(f"{panel} {trainer} {seed}") for trainer in sheet.code for seed in sheet.seeds
+            state.seeds_run.get(f"{panel} {trainer} {seed}")
+            for trainer in sheet.code
+            for seed in history.seeds
         )
         history.seeds_seen = next(filter(None, seen), None)
     for key in {f"{panel} {sheet.arm(arm).trainer} {seed}" for arm, seed in runs}:

@@ -83,6 +83,15 @@ class PanelUse:
 
 
 @dataclass(slots=True)
+class Sealed:
+    """A run's record, which a later sheet may start from or be set against."""
+
+    hash: str
+    is_finished: bool
+    result: RunResult
+
+
+@dataclass(slots=True)
 class History:
     """One sheet's life so far."""
 
@@ -117,6 +126,9 @@ class History:
     tries: Tries = field(default_factory=Tries)
     """What its verdict adds to the tries on its panel."""
     verdict: str | None = None
+    outcome: str | None = None
+    untrusted: set[str] = field(default_factory=set)
+    """The arms that its verdict rules out as controls."""
     rehearsal: bool = False
 
     @property
@@ -156,6 +168,7 @@ class Replay:
         self.members = Shelf[Member](4096)
         self.datasets = Shelf[Dataset](16)
         self.histories = Shelf[History](SHEETS_IN_MEMORY)
+        self.records = Shelf[Sealed](16)
         self.opened_slices = Shelf[str](4096)
         self.panel_uses = Shelf[PanelUse](16)
         self.seeds_run = Shelf[str](4096)
@@ -172,6 +185,7 @@ class Replay:
         for shelf in (
             self.members,
             self.datasets,
+            self.records,
             self.histories,
             self.opened_slices,
             self.panel_uses,

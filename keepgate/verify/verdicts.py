@@ -7,9 +7,11 @@ from keepgate.entries.verdicts import Compared, Decided, SliceScored
 from keepgate.ledger import Entry
 from keepgate.records import SplitOnRecord, baseline_hits, results_from
 from keepgate.rows.split import SplitRows
+from keepgate.rules.for_later_sheets import label_of, untrusted_arms
 from keepgate.rules.results import Pairings, Results
 from keepgate.rules.row_reader import RowReader
 from keepgate.rules.verdict import decide, disagreement, runs_to_confirm, with_standing
+from keepgate.verify.inherited import control_results
 from keepgate.verify.standing import background_of, note_verdict
 from keepgate.verify.state import History, Replay, require
 
@@ -47,7 +49,7 @@ def results_of(state: Replay, entry: Entry[Any]) -> Results:
     require(history.verdict is None, "the sheet was already decided")
     require(len(history.results) == history.sheet.run_count, "not every run of the sheet has ended")
     fresh = _slice_of(state, history) if history.confirmed else None
-    runs = history.results.values()
+    runs = [*history.results.values(), *control_results(state, history)]
     results = results_from(history.seeds, runs, panel_of(state, history), history.confirmed or (), fresh)
     return replace(results, format=entry.format)
 
@@ -97,7 +99,8 @@ def verdict(state: Replay, entry: Entry[Decided]) -> None:
     key = disagreement(said, decision)
     require(key is None, f"the records do not give its {key}")
     note_verdict(state, history, results, decision)
-    history.verdict = decision.verdict
+    history.verdict, history.outcome = decision.verdict, label_of(history.sheet, said)
+    history.untrusted = untrusted_arms(history.sheet, decision)
     state.verdicts += 1
     state.keeps.update([decision.standing] if decision.standing else [])
     state.verdicts_due.pop(entry.sheet, None)

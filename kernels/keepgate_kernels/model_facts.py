@@ -19,4 +19,5 @@ METRICS: dict[str, Any] = {
 
 def facts_with(own_metrics: dict[str, Any], **others: Any) -> dict[str, Any]:
     metrics = METRICS | own_metrics | {"tokens_per_second": SIZE | {"measured": "timed"}}
-    return {"main": "top1", "metrics": metrics, "orderings": [["top1", "top8", "admitted"]], **others}
+    shared = {"main": "top1", "orderings": [["top1", "top8", "admitted"]], "start_shares": ["blocks"]}
+    return {**shared, "metrics": metrics, **others}

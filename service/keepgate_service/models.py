@@ -22,7 +22,6 @@ from sqlalchemy import (
 )
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, validates
 
-from keepgate_kernels.trainers import TRAINERS
 from keepgate_service.states import RUN_MOVES, SHEET_MOVES, SheetState, checked_move
 from keepgate_service.states import Status as Status
 
@@ -188,6 +187,7 @@ class StagedSheet(Base):
     trainer: Mapped[str]
     dataset: Mapped[str]
     device: Mapped[str]
+    rehearsal: Mapped[bool] = mapped_column(server_default=false())
     parent: Mapped[str | None] = mapped_column(index=True)
     after: Mapped[str | None] = mapped_column(index=True)
     verdict: Mapped[str] = mapped_column(default=NO_VERDICT)
@@ -214,10 +214,6 @@ class StagedSheet(Base):
     def _move(self, _: str, state: str) -> str:
         return checked_move(SHEET_MOVES, f"the sheet {self.name}", self.state, state)
 
-    @property
-    def rehearsal(self) -> bool:
-        return self.device == "host" and self.trainer in TRAINERS
-
 
 class Revision(Base):
     __tablename__ = "revisions"
@@ -228,6 +224,8 @@ class Revision(Base):
     reason: Mapped[str | None]
     at: Mapped[datetime]
     canonical: Mapped[str]
+    written: Mapped[str | None]
+    """The file as it was staged, with any keys that it inherits. Release 0.1.0 kept none."""
     fitness: Mapped[dict[str, Any]]
 
 
@@ -422,6 +420,7 @@ class Checkpoint(Base):
     hits: Mapped[bytes | None]
     """In place of `by_row`, for a checkpoint that was reported under ledger format 1."""
     cell_counts: Mapped[list[Any] | None]
+    model: Mapped[str | None]
 
 
 class Judgement(Base):

@@ -11,6 +11,7 @@ import yaml
 
 from keepgate.cli import MODULES, main
 from keepgate.rules.results_file import judge_files
+from keepgate.sheet.links import OtherSheets
 from keepgate.sheet.parse import parse_sheet
 from tests.service.datasets.corpus import token_documents, token_file
 from tests.support.small import sample_text, sheet_text
@@ -86,7 +87,8 @@ def test_every_piece_of_a_sheet_is_valid(page):
     for piece in pieces:
         piece = re.sub(r"digest: [A-Z][\w-]+", f"digest: {'ab' * 32}", piece)
         missing = whole.keys() - yaml.safe_load(piece).keys()
-        parse_sheet(piece + "".join(f"{key}: {json.dumps(whole[key])}\n" for key in missing))
+        text = piece + "".join(f"{key}: {json.dumps(whole[key])}\n" for key in missing)
+        parse_sheet(text, others=OtherSheets(written=lambda _name: json.dumps(whole)))
 
 
 def test_the_results_file_is_judged():

@@ -33,7 +33,7 @@ def check_claim(
     sheet, manifest = read_pinned(claim.sheet, release.digest, claim.manifest)
     if sheet.device not in devices:
         raise Refused(f"{sheet.name} runs on {sheet.device}, which this worker does not have")
-    unclaimed = set(sheet.runs(release.nonce))
+    unclaimed = set(sheet.runs(release.nonce, release.seeds))
     for run in claim.runs:
         if (run.arm, run.seed) not in unclaimed:
             raise Refused(f"the release of {sheet.name} has no further run of arm {run.arm}, seed {run.seed}")

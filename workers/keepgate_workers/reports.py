@@ -32,6 +32,8 @@ def run_report(update: Update, seconds: float) -> tuple[RunReport, Files]:
     report = RunReport(run=update.task.run, checkpoints=[update.checkpoint] if update.checkpoint else [])
     if update.checkpoint and update.rows:
         update.checkpoint.by_row, update.checkpoint.hits = name(update.rows), None
+    if update.checkpoint and update.checkpoint_model is not None:
+        update.checkpoint.model = name(update.checkpoint_model)
     if update.snapshot:
         report.snapshot = Snapshot(step=update.snapshot[0], digest=name(update.snapshot[1]))
     if update.outcome:

@@ -48,6 +48,8 @@ class Task:
 class Update:
     task: Task
     checkpoint: Checkpoint | None = None
+    checkpoint_model: File | None = None
+    """The model at a checkpoint that the sheet lists."""
     snapshot: tuple[int, File] | None = None
     outcome: Outcome | None = None
     reason: str = ""

@@ -10,6 +10,7 @@ from functools import cached_property
 
 from sqlalchemy import select
 
+from keepgate.rules.for_later_sheets import label_of
 from keepgate.wording import listed
 from keepgate_service.context import Db
 from keepgate_service.errors import Conflict, Forbidden, Refusal
@@ -18,6 +19,7 @@ from keepgate_service.releases import holds
 from keepgate_service.states import SheetState
 from keepgate_service.store import keys
 from keepgate_service.store.accounts import Caller
+from keepgate_service.store.inherited import decision_of
 from keepgate_service.store.reviews import (
     GivenReview,
     Rejection,
@@ -26,7 +28,7 @@ from keepgate_service.store.reviews import (
     last_staged,
     rejections_of,
 )
-from keepgate_service.store.sheets import definition_of, find_sheet, release_of
+from keepgate_service.store.sheets import definition_named, definition_of, release_of
 
 
 @dataclass
@@ -170,10 +172,13 @@ def wrong_phrase(case: Case) -> str | None:
 
 def too_early(case: Case) -> str | None:
     if after := definition_of(case.db, case.sheet).after:
-        earlier = find_sheet(case.db, after.sheet)
-        if earlier.verdict != after.verdict:
-            found = f"was {earlier.verdict}" if earlier.verdict else "has no verdict yet"
-            return f"it comes after a verdict of {after.verdict} on {after.sheet}, which {found}"
+        decision = decision_of(case.db, after.sheet)
+        label = label_of(definition_named(case.db, after.sheet), decision) if decision else None
+        if not (decision and after.is_met(decision.verdict, label)):
+            found = f"was {decision.verdict}" if decision else "has no verdict yet"
+            if decision and after.outcome:
+                found += f" with the outcome {label}" if label else " with no outcome"
+            return f"it comes after {after.wanted} on {after.sheet}, which {found}"
     return None
 
 

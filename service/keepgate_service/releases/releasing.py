@@ -16,6 +16,7 @@ from keepgate_service.states import SheetState
 from keepgate_service.store import keys, lineage
 from keepgate_service.store.accounts import Caller
 from keepgate_service.store.datasets import find_dataset, manifest_of
+from keepgate_service.store.inherited import pins_for
 from keepgate_service.store.ledger import SERVICE, append
 from keepgate_service.store.sheets import definition_of, find_sheet, move, release_of
 from keepgate_service.store.slices import free_slice, reserve_slice
@@ -42,16 +43,17 @@ def release(db: Db, unlocked: keys.Unlocked, name: str, phrase: str) -> StagedSh
     # A mistyped name would leave the sheet held while the owner believed it free.
     if not set(waived) <= {hold.name for hold in holds.active_holds(db)}:
         raise Conflict("`despite` must be followed by the names of holds that are in place", "wrong_phrase")
+    nonce = signing.new_nonce()
     terms = signing.Release(
         sheet=name,
         revision=sheet.revision,
         digest=sheet.digest,
         review=case.fits_in_force[-1].row.entry_hash,
         waived=waived,
-        starts=lineage.start_models(db, definition),
+        **pins_for(db, definition, nonce),
         slice=take_slice(db, definition),
         expires=db.now + timedelta(seconds=db.service.settings.release_seconds),
-        nonce=signing.new_nonce(),
+        nonce=nonce,
     )
     signed = keys.sign_release(db, unlocked, terms)
     entry = append(db, unlocked.caller.name, name, Released(**dict(signed)))

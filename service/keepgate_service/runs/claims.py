@@ -19,7 +19,7 @@ from keepgate_service.store.accounts import Caller
 from keepgate_service.store.datasets import find_dataset
 from keepgate_service.store.ledger import append
 from keepgate_service.store.repeats import repeats_of
-from keepgate_service.store.sheets import definition_of, find_sheet, move, used_release
+from keepgate_service.store.sheets import definition_of, find_sheet, move, terms_of, used_release
 
 _CLAIM = select(Claim).where(Claim.id == bindparam("claim"))
 
@@ -116,7 +116,11 @@ def _use_release(db: Db, sheet: StagedSheet) -> None:
         for arm in map(definition.arm, definition.arms)
     }
     db.execute(
-        insert(Run), [shared | arms[arm] | {"seed": seed} for arm, seed in definition.runs(release.nonce)]
+        insert(Run),
+        [
+            shared | arms[arm] | {"seed": seed}
+            for arm, seed in definition.runs(release.nonce, terms_of(release).seeds)
+        ],
     )
 
 

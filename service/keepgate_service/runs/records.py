@@ -57,7 +57,9 @@ def seal(db: Db, actor: str, sheet: StagedSheet, statuses: Mapping[Run, Status])
             "hits": row.hits and b64encode(row.hits).decode(),
             "pairings": row.pairings or {},
         }
-        checkpoints[row.run].append(entries.Checkpoint(step=row.step, metrics=row.metrics, **by_row))
+        checkpoints[row.run].append(
+            entries.Checkpoint(step=row.step, metrics=row.metrics, model=row.model, **by_row)
+        )
     attempts = attempts_by_run(db, ids)
     last = select(Attempt.run, Attempt.ending, Claim.environment).join(Claim).join(Run)
     endings = {row.run: row for row in db.execute(last.where(Run.id.in_(ids), Attempt.number == Run.attempt))}

@@ -128,7 +128,8 @@ def _note_environment(claim: Claim, report: protocol.Report) -> None:
 
 
 def _files_named(part: RunReport) -> set[str]:
-    named = [part.snapshot.digest if part.snapshot else None, *(point.by_row for point in part.checkpoints)]
+    named = [part.snapshot.digest if part.snapshot else None]
+    named += [file for point in part.checkpoints for file in (point.by_row, point.model)]
     if part.end:
         named += [part.end.model, part.end.log, *part.end.outputs.values()]
     return set(filter(None, named))
@@ -161,7 +162,9 @@ def _take_checkpoints(
         scores = prepared.scores[run.id][point.step]
         recorded.add(point.step, scores)
         row = {"run": run.id, "step": point.step, "metrics": scores.metrics, "by_row": scores.by_row}
-        rows.append(row | {"pairings": scores.pairings, "cell_counts": point.cell_counts})
+        rows.append(
+            row | {"pairings": scores.pairings, "cell_counts": point.cell_counts, "model": point.model}
+        )
         if point.step == recorded.last:
             run.metrics, run.step = dict(scores.metrics), max(run.step, point.step)
         if definition.stops:

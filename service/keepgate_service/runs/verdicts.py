@@ -23,6 +23,7 @@ from keepgate_service.context import Db, Service
 from keepgate_service.models import LIVE, OPEN, Judgement, LedgerEntry, Run, SliceUse, StagedSheet
 from keepgate_service.states import SheetState
 from keepgate_service.store.background import background_of
+from keepgate_service.store.inherited import control_results
 from keepgate_service.store.ledger import SERVICE, Head, append, head, read_data
 from keepgate_service.store.rows import row_reader
 from keepgate_service.store.sheets import (
@@ -53,7 +54,7 @@ def results_of(db: Db, sheet: StagedSheet, slice_scores: Sequence[SliceScore] = 
     """Pairings that are not yet on record are worked out from the files, as rules come to need them."""
     stored = manifest_for(db, sheet.dataset)
     manifest, release = read_manifest(stored), used_release(db, sheet.name)
-    recorded = _compared(db, sheet)
+    terms, recorded = terms_of(release), _compared(db, sheet)
 
     def on_record(split: HeldOut, baselines: str, pairings: dict[str, Pairing]) -> SplitOnRecord:
         return SplitOnRecord(
@@ -62,13 +63,14 @@ def results_of(db: Db, sheet: StagedSheet, slice_scores: Sequence[SliceScore] = 
 
     fresh = None
     if slice_scores:
-        fresh = on_record(manifest.held(terms_of(release).slice), fresh_baselines(db, sheet), {})
+        fresh = on_record(manifest.held(terms.slice), fresh_baselines(db, sheet), {})
     lines = (
         select(LedgerEntry.line).join(Run, Run.record_entry == LedgerEntry.seq).where(Run.sheet == sheet.name)
     )
     return results_from(
-        definition_of(db, sheet).seeds_for(release.nonce),
-        [run_result(read_data(line, RunEnded)) for line in db.scalars(lines.order_by(Run.id))],
+        definition_of(db, sheet).seeds_for(release.nonce, terms.seeds),
+        [run_result(read_data(line, RunEnded)) for line in db.scalars(lines.order_by(Run.id))]
+        + control_results(db, terms),
         on_record(manifest.panel, panel_baselines(db, stored), recorded),
         slice_scores,
         fresh,

@@ -8,11 +8,13 @@ from sqlalchemy import select
 from keepgate.entries.sheets import Staged, Tagged, Withdrawn
 from keepgate.fitness.report import FitnessReport, assess
 from keepgate.records import baseline_scores
+from keepgate.sheet.links import OtherSheets
 from keepgate.sheet.model import Sheet
 from keepgate.sheet.parse import parse_sheet
 from keepgate.sheet.parts import CodePins
 from keepgate.sheet.pin import DatasetFacts, pin
-from keepgate.sheet.problems import SheetError, nearest
+from keepgate.sheet.problems import SheetError
+from keepgate.wording import nearest
 from keepgate_service.context import Db, Service
 from keepgate_service.errors import Conflict, NotFound
 from keepgate_service.models import Dataset, Revision, StagedSheet
@@ -26,7 +28,15 @@ from keepgate_service.store.arm_settings import index_settings
 from keepgate_service.store.datasets import find_dataset, manifest_of
 from keepgate_service.store.lab_code import check_pins
 from keepgate_service.store.ledger import append
-from keepgate_service.store.sheets import find_sheet, move, panel_baselines, sheet_named, tags_of
+from keepgate_service.store.sheets import (
+    definition_named,
+    find_sheet,
+    move,
+    panel_baselines,
+    sheet_named,
+    tags_of,
+)
+from keepgate_service.store.written import written_text
 
 MOST_SUGGESTED = 1000
 
@@ -35,13 +45,14 @@ MOST_SUGGESTED = 1000
 class Prepared:
     definition: Sheet
     fitness: FitnessReport
+    written: str
 
 
 def prepare(service: Service, text: str, filename: str, code: CodePins | None = None) -> Prepared:
     """Parse, pin and assess a sheet, all of which is done before taking the writer lock."""
-    draft = parse_sheet(text, filename)
-    source = draft.source()
     with service.read() as db:
+        draft = parse_sheet(text, filename, _staged_sheets(db))
+        source = draft.source()
         try:
             dataset = find_dataset(db, draft.dataset)
         except NotFound:
@@ -67,7 +78,18 @@ def prepare(service: Service, text: str, filename: str, code: CodePins | None = 
         source.complain(source.at("fresh"), message, "use a larger dataset, or remove `fresh`")
     fitness = assess(definition, facts)
     fitness.raise_if_refused(source)
-    return Prepared(definition, fitness)
+    return Prepared(definition, fitness, draft.written_out or text)
+
+
+def _staged_sheets(db: Db) -> OtherSheets:
+    def staged(name: str) -> Sheet | None:
+        return definition_named(db, name) if sheet_named(db, name) else None
+
+    def written(name: str) -> str | None:
+        sheet = sheet_named(db, name)
+        return written_text(db, sheet) if sheet else None
+
+    return OtherSheets(staged, written)
 
 
 def stage(db: Db, caller: Caller, prepared: Prepared, reason: str | None) -> StagedSheet:
@@ -118,6 +140,7 @@ def _revise(db: Db, sheet: StagedSheet, prepared: Prepared, reason: str | None) 
     sheet.digest, sheet.question = definition.digest, definition.question
     sheet.trainer, sheet.dataset, sheet.device = definition.trainer, definition.dataset, definition.device
     sheet.parent, sheet.after = definition.parent, definition.after.sheet if definition.after else None
+    sheet.rehearsal = definition.rehearsal
     sheet.cost = json.loads(definition.canonical)["cost"]
     move(db, sheet, SheetState.STAGED)
     db.add(sheet)
@@ -131,6 +154,7 @@ def _revise(db: Db, sheet: StagedSheet, prepared: Prepared, reason: str | None) 
             reason=reason,
             at=db.now,
             canonical=definition.canonical.decode(),
+            written=prepared.written,
             fitness=prepared.fitness.model_dump(mode="json"),
         )
     )

@@ -13,6 +13,7 @@ from keepgate_service.context import Db
 from keepgate_service.models import Dataset, Judgement, Run, SliceUse, StagedSheet
 from keepgate_service.states import SheetState
 from keepgate_service.store.datasets import find_dataset
+from keepgate_service.store.inherited import known_seeds
 from keepgate_service.store.sheets import definition_named
 
 
@@ -43,11 +44,11 @@ def _sharing_a_panel(db: Db, name: str) -> list[str]:
 
 
 def _seeds_seen(db: Db, sheet: Sheet, datasets: list[str]) -> str | None:
-    if isinstance(sheet.seeds, Draw):
+    if isinstance(sheet.seeds, Draw) or not (seeds := known_seeds(db, sheet)):
         return None
     same_trainer = Run.trainer.in_(sheet.code) | Run.code_digest.in_(sheet.code.values())
     query = select(Run.sheet).where(
-        Run.dataset.in_(datasets), Run.seed.in_(sheet.seeds), same_trainer, Run.attempt > 0
+        Run.dataset.in_(datasets), Run.seed.in_(seeds), same_trainer, Run.attempt > 0
     )
     # A sheet's runs are made when the first is claimed, so their ids show which sheet began first.
     if own := db.scalar(select(func.min(Run.id)).where(Run.sheet == sheet.name)):

@@ -1,70 +1,207 @@
-"""What a sheet asks of other sheets: `parent`, `after`, and the models that its arms start from."""
+"""Whether other sheets can give what a sheet asks: a parent, a verdict, seeds, models and controls."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from sqlalchemy import exists, select
 
-from keepgate.sheet.model import Arm, Draw, Sheet
+from keepgate.rules.for_later_sheets import label_of, possible_verdicts
+from keepgate.rules.row_reader import subsets_read
+from keepgate.sheet.model import Sheet
+from keepgate.sheet.parts import RULE_GROUPS, After, SeedsFrom
+from keepgate.sheet.scope import Complaint
+from keepgate.sheet.syntax import PAIRED
 from keepgate.wording import nearest
 from keepgate_service.context import Db
-from keepgate_service.errors import Conflict, Invalid
+from keepgate_service.errors import Invalid
 from keepgate_service.models import Run, StagedSheet, Status
-from keepgate_service.store.sheets import definition_of, manifest_for, sheet_named
+from keepgate_service.states import SheetState
+from keepgate_service.store.inherited import decision_of, known_seeds, models_of, seed_source, unfit_control
+from keepgate_service.store.sheets import (
+    definition_named,
+    find_revision,
+    find_sheet,
+    manifest_for,
+    sheet_named,
+)
 from keepgate_service.store.slices import holds_out_training_of
 
 Key = tuple[str, ...]
-Complaint = tuple[str, str]
-"""What is wrong, and what to do about it."""
+Check = Callable[[Sheet], Complaint | None]
+"""Is given the earlier sheet."""
+
+_OTHER_AFTER = "wait for something else, or remove `after`"
 
 
 def check(db: Db, definition: Sheet) -> None:
     """Under the writer lock, and again at release, since the other sheets may have been amended by then."""
     lines = [
-        f"{definition.name}: {'.'.join(key)}: {'; '.join(said)}" for key, said in problems(db, definition)
+        f"{definition.name}: {'.'.join(key)}: {'; '.join(said)}"
+        for key, said in _link_problems(db, definition)
     ]
     if lines:
         raise Invalid("\n".join(lines), "lineage")
 
 
-def problems(db: Db, definition: Sheet) -> Iterator[tuple[Key, Complaint]]:
-    links: list[tuple[Key, str, Arm | None]] = []
-    if definition.parent:
-        links.append((("parent",), definition.parent, None))
-    if definition.after:
-        links.append((("after", "sheet"), definition.after.sheet, None))
-    arms = map(definition.arm, definition.arms)
-    links += [(("arms", arm.name, "start"), arm.start[0], arm) for arm in arms if arm.start]
-    for key, name, arm in links:
+def problems(db: Db, definition: Sheet) -> list[tuple[Key, Complaint]]:
+    """At staging. Later on it is the gate that holds a sheet whose `after` was decided otherwise."""
+    found = list(_link_problems(db, definition))
+    if not found and definition.after and (complaint := _decided_otherwise(db, definition.after)):
+        return [(("after", "sheet"), complaint)]
+    return found
+
+
+def _link_problems(db: Db, definition: Sheet) -> Iterator[tuple[Key, Complaint]]:
+    for key, name, own_check in _links(db, definition):
         earlier = sheet_named(db, name)
         if earlier is None or name == definition.name:
             yield key, (f"there is no other sheet called {name}", "stage that one first")
-        elif not arm and _leads_to(db, earlier, key[0], definition.name):
+        elif (_needs if own_check else _descends_from)(db, name, definition.name):
             yield key, (f"{name} itself follows {definition.name}", "name a sheet that comes before it")
-        elif key != ("parent",) and earlier.rehearsal and not definition.rehearsal:
+        elif not own_check:
+            continue
+        elif earlier.state == SheetState.WITHDRAWN:
+            yield key, (f"{name} was withdrawn", "name a sheet that has run, or will")
+        elif earlier.rehearsal and not definition.rehearsal:
             yield key, (f"{name} is a rehearsal", "only another rehearsal can rest on one")
-        elif arm and (complaint := _start_problem(db, definition, arm, definition_of(db, earlier))):
+        elif complaint := own_check(definition_named(db, name)):
             yield key, complaint
 
 
-def _leads_to(db: Db, sheet: StagedSheet, link: str, name: str) -> bool:
-    """Whether following `parent` or `after` from the sheet comes to that name."""
-    column = getattr(StagedSheet, link)
-    chain = select(column.label("name")).where(StagedSheet.id == sheet.id).cte(recursive=True)
-    chain = chain.union(select(column).join(chain, StagedSheet.name == chain.c.name))
-    return bool(db.scalar(select(exists().where(chain.c.name == name))))
+def _links(db: Db, definition: Sheet) -> Iterator[tuple[Key, str, Check | None]]:
+    if definition.parent:
+        yield ("parent",), definition.parent, None
+    if after := definition.after:
+        yield ("after", "sheet"), after.sheet, partial(_after_problem, db, after)
+    if isinstance(seeds := definition.seeds, SeedsFrom):
+        yield ("seeds", "from"), seeds.sheet, partial(_seeds_problem, seeds)
+    for name, control in definition.earlier.items():
+        yield ("controls",), control.sheet, partial(_control_problem, db, definition, name)
+    alike = set()
+    for arm in map(definition.arm, definition.arms):
+        shared = tuple(str(arm.config.get(key)) for key in definition.facts(arm.name).start_shares)
+        if arm.start and (arm.start, arm.trainer, shared) not in alike:
+            alike.add((arm.start, arm.trainer, shared))
+            yield (
+                ("arms", arm.name, "start"),
+                arm.start.sheet,
+                partial(_start_problem, db, definition, arm.name),
+            )
 
 
-def _start_problem(db: Db, definition: Sheet, arm: Arm, earlier: Sheet) -> Complaint | None:
-    assert arm.start and not isinstance(definition.seeds, Draw)
-    source, use_its_dataset = arm.start[1], f"set `dataset: {earlier.dataset}`"
-    if source not in earlier.arms:
-        return f"{earlier.name} has no arm {source}", nearest(source, earlier.arms)
-    if earlier.is_command:
-        return f"{earlier.name} is trained by a command", "start from a built-in trainer's models"
-    if not isinstance(earlier.seeds, Draw) and (missing := set(definition.seeds) - set(earlier.seeds)):
-        return f"{earlier.name} has no run on seed {min(missing)}", "list only seeds that it has"
-    if (blocks := earlier.arm(source).config["blocks"]) != arm.config["blocks"]:
-        return f"that arm's models have {blocks} blocks", f"set `blocks: {blocks}`"
+def _descends_from(db: Db, name: str, ancestor: str) -> bool:
+    chain = select(StagedSheet.parent.label("name")).where(StagedSheet.name == name).cte(recursive=True)
+    chain = chain.union(select(StagedSheet.parent).join(chain, StagedSheet.name == chain.c.name))
+    return bool(db.scalar(select(exists().where(chain.c.name == ancestor))))
+
+
+def _needs(db: Db, name: str, other: str) -> bool:
+    """Whether the sheet waits for the other, directly or through further sheets."""
+    waiting = [name] if sheet_named(db, other) else []
+    for each in waiting:
+        if each == other:
+            return True
+        if not find_sheet(db, each).verdict:
+            waiting += definition_named(db, each).builds_on.difference(waiting)
+    return False
+
+
+def _after_problem(db: Db, after: After, earlier: Sheet) -> Complaint | None:
+    """Why what `after` waits for can never come true."""
+    labels = [outcome.label for outcome in earlier.outcomes]
+    if after.outcome and after.outcome not in labels:
+        return f"{earlier.name} has no outcome {after.outcome}", nearest(after.outcome, labels)
+    sheet = find_sheet(db, earlier.name)
+    never_holds = {
+        arm
+        for finding in find_revision(db, sheet, sheet.revision).fitness["findings"]
+        if (finding["section"], finding["bar"]) == ("outcomes", after.outcome)
+        for arm in finding["arms"]
+    }
+    is_ruled_out = after.verdict and after.verdict not in possible_verdicts(earlier, after.outcome)
+    if is_ruled_out or (
+        labels.count(after.outcome or "") == 1 and never_holds.issuperset(earlier.judged_arms)
+    ):
+        return f"{earlier.name} can never have {after.wanted}", _OTHER_AFTER
+    return None
+
+
+def _decided_otherwise(db: Db, after: After) -> Complaint | None:
+    sheet = sheet_named(db, after.sheet)
+    if sheet and _is_final(db, sheet) and (decision := decision_of(db, after.sheet)):
+        label = label_of(definition_named(db, after.sheet), decision)
+        if not after.is_met(decision.verdict, label):
+            found = " with the outcome ".join(filter(None, (decision.verdict, label)))
+            return f"{after.sheet} was {found}, so it can never have {after.wanted}", _OTHER_AFTER
+    return None
+
+
+def _is_final(db: Db, sheet: StagedSheet) -> bool:
+    """Whether no retry could give the sheet another verdict."""
+    has_failed_runs = db.scalar(select(exists().where(Run.sheet == sheet.name, Run.status == Status.FAILED)))
+    return bool(sheet.verdict) and not has_failed_runs and (sheet.confirmed or not sheet.confirm_failures)
+
+
+def _seeds_problem(seeds: SeedsFrom, earlier: Sheet) -> Complaint | None:
+    if earlier.seed_count != seeds.count:
+        return (
+            f"{earlier.name} now has {earlier.seed_count} seeds, not {seeds.count}",
+            "stage this sheet again",
+        )
+    return None
+
+
+def _control_problem(db: Db, definition: Sheet, name: str, earlier: Sheet) -> Complaint | None:
+    control, own_arm = definition.earlier[name], "or run the control again as an arm of this sheet"
+    if control.arm not in earlier.arms:
+        return f"{earlier.name} has no arm {control.arm}", nearest(control.arm, earlier.arms)
+    if earlier.facts(control.arm) != control.facts:
+        return f"{earlier.name} now has other metrics", "stage this sheet again"
+    if earlier.dataset_digest != definition.dataset_digest:
+        return f"{earlier.name} was scored on another panel", f"set `dataset: {earlier.dataset}`"
+    if earlier.seed_count < definition.seed_count:
+        message = f"{earlier.name} has fewer seeds than this sheet, so some runs would have no control"
+        return message, f"write `seeds: {{from: {earlier.name}}}`, {own_arm}"
+    if _is_final(db, find_sheet(db, earlier.name)) and (why := unfit_control(db, earlier.name, control.arm)):
+        return why, f"choose another arm, {own_arm}"
+    by_bars = {tuple(definition.rules("bars", arm)): arm for arm in definition.judged_arms}.values()
+    rules = [
+        rule for arm in by_bars for group in RULE_GROUPS for rule in definition.rules(group, arm).values()
+    ]
+    tested = any(test.owner == name for rule in rules for test in definition.names.tests(rule))
+    for read in {read for rule in rules for read in definition.names.reads(rule) if read.owner == name}:
+        if read.step is not None and read.step not in earlier.arm(control.arm).steps:
+            return f"{earlier.name} has no checkpoint for `{read}`", "read one of its `checkpoints`"
+        lacks_subset = (
+            read.op == "name" and read.subset and (read.metric, read.subset) not in subsets_read(earlier)
+        )
+        lacks_rows = (tested or read.op in PAIRED) and earlier.staged_in_format_1 and not earlier.needs_hits
+        if lacks_subset or lacks_rows:
+            return f"the records of {earlier.name} lack the rows for `{read}`", f"read a total, {own_arm}"
+    return None
+
+
+def _start_problem(db: Db, definition: Sheet, name: str, earlier: Sheet) -> Complaint | None:
+    arm, use_its_dataset = definition.arm(name), f"set `dataset: {earlier.dataset}`"
+    assert arm.start
+    if arm.start.arm not in earlier.arms:
+        return f"{earlier.name} has no arm {arm.start.arm}", nearest(arm.start.arm, earlier.arms)
+    source = earlier.arm(arm.start.arm)
+    if definition.kind == "built_in" and earlier.kind != "built_in":
+        return (
+            f"{earlier.name} is trained by a command or a lab's code",
+            "start from a built-in trainer's models",
+        )
+    for key in definition.facts(name).start_shares:
+        if key not in source.config:
+            return f"{arm.trainer} cannot read the models of {source.trainer}", "start from another arm"
+        if source.config[key] != arm.config[key]:
+            return f"that arm's models have {source.config[key]} {key}", f"set `{key}: {source.config[key]}`"
+    stored = [*(() if earlier.staged_in_format_1 else source.model_steps), source.last_step]
+    if arm.start.step is not None and arm.start.step not in stored:
+        return f"{earlier.name} stores no model at step {arm.start.step}", nearest("", map(str, stored))
+    if complaint := _missing_model(db, definition, name, earlier):
+        return complaint
     ours, theirs = manifest_for(db, definition.dataset), manifest_for(db, earlier.dataset)
     if any(ours[key] != theirs[key] for key in ("vocabulary", "tokenizer")):
         return f"its dataset has other tokens than {definition.dataset}", use_its_dataset
@@ -73,20 +210,24 @@ def _start_problem(db: Db, definition: Sheet, arm: Arm, earlier: Sheet) -> Compl
     return None
 
 
-def start_models(db: Db, definition: Sheet) -> dict[str, dict[str, str]]:
-    """The digest of the model that each run starts from, by arm and seed, for the owner to sign."""
-    starts: dict[str, dict[str, str]] = {}
-    for arm in map(definition.arm, definition.arms):
-        if arm.start and not isinstance(definition.seeds, Draw):
-            sheet, source, _ = arm.start
-            finished = Run.sheet == sheet, Run.arm == source, Run.status == Status.FINISHED
-            models = dict(db.execute(select(Run.seed, Run.model_digest).where(*finished)).all())
-            for seed in definition.seeds:
-                if not (model := models.get(seed)):
-                    raise Conflict(
-                        f"{definition.name}: it starts from arm {source} of {sheet}, "
-                        f"which has no finished run on seed {seed}",
-                        "too_early",
-                    )
-                starts.setdefault(arm.name, {})[str(seed)] = model
-    return starts
+def _missing_model(db: Db, definition: Sheet, name: str, earlier: Sheet) -> Complaint | None:
+    """Why the earlier arm will never have a model on each of this sheet's seeds."""
+    start, use_its_seeds = definition.arm(name).start, f"write `seeds: {{from: {earlier.name}}}`"
+    assert start
+    ours, theirs = known_seeds(db, definition), known_seeds(db, earlier)
+    if ours is None or theirs is None:
+        if seed_source(db, definition).name == seed_source(db, earlier).name:
+            return None
+        return (
+            f"{earlier.name} will not have this sheet's seeds, as some are still to be drawn",
+            use_its_seeds,
+        )
+    if missing := set(ours) - set(theirs):
+        return (
+            f"{earlier.name} has no run on seed {min(missing)}",
+            f"list only seeds that it has, or {use_its_seeds}",
+        )
+    for seed, run in models_of(db, start.sheet, start.arm).items():
+        if seed in ours and not run.model_at(start.step):
+            return f"{start} left no model on seed {seed}", "list only seeds on which it did"
+    return None

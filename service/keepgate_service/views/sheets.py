@@ -154,7 +154,7 @@ def _release_view(release: Release, definition: Sheet) -> schemas.ReleaseView | 
         used_at=release.used_at,
         waived=terms.waived,
         slice=terms.slice,
-        seeds=list(definition.seeds_for(terms.nonce)),
+        seeds=list(definition.seeds_for(terms.nonce, terms.seeds)),
     )
 
 

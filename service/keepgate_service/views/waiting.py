@@ -11,7 +11,7 @@ from keepgate_service.releases import gate
 from keepgate_service.runs.queue import most_runs, wanted_code
 from keepgate_service.runs.trouble import trouble_of
 from keepgate_service.states import SheetState
-from keepgate_service.store import lineage
+from keepgate_service.store.inherited import pins_for
 from keepgate_service.store.sheets import definition_of
 
 Need = Literal["review", "amendment", "release", "sheet", "hold", "worker", "retry", "attention"]
@@ -36,7 +36,7 @@ def wait_of(db: Db, sheet: StagedSheet) -> Wait | None:
         case SheetState.FIT:
             try:
                 gate.check(gate.RELEASABLE, case)
-                lineage.start_models(db, definition_of(db, sheet))
+                pins_for(db, definition_of(db, sheet), nonce="")
             except Refusal as refusal:
                 return Wait("sheet", _reason(sheet, refusal))
             return Wait("release", "it waits for the owner's release")

@@ -108,6 +108,8 @@ def _look(
     elif task.step == task.steps[0]:
         update = reach(task, _as_checkpoint(task.step, job.score(place, panel)))
         assert update.checkpoint
+        if task.step in task.arm.model_steps:
+            update.checkpoint_model = job.export(place)
         if update.outcome:
             update.model = job.export(place)
             if update.outcome == "finished":

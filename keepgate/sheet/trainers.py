@@ -1,0 +1,54 @@
+"""What staging pins of a sheet's trainers: their code's digests and their facts."""
+
+import json
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+from keepgate.sheet.arms import Setup
+from keepgate.sheet.document import Code, Command
+from keepgate.sheet.facts import DatasetTerms, MetricFacts, TrainerFacts
+from keepgate.sheet.source import Source
+from keepgate.sheet.syntax import LOGIC
+from keepgate_kernels.trainers import TRAINERS
+
+
+def code_digest(trainer: str | Command | Code) -> str:
+    """A lab's code has one only when its folder is pinned."""
+    if isinstance(trainer, str):
+        return TRAINERS[trainer].code_digest
+    return trainer.digest if isinstance(trainer, Command) else ""
+
+
+def trainer_facts(
+    source: Source, own: Command | Code | None, setups: Mapping[str, Setup], terms: DatasetTerms
+) -> tuple[dict[str, TrainerFacts], dict[str, TrainerFacts]]:
+    """By trainer, what holds for all its arms; and by arm, since a setting may add a metric."""
+    configs = defaultdict(list)
+    for setup in setups.values():
+        configs[setup.trainer].append(setup.config)
+    if own:
+        facts = _declared_facts(source, own, terms)
+        return dict.fromkeys(configs, facts), dict.fromkeys(setups, facts)
+    by_trainer = {name: _built_in_facts(name, configs[name]) for name in sorted(configs)}
+    return by_trainer, {arm: _built_in_facts(setup.trainer, [setup.config]) for arm, setup in setups.items()}
+
+
+def _built_in_facts(name: str, configs: Sequence[Mapping[str, Any]]) -> TrainerFacts:
+    trainer = TRAINERS[name]
+    facts = {**trainer.facts_for(configs), "kind": "built_in", "only_with": trainer.config.ONLY_WITH}
+    return _read_facts(json.dumps(facts))
+
+
+# Arms with the same facts share one object, so that their rules are checked once.
+_read_facts = lru_cache(maxsize=64)(TrainerFacts.model_validate_json)
+
+
+def _declared_facts(source: Source, trainer: Command | Code, terms: DatasetTerms) -> TrainerFacts:
+    given = trainer.metrics if isinstance(trainer.metrics, dict) else dict.fromkeys(trainer.metrics or ())
+    if taken := {"noise", *LOGIC}.intersection(given):
+        message = f"`{min(taken)}` already has a meaning in rules"
+        source.complain(source.at("trainer", "metrics"), message, "rename the metric")
+    declared = {name: MetricFacts(**one.model_dump()) if one else None for name, one in given.items()}
+    return terms.facts_for("command" if isinstance(trainer, Command) else "lab_code", declared)
