@@ -89,6 +89,8 @@ class Bench:
     def order(self, files, trainer=None, lock=None, **changes):
         place = Path(tempfile.mkdtemp(dir=self.folder))
         self.code = write(place / "mylab", {"train.sh": SAVE, "predict.sh": PREDICT} | files)
+        for program in self.code.glob("bin/*"):
+            program.chmod(0o755)
         write_archive(self.code, place / "code.tar")
         python, locked = lock_folder(self.code, [])
         weights = {"base": self.paper.add(b"pretrained")}
@@ -268,6 +270,17 @@ def test_nothing_that_predict_says_of_a_slice_is_kept(table, tmp_path, leak):
         list(table.adapter.score(order, {table.task: None}, open_slice))
     assert (tmp_path / "flags/open").exists() and not list(order.folder.glob("room-*"))
     assert b"sealed words" not in str(failure.value).encode() + table.task.log.content()
+
+
+def test_nothing_outside_the_sandbox_loads_a_library_from_the_labs_folder(table, monkeypatch):
+    monkeypatch.setenv("LD_LIBRARY_PATH", "/usr/local/lib:")
+    assert table.train({"libc.so.6": "not a library"}).outcome == "finished"
+
+
+def test_a_ready_executable_serves_as_a_command(either):
+    order = either.order({"bin/fit": f"#!/bin/sh\n{SAVE}"}, {"train": "./bin/fit"})
+    *_, (end,) = either.adapter.train(order, [either.task])
+    assert end.outcome == "finished" and end.model
 
 
 def test_it_saves_on_sigterm_in_the_sandbox(table):

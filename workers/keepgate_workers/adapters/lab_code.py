@@ -6,6 +6,7 @@ import stat
 import tarfile
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from keepgate import tables
@@ -103,14 +104,14 @@ class LabCodeAdapter:
             yield room
 
     def _launch(self, room: Room, words: Sequence[str]) -> Launch:
-        env, helper, run, tmp = (self.sandbox.inside(room, name) for name in ("env", "helper", "run", "tmp"))
+        inside = partial(self.sandbox.inside, room)
         variables = {
-            "PATH": f"{env / 'bin'}:{SYSTEM_PATH}",
-            "VIRTUAL_ENV": str(env),
-            "PYTHONPATH": str(helper),
-            "KEEPGATE_RUN": str(run),
-            "HOME": str(tmp),
-            "TMPDIR": str(tmp),
+            "PATH": f"{inside('env') / 'bin'}:{SYSTEM_PATH}:{inside('code')}",
+            "VIRTUAL_ENV": str(inside("env")),
+            "PYTHONPATH": str(inside("helper")),
+            "KEEPGATE_RUN": str(inside("run")),
+            "HOME": str(inside("tmp")),
+            "TMPDIR": str(inside("tmp")),
             "USER": "lab",
         }
         watch = self.limits.watch(list(room.writable.values()))

@@ -13,6 +13,8 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
+
 import keepgate.trainer
 from keepgate_workers.programs.log import Log
 
@@ -22,7 +24,8 @@ PIPE_BYTES = 2**20
 # Secrets go by too many names to list, so the environment is chosen rather than filtered.
 PASSED_ON = ("LANG", "TZ", "LD_LIBRARY_PATH")
 PASSED_ON_PREFIXES = ("LC_", "CUDA_", "NVIDIA_", "OMP_", "RAYON_", "RUST_")
-WARDEN = Path(__file__).with_name("warden.py")
+# It runs outside any sandbox but with the program's variables, so Python must load nothing that those name.
+WARDEN = (sys.executable, "-I", "-S", Path(__file__).with_name("warden.py"), Path(psutil.__file__).parents[1])
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,9 @@ def passed_environment(named: Collection[str]) -> dict[str, str]:
         for key, value in os.environ.items()
         if key in PASSED_ON or key in named or key.startswith(PASSED_ON_PREFIXES)
     }
+    if libraries := passed.get("LD_LIBRARY_PATH"):
+        # An empty entry means the working folder, so that bwrap itself would load a lab's libraries.
+        passed["LD_LIBRARY_PATH"] = ":".join(entry for entry in libraries.split(":") if entry.startswith("/"))
     return passed | {"PYTHONUNBUFFERED": "1"}
 
 
@@ -64,7 +70,7 @@ class Process:
         self._control = os.fdopen(ours, "wb", buffering=0)
         with os.fdopen(theirs):
             self._warden = subprocess.Popen(
-                [sys.executable, "-P", WARDEN, str(theirs), *launch.words],
+                [*WARDEN, str(theirs), *launch.words],
                 cwd=launch.folder,
                 env=launch.environment,
                 bufsize=0,

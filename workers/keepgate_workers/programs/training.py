@@ -111,8 +111,8 @@ class Training:
         kept = self._folder.with_name(f"snapshot-{secrets.token_hex(8)}")
         try:
             if is_file_name(name):
-                kept.hardlink_to(self._folder / str(name))
-                if stat.S_ISREG((self._folder / str(name)).lstat().st_mode) and not kept.is_symlink():
+                os.link(self._folder / str(name), kept, follow_symlinks=False)
+                if stat.S_ISREG(kept.lstat().st_mode) and kept.lstat().st_uid == self._folder.stat().st_uid:
                     return kept
         except (FileNotFoundError, PermissionError):
             pass

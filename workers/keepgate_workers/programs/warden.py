@@ -1,5 +1,6 @@
-"""Runs a program and leaves none of its processes behind: `warden.py DESCRIPTOR PROGRAM ARGUMENT...`.
+"""Runs a program and leaves none of its processes behind.
 
+It is started as `warden.py PACKAGES DESCRIPTOR PROGRAM ARGUMENT...`, where PACKAGES is psutil's folder.
 The worker holds the other end of the pipe DESCRIPTOR. It closes that to kill the program, and the kernel
 closes it if the worker is killed. A byte on it asks the program to end, with SIGTERM.
 """
@@ -40,15 +41,17 @@ def _obey(pipe: int) -> None:
 
 
 def main() -> int:
+    packages, descriptor, *words = sys.argv[1:]
+    sys.path.append(packages)
     if sys.platform == "linux":
         # Orphans become our children, so even one that made itself a daemon is found below.
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     try:
-        program = subprocess.Popen(sys.argv[2:], process_group=0)
+        program = subprocess.Popen(words, process_group=0)
     except OSError as error:
-        print(f"keepgate: cannot run {sys.argv[2]}: {error.strerror}", file=sys.stderr)
+        print(f"keepgate: cannot run {words[0]}: {error.strerror}", file=sys.stderr)
         return CANNOT_RUN
-    threading.Thread(target=_obey, args=(int(sys.argv[1]),), daemon=True).start()
+    threading.Thread(target=_obey, args=(int(descriptor),), daemon=True).start()
     status = program.wait()
     with contextlib.suppress(ChildProcessError):
         while True:

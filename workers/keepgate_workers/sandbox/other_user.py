@@ -84,6 +84,12 @@ class OtherUser(Sandbox):
         return [sys.executable, "-I", "-S", confine.__file__, json.dumps(terms), *words]
 
     def take_back(self, folder: Path) -> None:
+        # Where the kernel allows it, a hard link could name a file that the program may not read.
+        user = folder.stat().st_uid
+        for parent, _, files in folder.walk():
+            for path in (parent / name for name in files):
+                if path.lstat().st_uid != user:
+                    path.unlink()
         _give(folder, 0)
         super().take_back(folder)
 

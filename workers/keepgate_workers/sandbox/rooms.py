@@ -80,6 +80,7 @@ class Sandbox:
 
     def take_back(self, folder: Path) -> None:
         """Make what a program wrote the worker's own."""
+        folder.chmod(0o755)
         for parent, folders, files in folder.walk():
             for path in (parent / name for name in (*folders, *files)):
                 if not path.is_symlink():
