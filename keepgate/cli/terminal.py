@@ -18,9 +18,10 @@ Json = dict[str, Any]
 Columns = Mapping[str, str | Callable[[Json], object]]
 
 COLOURS = {
-    **dict.fromkeys(("KEEP", "FIT", "holds"), "green"),
+    **dict.fromkeys(("confirmed KEEP", "FIT", "holds"), "green"),
     **dict.fromkeys(("negative", "NOT_FIT", "not_fit", "fails", "failed"), "red"),
     **dict.fromkeys(("blocked", "inconclusive", "diagnostic_stop", "unknown", "fault", "idle"), "yellow"),
+    "provisional KEEP": "cyan",
 }
 
 

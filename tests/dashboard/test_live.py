@@ -1,5 +1,7 @@
 """In real Chromium: pages that follow the service, the keyboard alone, and a proxy in front."""
 
+import functools
+
 import pytest
 from playwright.sync_api import expect
 
@@ -40,7 +42,9 @@ def tab_to(page, target):
 
 
 def test_a_review_is_kept_through_a_not_fit_an_amendment_and_a_reload(lab, browse):
-    lab.author.stage(sheet_text("kept"))
+    # A rejection goes with the experiment, so this one is no other test's.
+    text = functools.partial(sheet_text, config={"batches": 17})
+    lab.author.stage(text("kept"))
     lab.tokens["guest"] = lab.author.invite("kept")["token"]
     page = opened(browse, "guest", "/sheets/kept")
     page.get_by_label(MEASURES).fill("half a thought")
@@ -48,11 +52,11 @@ def test_a_review_is_kept_through_a_not_fit_an_amendment_and_a_reload(lab, brows
     refresh(page)
     expect(page.get_by_text("What you typed is not on record")).to_be_visible()
     expect(page.get_by_role("button", name="Record the review")).to_have_count(0)
-    lab.author.stage(sheet_text("kept", noise=9), "wider")
+    lab.author.stage(text("kept", noise=9), "wider")
     page.reload()
     expect(page.get_by_label(MEASURES)).to_have_value("half a thought")
 
-    lab.author.stage(sheet_text("kept", noise=10), "wider still")
+    lab.author.stage(text("kept", noise=10), "wider still")
     refresh(page)
     expect(page.locator("#amended ins")).to_have_text("10")
     expect(page.get_by_text("whether revision 2 is a fit test")).to_be_visible()

@@ -78,6 +78,11 @@ def interval(figures: Mapping[str, Any] | BaseModel) -> str:
     return with_interval(dict(figures)).replace("-", "−")
 
 
+def with_standing(reason: str) -> str:
+    """A verdict of format 1 keeps its words, which begin with a bare KEEP. None of those can be confirmed."""
+    return re.sub(r"^KEEP\b", verdict_words("KEEP", "provisional"), reason)
+
+
 def outlook(stored: Mapping[str, Any]) -> list[str]:
     return Outlook.model_validate(stored).lines
 
@@ -130,6 +135,7 @@ _FILTERS = (
     written,
     interval,
     outlook,
+    with_standing,
     tries,
     state_words,
 )

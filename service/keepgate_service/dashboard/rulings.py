@@ -1,5 +1,6 @@
 """A judgement's rules arranged for reading: a table for each rule, and the levels to draw on charts."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from keepgate_service.dashboard.plots import Scale
 Rule = Mapping[str, Any]
 """A `RuleResult`, as the stored judgement has it."""
 
+_OVER_SEEDS = re.compile(r"\b(beats|any_seed|all_seeds)\(")
 _SECTION_ORDER = ("bars", "fresh", *SECTIONS)
 
 
@@ -29,6 +31,14 @@ def _worst_first(rule: Rule) -> tuple[int, float]:
     return (False, None, True).index(rule["holds"]), rule["margin"] or 0
 
 
+def _shown(seeds: list[Rule], most: int) -> list[Rule]:
+    """A rule over all seeds, such as `beats`, has the same figures on each, and is shown once."""
+    for_all = {**seeds[0], "seed": None}
+    if _OVER_SEEDS.search(seeds[0]["rule"]) and all({**rule, "seed": None} == for_all for rule in seeds):
+        return [for_all]
+    return seeds if len(seeds) <= most else sorted(seeds, key=_worst_first)[:most]
+
+
 def rule_tables(rules: Sequence[Rule], arms: Collection[str], most_seeds: int) -> list[RuleTable]:
     """An arm with more than `most_seeds` seeds is shown by its worst."""
     grouped: dict[tuple[str, str], dict[str, list[Rule]]] = defaultdict(lambda: defaultdict(list))
@@ -38,7 +48,7 @@ def rule_tables(rules: Sequence[Rule], arms: Collection[str], most_seeds: int) -
     for (section, name), by_arm in grouped.items():
         rows = []
         for seeds in (by_arm[arm] for arm in arms if arm in by_arm):
-            rows += seeds if len(seeds) <= most_seeds else sorted(seeds, key=_worst_first)[:most_seeds]
+            rows += _shown(seeds, most_seeds)
         if rows:
             results = [rule["holds"] for seeds in by_arm.values() for rule in seeds]
             tally = {holds: results.count(holds) for holds in (True, False, None)}
