@@ -51,6 +51,8 @@ def our_clients(lab: Lab, count: int, point: dict[str, Any]) -> list[Client]:
 
 
 def their_clients(peer: Peer, count: int, sample: dict[str, Any], point: dict[str, Any]) -> list[Client]:
+    # MLflow drops a connection after five idle seconds.
+    peer.wire.close()
     finished = peer.copy(sample)
 
     def client(run: str) -> Client:
@@ -77,7 +79,6 @@ def burst(clients: list[Client], seconds: float) -> tuple[int, float]:
             wire.send(method, path, body and json.dumps(body).encode())
             answered += 1
             wires.add(wire)
-        # MLflow drops a connection that stays idle through the other server's burst.
         for wire in wires:
             wire.close()
         return answered

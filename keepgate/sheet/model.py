@@ -207,9 +207,19 @@ class Sheet(Frozen):
 
     def steps_needed(self, arm: str) -> tuple[int, ...]:
         """The steps that a run may not leave out: its last, and those that some rule reads."""
+        return self._steps_needed[arm]
+
+    @cached_property
+    def _steps_needed(self) -> dict[str, tuple[int, ...]]:
         read = {0 if read.owner == START else read.step for read in self._every_read}
-        read.add(self.arm(arm).last_step)
-        return tuple(step for step in self.arm(arm).steps if step in read or self.stops_at(arm, step))
+        return {
+            name: tuple(
+                step
+                for step in arm.steps
+                if step in read or step == arm.last_step or self.stops_at(name, step)
+            )
+            for name, arm in self._arms.items()
+        }
 
     @cached_property
     def needs_hits(self) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cached_property
 from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 from pydantic import Field
@@ -134,7 +135,7 @@ class Start(NamedTuple):
         return f"arm {self.arm} of {self.sheet}" + ("" if self.step is None else f" at step {self.step}")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Arm:
     name: str
     trainer: str
@@ -153,7 +154,7 @@ class Arm:
     def last_step(self) -> int:
         return int(self.config.get("batches", 0))
 
-    @property
+    @cached_property
     def steps(self) -> tuple[int, ...]:
         """Every step at which a run is scored."""
         last = self.last_step

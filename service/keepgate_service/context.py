@@ -14,7 +14,7 @@ from keepgate.broker import Waker, embedded_url
 from keepgate_service.bell import Bell
 from keepgate_service.blobs import BlobStore, open_backend
 from keepgate_service.clock import Clock
-from keepgate_service.database import begin, open_engine
+from keepgate_service.database import begin, has_write_ahead_log, open_engine
 from keepgate_service.notify import Notifier
 from keepgate_service.settings import Settings
 
@@ -43,6 +43,8 @@ class Service:
         self.settings = settings
         settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.engine = open_engine(settings)
+        self.reads_at_once = has_write_ahead_log(self.engine.url)
+        """Whether a read waits for no lock, connection or network."""
         self.blobs = BlobStore(settings.home / "blobs", settings.blob_url)
         # Workers name files by digest, so a sealed slice must not be where those names are looked up.
         self.sealed = BlobStore(settings.home / "sealed", settings.blob_url)

@@ -64,9 +64,9 @@ def open_engine(settings: Settings) -> Engine:
     }
     if url.get_backend_name() == "sqlite":
         arguments: dict[str, Any] = {"isolation_level": None, "timeout": LOCK_WAIT_SECONDS}
-        engine = create_engine(url, connect_args=arguments, **shared)
-        # A write-ahead log needs shared memory, which a network file system does not give.
-        journal = "TRUNCATE" if _is_on_network(Path(str(url.database))) else "WAL"
+        # Opening a file is cheap, so no reader waits for a connection.
+        engine = create_engine(url, connect_args=arguments, **shared | {"max_overflow": -1})
+        journal = "WAL" if has_write_ahead_log(url) else "TRUNCATE"
         event.listen(engine, "connect", partial(_configure_sqlite, journal))
         return engine
     arguments = {"autocommit": True, "client_encoding": "utf8"}
@@ -79,6 +79,11 @@ def open_engine(settings: Settings) -> Engine:
     event.listen(engine, "connect", _configure_postgresql)
     event.listen(engine, "handle_error", _as_outage)
     return engine
+
+
+def has_write_ahead_log(url: URL) -> bool:
+    """SQLite's needs shared memory, which a network file system does not give."""
+    return url.get_backend_name() == "sqlite" and not _is_on_network(Path(str(url.database)))
 
 
 def _is_on_network(path: Path) -> bool:

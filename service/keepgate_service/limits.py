@@ -64,7 +64,7 @@ class BodyLimit:
             digest, declared = _declared(request)
             # FastAPI reads a body before it looks at the token, and a stranger must not fill the disk.
             if digest or (role and (declared > MAX_BODY_BYTES or "transfer-encoding" in request.headers)):
-                caller = await run_in_threadpool(identify, request, await bearer(request))
+                caller = await identify(request, await bearer(request))
                 caller.require(role or caller.role)
             if declared > limit:
                 raise too_large

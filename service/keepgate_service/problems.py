@@ -13,7 +13,6 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from keepgate.errors import KeepgateError
-from keepgate.files import NO_ROOM
 from keepgate.sheet.problems import SheetError
 from keepgate_service.errors import Refusal
 from keepgate_service.fields import NAME_PATTERN, NO_NUL
@@ -122,9 +121,6 @@ def explain(error: Exception) -> Response:
             return problem(error.status_code, "http", error.detail, headers=error.headers)
         case ClientDisconnect():
             return problem(400, "cut_short", "the request ended before its body did")
-        case OSError() if error.errno in NO_ROOM:
-            log.error("the disk is full: %s", error)
-            return problem(507, "no_room", f"the service's disk has no room for this ({error.strerror})")
         case exc.OperationalError() | exc.TimeoutError() | OSError():
             log.error("storage is unavailable: %s", getattr(error, "orig", error))
             return problem(503, "unavailable", "the service cannot use its database or its disk; try again")

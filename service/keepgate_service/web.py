@@ -33,10 +33,16 @@ async def _paging(
     return Paging(limit=limit, cursor=cursor, order=order)
 
 
-def identify(
+async def identify(
     request: Request, token: Annotated[HTTPAuthorizationCredentials | None, Depends(bearer)]
 ) -> Caller:
-    caller = authenticate(request.app.state.service, token.credentials if token else None)
+    service, secret = request.app.state.service, token.credentials if token else None
+    # Where the query cannot block, a trip to the thread pool would cost more than it does.
+    caller = (
+        authenticate(service, secret)
+        if service.reads_at_once
+        else await run_in_threadpool(authenticate, service, secret)
+    )
     request.state.member = caller.name
     return caller
 

@@ -5,7 +5,6 @@ import shutil
 
 import httpx2
 import pytest
-from keepgate_workers.adapters.registry import parse_command
 
 from keepgate.canonical import sha256_hex
 from keepgate.client import Client
@@ -13,6 +12,7 @@ from keepgate.upload import Body
 from keepgate_service.operations.backup import back_up
 from keepgate_service.operations.restore import restore
 from keepgate_service.settings import load_settings
+from keepgate_workers.programs.registry import parse_command
 from tests.support.lab import Lab
 from tests.support.servers import S3, Nginx
 from tests.support.small import sheet_text

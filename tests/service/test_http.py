@@ -56,7 +56,7 @@ def test_a_full_disk_refuses_a_report_that_can_be_sent_again(desk, monkeypatch):
     claim = pod.claim()
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", full)
-        assert code(pod.finish(claim), 507) == "no_room"
+        assert code(pod.finish(claim), 503) == "unavailable"
     ok(pod.finish(claim))
     assert desk.sheet()["verdict"] == "KEEP"
 

@@ -4,8 +4,9 @@ from fastapi import APIRouter, Path, Request
 from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel
 
+from keepgate.files import NO_ROOM
 from keepgate.signing import Digest
-from keepgate_service.errors import TooLarge
+from keepgate_service.errors import NoRoom, TooLarge
 from keepgate_service.limits import largest_body
 from keepgate_service.uploads import Upload
 from keepgate_service.web import BYTES, Sender, ServiceDep
@@ -28,10 +29,12 @@ async def put_part(
         raise TooLarge(f"no request may carry more than {limit:,} bytes")
     try:
         await run_in_threadpool(upload.add, offset, part)
-    except OSError:
-        # Most likely the disk is full, and the lab needs the room that the other parts take.
+    except OSError as error:
+        if error.errno not in NO_ROOM:
+            raise
+        # The lab needs the room that the other parts take.
         await run_in_threadpool(upload.discard)
-        raise
+        raise NoRoom(f"the service's disk has no room for this ({error.strerror})") from error
 
 
 @router.get("/{digest}")

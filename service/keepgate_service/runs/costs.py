@@ -6,12 +6,17 @@ from decimal import Decimal
 from keepgate_service.context import Db
 from keepgate_service.models import Attempt, Claim, Run, StagedSheet
 
+FINEST_SECONDS = 0.25
+
 
 def extend(db: Db, claim: Claim) -> None:
     """Renew a lease. No silence counts for more than a lease, so no jump of a clock is billed."""
     silence = (db.now - claim.renewed_at).total_seconds()
-    claim.seconds += min(max(0, silence), db.service.settings.lease_seconds)
-    claim.renewed_at = db.now
+    lease = db.service.settings.lease_seconds
+    # A worker that reports many times a second need not cost a write of its claim each time.
+    if not 0 <= silence < min(FINEST_SECONDS, lease / 20):
+        claim.seconds += min(max(0, silence), lease)
+        claim.renewed_at = db.now
 
 
 def _charge(accounts: Iterable[StagedSheet | Run], claim: Claim, before: float, seconds: float) -> None:
