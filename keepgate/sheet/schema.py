@@ -7,6 +7,7 @@ from pydantic.json_schema import models_json_schema
 
 from keepgate.numbers import UNSIGNED
 from keepgate.sheet.document import Code, Document
+from keepgate.sheet.parts import SECTIONS
 from keepgate_kernels.trainers import TRAINERS
 
 
@@ -18,23 +19,40 @@ def json_schema() -> dict[str, Any]:
     schema["properties"]["trainer"]["anyOf"].append({"$ref": "#/$defs/Code"})
     settings = {name: definitions.pop(t.config.__name__)["properties"] for name, t in TRAINERS.items()}
     every_setting = {key: setting for own in settings.values() for key, setting in own.items()}
-    schema["allOf"] = [
-        {"anyOf": [{"required": [key]} for key in keys]} for keys in (("bars", "outcomes"), ("arms", "grid"))
-    ]
+    either = [("bars", "outcomes"), ("arms", "grid"), *((key,) for key in schema["required"])]
+    whole = [{"anyOf": [{"required": [key]} for key in keys]} for keys in either]
+    # A sheet that extends another needs only its name, and removes a key with a null.
+    schema["required"], inherits = ["name"], {"required": ["extends"]}
+    schema["allOf"] = [{"if": inherits, "else": {"allOf": whole}}]
+    for key in ("let", *SECTIONS):
+        rules = schema["properties"][key]
+        rules["additionalProperties"] = {"anyOf": [rules["additionalProperties"], {"type": "null"}]}
+        rules["type"] = ["object", "null"]
     for name, own in settings.items():
         # An arm may name another trainer, whose settings may then be shared too.
         definitions[name] = _only(every_setting | own)
         arm = _only(every_setting | own | {"trainer": {"enum": list(TRAINERS)}})
-        keys = {"config": {"$ref": f"#/$defs/{name}"}, "arms": {"additionalProperties": arm}}
+        grid = _only({key: {"type": "array", "items": one} for key, one in (every_setting | own).items()})
+        keys = {"config": {"$ref": f"#/$defs/{name}"}, "arms": {"additionalProperties": arm}, "grid": grid}
         schema["allOf"].append(
-            {"if": {"properties": {"trainer": {"const": name}}}, "then": {"properties": keys}}
+            {
+                "if": {"properties": {"trainer": {"const": name}}, "required": ["trainer"]},
+                "then": {"properties": keys},
+            }
         )
     header = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "Keepgate sheet"}
     return {**_as_editors_read({**schema, "$defs": definitions}), **header}
 
 
 def _only(properties: dict[str, Any]) -> dict[str, Any]:
-    return {"type": ["object", "null"], "properties": properties, "additionalProperties": False}
+    """These settings, and dotted keys that set a part of one."""
+    dotted = {rf"^({'|'.join(properties)})\.": {}}
+    return {
+        "type": ["object", "null"],
+        "properties": properties,
+        "patternProperties": dotted,
+        "additionalProperties": False,
+    }
 
 
 def _as_editors_read(schema: Any) -> Any:

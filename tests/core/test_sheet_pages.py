@@ -53,7 +53,26 @@ def test_the_schema_flags_what_staging_would():
     assert EDITOR.is_valid(
         yaml.safe_load(sheet_text(config={"batches": "7e3", "guard": True}, arms={"A": None}))
     )
+    earlier = {"sheet": "x", "arm": "A"}
+    right = [
+        {"arms": {"A": {"guard.rows": 5}}, "grid": {"kept_cells": [8, 9]}, "deterministic": True},
+        {
+            "seeds": {"from": "x"},
+            "controls": [earlier | {"as": "before"}],
+            "config": {"start": earlier | {"step": 5}},
+        },
+        {
+            "bars": None,
+            "outcomes": [{"label": "x", "verdict": "measured"}],
+            "after": {"sheet": "x", "outcome": "y"},
+        },
+        {"trainer": COMMAND | {"metrics": {"val/acc": {"min": 0, "max": 0.5, "better": "higher"}}}},
+    ]
+    assert [keys for keys in right if EDITOR.is_valid(yaml.safe_load(sheet_text(**keys)))] == right
+    assert EDITOR.is_valid({"name": "y", "extends": "x", "config": {"any": 1}, "bars": {"old": None}})
     wrong = [
+        {"grid": {"kept_cells": [300]}},
+        {"cost": None},
         {"config": {"blocks": 9}},
         {"arms": {"A": {"blcks": 2}}},
         {"trainer": "x"},
@@ -85,6 +104,24 @@ def test_a_diff_names_each_change_once_in_the_sheets_own_keys():
         "+ bars.more: {arms: [B], rule: top8 > 5}",
     ]
     assert changes(old, old) == []
+
+
+def test_a_diff_covers_what_a_sheet_declares_and_takes_from_earlier_ones():
+    def sheet(most, arm, **keys):
+        trainer = COMMAND | {"metrics": {"top1": {"max": most}}}
+        return staged(trainer=trainer, controls=[{"sheet": "x", "arm": arm, "as": "before"}], **keys)
+
+    more = {"seeds": {"from": "x"}, "deterministic": True, "after": {"sheet": "x", "outcome": "law"}}
+    assert changes(
+        sheet(9, "A"), sheet(99, "B", outcomes=[{"label": "y", "verdict": "measured"}], **more)
+    ) == [
+        "~ declared.metrics.top1.max: 9 → 99",
+        "~ seeds: [1, 2] → {from: x, count: 2}",
+        "~ deterministic: false → true",
+        "~ controls.before: arm A of x → arm B of x",
+        "~ outcomes: [] → [{label: y, verdict: measured}]",
+        "~ after: null → {sheet: x, outcome: law}",
+    ]
 
 
 def test_after_an_upgrade_of_the_trainer_the_diff_is_only_the_pin():

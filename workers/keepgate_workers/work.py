@@ -14,7 +14,7 @@ from keepgate.connection import is_transient, pauses
 from keepgate.errors import KeepgateError
 from keepgate.files import NO_ROOM
 from keepgate.protocol import Claim, ClaimedRun, Confirmation, Directions, FreshScore
-from keepgate.sheet.problems import printable
+from keepgate.wording import printable
 from keepgate_workers import disk, reports
 from keepgate_workers.adapters.adapter import Order
 from keepgate_workers.claim_checks import Signed, check_claim
