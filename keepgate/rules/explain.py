@@ -11,7 +11,7 @@ from keepgate.rules.trial import Ruling, Trial
 from keepgate.rules.verdict import Decision, decide_trial
 from keepgate.sheet.facts import Frozen
 from keepgate.sheet.model import Sheet
-from keepgate.sheet.parts import ON_SLICE, Section
+from keepgate.sheet.parts import ON_SLICE, RuleGroup
 from keepgate.sheet.reads import ROWS, Names
 from keepgate.sheet.syntax import BEATS, COMPARISONS, MIRRORED, PAIRED, Node
 
@@ -36,7 +36,7 @@ class Comparison(Frozen):
 class RuleResult(Comparison):
     """It has figures of its own where the rule is one comparison."""
 
-    section: Section
+    section: RuleGroup
     name: str
     arm: str
     seed: int
@@ -54,15 +54,16 @@ def judge(sheet: Sheet, results: Results) -> Judgement:
     steps = panel_steps(trial)
     rules = []
     for arm in sheet.arms:
-        sections: list[Section] = ["checks"]
+        sections: list[RuleGroup] = ["checks"]
         if arm in steps:
             sections += ["power", "bars"] if steps[arm] else ["power", "bars", *ON_SLICE]
+            sections += [] if sheet.bars else ["outcomes"]
         for section in sections:
             rules += [_result(trial, section, arm, ruling) for ruling in trial.rulings(section, arm)]
     return Judgement(**dict(decide_trial(trial)), rules=rules)
 
 
-def _result(trial: Trial, section: Section, arm: str, ruling: Ruling) -> RuleResult:
+def _result(trial: Trial, section: RuleGroup, arm: str, ruling: Ruling) -> RuleResult:
     evaluator, rule = trial.evaluator(section), trial.sheet.names.resolved(ruling.rule)
     parts = [
         _test_figures(trial, section, part, arm, ruling.seed)
@@ -99,7 +100,7 @@ def _is_measured(names: Names, node: Node) -> bool:
     )
 
 
-def _test_figures(trial: Trial, section: Section, test: Node, arm: str, seed: int) -> dict[str, Any]:
+def _test_figures(trial: Trial, section: RuleGroup, test: Node, arm: str, seed: int) -> dict[str, Any]:
     """A `beats` compares the low end of the arm's lead with the margin."""
     lead, margin = (
         trial.differences(section).lead(test, arm),

@@ -11,7 +11,7 @@ from keepgate.rules.reasons import Cause, because
 from keepgate.rules.results import Pairings, Results, RunResult, Scores, exact
 from keepgate.rules.stops import stop_rule
 from keepgate.sheet.model import Sheet
-from keepgate.sheet.parts import ON_SLICE, RuleGroup, Section
+from keepgate.sheet.parts import ON_SLICE, RuleGroup
 from keepgate.sheet.reads import START
 from keepgate.sheet.syntax import Node
 
@@ -56,7 +56,7 @@ class Trial:
             self._evaluators[on_slice] = Evaluator(
                 sheet.names, self.seeds, lookup, pairings, counted, found.beats
             )
-        self._rulings: dict[tuple[Section, str], list[Ruling]] = {}
+        self._rulings: dict[tuple[RuleGroup, str], list[Ruling]] = {}
         self._counted: dict[str, list[int]] = {}
 
     def evaluator(self, section: RuleGroup) -> Evaluator:
@@ -65,7 +65,7 @@ class Trial:
     def differences(self, section: RuleGroup) -> Differences:
         return self._differences[section in ON_SLICE]
 
-    def rulings(self, section: Section, arm: str) -> list[Ruling]:
+    def rulings(self, section: RuleGroup, arm: str) -> list[Ruling]:
         if (section, arm) not in self._rulings:
             value = self.evaluator(section).value
             self._rulings[section, arm] = [

@@ -129,7 +129,7 @@ def merged(shared: Item, own: Item, nested: Collection[str] = ()) -> Item:
     `a.b` sets b inside a, if a is a mapping among the shared settings or is one of `nested`.
     """
     entries = dict(shared.entries)
-    for key, item in own.entries.items():
+    for key, item in sorted(own.entries.items(), key=lambda entry: entry[0].count(".")):
         outer, _, inner = key.partition(".")
         is_nested = outer in nested or (outer in entries and isinstance(entries[outer].value, dict))
         if inner and is_nested and key not in entries:

@@ -244,7 +244,12 @@ class Sheet(Frozen):
     def _rules(self) -> dict[RuleGroup, dict[str, Node]]:
         texts: dict[RuleGroup, dict[str, str]] = {section: getattr(self, section) for section in SECTIONS}
         texts["bars"] = {name: bar.rule for name, bar in self.bars.items()}
-        texts["outcomes"] = {f"{one.label} {n}": one.when for n, one in enumerate(self.outcomes) if one.when}
+        outcomes = texts["outcomes"] = {}
+        for place, outcome in enumerate(self.outcomes, 1):
+            if outcome.when:
+                outcomes[f"{outcome.label} ({place})" if outcome.label in outcomes else outcome.label] = (
+                    outcome.when
+                )
         return {key: {name: parse_rule(rule) for name, rule in rules.items()} for key, rules in texts.items()}
 
     @cached_property

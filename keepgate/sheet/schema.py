@@ -46,7 +46,7 @@ def json_schema() -> dict[str, Any]:
 
 def _only(properties: dict[str, Any]) -> dict[str, Any]:
     """These settings, and dotted keys that set a part of one."""
-    dotted = {rf"^({'|'.join(properties)})\.": {}}
+    dotted: dict[str, Any] = {rf"^({'|'.join(properties)})\.": {}}
     return {
         "type": ["object", "null"],
         "properties": properties,

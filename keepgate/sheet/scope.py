@@ -62,6 +62,8 @@ class Scope:
                 read.subset, self.terms.subsets
             )
         known = self._metrics_of(owner)
+        if known and (named_so := f"{metric}@{read.step}") in known:
+            return f"this would read step {read.step} of `{metric}`", f"put backticks round {named_so}"
         if not metric or known is None or metric in known or (read.subset and metric == ROWS):
             return None
         if read.op in PAIRED and not owner:

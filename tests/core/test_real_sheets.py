@@ -126,7 +126,8 @@ def test_capacity_is_measured_as_mixed(judge, covered, verdict, label):
     assert [each["top1"] for each in baselines.values()] == [1226, 6300]
     found = judge("capacity", CAPACITY, baselines=baselines, runs=[run("W", 1, {0: metrics})])
     assert (found["verdict"], found["outcome"]) == (verdict, label)
-    assert [rule["value"] for rule in found["rules"] if rule["name"] == "disagree"] == [3729 + 843]
+    figures = {rule["name"]: (rule["value"], rule["threshold"]) for rule in found["rules"]}
+    assert (figures["disagree"], figures["law"], figures["mixed"]) == ((4572, 100), (3414, 6436), (3414, 266))
 
 
 GUARD = f"""\

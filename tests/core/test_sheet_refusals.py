@@ -70,6 +70,11 @@ def test_a_comma_that_may_group_thousands_is_refused_in_a_list(typed, seeds):
         ({"trainer": COMMAND, "config": {"batches": "many"}}, "config.batches", "last step"),
         ({"trainer": COMMAND, "config": {}, "checkpoints": [5]}, "checkpoints", "add `batches"),
         ({"trainer": COMMAND, "config": {}, "bars": {"b": "loss < start.loss"}}, "bars", "add `batches"),
+        (
+            {"trainer": COMMAND | {"metrics": ["top1", "top1@100"]}, "let": {"x": "top1@100"}},
+            "let.x",
+            "backticks",
+        ),
         ({"noise": None}, "noise", "a rule reads it"),
         ({"controls": None}, "controls", "missing"),
         ({"decides": {"keep": "Go on."}}, "decides.negative", "missing"),

@@ -138,6 +138,11 @@ def test_a_command_gets_its_settings_as_they_were_written():
     assert (sheet.arm("B").trainer, sheet.arm("B").steps) == ("counter", (0,))
 
 
+def test_an_arms_dotted_key_outlasts_a_grid_over_the_whole_mapping():
+    sheet = staged(trainer=COMMAND, arms={"A": {"optim.lr": 5}}, grid={"optim": [{"lr": 1, "wd": 2}]})
+    assert sheet.config["optim"] == {"lr": 5, "wd": 2}
+
+
 def test_a_dotted_key_sets_a_built_in_trainers_nested_setting():
     assert staged(arms={"A": {"guard.rows": 50}}).digest == staged(arms={"A": {"guard": {"rows": 50}}}).digest
 

@@ -69,6 +69,20 @@ def test_a_result_has_each_bar_by_seed_and_curves_with_their_marks(desk, visit):
     assert "See s2." in viewer.read("/sheets/s/result")
 
 
+def test_a_sheet_that_only_measures_shows_its_outcomes_and_what_it_builds_on(desk, visit):
+    desk.decide("first")
+    outcomes = [{"label": "level", "when": "300 < top1 <= before.top1"}, {"label": "other"}]
+    earlier = {"seeds": {"from": "first"}, "controls": [{"sheet": "first", "arm": "a", "as": "before"}]}
+    after = {"sheet": "first", "verdict": "KEEP"}
+    desk.decide(bars=None, noise=None, decides=None, outcomes=outcomes, after=after, **earlier)
+    viewer = visit("viewer")
+    for text in ("those of first", "before (arm a of first)", "first has the verdict KEEP", "otherwise"):
+        assert text in viewer.read("/sheets/s")
+    for text in ("measured", "level outcome", "400 ≤ 400"):
+        assert text in viewer.read("/sheets/s/result")
+    assert "the 2 of first" in viewer.get("/sheets/s/report").text
+
+
 def test_a_rehearsals_keep_is_marked_wherever_it_shows(desk, visit):
     assert desk.decide()["verdict"] == "KEEP"
     viewer, run = visit("viewer"), desk.runs()[0]["id"]

@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from keepgate.sheet.model import SECTIONS, Sheet
+from keepgate.sheet.model import Sheet
+from keepgate.sheet.parts import RULE_GROUPS
 from keepgate.wording import listed
 from keepgate_service.dashboard.curves import Mark
 from keepgate_service.dashboard.plots import Scale
@@ -14,7 +15,7 @@ Rule = Mapping[str, Any]
 """A `RuleResult`, as the stored judgement has it."""
 
 _OVER_SEEDS = re.compile(r"\b(beats|any_seed|all_seeds)\(")
-_SECTION_ORDER = ("bars", "fresh", *SECTIONS)
+_SECTION_ORDER = ("bars", "fresh", "outcomes", *RULE_GROUPS)
 
 
 class RuleTable(NamedTuple):
