@@ -107,6 +107,19 @@ def test_short_tiles_change_nothing(monkeypatch, training, runs, unbroken):
         assert trained(device, training, [runs[number]]).snapshot(0) == unbroken[number]
 
 
+@pytest.mark.parametrize(
+    ("read", "blocks", "context"), [("relation", 4, 243), ("relation", 2, 40), ("flock", 3, 100)]
+)
+def test_reads_made_beforehand_change_nothing(any_team_device, read, blocks, context):
+    training = samples.corpus(100, 3000, document=400)
+    model = samples.random_model(np.random.default_rng(1), 100, read=read, blocks=blocks, context=context)
+    run = run_of(training, model=model, coordinates=62, batch_rows=20, batches=9)
+    assert teams.reads_beforehand(run.config, teams.formation(run.config, 8))
+    alone = trained(open_device("host"), training, [run])
+    assert trained(any_team_device, training, [run]).snapshot(0) == alone.snapshot(0)
+    assert alone.score(0, training).metrics["accepted"] > 1
+
+
 def test_checkpoints_and_resumes_change_nothing(device, training, runs, unbroken):
     for step in (0, 1, 16, 37, 48):
         job = DiscreteJob(device, training, runs)

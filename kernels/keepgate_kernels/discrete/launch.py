@@ -8,13 +8,13 @@ import numpy as np
 from keepgate_kernels.device import Buffer, Device, Halt
 from keepgate_kernels.discrete.config import DiscreteConfig
 from keepgate_kernels.discrete.kernel import TRAIN
-from keepgate_kernels.discrete.teams import formation
+from keepgate_kernels.discrete.teams import formation, reads_beforehand
 from keepgate_kernels.model import Model, read_scratch
 from keepgate_kernels.rows import Corpus
 from keepgate_kernels.source import Array
 
 NEVER = 2**62
-MODEL, PROGRESS, EXCHANGE = map(TRAIN.struct, ("Model", "Progress", "Exchange"))
+MODEL, PROGRESS, EXCHANGE, READINGS = map(TRAIN.struct, ("Model", "Progress", "Exchange", "Readings"))
 
 
 @dataclass
@@ -57,6 +57,10 @@ def train(
         for s, f in zip(states, formations, strict=True)
     ]
     eligible = device.zeros(sum(flags))
+    readings = [
+        device.empty(READINGS.itemsize) if reads_beforehand(s.config, f) else 0
+        for s, f in zip(states, formations, strict=True)
+    ]
 
     teams = np.zeros(len(states), TRAIN.struct("Team"))
     for number, (state, plan) in enumerate(zip(states, plans, strict=True)):
@@ -69,6 +73,7 @@ def train(
             exchange=exchanges.address + number * EXCHANGE.itemsize,
             plan=uploaded[id(plan)].address,
             eligible=eligible.address + sum(flags[:number]),
+            readings=readings[number],
             stop=state.step + len(plan),
             last_step=config.batches or 0,
             training_rows=rows,

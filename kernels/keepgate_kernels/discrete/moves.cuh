@@ -3,6 +3,7 @@
 #pragma once
 #include "model.cuh"
 
+constexpr int MAX_COORDINATES = 64;  // of a batch
 constexpr int GATE_MOVES = 3;
 constexpr int VOID_BIT = 40;
 constexpr i64 VOID_LOSS = 1ll << VOID_BIT;  // added for a void move: more than any batch can lose

@@ -1,6 +1,6 @@
 // What Python tells the training kernel about each run and each block.
 #pragma once
-#include "moves.cuh"
+#include "scoring.cuh"
 
 constexpr int MAX_SLOTS = 256;  // coordinates scored in one round, over all its batches
 constexpr int BOARDS = 3;
@@ -46,6 +46,7 @@ struct Team {
   Exchange* exchange;  // zero at launch
   const Batch* plan;   // from the step at launch up to `stop`
   u8* eligible;        // by batch of the round and row; BVG-K only
+  Readings* readings;  // if the team makes a batch's reads beforehand
   i64 stop;
   i64 last_step;
   u32 training_rows;   // the guard's rows come after these

@@ -18,6 +18,14 @@ struct Standing {
   bool eligible;
 };
 
+using MovedRoots = u8[MOVES][MAX_BLOCKS];
+
+// A batch's reads, when its team has made them beforehand (readings.cuh).
+struct Readings {
+  u8 standing[TILE_ROWS][MAX_BLOCKS];
+  u8 moved[MAX_COORDINATES][TILE_ROWS][MOVES][MAX_BLOCKS];
+};
+
 struct Scoring {
   Tile tile;
   Standing standings[TILE_ROWS];
@@ -40,10 +48,10 @@ struct Scoring {
 // Reads a tile and scores it as the model stands.
 template <class IndexOf>
 INLINE void stand(Scoring& scoring, const Resident& resident, const Rows& rows, int count, IndexOf index_of,
-                  i32* scratch) {
+                  i32* scratch, const u8 (*known)[MAX_BLOCKS]) {
   sync_block();  // the last tile's sums have been read, and may be cleared
   ONE_THREAD scoring.loss = scoring.eligible = scoring.reread_count = 0;
-  read_tile(scoring.tile, resident, rows, count, index_of, scratch);
+  read_tile(scoring.tile, resident, rows, count, index_of, scratch, known);
   FOR_EACH(r, count) {
     int query = join_roots(resident.model, scoring.tile.roots[r]);
     RowLoss row = row_loss(resident, Edit{}, query, scoring.tile.targets[r]);
@@ -71,7 +79,8 @@ INLINE void list_rereads(Scoring& scoring, const Model& model, const Coordinate&
   }
 }
 
-INLINE void reread(Scoring& scoring, const Resident& resident, const Coordinate& coordinate, i32* scratch) {
+INLINE void reread(Scoring& scoring, const Resident& resident, const Coordinate& coordinate, i32* scratch,
+                   const MovedRoots* known) {
   int move_bits = coordinate.is_gate ? GATE_MOVE_BITS : MOVE_BITS;
   FOR_EACH(job, scoring.reread_count << move_bits) {
     int move = job & ((1 << move_bits) - 1);
@@ -80,8 +89,9 @@ INLINE void reread(Scoring& scoring, const Resident& resident, const Coordinate&
     int r = task >> BLOCK_BITS;
     int block = task & (MAX_BLOCKS - 1);
     const Row& row = scoring.tile.rows[r];
-    Reading reading = read_block(resident.geometry, resident.model, scoring.edits[move], row, block, scratch);
-    scoring.moved_roots[r][move][block] = reading.root;
+    scoring.moved_roots[r][move][block] =
+        known ? known[r][move][block]
+              : read_block(resident.geometry, resident.model, scoring.edits[move], row, block, scratch).root;
   }
 }
 
@@ -125,14 +135,14 @@ INLINE void score_pairs(Scoring& scoring, const Resident& resident) {
 
 // Adds the standing tile's losses under each move to the tally. Sets `halting` if `halt` is raised.
 INLINE void score_moves(Scoring& scoring, const Resident& resident, int number, int count, Tally& tally,
-                        i32* scratch, const i64& halt, bool& halting) {
+                        i32* scratch, const MovedRoots* known, const i64& halt, bool& halting) {
   Coordinate coordinate = coordinate_at(resident.model, number);
   FOR_EACH(move, MOVES) scoring.edits[move] = edit_for(resident.geometry, resident.model, coordinate, move);
   list_rereads(scoring, resident.model, coordinate, count);
   sync_block();  // the edits and the list of rereads are whole, and the last coordinate's changes have been read
 
   bool any_reread = scoring.reread_count > 0;
-  reread(scoring, resident, coordinate, scratch);
+  reread(scoring, resident, coordinate, scratch, known);
   FOR_EACH(move, MOVES) scoring.changes[move] = 0;
   ONE_THREAD scoring.pair_count = scoring.void_moves = 0;
   sync_block();  // the moved roots are written, and the counters are clear for the pairs

@@ -41,6 +41,13 @@ class Formation:
         return members
 
 
+def reads_beforehand(config: DiscreteConfig, team: Formation) -> bool:
+    """Whether the team makes all of a batch's reads before it scores (readings.cuh)."""
+    is_slow = config.read == "flock" or (config.read == "relation" and config.sweeps == 1)
+    has_one_batch = team.window == 1 and config.batch_rows <= TILE_ROWS
+    return is_slow and has_one_batch and config.coordinates > 1 and team.size > 1
+
+
 def formation(config: DiscreteConfig, blocks: int) -> Formation:
     """Blocks go first to work that is surely needed, rows and then coordinates, and the rest look ahead."""
     audit_tiles = -(-config.guard.rows // TILE_ROWS) if config.guard else 0

@@ -4,8 +4,8 @@
 // Nearly every batch changes nothing. So a round scores a window of batches on the same model, takes
 // them up to the first that commits, and drops the rest: the result is that of one batch at a time.
 // The guard's count is made ahead in the same way, by blocks of its own.
+#include "readings.cuh"
 #include "run.cuh"
-#include "scoring.cuh"
 #include "team.cuh"
 
 constexpr i64 NEVER = 1ll << 62;
@@ -21,12 +21,17 @@ struct TrainArguments {
 
 struct TrainShared {
   Resident resident;
-  Scoring scoring;
+  union {
+    Scoring scoring;
+    Rereading rereading;
+  };
   Team team;
   Choice choices[MAX_SLOTS];
   i32 quiet;    // batches of the round before the first that commits
   i32 refused;  // in this launch
   bool halting;
+
+  TrainShared() {}
 };
 
 // One block's view of its run.
@@ -40,23 +45,36 @@ struct Trainer {
   Barrier barrier;
 };
 
+// The batch's reads, as the model stands and under the moves of its first `coordinates`, or null if the team
+// does not make them beforehand. It does not for gates, whose moves change every row's read.
+INLINE const Readings* read_beforehand(Trainer& trainer, const Batch& batch, int coordinates) {
+  const Team& team = trainer.team;
+  if (!team.readings || coordinate_at(trainer.resident.model, batch.coordinate).token == NONE) return nullptr;
+  auto index_of = [&](int r) { return wrap(batch.first_row + r, team.training_rows, team.reciprocal); };
+  read_share(*team.readings, trainer.shared.rereading, trainer.resident, trainer.arguments.rows, team.batch_rows,
+             index_of, batch.coordinate, coordinates, trainer.member.rank, team.size);
+  trainer.barrier.meet(trainer.shared.halting);
+  return team.readings;
+}
+
 // Returns how many rows the tile has.
-INLINE int stand_on_batch(Trainer& trainer, const Batch& batch, int first) {
+INLINE int stand_on_batch(Trainer& trainer, const Batch& batch, int first, const Readings* readings) {
   const Team& team = trainer.team;
   int count = least(team.tile_rows, team.batch_rows - first);
   auto index_of = [&](int r) { return wrap(batch.first_row + first + r, team.training_rows, team.reciprocal); };
-  stand(trainer.shared.scoring, trainer.resident, trainer.arguments.rows, count, index_of, trainer.scratch);
+  stand(trainer.shared.scoring, trainer.resident, trainer.arguments.rows, count, index_of, trainer.scratch,
+        readings ? readings->standing + first : nullptr);
   return count;
 }
 
-INLINE void score_share(Trainer& trainer, Batch batch, Board& board) {
+INLINE void score_share(Trainer& trainer, Batch batch, Board& board, const Readings* readings) {
   const Team& team = trainer.team;
   const Member& member = trainer.member;
   TrainShared& shared = trainer.shared;
   if (member.group >= batch.count) return;
   int stride = team.parts * team.tile_rows;
   for (int first = member.part * team.tile_rows; first < team.batch_rows; first += stride) {
-    int count = stand_on_batch(trainer, batch, first);
+    int count = stand_on_batch(trainer, batch, first, readings);
     if (batch.count > 1 && member.group == 0) {
       u8* eligible = team.eligible + member.ahead * team.batch_rows + first;
       FOR_EACH(r, count) eligible[r] = shared.scoring.standings[r].eligible;
@@ -64,7 +82,7 @@ INLINE void score_share(Trainer& trainer, Batch batch, Board& board) {
     for (int k = member.group; k < batch.count; k += team.groups) {
       Tally& tally = board.tallies[member.ahead << team.slot_bits | k];
       score_moves(shared.scoring, trainer.resident, batch.coordinate + k, count, tally, trainer.scratch,
-                  *trainer.arguments.halt, shared.halting);
+                  readings ? readings->moved[k] + first : nullptr, *trainer.arguments.halt, shared.halting);
       if (shared.halting) return;
     }
   }
@@ -125,10 +143,11 @@ INLINE void toggle_moves(Resident& resident, const Batch& batch, const Choice* c
 // The loss of the model as it now stands, on the rows that were eligible before it changed.
 INLINE i64 joint_loss(Trainer& trainer, const Batch& batch, int ahead, Board& board) {
   const Team& team = trainer.team;
+  const Readings* readings = read_beforehand(trainer, batch, 0);
   i64 loss = 0;
   int stride = team.size * team.tile_rows;
   for (int first = trainer.member.rank * team.tile_rows; first < team.batch_rows; first += stride) {
-    int count = stand_on_batch(trainer, batch, first);
+    int count = stand_on_batch(trainer, batch, first, readings);
     FOR_EACH(r, count) {
       const Standing& standing = trainer.shared.scoring.standings[r];
       if (team.eligible[ahead * team.batch_rows + first + r]) loss += standing.eligible ? standing.loss : VOID_LOSS;
@@ -199,7 +218,8 @@ INLINE bool play_round(Trainer& trainer, Progress& progress, const Batch* batche
   sync_block();  // every thread has read the last round's `quiet`
   ONE_THREAD shared.quiet = span;
   clear_share(trainer, next);
-  if (trainer.member.ahead < span) score_share(trainer, batches[trainer.member.ahead], board);
+  const Readings* readings = span && team.readings ? read_beforehand(trainer, batches[0], batches[0].count) : nullptr;
+  if (trainer.member.ahead < span) score_share(trainer, batches[trainer.member.ahead], board, readings);
   if (auditing) audit_share(trainer, board);
   trainer.barrier.meet(shared.halting);
   if (shared.halting) return false;

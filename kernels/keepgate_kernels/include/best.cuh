@@ -16,4 +16,10 @@ struct Best {
     for (int i = BEST - 1; i > 0; --i) keys[i] = least(keys[i], greatest(keys[i - 1], key));
     keys[0] = least(keys[0], key);
   }
+
+  INLINE void drop_least() {
+    UNROLL
+    for (int i = 0; i < BEST - 1; ++i) keys[i] = keys[i + 1];
+    keys[BEST - 1] = NO_KEY;
+  }
 };

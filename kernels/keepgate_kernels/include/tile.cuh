@@ -14,10 +14,10 @@ struct Tile {
   u8 roots[TILE_ROWS][MAX_BLOCKS];
 };
 
-// Reads rows index_of(0) to index_of(count - 1).
+// Reads rows index_of(0) to index_of(count - 1), unless their roots are `known`.
 template <class IndexOf>
 INLINE void read_tile(Tile& tile, const Resident& resident, const Rows& rows, int count, IndexOf index_of,
-                      i32* scratch) {
+                      i32* scratch, const u8 (*known)[MAX_BLOCKS] = nullptr) {
   sync_block();  // no thread still reads the last tile
   FOR_EACH(task, count * MAX_BLOCKS) {
     int r = task >> BLOCK_BITS;
@@ -28,7 +28,8 @@ INLINE void read_tile(Tile& tile, const Resident& resident, const Rows& rows, in
       tile.rows[r] = row;
       tile.targets[r] = row.target();
     }
-    Reading reading = read_block(resident.geometry, resident.model, Edit{}, row, block, scratch);
+    Reading reading = known ? Reading{known[r][block], WHOLE_ROW}
+                            : read_block(resident.geometry, resident.model, Edit{}, row, block, scratch);
     tile.roots[r][block] = reading.root;
     tile.sources[r][block] = reading.source;
   }

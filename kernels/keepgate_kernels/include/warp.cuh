@@ -9,7 +9,7 @@ constexpr int CUDA_WARP = 32;
 constexpr int WARP = CUDA_WARP;
 constexpr u32 WHOLE_WARP = ~0u;
 
-// A bit for each thread of the warp. All of them must call this, and the two below.
+// A bit for each thread of the warp. All of them must call this, and each of the `warp` functions.
 INLINE u32 ballot(bool flag) { return __ballot_sync(WHOLE_WARP, flag); }
 
 INLINE u64 warp_sum(u64 value) {
@@ -22,6 +22,25 @@ INLINE u64 warp_max(u64 value) {
   UNROLL
   for (int apart = WARP >> 1; apart; apart >>= 1) value = greatest(value, __shfl_xor_sync(WHOLE_WARP, value, apart));
   return value;
+}
+
+INLINE void sync_warp() { __syncwarp(); }
+
+INLINE int warp_min(int value) {
+#if __CUDA_ARCH__ >= 800
+  return __reduce_min_sync(WHOLE_WARP, value);
+#else
+  return ~u32(warp_max(~(u32(value) ^ 1u << 31))) ^ 1u << 31;
+#endif
+}
+
+// The union of the bits of the threads before this one.
+INLINE u32 warp_bits_before(u32 bits) {
+  int lane = threadIdx.x & (WARP - 1);
+  UNROLL
+  for (int apart = 1; apart < WARP; apart <<= 1) bits |= __shfl_sync(WHOLE_WARP, bits, greatest(0, lane - apart));
+  bits = __shfl_sync(WHOLE_WARP, bits, greatest(0, lane - 1));
+  return lane ? bits : 0;
 }
 
 // Threads that arrive together with one key elect one of them. It gets their number, and the others 0.
@@ -53,6 +72,9 @@ constexpr int WARP = 1;
 INLINE u32 ballot(bool flag) { return flag; }
 INLINE u64 warp_sum(u64 value) { return value; }
 INLINE u64 warp_max(u64 value) { return value; }
+INLINE void sync_warp() {}
+INLINE int warp_min(int value) { return value; }
+INLINE u32 warp_bits_before(u32) { return 0; }
 INLINE int merge_equal(u32) { return 1; }
 INLINE int top_bit(u64 bits) { return 63 - __builtin_clzll(bits); }
 INLINE u64 mul_high(u64 a, u64 b) { return (unsigned __int128)a * b >> 64; }
