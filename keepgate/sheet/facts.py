@@ -62,12 +62,15 @@ class DatasetTerms(Frozen):
     orderings: tuple[tuple[str, ...], ...] = ()
 
     def facts_for(self, kind: Kind, declared: Mapping[str, MetricFacts | None]) -> TrainerFacts:
-        """The facts of a trainer that is not built in. A metric with none of its own takes the dataset's."""
-        metrics = {
-            name: given or self.metrics.get(name, MetricFacts()).model_copy(update={"whole": False})
-            for name, given in declared.items()
+        """The facts of a trainer that is not built in. What a metric leaves unsaid, the dataset's says."""
+        said = {
+            name: given.model_dump(exclude_defaults=True) if given else {} for name, given in declared.items()
         }
-        shared = {name for name, given in declared.items() if given is None}
+        metrics = {
+            name: self.metrics.get(name, MetricFacts()).model_copy(update={"whole": False} | own)
+            for name, own in said.items()
+        }
+        shared = {name for name, own in said.items() if own.keys().isdisjoint(("min", "max"))}
         main = next(iter(declared), self.main)
         if kind == "lab_code":
             curves = {name: one.model_copy(update={"measured": "training"}) for name, one in metrics.items()}

@@ -4,8 +4,12 @@ import itertools
 import math
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
+from decimal import Decimal
 
+from keepgate.canonical import decimal_text
+from keepgate.numbers import NumberTooLong, read_number
 from keepgate.sheet.limits import MAX_NAME, MAX_RUNS
 from keepgate.sheet.source import Item, Source
 
@@ -34,6 +38,8 @@ def expanded(source: Source) -> tuple[Source, Grid]:
     grid, arms = Grid(), dict[str, Item]()
     if not axes:
         return source, grid
+    spelled = {key: [_spelled(item, place) for place, item in enumerate(axes[key])] for key in axes}
+    widths = {key: 2 + len(key) + max(map(len, spelled[key])) for key in axes}
     for name, arm in (source.at("arms").entries or {"": source.at("arms")}).items():
         varied = [key for key in axes if not (arm.child(key) or arm.at(*key.split(".")).value)]
         if len(arms) + math.prod(len(axes[key]) for key in varied) > MAX_RUNS:
@@ -42,7 +48,7 @@ def expanded(source: Source) -> tuple[Source, Grid]:
             source.raise_problems()
         for places in itertools.product(*(range(len(axes[key])) for key in varied)):
             point = dict(zip(varied, places, strict=True))
-            copy = _name(name, axes, point)
+            copy = _name(name, spelled, widths, point)
             if copy in arms:
                 source.complain(source.at("grid"), f"two arms would be called {copy}", "list each value once")
             settings = arm.entries | {key: axes[key][place] for key, place in point.items()}
@@ -55,13 +61,20 @@ def expanded(source: Source) -> tuple[Source, Grid]:
     return Source(source.file, Item(written_out, 1, ()), source.problems), grid
 
 
-def _name(arm: str, axes: dict[str, list[Item]], point: dict[str, int]) -> str:
+def _spelled(value: Item, place: int) -> str:
+    """A value as part of an arm's name: one spelling for each number, and a list or mapping by its place."""
+    text = value.text or str(place + 1)
+    with suppress(NumberTooLong):
+        if (number := read_number(text)) is not None:
+            text = decimal_text(Decimal(number)).replace("-", "neg_")
+    return text
+
+
+def _name(arm: str, spelled: dict[str, list[str]], widths: dict[str, int], point: dict[str, int]) -> str:
     """Such as `A_kept_cells_12`. Values that would make too long a name are numbered from 1."""
     if not point:
         return arm
-    spelled = [f"{key}_{axes[key][point[key]].text or point[key] + 1}" for key in sorted(point)]
-    longest = sum(2 + len(key) + max(4, *(len(item.text) + 4 for item in axes[key])) for key in point)
-    if len(arm) + longest > MAX_NAME:
-        spelled = [str(point[key] + 1) for key in sorted(point)]
-        arm = arm or "arm"
-    return re.sub(r"\W", "_", "_".join(filter(None, (arm, *spelled))).replace("_-", "_neg_"))
+    parts = [f"{key}_{spelled[key][point[key]]}" for key in sorted(point)]
+    if len(arm) + sum(map(widths.__getitem__, point)) > MAX_NAME:
+        arm, parts = arm or "arm", [str(point[key] + 1) for key in sorted(point)]
+    return re.sub(r"\W", "_", "_".join(filter(None, (arm, *parts))))

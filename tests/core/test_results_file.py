@@ -8,7 +8,7 @@ from keepgate.fitness.report import assess
 from keepgate.rules.results import Scores
 from keepgate.rules.results_file import judge_files
 from keepgate.sheet.pin import DatasetFacts
-from tests.support.sheets import sheet_text, staged
+from tests.support.sheets import COMMAND, sheet_text, staged
 
 CASES = Path(__file__).parents[3] / "shared" / "cases"
 
@@ -90,3 +90,20 @@ def test_a_bad_results_file_is_refused_with_the_cause(results, words):
     with pytest.raises(KeepgateError, match=r"^r\.json: ") as refusal:
         judge_files(sheet_text(), results, "s.yaml", "r.json")
     assert words in str(refusal.value)
+
+
+@pytest.mark.parametrize(("control", "verdict"), [("unigram", "KEEP"), ("majority", "blocked")])
+def test_a_tables_range_binds_a_command_only_if_it_runs_on_a_table(control, verdict):
+    sheet = sheet_text(
+        trainer=COMMAND | {"metrics": ["accuracy"]}, controls=[control], bars={"b": "accuracy > 0.5"}
+    )
+    assert judge_files(sheet, results_text().replace('"top1": 500', '"accuracy": 93')).verdict == verdict
+
+
+def test_a_sheet_that_extends_another_is_judged_with_the_file_beside_it(tmp_path):
+    (tmp_path / "notes.yaml").write_text("- not a sheet")
+    (tmp_path / "any name.yml").write_text(sheet_text())
+    child, file = "name: harder\nextends: trial\nnoise: 401\n", str(tmp_path / "harder.yaml")
+    assert judge_files(child, results_text(), file).verdict == "negative"
+    with pytest.raises(KeepgateError, match="must be in the same folder"):
+        judge_files(child.replace("trial", "absent"), results_text(), file)

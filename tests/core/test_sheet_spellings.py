@@ -138,6 +138,14 @@ def test_a_command_gets_its_settings_as_they_were_written():
     assert (sheet.arm("B").trainer, sheet.arm("B").steps) == ("counter", (0,))
 
 
+def test_a_grids_arms_have_one_name_however_its_numbers_are_spelled():
+    def gridded(values):
+        return staged(sheet_text(trainer=COMMAND, grid="HERE").replace("HERE", f"{{rate: [{values}]}}"))
+
+    assert list(gridded("1e-3, -2").arms) == ["A_rate_0_001", "A_rate_neg_2"]
+    assert gridded("1e-3, -2").digest == gridded("-02, 0.0010").digest
+
+
 def test_an_arms_dotted_key_outlasts_a_grid_over_the_whole_mapping():
     sheet = staged(trainer=COMMAND, arms={"A": {"optim.lr": 5}}, grid={"optim": [{"lr": 1, "wd": 2}]})
     assert sheet.config["optim"] == {"lr": 5, "wd": 2}

@@ -32,6 +32,7 @@ def judged(*runs, **keys):
     [
         ({"trainer": COMMAND}, {"top1": 10**9}, "top1 is 1,000,000,000, above its greatest value of 1,000"),
         ({"trainer": COMMAND}, {"top1": "1000.0000000000000000000001"}, "above its greatest"),
+        ({"trainer": COMMAND | {"metrics": {"top1": {"better": "higher"}}}}, {"top1": 10**9}, "of 1,000"),
         ({"trainer": COMMAND}, {"top1": -1}, "below its least value of 0"),
         ({}, {"top8": 499}, "top1 is above top8"),
         ({}, {"rows": 999}, "rows is 999"),
