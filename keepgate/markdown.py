@@ -40,6 +40,7 @@ def report_page(
     provenance: Mapping[str, str] | None = None,
     fitness: FitnessReport | None = None,
     reviews: Sequence[Mapping[str, Any]] = (),
+    attempts: Sequence[Sequence[str]] = (),
 ) -> str:
     verdict = {"Verdict": _text(judgement.reason), "Rests on": BASIS_WORDS[judgement.basis]}
     if judgement.outcome:
@@ -57,6 +58,10 @@ def report_page(
     blocks = [f"# {_text(sheet.name)}: {judgement.words}", *_question(sheet), _bullets(verdict)]
     blocks += [_table(["Arm", "Verdict", "Outcome", "Why"], arms), *_effects(judgement)]
     blocks += ["## Results", *_results(judgement.rules)]
+    if attempts:
+        rows = [list(map(_text, row)) for row in attempts]
+        blocks += ["## Attempts", _table(["Run", "Attempt", "Ended as", "Why", "Its training"], rows)]
+        blocks += ["Any other run finished at its first attempt."]
     blocks += [*_plan(sheet), *_rules(sheet, None), *_findings(fitness), *_reviews(reviews)]
     if provenance:
         blocks += ["## Record", _bullets({_text(label): _text(text) for label, text in provenance.items()})]

@@ -7,9 +7,20 @@ drops a SQLite table's triggers, so a migration that uses it must create them ag
 from alembic import op
 
 
+def _name(table: str, event: str, message: str) -> str:
+    return f"{table}_{event.split()[0].lower()}_" + "".join(c if c.isalnum() else "_" for c in message)[:32]
+
+
+def lift(table: str, event: str, message: str) -> None:
+    """Undo an earlier migration's `forbid`."""
+    name = _name(table, event, message)
+    is_sqlite = op.get_bind().dialect.name == "sqlite"
+    op.execute(f"DROP TRIGGER {name}" if is_sqlite else f"DROP FUNCTION {name}() CASCADE")
+
+
 def forbid(table: str, event: str, message: str, when: str = "TRUE") -> None:
     """Refuse `event` on each row for which `when`, an SQL condition over OLD and NEW, holds."""
-    name = f"{table}_{event.split()[0].lower()}_" + "".join(c if c.isalnum() else "_" for c in message)[:32]
+    name = _name(table, event, message)
     if op.get_bind().dialect.name == "sqlite":
         op.execute(
             f"CREATE TRIGGER {name} BEFORE {event} ON {table} WHEN {when} "

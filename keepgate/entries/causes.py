@@ -14,6 +14,7 @@ WORDS = {
     "pod_left": "its pod left",
     "pod_restarted": "its worker died and was started again",
     "no_last_checkpoint": "it ended at step {step} of {last_step}, with no last checkpoint",
+    "not_finite": "a metric that it reported is not finite",
     "no_model": "it ended with no model",
     "stopped_unasked": "the worker stopped it, but no stop rule holds and the owner did not ask",
 }

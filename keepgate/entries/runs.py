@@ -64,6 +64,10 @@ class Attempt(Explained):
     outcome: str | None
     seconds: float | None
     log: str | None
+    resumed_from: int | None = None
+    """The step of the snapshot through which it carried on an earlier attempt's training."""
+    set_aside: list[Checkpoint] = Field(default_factory=list)
+    """What it scored of a training that no later attempt carried on. These decide nothing."""
 
 
 class RunEnded(EntryData, Explained):

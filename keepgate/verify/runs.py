@@ -1,10 +1,12 @@
 """Replaying runs: each needs a release, and gets one record."""
 
+from typing import Any
+
 from keepgate.entries.releases import Retried, Stopped
 from keepgate.entries.runs import AttemptEnded, Claimed, Record, RunEnded, RunFailed
 from keepgate.ledger import Entry
 from keepgate.records import baseline_scores, run_result
-from keepgate.rules.results import Pairings, RunResult
+from keepgate.rules.results import Pairings, RunResult, exact
 from keepgate.rules.stops import stop_rule
 from keepgate.rules.verdict import runs_to_confirm
 from keepgate.verify.releases import has_expired, signed_release
@@ -28,6 +30,23 @@ def claimed(state: Replay, entry: Entry[Claimed]) -> None:
         if not history.claimed.issuperset(runs):
             _require_no_hold(state, history)
         history.claimed.update(runs)
+        history.attempts.update(run.id for run in entry.data.runs)
+    else:
+        _require_first_look(entry, history)
+
+
+def _require_first_look(entry: Entry[Any], history: History) -> None:
+    is_guarded = entry.format > 1 and history.sheet.kind != "built_in"
+    require(not (is_guarded and history.slice_baselines), "code that has seen its slice gets a second look")
+
+
+def _require_one_training(history: History, record: RunEnded) -> None:
+    tried = history.attempts[record.run]
+    require(tried < 2 or len(record.attempts) == tried, "it leaves out an attempt")
+    last_step = history.sheet.arm(record.arm).last_step
+    for point in (point for attempt in record.attempts for point in attempt.set_aside):
+        require(point.step != last_step, "it sets a last score aside")
+        require(None not in map(exact, point.metrics.values()), "it sets aside a score that is not finite")
 
 
 def _require_no_hold(state: Replay, history: History) -> None:
@@ -87,6 +106,8 @@ def run_ended(state: Replay, entry: Entry[RunEnded]) -> None:
         )
         require(finished or fired or record.stopped_by_owner, "neither a stop rule nor the owner stopped it")
 
+    if entry.format > 1:
+        _require_one_training(history, record)
     history.results[run] = result
     if isinstance(record, Record):
         history.models[run] = record.model_digest
@@ -130,6 +151,7 @@ def retried(state: Replay, entry: Entry[Retried]) -> None:
     is_settled = entry.sheet not in state.verdicts_due
     require(history.results and has_failed and is_settled, "the sheet has nothing to retry")
     require(not history.confirmed, "the fresh slice had already been scored")
+    _require_first_look(entry, history)
     for run_id in entry.data.runs:
         run = history.runs[run_id]
         require(run not in history.models and history.results.pop(run, None), f"run {run_id} had not failed")

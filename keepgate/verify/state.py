@@ -113,6 +113,8 @@ class History:
     started: bool = False
     runs: dict[int, Run] = field(default_factory=dict)
     claimed: set[Run] = field(default_factory=set)
+    attempts: Counter[int] = field(default_factory=Counter)
+    """By run: how many claims have taken it."""
     halted: set[int] = field(default_factory=set)
     results: dict[Run, RunResult] = field(default_factory=dict)
     """What a verdict needs of each ended run; dropped once no retry could ask for another verdict."""

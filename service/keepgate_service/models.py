@@ -394,6 +394,10 @@ class Attempt(Base):
     number: Mapped[int] = mapped_column(primary_key=True)
     claim: Mapped[str] = mapped_column(ForeignKey("claims.id"))
     outcome: Mapped[str | None]
+    resumed_from: Mapped[int | None]
+    """The step of the snapshot through which it carries on an earlier attempt's training."""
+    set_aside: Mapped[list[Any] | None]
+    """The step and metrics of each checkpoint that the next attempt did not carry on from."""
     ending: Mapped[dict[str, Any]] = mapped_column(default=dict)
     """`protocol.Ending` as the worker sent it, or as the service supposed it for a lapse.
 

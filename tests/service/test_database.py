@@ -56,8 +56,8 @@ def test_a_move_that_the_tables_lack_is_refused():
     sheet, run = StagedSheet(name="s", state=SheetState.STAGED), Run(status=Status.QUEUED)
     with pytest.raises(WrongMove, match="from staged to released"):
         sheet.state = SheetState.RELEASED
-    with pytest.raises(WrongMove, match="from queued to finished"):
-        run.status = Status.FINISHED
+    with pytest.raises(WrongMove, match="from queued to fault"):
+        run.status = Status.FAULT
     assert SHEET_MOVES.keys() == {None, *SheetState} and RUN_MOVES.keys() == {None, *Status}
 
 

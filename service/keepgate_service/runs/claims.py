@@ -12,12 +12,12 @@ from keepgate.signing import SignedRelease
 from keepgate_service.context import Db
 from keepgate_service.errors import NotFound
 from keepgate_service.models import Attempt, Checkpoint, Claim, Pod, Run, StagedSheet, Status
-from keepgate_service.runs import leases, queue, verdicts
+from keepgate_service.runs import leases, queue, records, trainings, verdicts
 from keepgate_service.states import SheetState
 from keepgate_service.store import keys
 from keepgate_service.store.accounts import Caller
 from keepgate_service.store.datasets import find_dataset
-from keepgate_service.store.ledger import append
+from keepgate_service.store.ledger import SERVICE, append
 from keepgate_service.store.repeats import repeats_of
 from keepgate_service.store.sheets import definition_of, find_sheet, move, terms_of, used_release
 
@@ -37,6 +37,8 @@ def claim_work(db: Db, caller: Caller, pod: Pod, claim_id: str) -> protocol.Clai
     if not (work := queue.next_work(db, pod)):
         return None
     sheet, trainer = work
+    if _end_what_gets_no_second_try(db, sheet):
+        return claim_work(db, caller, pod, claim_id)
     if sheet.state == SheetState.RELEASED:
         _use_release(db, sheet)
     if sheet.state == SheetState.CONFIRMING:
@@ -53,6 +55,8 @@ def claim_work(db: Db, caller: Caller, pod: Pod, claim_id: str) -> protocol.Clai
         for run in runs:
             run.status, run.claim, run.attempt = Status.RUNNING, claim_id, run.attempt + 1
             run.started_at = run.started_at or db.now
+            if run.attempt > 1:
+                trainings.take_over(db, run)
     data = Claimed(
         claim=claim_id,
         kind=kind,
@@ -79,13 +83,35 @@ def claim_work(db: Db, caller: Caller, pod: Pod, claim_id: str) -> protocol.Clai
     db.flush()
     if kind == "train":
         db.execute(
-            insert(Attempt), [{"run": run.id, "number": run.attempt, "claim": claim_id} for run in runs]
+            insert(Attempt),
+            [
+                {
+                    "run": run.id,
+                    "number": run.attempt,
+                    "claim": claim_id,
+                    "resumed_from": run.snapshot_step if run.snapshot else None,
+                }
+                for run in runs
+            ],
         )
     pod.seen_at = pod.worked_at = db.now
     pod.idle_notified = False
     if queue.wanted_code(db, sheet):
         db.wake(sheet.device)
     return _message(db, claim, sheet, runs)
+
+
+def _end_what_gets_no_second_try(db: Db, sheet: StagedSheet) -> bool:
+    """Whether there was any: work whose worker fell silent after a last score, or after opening the slice."""
+    if sheet.state == SheetState.CONFIRMING:
+        if is_over := trainings.has_had_its_look(db, sheet):
+            verdicts.conclude(db, SERVICE, sheet, [])
+        return is_over
+    tried = select(Run).where(Run.sheet == sheet.name, Run.status == Status.QUEUED, Run.attempt > 0)
+    if scored := [run for run in db.scalars(tried).all() if not trainings.may_train_again(db, run)]:
+        records.seal(db, SERVICE, sheet, dict.fromkeys(scored, Status.FINISHED))
+        verdicts.advance(db, sheet)
+    return bool(scored)
 
 
 def _share(db: Db, pod: Pod, queued: Select[Run]) -> int:

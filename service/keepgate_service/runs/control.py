@@ -31,7 +31,9 @@ def stop(db: Db, caller: Caller, name: str, reason: str | None, only: int | None
         append(db, caller.name, name, Stopped(runs=[], reason=reason))
         for claim in db.scalars(select(Claim).where(Claim.sheet == name, Claim.closed.is_(None))).all():
             leases.close_confirmation(db, caller.name, claim, leases.GAVE_BACK, cause("owner_stopped"))
-        verdicts.conclude(db, caller.name, sheet, [])
+        # Closing a claim that had opened the slice may have concluded it already.
+        if not sheet.judge_after:
+            verdicts.conclude(db, caller.name, sheet, [])
         return sheet
     if not (runs := _runs(db, name, OPEN, only)):
         remedy = (

@@ -9,7 +9,7 @@ from keepgate.entries.causes import Cause, explained_in, explanation
 from keepgate.entries.runs import AttemptEnded
 from keepgate_service.context import Db
 from keepgate_service.models import Attempt, Claim, Run, StagedSheet, Status
-from keepgate_service.runs import costs, records, verdicts
+from keepgate_service.runs import costs, records, trainings, verdicts
 from keepgate_service.runs.queue import MOST_ATTEMPTS
 from keepgate_service.states import SheetState
 from keepgate_service.store.ledger import SERVICE, append
@@ -83,14 +83,20 @@ def renew_confirmation(db: Db, claim: Claim, sheet: StagedSheet) -> bool:
     return True
 
 
-def _status_after(run: Run, outcome: str) -> Status:
+def _status_after(db: Db, run: Run, outcome: str) -> Status:
     if outcome == "finished" and not run.stop_rule:
         return Status.FINISHED
     if outcome == "fault" and not run.stop_rule:
         return Status.FAULT
     if run.stop_rule or run.stopped_by_owner:
         return Status.STOPPED
+    if trainings.has_diverged(db, run):
+        return Status.FAULT
     run.failures += outcome != GAVE_BACK
+    # After a lapse its worker may yet come back with the model, until the run is next asked for.
+    may_return = outcome == LAPSED and run.failures < MOST_ATTEMPTS
+    if not (may_return or trainings.may_train_again(db, run)):
+        return Status.FINISHED
     return Status.FAILED if run.failures >= MOST_ATTEMPTS else Status.QUEUED
 
 
@@ -102,7 +108,7 @@ def end_attempts(db: Db, actor: str, claim: Claim, ended: list[Ended]) -> None:
     for run, attempt, ending in ended:
         costs.charge_attempt(sheet, run, attempt, claim, ending["seconds"])
         attempt.outcome, attempt.ending, attempt.ended_at = ending["outcome"], ending, db.now
-        status = _status_after(run, ending["outcome"])
+        status = _status_after(db, run, ending["outcome"])
         explained = explained_in(ending)
         run.reason = explained.why or None
         if status in (Status.FINISHED, Status.STOPPED):
@@ -134,7 +140,8 @@ def close_confirmation(db: Db, actor: str, claim: Claim, outcome: str, why: Caus
         return
     append(db, actor, sheet.name, AttemptEnded(claim=claim.id, outcome=outcome, runs=[], **explanation(why)))
     sheet.confirm_failures += outcome != GAVE_BACK
-    if sheet.confirm_failures >= MOST_ATTEMPTS:
+    is_last_look = outcome != LAPSED and trainings.has_had_its_look(db, sheet)
+    if is_last_look or sheet.confirm_failures >= MOST_ATTEMPTS:
         verdicts.conclude(db, SERVICE, sheet, [])
     else:
         db.wake(sheet.device)

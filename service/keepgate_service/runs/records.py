@@ -30,6 +30,8 @@ def attempts_by_run(db: Db, runs: list[int]) -> Mapping[int, list[entries.Attemp
                 started_at=claim.started_at,
                 ended_at=attempt.ended_at,
                 outcome=attempt.outcome,
+                resumed_from=attempt.resumed_from,
+                set_aside=attempt.set_aside or [],
                 **{key: attempt.ending.get(key) for key in ("reason", "cause", "seconds", "log")},
             )
         )
@@ -37,6 +39,8 @@ def attempts_by_run(db: Db, runs: list[int]) -> Mapping[int, list[entries.Attemp
 
 
 def _why_ended(run: Run, ending: dict[str, Any]) -> Explained:
+    if run.status == Status.FAULT and ending["outcome"] != "fault":
+        return Explained(cause=cause("not_finite"))
     if run.status != Status.STOPPED:
         return explained_in(ending | {"reason": ending.get("reason") or None})
     return Explained(

@@ -1,5 +1,6 @@
 """What a worker reports on its claim. None of its conclusions is taken on trust."""
 
+import math
 from bisect import bisect
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -20,7 +21,7 @@ from keepgate.sheet.model import Sheet
 from keepgate_service.context import Db, Service
 from keepgate_service.errors import Conflict, Invalid
 from keepgate_service.models import Attempt, Checkpoint, Claim, Run, SliceUse
-from keepgate_service.runs import leases, verdicts
+from keepgate_service.runs import leases, trainings, verdicts
 from keepgate_service.runs.claims import find_claim
 from keepgate_service.runs.recorded import Recorded, recorded_of
 from keepgate_service.runs.scores import Scorer
@@ -107,6 +108,9 @@ def take_report(
             run, attempt = attempts.get(part.run, (None, None))
             if run and attempt and leases.holds(attempt, run) and run.id not in ended:
                 _check_files(part, prepared)
+                if definition.kind != "built_in" and _has_started_over(run, attempt, part, recorded[run.id]):
+                    trainings.start_over(db, run, attempt)
+                    recorded |= recorded_of(db, [run.id])
                 rows += _take_checkpoints(prepared, run, part, recorded[run.id])
                 if part.end:
                     ended[run.id] = run, attempt, _ending(definition, run, part.end, recorded[run.id])
@@ -120,6 +124,14 @@ def take_report(
     if ended:
         leases.end_attempts(db, caller.name, claim, list(ended.values()))
     return directions
+
+
+def _has_started_over(run: Run, attempt: Attempt, part: RunReport, recorded: Recorded) -> bool:
+    """Its first checkpoint comes before the snapshot that it was given."""
+    resumed = attempt.resumed_from
+    if resumed is None or recorded.last > resumed or recorded.last == run.last_step:
+        return False
+    return run.last_step > 0 and any(point.step < resumed for point in part.checkpoints)
 
 
 def _note_environment(claim: Claim, report: protocol.Report) -> None:
@@ -169,7 +181,8 @@ def _take_checkpoints(
             run.metrics, run.step = dict(scores.metrics), max(run.step, point.step)
         if definition.stops:
             run.stop_rule = stop_rule(definition, run.arm, point.step, recorded, prepared.baselines, run.seed)
-    if part.snapshot and run.snapshot_step <= part.snapshot.step <= run.last_step:
+    last = run.last_step if definition.arm(run.arm).counts_steps else math.inf
+    if part.snapshot and run.snapshot_step <= part.snapshot.step <= last:
         run.snapshot, run.snapshot_step = part.snapshot.digest, part.snapshot.step
     return rows
 

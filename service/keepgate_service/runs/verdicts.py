@@ -21,6 +21,7 @@ from keepgate.rules.results import Pairing, Pairings, Results
 from keepgate.rules.verdict import runs_to_confirm, with_standing
 from keepgate_service.context import Db, Service
 from keepgate_service.models import LIVE, OPEN, Judgement, LedgerEntry, Run, SliceUse, StagedSheet
+from keepgate_service.runs.trainings import has_had_its_look
 from keepgate_service.states import SheetState
 from keepgate_service.store.background import background_of
 from keepgate_service.store.inherited import control_results
@@ -100,7 +101,8 @@ def advance(db: Db, sheet: StagedSheet) -> None:
 def conclude(db: Db, actor: str, sheet: StagedSheet, scores: list[SliceScore]) -> None:
     """End the scoring of the slice. With no scores the fresh rules are unknown, and nothing can KEEP."""
     data = SliceScored(slice=terms_of(used_release(db, sheet.name)).slice, scores=scores)
-    sheet.confirmed, sheet.judge_after = bool(scores), append(db, actor, sheet.name, data).seq
+    sheet.confirmed = bool(scores) or has_had_its_look(db, sheet)
+    sheet.judge_after = append(db, actor, sheet.name, data).seq
     advance(db, sheet)
 
 

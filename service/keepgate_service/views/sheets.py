@@ -44,6 +44,7 @@ from keepgate_service.store.sheets import (
     tags_of,
     terms_of,
 )
+from keepgate_service.views.attempts import attempt_rows
 from keepgate_service.views.findings import current_fitness, rejection_views, review_view
 from keepgate_service.views.invited import for_invited
 from keepgate_service.views.suggestions import check_filter
@@ -195,4 +196,5 @@ def report(db: Db, sheet: StagedSheet, reader: Caller) -> str:
         provenance,
         FitnessReport.model_validate(view.fitness),
         [review.model_dump() for review in (*view.rejections, *reviews)],
+        attempt_rows(db, sheet.name),
     )

@@ -1,0 +1,58 @@
+"""Only one training of a run counts, and a score stands once it has been reported.
+
+An attempt carries an earlier one's training on only through its snapshot. Whatever was scored beyond that is
+set aside: it stays with the attempt that reported it, for all to see, and decides nothing.
+"""
+
+from sqlalchemy import delete, select
+
+from keepgate.rules.results import exact
+from keepgate_service.context import Db
+from keepgate_service.models import Attempt, Checkpoint, Run, SliceUse, StagedSheet
+from keepgate_service.store.sheets import definition_named
+
+
+def is_scored(db: Db, run: Run) -> bool:
+    return db.scalar(select(Checkpoint.step).filter_by(run=run.id, step=run.last_step)) is not None
+
+
+def may_train_again(db: Db, run: Run) -> bool:
+    """A built-in trainer would only give the same model again. Other code could try for a better score."""
+    return definition_named(db, run.sheet).kind == "built_in" or not is_scored(db, run)
+
+
+def has_diverged(db: Db, run: Run) -> bool:
+    recorded = db.scalars(select(Checkpoint.metrics).filter_by(run=run.id))
+    return any(exact(value) is None for metrics in recorded for value in metrics.values())
+
+
+def has_had_its_look(db: Db, sheet: StagedSheet) -> bool:
+    """Whether code that is not Keepgate's has been given the sheet's slice, which it gets only once."""
+    opened = select(SliceUse.slice).where(SliceUse.sheet == sheet.name, SliceUse.opened_at.is_not(None))
+    return definition_named(db, sheet.name).kind != "built_in" and db.scalar(opened) is not None
+
+
+def take_over(db: Db, run: Run) -> None:
+    """For a run that has just been claimed again."""
+    if not is_scored(db, run):
+        _set_aside(db, run, after=run.snapshot_step if run.snapshot else -1)
+
+
+def start_over(db: Db, run: Run, attempt: Attempt) -> None:
+    """For an attempt that was given a snapshot, but has begun again from nothing."""
+    run.snapshot, run.snapshot_step, attempt.resumed_from = None, 0, None
+    _set_aside(db, run, after=-1)
+
+
+def _set_aside(db: Db, run: Run, after: int) -> None:
+    points = db.execute(
+        select(Checkpoint.step, Checkpoint.metrics).filter_by(run=run.id).order_by(Checkpoint.step)
+    ).all()
+    kept = [point for point in points if point.step <= after]
+    run.step, run.metrics = min(max(0, after), run.last_step), kept[-1].metrics if kept else {}
+    if aside := [point._asdict() for point in points[len(kept) :]]:
+        before = db.get_one(Attempt, (run.id, run.attempt - 1))
+        before.set_aside = aside + (before.set_aside or [])
+        # The database lets a checkpoint go only from a run that is being tried again.
+        db.flush()
+        db.execute(delete(Checkpoint).where(Checkpoint.run == run.id, Checkpoint.step > after))

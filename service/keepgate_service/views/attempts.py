@@ -1,0 +1,36 @@
+"""For a report: each attempt at a sheet's runs, and at its slice, that was not simply the only one."""
+
+from sqlalchemy import select
+
+from keepgate.entries.runs import Attempt, AttemptEnded
+from keepgate.ledger import Kind
+from keepgate_service.context import Db
+from keepgate_service.models import LedgerEntry, Run
+from keepgate_service.runs.records import attempts_by_run
+from keepgate_service.store.ledger import read_data
+
+
+def attempt_rows(db: Db, sheet: str) -> list[list[str]]:
+    """Each has the run, the attempt's number, how it ended, why, and what became of its training."""
+    notable = (Run.attempt > 1) | Run.reason.is_not(None)
+    runs = db.scalars(select(Run).where(Run.sheet == sheet, notable).order_by(Run.id)).all()
+    attempts = attempts_by_run(db, [run.id for run in runs])
+    rows = [
+        [f"{run.arm}, seed {run.seed}", str(each.number), each.outcome or "", each.why or "", _training(each)]
+        for run in runs
+        for each in attempts[run.id]
+    ]
+    lines = select(LedgerEntry.line).filter_by(sheet=sheet, kind=Kind.ATTEMPT_ENDED).order_by(LedgerEntry.seq)
+    ended = (read_data(line, AttemptEnded) for line in db.scalars(lines))
+    for number, entry in enumerate((entry for entry in ended if not entry.runs), 1):
+        rows.append(["scoring the slice", str(number), entry.outcome, entry.why or "", ""])
+    return rows
+
+
+def _training(attempt: Attempt) -> str:
+    said = [] if attempt.resumed_from is None else [f"went on from step {attempt.resumed_from:,}"]
+    if attempt.set_aside:
+        last = attempt.set_aside[-1]
+        metrics = ", ".join(f"{name} {value}" for name, value in last.metrics.items())
+        said.append(f"set aside, having reached step {last.step:,} with {metrics}")
+    return "; ".join(said)

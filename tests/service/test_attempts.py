@@ -1,0 +1,115 @@
+"""A verdict rests on one training of each run, and on one look at the slice."""
+
+import pytest
+
+from keepgate.canonical import sha256_hex
+from tests.support.desk import LAST, code, ok, point
+
+COMMAND = {"command": "mine", "digest": "a" * 64, "metrics": ["top1"]}
+OFFER = {"name": "mine", "code_digest": "a" * 64, "most_runs": 128}
+ERROR = {"outcome": "error", "reason": "mine exited with status 1"}
+SNAPSHOT = {"step": 5, "digest": sha256_hex(b"state")}
+
+
+@pytest.fixture
+def start(desk):
+    def launch(**changes):
+        desk.launch(**{"trainer": COMMAND, "checkpoints": [5, 9]} | changes)
+        pod = desk.pod(trainers=[OFFER])
+        return pod, pod.claim()
+
+    return launch
+
+
+def record(desk):
+    return desk.get(f"runs/{desk.runs()[0]['id']}")["record"]
+
+
+def scores(points):
+    return {point["step"]: point["metrics"]["top1"] for point in points}
+
+
+def end_with(pod, claim, *points):
+    ok(pod.each(claim, checkpoints=list(points), end={"outcome": "finished"}))
+
+
+def test_a_training_that_starts_from_nothing_replaces_the_one_before_and_the_report_shows_both(desk, start):
+    pod, claim = start()
+    ok(pod.each(claim, checkpoints=[point(0, 1), point(5, 377)], end=ERROR))
+    claim = pod.claim()
+    assert claim["runs"][0]["checkpoints"] == []
+    end_with(pod, claim, point(0, 2), point(LAST, 4))
+    assert scores(record(desk)["checkpoints"]) == {0: 2, LAST: 4}
+    assert [scores(each["set_aside"]) for each in record(desk)["attempts"]] == [{0: 1, 5: 377}, {}]
+    report = desk.send("viewer", "GET", "sheets/s/report").text
+    assert "mine exited with status 1" in report and "377" in report
+
+
+def test_a_stop_rule_applies_to_the_training_that_counts(desk, start):
+    pod, claim = start(stops={"stalled": "top1 < 100"})
+    ok(pod.each(claim, checkpoints=[point(0, 1), point(5, 300)], end=ERROR))
+    end_with(pod, pod.claim(), point(0, 1), point(5, 3), point(9, 400), point(LAST, 400))
+    assert desk.sheet()["verdict"] == "diagnostic_stop"
+
+
+@pytest.mark.parametrize(
+    ("reported", "counted", "aside", "resumed_from"),
+    [
+        ([point(9, 20)], {0: 1, 5: 2, 9: 20}, {9: 3}, 5),
+        ([point(0, 10), point(5, 20)], {0: 10, 5: 20}, {0: 1, 5: 2, 9: 3}, None),
+    ],
+)
+def test_a_snapshot_carries_a_training_on_unless_it_is_ignored(
+    desk, start, reported, counted, aside, resumed_from
+):
+    pod, claim = start()
+    ok(pod.each(claim, [b"state"], checkpoints=[point(0, 1), point(5, 2)], snapshot=SNAPSHOT))
+    ok(pod.each(claim, checkpoints=[point(9, 3)], end=ERROR))
+    end_with(pod, pod.claim(), *reported, point(LAST, 30))
+    first, second = record(desk)["attempts"]
+    assert scores(record(desk)["checkpoints"]) == counted | {LAST: 30}
+    assert (scores(first["set_aside"]), second["resumed_from"]) == (aside, resumed_from)
+
+
+def test_a_failed_attempt_sheds_no_nan(desk, start):
+    pod, claim = start()
+    ok(pod.each(claim, checkpoints=[point(0, "NaN"), point(5, 2)], end=ERROR))
+    assert pod.claim() is None
+    assert (desk.sheet()["verdict"], record(desk)["status"]) == ("blocked", "fault")
+
+
+@pytest.mark.parametrize("end", [ERROR, {"outcome": "gave_back"}, None])
+def test_a_last_score_stands_however_its_attempt_ends(desk, start, end):
+    pod, claim = start()
+    ok(pod.each(claim, checkpoints=[point(LAST, 1)], end=end))
+    desk.lapse()
+    assert desk.pod("pod-2", trainers=[OFFER]).claim() is None
+    assert (desk.sheet()["verdict"], len(record(desk)["attempts"])) == ("negative", 1)
+
+
+def test_a_worker_that_was_cut_off_after_its_last_score_may_still_bring_the_model(desk, start):
+    pod, claim = start()
+    ok(pod.each(claim, checkpoints=[point(LAST, 1)]))
+    desk.lapse()
+    ok(pod.each(claim, [b"model"], end={"outcome": "finished", "model": sha256_hex(b"model")}))
+    assert record(desk)["model_digest"] == sha256_hex(b"model")
+
+
+@pytest.mark.parametrize("how", ["error", "lapse", "leave", "stop"])
+def test_code_that_fails_after_it_has_seen_the_slice_gets_no_second_look(desk, start, how):
+    fresh = {"again": "top1 > unigram.top1 + noise"}
+    pod, claim = start(fresh=fresh)
+    ok(pod.finish(claim))
+    # A failure before the slice is opened costs only an attempt.
+    ok(desk.post("pod-1", f"claims/{pod.claim()['id']}/confirm", error="no such file"))
+    claim = pod.claim()
+    assert pod.fetch(claim, claim["release"]["release"]["slice"]).is_success
+    {
+        "error": lambda: ok(desk.post("pod-1", f"claims/{claim['id']}/confirm", error="status 1")),
+        "lapse": desk.lapse,
+        "leave": pod.leave,
+        "stop": lambda: ok(desk.post("owner", "sheets/s/stop")),
+    }[how]()
+    assert desk.pod("pod-2", trainers=[OFFER]).claim() is None
+    assert desk.sheet()["verdict"] == "blocked"
+    assert code(desk.owner("sheets/s/retry")) == "slice_scored"
