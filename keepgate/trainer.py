@@ -49,6 +49,10 @@ class Run:
         """For a registered command: whether each row of the panel was predicted rightly."""
         self._report(step, hits="".join("1" if hit else "0" for hit in hits))
 
+    def log_model(self, step: Any, path: str | Path) -> None:
+        """Name a file in `folder` as the model at a checkpoint. Call it before that step's `log`."""
+        self._report(step, model=Path(path).name)
+
     def log_snapshot(self, step: Any, path: str | Path) -> None:
         """Name a finished file in `folder` from which a later attempt can go on."""
         self._report(step, snapshot=Path(path).name)
@@ -60,6 +64,11 @@ class Run:
 
     def answer(self, predictions: Any) -> None:
         """For each lane: a token, a list or array of every token's mass, or a mapping of some to theirs."""
+        if isinstance(predictions, list):
+            predictions = [
+                {int(token): mass for token, mass in each.items()} if isinstance(each, Mapping) else each
+                for each in predictions
+            ]
         _write({"predictions": predictions})
 
     def _report(self, step: Any, **fields: Any) -> None:

@@ -107,6 +107,7 @@ def test_it_sees_no_secret(run, monkeypatch):
         (f"{WHOLE}; say 10 3", "fault", "two values for top1 at step 10", [0, 3, 10]),
         ("""echo '{"step": 10, "top1": 2}'""", "fault", 'printed `{"step": 10, "top1": 2}`', []),
         ("""echo "{'step': 10, 'metrics': {'top1': 2}}" """, "fault", "printed `{'step': 10, 'm", []),
+        ("""echo '{"top1": 2}'""", "fault", 'printed `{"top1": 2}`', []),
         ("say 0 0." + "9" * 90, "fault", "too many digits", []),
         ("say 0 true", "fault", "must be a number", []),
         ("say 0 '\"many\"'", "fault", "must be a number", []),
@@ -199,6 +200,11 @@ def test_a_model_of_several_files_is_stored_whole(run, tmp_path, names):
     assert end.model == end.outputs["outputs.tar"] and end.weights
     outputs.lay_out(end.model, tmp_path / "again")
     assert [(tmp_path / "again" / name).read_text().strip() for name in names] == names
+
+
+def test_the_model_at_a_checkpoint_is_stored_as_it_was_then(run):
+    updates = run("""printf early > m; say 3 1 ', "model": "m"'; sleep 0.3; printf late > m; say 10 2""")
+    assert updates[0].checkpoint_model.read_text() == "early"
 
 
 def test_a_run_with_no_model_says_so(run):

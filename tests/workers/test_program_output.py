@@ -6,7 +6,7 @@ import pytest
 from keepgate.rows.columns import unpack
 from keepgate.trainer import current
 from keepgate_workers.programs.curve import Curve
-from keepgate_workers.programs.lines import BadReport, LineReader
+from keepgate_workers.programs.lines import BadReport
 from keepgate_workers.programs.log import Log
 from keepgate_workers.scored import rows_file
 
@@ -14,10 +14,9 @@ REPORT = b'{"step": 10, "metrics": {"val/loss": 2.5}}'
 
 
 def final_scores(*chunks, has_end=True):
-    reader = LineReader()
     curve = Curve([0, 10] if has_end else [0], ["val/loss"], 4, needs_hits=False, has_end=has_end)
     for chunk in (*chunks, b"\n"):
-        for line in reader.feed(chunk):
+        for line in curve.reader.feed(chunk):
             curve.take(line)
     return [(point.step, point.metrics) for point in curve.ready(has_ended=True)]
 
@@ -45,6 +44,7 @@ def test_with_no_last_step_the_highest_step_reported_is_the_result():
     assert final_scores(earlier % 1, earlier % 2, REPORT, earlier % 3, has_end=False) == [
         (0, {"val/loss": "2.5"})
     ]
+    assert final_scores(earlier % 1, b'{"metrics": {"val/loss": 4}}', has_end=False) == [(0, {"val/loss": 4})]
     with pytest.raises(BadReport, match="two values"):
         final_scores(earlier % 1, earlier % 2, has_end=False)
 
@@ -72,7 +72,7 @@ def test_the_helper_reports_numpy_scalars(tmp_path, monkeypatch, capfdbinary):
 def test_results_by_row_for_several_metrics_become_one_file():
     def rows(*fields):
         curve = Curve([10], ["top1", "val/loss"], 4, needs_hits=True, has_end=True)
-        for line in LineReader().feed(b"".join(b'{"step": 10, %s}\n' % each for each in fields)):
+        for line in curve.reader.feed(b"".join(b'{"step": 10, %s}\n' % each for each in fields)):
             curve.take(line)
         (point,) = curve.ready(has_ended=True)
         return {name: list(column) for name, column in unpack(rows_file(point, "top1"), 4).items()}

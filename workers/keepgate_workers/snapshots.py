@@ -21,11 +21,11 @@ def snapshot_label(release: Release, arm: str, seed: int, step: int) -> bytes:
     return canonical_json(label) + b"\n"
 
 
-def with_label(label: bytes, state: File, folder: Path) -> File:
-    """A file is replaced by a labelled copy in `folder`."""
+def with_label(label: bytes, state: File) -> File:
+    """A file is replaced by a labelled copy."""
     if isinstance(state, bytes):
         return label + state
-    labelled = folder / f"{state.name}.labelled"
+    labelled = state.with_suffix(".labelled")
     with state.open("rb") as source, labelled.open("wb") as target:
         target.write(label)
         shutil.copyfileobj(source, target)

@@ -12,6 +12,7 @@ from keepgate.errors import KeepgateError
 from keepgate.labcode.package import package_of
 from keepgate.manifest import read_manifest
 from keepgate.sheet.datasets import DatasetFacts
+from keepgate.sheet.links import sheets_beside
 from keepgate.sheet.model import Sheet
 from keepgate.sheet.parse import parse_sheet
 from keepgate.sheet.pin import pin
@@ -30,7 +31,6 @@ from keepgate_workers.task import Task
 
 ANSWER_SECONDS = 30
 LOG_TAIL_BYTES = 4000
-ANY_NONCE = "0" * 64
 
 
 def try_sheet(
@@ -66,11 +66,11 @@ def try_sheet(
 
 def _prepare(client: Client, file: Path, home: Path, scratch: Path) -> tuple[Sheet, Dataset]:
     text = file.read_bytes()
-    draft = parse_sheet(text, str(file))
+    draft = parse_sheet(text, str(file), sheets_beside(str(file)))
     if draft.kind == "built_in":
         raise KeepgateError(f"{draft.trainer} is built in; to try it, stage the sheet with `device: host`")
     found = client.dataset(draft.dataset)
-    manifest, package = read_manifest(found["manifest"]), package_of(text, file, scratch)
+    manifest, package = read_manifest(found["manifest"]), package_of(draft.written_out or text, file, scratch)
     facts = DatasetFacts(
         found["digest"],
         manifest.vocabulary or 0,
@@ -117,7 +117,8 @@ def _task(sheet: Sheet, name: str, batches: int) -> Task:
     arm = sheet.arm(name)
     if arm.last_step > batches:
         arm = dataclasses.replace(arm, config=arm.config | {"batches": batches})
-    task = Task(0, sheet.seeds_for(ANY_NONCE)[0], list(arm.steps), required_steps=sheet.steps_needed(name))
+    seed = sheet.seeds[0] if isinstance(sheet.seeds, tuple) else 1
+    task = Task(0, seed, list(arm.steps), required_steps=sheet.steps_needed(name))
     task.arm = arm
     return task
 

@@ -219,7 +219,7 @@ class Work:
             if update.snapshot:
                 step, state = update.snapshot
                 label = snapshot_label(self._signed.release, task.arm.name, task.seed, step)
-                update.snapshot = (step, with_label(label, state, self._bench.scratch))
+                update.snapshot = (step, with_label(label, state))
             if point := update.checkpoint:
                 if self._signed.sheet.keeps_rows(task.arm.name, point.step):
                     update.rows = rows_file(point, self._signed.sheet.terms.main)

@@ -14,7 +14,7 @@ from keepgate_workers.adapters.adapter import Order, Split, panel_of
 from keepgate_workers.claim_checks import Refused
 from keepgate_workers.programs import outputs
 from keepgate_workers.programs.folder import curve_for, lay_out, lay_out_training, split_suffix
-from keepgate_workers.programs.lines import BadReport, LineReader
+from keepgate_workers.programs.lines import BadReport
 from keepgate_workers.programs.log import Log
 from keepgate_workers.programs.process import Launch, Process, passed_environment, supply_helper
 from keepgate_workers.programs.registry import Command
@@ -39,9 +39,9 @@ class CommandAdapter:
             lay_out_training(folder, order, task)
             panel.file.copy_to(folder / f"panel{split_suffix(order)}")
             curve = curve_for(order, task, panel.rows, needs_hits=order.sheet.needs_hits)
-            training = Training(self.command.name, task, curve, folder, scores_itself=True)
+            training = Training(self.command.name, task, curve, folder, folder.parent, scores_itself=True)
             end = yield from training.follow(self._launch(self._copy(task, folder.parent / "code"), folder))
-            training.add_outputs(end, folder.parent, all_is_model=False)
+            training.add_outputs(end, all_is_model=False)
             yield [end]
 
     def score(
@@ -73,7 +73,7 @@ class CommandAdapter:
     def _score(self, command: Command, order: Order, task: Task, model: Path, split: Split) -> Checkpoint:
         """The split stands in the panel's place."""
         last, log, folder = task.arm.last_step, Log(), order.folder / "scoring"
-        curve, reader = curve_for(order, task, split.rows, needs_hits=False), LineReader()
+        curve = curve_for(order, task, split.rows, needs_hits=False)
         try:
             lay_out(folder, order, task, task="score", steps=[last], rows=split.rows)
             _lay_out_model(model, folder)
@@ -82,9 +82,9 @@ class CommandAdapter:
                 for chunk in process.output():
                     if task.must_abandon_scoring(split.is_sealed):
                         raise InterruptedError
-                    for line in reader.feed(chunk):
+                    for line in curve.reader.feed(chunk):
                         curve.take(line)
-                for line in reader.feed(b"\n"):
+                for line in curve.reader.feed(b"\n"):
                     curve.take(line)
                 problem = f"it {process.failure or f'did not report step {last}'}"
             # A score stands, whatever status the command then exits with.

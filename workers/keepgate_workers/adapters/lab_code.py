@@ -53,10 +53,11 @@ class LabCodeAdapter:
             with self._room(order, environment) as room:
                 lay_out_training(room.run, order, task)
                 curve = curve_for(order, task, 0, needs_hits=False)
-                training = Training("train", task, curve, room.run, scores_itself=False)
+                keep_in = order.folder / str(task.run)
+                training = Training("train", task, curve, room.run, keep_in, scores_itself=False)
                 end = yield from training.follow(self._launch(room, _code(order).train))
                 self.sandbox.take_back(room.run)
-                training.add_outputs(end, order.folder / str(task.run), all_is_model=True)
+                training.add_outputs(end, all_is_model=True)
             if end.outcome == "finished":
                 assert not isinstance(end.model, bytes)
                 try:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from keepgate.protocol import Checkpoint
-from keepgate_workers.programs.lines import BadReport, Line, read_checkpoint
+from keepgate_workers.programs.lines import BadReport, Line, LineReader, read_checkpoint
 from keepgate_workers.scored import Scored
 
 # Another process may still add to a step after the first has gone on to the next.
@@ -32,11 +32,12 @@ class Curve:
         self._steps: dict[int, _Step] = {}
         self._waiting: set[int] = set()
         self._furthest = -1
+        self.reader = LineReader(declared, needs_steps=has_end)
 
     def take(self, line: Line) -> None:
         """A line for a step that the sheet did not register shows only progress."""
         self._furthest = max(self._furthest, line.step)
-        if not line.fields.keys() & {"metrics", "hits", "by_row"}:
+        if not line.fields.keys() & {"metrics", "model", "hits", "by_row"}:
             return
         if self.has_end and line.step not in self._registered:
             return

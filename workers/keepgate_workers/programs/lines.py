@@ -17,11 +17,11 @@ from keepgate_workers.scored import Scored
 MAX_LINE_BYTES = 64 * 2**20
 MAX_METRIC_TEXT = 80
 MAX_QUOTE = 300
-MAX_STEP = 2**31
+MAX_STEP = 2**31 - 1
+"""Also what a report with no step counts as, where the sheet counts none."""
 # A failed try at JSON costs as much as the line is long.
 MOST_TRIES_ON_A_LINE = 32
 OBJECT_START = re.compile(r'\{\s*"')
-NAMES_A_STEP = re.compile(rb"""["']step["']\s*:""")
 DECODER = json.JSONDecoder(parse_float=Decimal)
 
 
@@ -41,9 +41,12 @@ class Line:
 class LineReader:
     """Reads a stream of any length. A report may follow a prefix, a progress bar or another report."""
 
-    def __init__(self) -> None:
+    def __init__(self, declared: Sequence[str], *, needs_steps: bool) -> None:
         self.near_miss: str | None = None
-        """The latest line that names a step but has no metrics that can be read."""
+        """The latest line that names a step or a metric, but has no metrics that can be read."""
+        keys = "|".join(map(re.escape, ("step", "metrics", *declared)))
+        self._may_be_report = re.compile(f"""["'](?:{keys})["']\\s*:""".encode()).search
+        self._needs_steps = needs_steps
         self._partial = bytearray()
 
     def feed(self, chunk: bytes) -> Iterator[Line]:
@@ -53,22 +56,28 @@ class LineReader:
                 self._partial += chunk
             return
         whole, self._partial = bytes(self._partial + chunk[:cut]), bytearray(chunk[cut:])
-        for text in filter(NAMES_A_STEP.search, whole.splitlines()) if b"step" in whole else ():
-            lines = list(_lines_in(text.decode(errors="replace")))
+        for text in filter(self._may_be_report, whole.splitlines()) if self._may_be_report(whole) else ():
+            lines = list(_lines_in(text.decode(errors="replace"), self._needs_steps))
             if not lines or any(_has_flat_metrics(line) for line in lines):
                 self.near_miss = _quote(text.decode(errors="replace").strip())
             yield from lines
 
 
 def _has_flat_metrics(line: Line) -> bool:
-    return "metrics" not in line.fields and not line.fields.keys() <= {"step", "snapshot", "hits", "by_row"}
+    return "metrics" not in line.fields and not line.fields.keys() <= {
+        "step",
+        "snapshot",
+        "model",
+        "hits",
+        "by_row",
+    }
 
 
 def _quote(text: str) -> str:
     return text if len(text) <= MAX_QUOTE else text[:MAX_QUOTE] + "…"
 
 
-def _lines_in(text: str) -> Iterator[Line]:
+def _lines_in(text: str, needs_steps: bool) -> Iterator[Line]:
     place, tries = 0, 0
     while tries < MOST_TRIES_ON_A_LINE and (start := OBJECT_START.search(text, place)):
         try:
@@ -77,7 +86,9 @@ def _lines_in(text: str) -> Iterator[Line]:
             place, tries = start.end(), tries + 1
             continue
         step = fields.get("step")
-        if type(step) in (int, Decimal) and 0 <= step < MAX_STEP and step == int(step):
+        if step is None and not needs_steps and isinstance(fields.get("metrics"), dict):
+            step = MAX_STEP
+        if type(step) in (int, Decimal) and 0 <= step <= MAX_STEP and step == int(step):
             yield Line(int(step), fields, _quote(text[start.start() : place]))
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from keepgate.protocol import Checkpoint
 from keepgate.rules.results import exact
 from keepgate_workers.programs.curve import Curve
-from keepgate_workers.programs.lines import MAX_STEP, BadReport, Line, LineReader
+from keepgate_workers.programs.lines import MAX_STEP, BadReport, Line
 from keepgate_workers.programs.outputs import ARCHIVE, collect, is_file_name
 from keepgate_workers.programs.process import Launch, Process
 from keepgate_workers.task import Task, Update, halted, reach
@@ -25,14 +25,18 @@ REPORT_FORM = '{"step": 10, "metrics": {"loss": 2.5}}'
 
 
 class Training:
-    def __init__(self, name: str, task: Task, curve: Curve, folder: Path, *, scores_itself: bool) -> None:
-        """`folder` is the run's, in one that only the worker can write to.
+    def __init__(
+        self, name: str, task: Task, curve: Curve, folder: Path, keep_in: Path, *, scores_itself: bool
+    ) -> None:
+        """`folder` is the run's, in one that only the worker can write to. What is stored goes to `keep_in`.
 
         Unless the program `scores_itself` it need report nothing, and its last step is left to the caller.
         """
         self._name, self._task, self._curve, self._folder = name, task, curve, folder
         self._scores_itself = scores_itself
-        self._reader = LineReader()
+        self._keep_in = keep_in
+        keep_in.mkdir(exist_ok=True)
+        self._models: dict[int, Path] = {}
         self._snapshot: tuple[int, Path] | None = None
         self._resumed_from = task.step
         self._end = task.arm.last_step if curve.has_end else MAX_STEP
@@ -53,11 +57,10 @@ class Training:
                 return Update(task, outcome="fault", reason=f"{self._name} reported wrongly: {error}")
             return self._ending(process)
 
-    def add_outputs(self, end: Update, keep_in: Path, *, all_is_model: bool) -> None:
-        """Give the ending the log, and what the program left in `outputs/`, which is moved to `keep_in`."""
-        log = self._task.log
+    def add_outputs(self, end: Update, *, all_is_model: bool) -> None:
+        """Give the ending the log, and what the program left in `outputs/`."""
+        log, keep_in = self._task.log, self._keep_in
         if end.outcome in ("finished", "stopped", "fault"):
-            keep_in.mkdir(exist_ok=True)
             with contextlib.suppress(FileNotFoundError):
                 shutil.move(self._folder / "outputs", keep_in / "outputs")
             left = collect(keep_in / "outputs", keep_in / ARCHIVE, log, all_is_model=all_is_model)
@@ -88,7 +91,7 @@ class Training:
         yield from self._read(b"\n", has_ended=not process.was_interrupted)
 
     def _read(self, chunk: bytes, *, has_ended: bool) -> Iterator[Update]:
-        for line in self._reader.feed(chunk):
+        for line in self._curve.reader.feed(chunk):
             self._take(line)
             yield from self._hand_on(has_ended=False)
         yield from self._hand_on(has_ended=has_ended)
@@ -98,25 +101,35 @@ class Training:
         if line.step < self._resumed_from and line.step in task.arm.steps and "metrics" in line.fields:
             # It has ignored its snapshot, so the service sets the earlier attempts' checkpoints aside.
             task.steps, task.step, self._resumed_from = list(task.arm.steps), 0, 0
-        task.step = max(task.step, min(line.step, self._end))
+        if line.step < MAX_STEP:
+            task.step = max(task.step, min(line.step, self._end))
         self._curve.take(line)
         if line.fields.get("snapshot") is not None:
-            kept = self._keep(line.fields["snapshot"])
+            kept = self._keep(line, "snapshot")
             if self._snapshot:
                 self._snapshot[1].unlink()
             self._snapshot = (line.step, kept)
+        if line.fields.get("model") is not None and line.step in task.arm.model_steps:
+            self._models[line.step] = self._models.get(line.step) or self._keep(line, "model")
 
-    def _keep(self, name: object) -> Path:
-        """A second name for the file, which the program can neither remove nor turn into a link."""
-        kept = self._folder.with_name(f"snapshot-{secrets.token_hex(8)}")
+    def _keep(self, line: Line, key: str) -> Path:
+        """A copy of the file that the line names. A link could be put in its place at any moment."""
+        name, kept = line.fields[key], self._keep_in / f"{key}-{secrets.token_hex(8)}"
         try:
-            if is_file_name(name):
-                os.link(self._folder / str(name), kept, follow_symlinks=False)
-                if stat.S_ISREG(kept.lstat().st_mode) and kept.lstat().st_uid == self._folder.stat().st_uid:
-                    return kept
-        except (FileNotFoundError, PermissionError):
-            pass
-        raise BadReport(f"the snapshot {name!r:.200} is not a plain file in its folder")
+            if not is_file_name(name):
+                raise FileNotFoundError
+            opened = os.open(self._folder / name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        except OSError:
+            raise BadReport(f"the {key} {name!r:.200} is not a plain file in its folder") from None
+        try:
+            status = os.fstat(opened)
+            if not stat.S_ISREG(status.st_mode) or status.st_uid != self._folder.stat().st_uid:
+                raise BadReport(f"the {key} {name!r:.200} is not a plain file in its folder")
+            with os.fdopen(opened, "rb", closefd=False) as source, kept.open("wb") as target:
+                shutil.copyfileobj(source, target)
+        finally:
+            os.close(opened)
+        return kept
 
     def _hand_on(self, *, has_ended: bool) -> Iterator[Update]:
         task = self._task
@@ -142,6 +155,7 @@ class Training:
             if not self._scores_itself:
                 return None
         update = reach(task, point)
+        update.checkpoint_model = self._models.get(point.step)
         # The last score goes on record at once, and stands whatever the program does next.
         return Update(task, point) if update.outcome == "finished" else update
 
@@ -166,9 +180,9 @@ class Training:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         if failure:
             return Update(task, outcome="error", reason=f"{self._name} {failure}")
-        if self._reader.near_miss:
+        if self._curve.reader.near_miss:
             reason = (
-                f"{self._name} printed `{self._reader.near_miss}`, which is not a report; "
+                f"{self._name} printed `{self._curve.reader.near_miss}`, which is not a report; "
                 f"print JSON like {REPORT_FORM}"
             )
             return Update(task, outcome="fault", reason=reason)
