@@ -17,11 +17,13 @@ from benchmarks.timing import peak_megabytes, run_command
 from tests.support.lab import ANSWERS, Lab
 
 
-def add_dataset(lab: Lab, text: Path) -> dict[str, str]:
+def add_dataset(lab: Lab, text: Path, *options: str) -> dict[str, str]:
     """The memory is that of the process that builds it, which is the service's only child."""
     service, peak = psutil.Process(lab.service.process.pid), 0.0
     with ThreadPoolExecutor() as pool:
-        adding = pool.submit(run_command, "dataset", "add", "text", text, variables=lab.environment("lab-a"))
+        adding = pool.submit(
+            run_command, "dataset", "add", "text", text, *options, variables=lab.environment("lab-a")
+        )
         while not adding.done():
             # It may end between being listed and being read.
             with contextlib.suppress(OSError, IndexError):

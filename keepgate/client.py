@@ -4,7 +4,7 @@ import json
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -13,7 +13,7 @@ from keepgate.connection import Connection, Json, ServiceError, Unreachable, giv
 from keepgate.errors import KeepgateError
 from keepgate.progress import Progress, unwatched
 from keepgate.sheet.limits import MAX_SHEET_BYTES
-from keepgate.upload import Body, multipart
+from keepgate.upload import DATASET_FIELDS, Body, multipart
 
 __all__ = ["Client", "ServiceError", "Unreachable"]
 
@@ -75,22 +75,19 @@ class Client(Connection):
     # Datasets
 
     def add_dataset(
-        self,
-        name: str,
-        *files: str | Path,
-        masks: Iterable[str | Path] = (),
-        by: str | None = None,
-        vocabulary: int | None = None,
-        rows: int | None = None,
-        progress: Progress = unwatched,
+        self, name: str, *files: str | Path, progress: Progress = unwatched, **options: Any
     ) -> Json:
-        """`progress` is told the stage, and how much of it is done out of how much (0 if unknown)."""
-        parts = [("files", Path(path)) for path in files] + [("masks", Path(path)) for path in masks]
-        headers, body = multipart(parts, lambda sent, total: progress("uploading", sent, total))
+        """The options are those of `keepgate dataset add`, such as `label`, `training`, `masks` and `rows`.
+
+        `subset` is a list of NAME=WHAT. `progress` is told the stage, and how much of it is done out of how
+        much (0 if unknown).
+        """
+        fields = {field: options.pop(field, None) for field in DATASET_FIELDS} | {"files": files}
+        headers, body = multipart(fields, lambda sent, total: progress("uploading", sent, total))
         with self.stream(
             "POST",
             route("datasets"),
-            params=given({"name": name, "by": by, "vocabulary": vocabulary, "rows": rows}),
+            params=given({"name": name, **options}),
             headers=headers | {"Accept": "application/x-ndjson"},
             content=body,
             timeout=3600,
@@ -102,6 +99,9 @@ class Client(Connection):
                     raise ServiceError(event["problem"]["status"], event["problem"])
                 progress(event["stage"], event["done"], event["total"])
         raise Unreachable(f"the service broke off while building {name}; see its log, and add it again")
+
+    def vouch_for_dataset(self, name: str, passphrase: str) -> Json:
+        return self._post("datasets", name, "vouch", passphrase=passphrase)
 
     def dataset(self, name: str) -> Json:
         return self._get("datasets", name)

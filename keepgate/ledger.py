@@ -32,6 +32,7 @@ class Kind(StrEnum):
     MEMBER_REVOKED = "member_revoked"
     TOKEN_REPLACED = "token_replaced"
     DATASET_ADDED = "dataset_added"
+    DATASET_VOUCHED = "dataset_vouched"
     STAGED = "staged"
     WITHDRAWN = "withdrawn"
     TAGGED = "tagged"

@@ -14,6 +14,7 @@ from keepgate.canonical import canonical_json
 from keepgate.errors import KeepgateError
 from keepgate.sheet import format_1
 from keepgate.sheet.facts import DatasetTerms, Frozen
+from keepgate.wording import listed
 
 Task = Literal["classify", "regress"]
 ROLES = ("the panel", "the practice slice", "sealed slice 1", "sealed slice 2", "sealed slice 3")
@@ -104,6 +105,19 @@ class Manifest(Frozen):
     def run_inputs(self) -> set[str]:
         """The files that training a run, or replaying it, may fetch."""
         return {self.training.file, *self.panel.files, *filter(None, [self.tokenizer])}
+
+    @property
+    def outline(self) -> dict[str, str]:
+        """What the data is, as headings and lines to show."""
+        task = f"classes {listed(self.classes, 12)}" if self.classes else "a number"
+        lines = {
+            "Kind": self.kind,
+            "Vocabulary": self.vocabulary and f"{self.vocabulary:,}",
+            "Label": self.label and f"{self.label} ({self.task}: {task})",
+            "Inputs": listed((f"{name} ({kind})" for name, kind in self.columns), 8),
+            "Group": self.group,
+        }
+        return {heading: line for heading, line in lines.items() if line}
 
     def held(self, file: str | None) -> HeldOut:
         return next(split for split in self.held_out if split.file == file)

@@ -1,8 +1,9 @@
 """Request bodies that can be read again from any byte, with one file open at a time."""
 
 import hashlib
+import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from keepgate.canonical import sha256_hex
@@ -11,6 +12,12 @@ from keepgate.files import CHUNK_BYTES
 
 BODY_HEADER = "Keepgate-Body"
 """`DIGEST SIZE`, on a request whose body went ahead in parts."""
+DATASET_FIELDS = ("files", "training", "panel", "practice", "sealed", "masks", "tokenizer")
+MAX_DATASET_FILES = 200_000
+# What systems and tools leave in a folder, besides hidden files.
+LITTER = ("Thumbs.db", "desktop.ini", "__MACOSX", "__pycache__", "_SUCCESS")
+
+Paths = str | Path | Iterable[str | Path] | None
 
 
 class Body:
@@ -63,19 +70,53 @@ def _read(piece: bytes | Path, start: int, count: int) -> bytes:
 
 
 def multipart(
-    parts: Sequence[tuple[str, Path]], progress: Callable[[int, int], None]
+    fields: Mapping[str, Paths], progress: Callable[[int, int], None]
 ) -> tuple[dict[str, str], Body]:
-    """The headers and body that send each path as a file of the named field."""
-    for _, path in parts:
-        if not path.is_file():
-            raise KeepgateError(f"{path} is not a regular file; name the files that hold the text")
+    """The headers and body that send each field's files, and those in its folders."""
+    parts = []
+    for field, paths in fields.items():
+        for name, path in _files([paths] if isinstance(paths, str | Path) else paths or ()):
+            parts.append((field, name, path))
+            if len(parts) > MAX_DATASET_FILES:
+                raise KeepgateError(
+                    f"a dataset takes at most {MAX_DATASET_FILES:,} files; put them in Parquet"
+                )
+            if not path.is_file():
+                raise KeepgateError(f"{path} is not a regular file; name the files that hold the data")
     # The same files give the same body, so that an upload resumes when its command is run again.
-    boundary = sha256_hex(ascii([(path, path.stat().st_ctime_ns) for _, path in parts]).encode())[:32]
+    boundary = sha256_hex(ascii([(path, path.stat().st_ctime_ns) for *_, path in parts]).encode())[:32]
     pieces: list[bytes | Path] = []
-    for field, path in parts:
-        pieces += [_head(boundary, field, path.name), path, b"\r\n"]
+    for field, name, path in parts:
+        pieces += [_head(boundary, field, name), path, b"\r\n"]
     body = Body(*pieces, f"--{boundary}--\r\n".encode(), progress=progress)
     return {"Content-Type": f"multipart/form-data; boundary={boundary}"}, body
+
+
+def _files(paths: Iterable[str | Path]) -> Iterator[tuple[str, Path]]:
+    """Each with the name to send. A folder's files are named from the folder on."""
+    roots: set[str] = set()
+    for path in map(Path, paths):
+        if not path.is_dir():
+            yield path.name, path
+            continue
+        root = path.resolve().name or "folder"
+        roots.add(root := f"{root} ({len(roots) + 1})" if root in roots else root)
+        is_empty = True
+        for folder, folders, files in os.walk(path, onerror=_unreadable, followlinks=True):
+            folders[:] = _wanted(folders)
+            for file in (Path(folder, name) for name in _wanted(files)):
+                is_empty = False
+                yield f"{root}/{file.relative_to(path).as_posix()}", file
+        if is_empty:
+            raise KeepgateError(f"the folder {path} holds no files")
+
+
+def _wanted(names: list[str]) -> list[str]:
+    return sorted(name for name in names if not name.startswith(".") and name not in LITTER)
+
+
+def _unreadable(error: OSError) -> None:
+    raise KeepgateError(f"cannot read {error.filename}: {error.strerror}")
 
 
 def _head(boundary: str, field: str, filename: str) -> bytes:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from keepgate.entries.base import EntryData
+from keepgate.freshness import Overlap
 from keepgate.ledger import Kind
 
 
@@ -14,6 +15,18 @@ class DatasetAdded(EntryData):
     """Exactly as it was hashed for `digest`."""
     baselines: dict[str, str]
     """The text of each public baselines file, by its digest."""
+    overlaps: list[Overlap] = []  # noqa: RUF012
+    """Between its splits and those of the datasets before it, both ways."""
+    left_out: dict[str, int] = {}  # noqa: RUF012
+
+
+class DatasetVouched(EntryData):
+    """The owner says that its slices were not seen in the history that a restore lost."""
+
+    KIND = Kind.DATASET_VOUCHED
+    FORMATS = (2,)
+    name: str
+    digest: str
 
 
 class SliceOpened(EntryData):

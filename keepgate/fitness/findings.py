@@ -18,6 +18,7 @@ Kind = Literal[
     "ran_before",
     "rejected_before",
     "not_examined",
+    "dataset",
 ]
 
 

@@ -95,9 +95,19 @@ def assess(sheet: Sheet, dataset: DatasetFacts | None, earlier: Iterable[Earlier
             (bar.model_copy(update={"arms": tuple(sorted(arms))}) for bar, arms in bars.items()),
             key=lambda bar: bar.bar,
         ),
-        findings=[*(_for(sheet, *pair) for pair in findings.items()), *design_findings(sheet, earlier)],
+        findings=[
+            *(_for(sheet, *pair) for pair in findings.items()),
+            *design_findings(sheet, earlier),
+            *_of_dataset(dataset),
+        ],
         outlook=outlook(sheet),
     )
+
+
+def _of_dataset(dataset: DatasetFacts | None) -> list[Finding]:
+    advice = "check that the data is as you meant it"
+    warnings = dataset.warnings if dataset else ()
+    return [Finding(kind="dataset", message=warning, advice=advice) for warning in warnings]
 
 
 def _rules_of(sheet: Sheet, arm: str) -> list[Node]:

@@ -49,7 +49,8 @@ class Scored(Protocol):
 @dataclass(frozen=True)
 class DatasetFacts:
     digest: str
-    vocabulary: int
+    vocabulary: int | None
+    """Of a text."""
     training_rows: int
     panel_rows: int
     baselines: Mapping[str, Scored]
@@ -58,3 +59,4 @@ class DatasetFacts:
     panel_units: int | None = None
     slice_units: int | None = None
     """The documents or groups of the slice that has fewest."""
+    warnings: tuple[str, ...] = ()

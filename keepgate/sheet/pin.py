@@ -21,7 +21,13 @@ def pin(draft: Draft, dataset: DatasetFacts, code: CodePins | None = None) -> Sh
     draft = draft.on(dataset.terms)
     if draft.written_code:
         draft = _with_code(draft, draft.written_code, code)
-    setups = resolved(draft, dataset.vocabulary, dataset.training_rows)
+    if draft.kind == "built_in" and dataset.vocabulary is None:
+        source, message = (
+            draft.source(),
+            f"{draft.trainer} learns from tokens, and {draft.dataset} is no text",
+        )
+        source.give_up(source.at("trainer").line, message, "use a lab's own code, or a dataset of text")
+    setups = resolved(draft, dataset.vocabulary or 0, dataset.training_rows)
     return sealed(draft, setups, dataset.digest)
 
 

@@ -51,6 +51,7 @@ _REPLAY: dict[Kind, Callable[[Replay, Entry[Any]], None]] = {
     Kind.TOKEN_REPLACED: members.member_changed,
     Kind.REVIEWER_INVITED: members.reviewer_invited,
     Kind.DATASET_ADDED: datasets.dataset_added,
+    Kind.DATASET_VOUCHED: datasets.dataset_vouched,
     Kind.SLICE_OPENED: datasets.slice_opened,
     Kind.RESTORED: datasets.restored,
     Kind.STAGED: sheets.staged,

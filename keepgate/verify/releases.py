@@ -6,6 +6,7 @@ from typing import Any
 from keepgate.entries.releases import HoldLifted, HoldPlaced, Released, ReleaseVoided
 from keepgate.ledger import Entry
 from keepgate.signing import Release, SignedRelease, check_release
+from keepgate.verify.freshness import require_fresh_ancestors, require_fresh_slice
 from keepgate.verify.inherited import require_pins
 from keepgate.verify.sheets import require_fit_in_force
 from keepgate.verify.state import Replay, require
@@ -21,6 +22,9 @@ def released(state: Replay, entry: Entry[Released]) -> None:
         require_fit_in_force(state, history, history.fit_reviews[release.review])
     history.seeds = history.sheet.seeds_for(release.nonce, release.seeds)
     require_pins(state, history, release)
+    if entry.format > 1:
+        require_fresh_slice(state, history.sheet, release.slice)
+        require_fresh_ancestors(state, history.sheet)
     history.nonces.add(release.nonce)
     history.release, history.released_in = release, entry.seq
 

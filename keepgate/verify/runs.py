@@ -9,6 +9,7 @@ from keepgate.records import baseline_scores, run_result
 from keepgate.rules.results import Pairings, RunResult, exact
 from keepgate.rules.stops import stop_rule
 from keepgate.rules.verdict import runs_to_confirm
+from keepgate.verify.freshness import require_fresh_slice
 from keepgate.verify.releases import has_expired, signed_release
 from keepgate.verify.standing import note_claim, note_retry
 from keepgate.verify.state import History, Replay, Sealed, require
@@ -156,6 +157,8 @@ def retried(state: Replay, entry: Entry[Retried]) -> None:
         run = history.runs[run_id]
         require(run not in history.models and history.results.pop(run, None), f"run {run_id} had not failed")
     if release.slice != before.slice:
+        if entry.format > 1:
+            require_fresh_slice(state, history.sheet, release.slice)
         history.slice_baselines = None
     history.release = release
     history.verdict = history.confirmed = None

@@ -10,6 +10,7 @@ from keepgate.entries.releases import HoldPlaced
 from keepgate.entries.sheets import Reviewed, Staged
 from keepgate.entries.verdicts import SliceScore
 from keepgate.errors import KeepgateError
+from keepgate.freshness import Overlap
 from keepgate.ledger import SERVICE, Entry
 from keepgate.rules.results import Pairing, RunResult
 from keepgate.rules.standing import Tries
@@ -172,6 +173,9 @@ class Replay:
         self.histories = Shelf[History](SHEETS_IN_MEMORY)
         self.records = Shelf[Sealed](16)
         self.opened_slices = Shelf[str](4096)
+        self.overlaps = Shelf[list[Overlap]](4096)
+        self.was_restored = False
+        self.vouched: set[str] = set()
         self.panel_uses = Shelf[PanelUse](16)
         self.seeds_run = Shelf[str](4096)
         """By panel, trainer and seed: a sheet that ran it."""
@@ -190,6 +194,7 @@ class Replay:
             self.records,
             self.histories,
             self.opened_slices,
+            self.overlaps,
             self.panel_uses,
             self.seeds_run,
         ):

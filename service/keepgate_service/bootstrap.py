@@ -12,6 +12,7 @@ from keepgate.errors import KeepgateError
 from keepgate.home import LOCAL_WORKER_FILE
 from keepgate_service.context import Db, Service
 from keepgate_service.database import migrate
+from keepgate_service.datasets.survey import survey_datasets
 from keepgate_service.members.manage import admit
 from keepgate_service.models import OwnerKey
 from keepgate_service.settings import Settings
@@ -76,7 +77,9 @@ def open_service(settings: Settings) -> Service:
         service = Service(settings)
         migrate(service.engine)
         with service.read() as db:
-            if is_set_up(db):
-                return service
+            has_lab = is_set_up(db)
+        if has_lab:
+            survey_datasets(service)
+            return service
     service.close()
     raise KeepgateError(f"no lab is set up in {settings.home}; run `keepgate init`, or set KEEPGATE_HOME")

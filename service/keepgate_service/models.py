@@ -153,10 +153,29 @@ class Dataset(Base):
     added_at: Mapped[datetime]
 
 
-class SealedDocument(Base):
-    __tablename__ = "sealed_documents"
-    slice: Mapped[Key]
-    fingerprint: Mapped[int] = mapped_column(BigInteger, primary_key=True, index=True)
+class SplitOverlap(Base):
+    """A `keepgate.freshness.Overlap`."""
+
+    __tablename__ = "split_overlaps"
+    split: Mapped[Key]
+    other: Mapped[str] = mapped_column(primary_key=True, index=True)
+    is_readable: Mapped[bool] = mapped_column(primary_key=True)
+    rows: Mapped[int]
+    shared: Mapped[int]
+
+
+class Survey(Base):
+    """The datasets, by digest, whose overlaps with one another are known."""
+
+    __tablename__ = "surveys"
+    dataset: Mapped[Key]
+
+
+class Vouch(Base):
+    """The datasets, by digest, that the owner has vouched for."""
+
+    __tablename__ = "vouches"
+    dataset: Mapped[Key]
 
 
 class SliceUse(Base):

@@ -37,7 +37,7 @@ class Settings(BaseSettings):
     stall_seconds: float = Field(1800, gt=0, le=365 * DAY)
     max_pods: int = Field(4, ge=0)
     max_usd_per_hour: Decimal = Field(Decimal(8), ge=0)
-    max_upload_bytes: int = Field(2**30, gt=0)
+    max_upload_bytes: int = Field(2**34, gt=0)
 
 
 def load_settings(**overrides: Any) -> Settings:

@@ -13,8 +13,8 @@ from keepgate.cli import MODULES, main
 from keepgate.rules.results_file import judge_files
 from keepgate.sheet.links import OtherSheets
 from keepgate.sheet.parse import parse_sheet
-from tests.service.datasets.corpus import token_documents, token_file
-from tests.support.small import sample_text, sheet_text
+from tests.service.datasets.test_tables import as_csv
+from tests.support.small import sheet_text
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -116,15 +116,26 @@ def follow(page, shell_for, real, passphrase=""):
     return "".join(shown)
 
 
-def test_the_datasets_page_can_be_followed(author):
-    Path("corpus.txt").write_text(sample_text(60, seed=21))
-    Path("chats.jsonl").write_text(blocks("docs/datasets.md", "json")[0])
-    for seed, name in enumerate(("train", "dev")):
-        documents = token_documents(10, seed)
-        Path(f"{name}.bin").write_bytes(token_file(documents))
-        Path(f"{name}.mask").write_bytes(b"\1" * sum(map(len, documents)))
-    shown = follow("docs/datasets.md", lambda _: author, {"text": "prose", "src/*.py": "chats.jsonl"})
-    assert re.findall(r"Dataset +(\w+)", shown) == ["prose", "code", "prose", "dialogues"]
+def test_the_pages_on_datasets_can_be_followed(author):
+    rows = [
+        {"writer": n % 30, "patient": n % 30, "age": n, "target": n % 3, "outcome": n % 2} for n in range(99)
+    ]
+    Path("table.csv").write_text(as_csv(rows))
+    Path("chats.jsonl").write_text(blocks("docs/text.md", "json")[0])
+    for n in range(20):
+        Path(f"photos/{n % 2}").mkdir(parents=True, exist_ok=True)
+        Path(f"photos/{n % 2}/{n}.png").write_bytes(bytes([n, 0]))
+    real = {"digits.csv": "table.csv", "visits.csv": "table.csv", "photos/": "photos", "src/": "chats.jsonl"}
+    first = [
+        next(command_lines(blocks(f"docs/{page}.md", "sh")[0])) for page in ("datasets", "tables", "text")
+    ]
+    lines = [
+        [real.get(word, word) for word in words]
+        for words in [*first, ["dataset", "add", "photos", "photos/"]]
+    ]
+    shown = "".join(author(shlex.join(words)) for words in lines)
+    assert re.findall(r"Kind +(\w+)", shown) == ["table", "table", "text", "files"]
+    assert re.search(r"Subsets +old \(\d+ panel rows\)", shown)
 
 
 def test_the_how_to_pages_can_be_followed(lab, owner, reviewer):

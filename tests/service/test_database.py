@@ -27,7 +27,6 @@ APPEND_ONLY = [
     "ledger",
     "owner_keys",
     "datasets",
-    "sealed_documents",
     "revisions",
     "reviews",
     "checkpoints",

@@ -23,6 +23,9 @@ ROWS = DATASET.panel_rows
 PANEL, SEALED = (json.dumps({"unigram": {"top1": top1, "hits": "0" * ROWS}}) for top1 in (100, 120))
 SLICE = "5" * 64
 MANIFEST = {
+    "format": 1,
+    "training": {"file": "3" * 64, "rows": DATASET.training_rows},
+    "practice": None,
     "panel": {"file": "4" * 64, "rows": ROWS, "baselines": sha256_hex(PANEL.encode())},
     "sealed": [{"file": SLICE, "rows": ROWS, "baselines": sha256_hex(SEALED.encode())}],
 }

@@ -73,6 +73,7 @@ _PLAIN = {
     Kind.MEMBER_REVOKED: "revoked {name}",
     Kind.TOKEN_REPLACED: "replaced the token of {name}",
     Kind.DATASET_ADDED: "added the dataset {name}",
+    Kind.DATASET_VOUCHED: "vouched that the slices of {name} are fresh",
     Kind.WITHDRAWN: "withdrew it",
     Kind.REVIEWER_INVITED: "invited {name} to review it",
     Kind.HOLD_PLACED: "placed the hold {name} on {tag}",

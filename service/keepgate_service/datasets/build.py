@@ -1,167 +1,208 @@
 """Turns users' files into a dataset: a manifest, and the files that it names by digest."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import starmap, zip_longest
+import math
+import shutil
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from keepgate.canonical import canonical_json, sha256_hex
+from keepgate.files import digest_of
+from keepgate.manifest import ROLES, Manifest
 from keepgate.progress import Progress, unwatched
+from keepgate.rows.columns import pack
+from keepgate.rows.forms import Form
+from keepgate.rules.results import metric_value
+from keepgate.sheet.reads import ROWS
 
-from . import bpe
-from .baselines import score_baselines
-from .documents import Split, Texts, first_seen
-from .lanes import LANES, HeldOut, candidates, hold_out
-from .recipe import FORMAT, DatasetError, Recipe
-from .text import read_documents
-from .token_files import is_token_file, read_token_file
+from . import overlaps
+from .arrays import Array, Flags, Indices, count_distinct, joined
+from .choosing import Choice, choose, head
+from .inputs import Inputs
+from .job import INDEXES, Built
+from .kinds import KINDS, kind_named
+from .lanes import UNSEALED
+from .overlaps import Stored
+from .recipe import DEFAULT_ROWS, MAX_ROWS, DatasetError, Recipe
+from .source import Scores, Source, Written
 
-REPORT_BYTES = 2**20
+FORMAT = 2
+SCRATCH = "scratch"
+# Leaving items out moves the others, which can bring a few more into view.
+MOST_ROUNDS = 4
+# A slice is not cut so early in its first document that this could not be recognised elsewhere.
+FEWEST_KNOWN = 128
 
-
-@dataclass(frozen=True)
-class Built:
-    manifest: dict[str, Any]
-    duplicates: int
-    held_out: list[list[int]]
-    """The fingerprints of the documents of the panel, the practice slice and each sealed slice."""
-
-
-@dataclass(frozen=True)
-class Splits:
-    vocabulary: int
-    tokenizer: bytes | None
-    duplicates: int
-    training: Split
-    held: list[HeldOut]
-    """The panel, then the practice slice and the sealed slices as far as there are any."""
+Entry = dict[str, Any]
+"""What the manifest says of a split. It is empty for a practice slice that there is not."""
 
 
 def build_dataset(
-    files: Sequence[Path],
+    inputs: Inputs,
     folder: Path,
     recipe: Recipe,
-    masks: Sequence[Path] = (),
+    others: Sequence[Stored] = (),
     progress: Progress = unwatched,
 ) -> Built:
-    """Write the dataset's files into `folder`, each named by its SHA-256."""
-    token_files = [path for path in files if is_token_file(path)]
-    if token_files and len(token_files) < len(files):
-        raise DatasetError(f"{token_files[0].name} holds tokens, so it cannot share a dataset with text")
-    if masks and len(masks) != len(token_files):
-        raise DatasetError(
-            f"{len(masks)} masks came with {len(token_files)} token files; give one for each, or none"
-        )
-    splits = _from_tokens(files, masks, recipe.rows) if token_files else _from_text(files, recipe, progress)
-    progress("counting baselines", 0, 0)
-    scores = score_baselines(splits.training, [held.split for held in splits.held])
-    folder.mkdir(parents=True, exist_ok=True)
+    """Write the dataset's files into `folder`, each named by its SHA-256. `others` are the lab's datasets."""
+    name = next(name for name, takes in KINDS.items() if takes(inputs, recipe))
+    kind, scratch = kind_named(name), folder / SCRATCH
+    scratch.mkdir(parents=True)
+    source = kind.read(inputs, recipe, scratch, progress)
+    source.facts |= {"format": FORMAT, "kind": name, "subsets": recipe.subsets}
+    for path in source.files:
+        _store(path, folder)
 
-    def store(content: bytes) -> str:
-        digest = sha256_hex(content)
-        (folder / digest).write_bytes(content)
-        return digest
-
-    def entry(split: Split) -> dict[str, Any]:
-        return {"file": store(split.to_bytes()), "rows": split.rows, "documents": split.documents}
-
-    panel, *slices = (
-        entry(held.split) | {"baselines": store(canonical_json(score))}
-        for held, score in zip(splits.held, scores, strict=True)
+    progress("choosing the splits", 0, 0)
+    rows = _rows_wanted(source, inputs, recipe)
+    names = [inputs.name_of(place + 1) for place in range(len(rows))] if source.plan.is_given else ROLES
+    outline = _manifest(source, [{"file": "", "rows": int(source.pool.rows.sum())}] * 2)
+    choice = choose(
+        source, rows, names, lambda some: overlaps.was_readable(outline, source.pool, some, others)
     )
-    manifest = {
-        "format": FORMAT,
-        "vocabulary": splits.vocabulary,
-        "tokenizer": store(splits.tokenizer) if splits.tokenizer else None,
-        "training": entry(splits.training),
-        "panel": panel,
-        "practice": slices[0] if slices else None,
-        "sealed": slices[1:],
-    }
-    return Built(manifest, splits.duplicates, [held.fingerprints.tolist() for held in splits.held])
+    splits, entries, new = _write(source, choice, rows, folder, others, progress)
+    found = overlaps.measure(new, others, [new.manifest.sealed[place] for place in choice.stale])
+    for path in scratch.iterdir():
+        path.unlink()
 
-
-def _from_text(files: Sequence[Path], recipe: Recipe, progress: Progress) -> Splits:
-    texts = Texts(_read(files, recipe.by, progress))
-    distinct = first_seen(texts.fingerprints)
-    fingerprints, sizes = texts.fingerprints[distinct], texts.sizes[distinct]
-    heads = candidates(fingerprints, sizes)
-    progress("learning the vocabulary", 0, 0)
-    # How many candidates are needed depends on the tokenizer, so it learns from none of them.
-    tokenizer = bpe.train(texts, np.delete(distinct, np.concatenate(heads)), recipe.vocabulary)
-    done, total = 0, int(sizes.sum())
-
-    def advance(size: int) -> None:
-        nonlocal done
-        done += size
-        progress("tokenizing", done, total)
-
-    corpus = bpe.encode(tokenizer, texts.read(distinct), advance)
-    duplicates = len(texts.fingerprints) - len(distinct)
-    # Holding out copies the tokens, which is when memory peaks.
-    del texts, distinct, sizes
-    return Splits(
-        tokenizer.get_vocab_size(),
-        bpe.to_bytes(tokenizer),
-        duplicates,
-        *hold_out(corpus, fingerprints, heads, recipe.rows),
+    written = Written(new.manifest, new.fetch, scratch)
+    held = [(items, entry) for items, entry in zip(splits[1:], entries[1:], strict=True) if entry]
+    for (items, entry), scores in zip(held, kind.score(written, progress), strict=True):
+        if entry is entries[1]:
+            _require_rows_in_subsets(recipe, scores)
+        entry["baselines"] = _put(_baselines_file(scores, new.manifest.terms.subsets or ()), folder)
+        entry["by_row"] = _put(pack(scores.by_row | _units(source, items, entry["rows"])), folder)
+    source.facts["warnings"] = list(kind.warnings(written))
+    shutil.rmtree(scratch)
+    return Built(
+        manifest=_manifest(source, entries).to_text(),
+        duplicates=source.duplicates,
+        left_out=+source.left_out,
+        overlaps=found,
     )
 
 
-def _read(files: Sequence[Path], by: str, progress: Progress) -> Iterator[bytes]:
-    total = sum(path.stat().st_size for path in files)
-    done = reported = 0
-    for path in files:
-        for document in read_documents(path, by):
-            done += len(document)
-            if done - reported >= REPORT_BYTES:
-                progress("reading", reported := done, total)
-            yield document
+def _rows_wanted(source: Source, inputs: Inputs, recipe: Recipe) -> list[int | None]:
+    """For each held-out split. One that was given under its own name is whole unless rows were chosen."""
+    panel = recipe.rows or (None if inputs.splits else DEFAULT_ROWS)
+    rows = [panel, *[recipe.slice_rows or panel] * (len(source.plan.candidates) - 1)]
+    for place, (items, wanted) in enumerate(zip(source.plan.candidates, rows, strict=True)):
+        if wanted is None and (has := int(source.pool.rows[items].sum())) > MAX_ROWS:
+            raise DatasetError(
+                f"{inputs.name_of(place + 1)} has {has:,} rows, and a held-out split takes at most "
+                f"{MAX_ROWS:,}; cut it with --rows"
+            )
+    return rows
 
 
-def _from_tokens(files: Sequence[Path], masks: Sequence[Path], rows: int) -> Splits:
-    if len(files) > 1 + LANES:
-        raise DatasetError(
-            f"{len(files)} token files are too many: they are training, the panel, the practice slice "
-            "and up to three sealed slices, in that order"
+def _write(
+    source: Source,
+    choice: Choice,
+    rows: Sequence[int | None],
+    folder: Path,
+    others: Sequence[Stored],
+    progress: Progress,
+) -> tuple[list[Indices], list[Entry], Stored]:
+    """Each split's items and entry, without whatever would show a fresh slice of another dataset."""
+    progress("writing the splits", 0, 0)
+    is_barred = np.zeros(len(source.keys), bool)
+    sealed = [
+        _entry(source, items, most and max(most, min(int(source.pool.rows[items[0]]), FEWEST_KNOWN)), folder)
+        for items, most in zip(choice.sealed, rows[UNSEALED:], strict=True)
+    ]
+    for rounds_left in reversed(range(MOST_ROUNDS)):
+        splits = _readable(source, choice, rows, is_barred)
+        entries = [_entry(source, *each, folder) for each in zip(splits, [None, *rows], strict=False)]
+        new = Stored(_manifest(source, entries + sealed), folder.joinpath, folder / INDEXES)
+        if others:
+            progress("comparing with the other datasets", 0, 0)
+        exposing = joined(
+            items[overlaps.exposing(new, split, others)]
+            for items, split in zip(splits, new.manifest.readable, strict=False)
         )
-    given, sizes = zip(*starmap(read_token_file, zip_longest(files, masks)), strict=True)
-    if len(set(sizes)) > 1:
-        each = ", ".join(f"{path.name} has {size}" for path, size in zip(files, sizes, strict=True))
-        raise DatasetError(f"the token files must share one vocabulary, but {each}")
-    if len(files) == 1:
-        return _split_by_hash(given[0], sizes[0], rows)
-    seen, held, duplicates = given[0].fingerprints(), [], 0
-    for place, (path, split) in enumerate(zip(files[1:], given[1:], strict=True)):
-        fingerprints = split.fingerprints()
-        documents = np.arange(split.documents)
-        # The panel and practice slice stay as published, but a sealed slice is fresh only in what is new.
-        if place >= 2:
-            documents = np.flatnonzero(~np.isin(fingerprints, seen))
-            duplicates += split.documents - len(documents)
-        elif place == 0 and np.isin(fingerprints, seen).all():
-            raise DatasetError(
-                f"{path.name} cannot be the panel: it only repeats documents of the training file"
-            )
-        cut = split.gather(documents, rows)
-        if not cut.rows:
-            raise DatasetError(
-                f"{path.name} cannot be sealed: it only repeats documents of the earlier files"
-            )
-        held.append(HeldOut(cut, fingerprints[documents[: cut.documents]]))
-        seen = np.append(seen, fingerprints)
-    return Splits(sizes[0], None, duplicates, given[0], held)
+        if not (len(exposing) and rounds_left):
+            break
+        is_barred[exposing] = True
+    source.left_out[f"{source.noun} that are in another dataset's sealed slice"] += int(is_barred.sum())
+    return splits + choice.sealed, entries + sealed, new
 
 
-def _split_by_hash(whole: Split, vocabulary: int, rows: int) -> Splits:
-    whole = whole.only(np.logical_or.reduceat(whole.is_target, whole.bounds[:-1]))
-    fingerprints = whole.fingerprints()
-    wanted = np.zeros(whole.documents, bool)
-    wanted[first_seen(fingerprints)] = True
-    corpus, fingerprints = whole.only(wanted), fingerprints[wanted]
-    heads = candidates(fingerprints, np.diff(corpus.bounds))
-    duplicates = whole.documents - corpus.documents
-    return Splits(vocabulary, None, duplicates, *hold_out(corpus, fingerprints, heads, rows))
+def _readable(source: Source, choice: Choice, rows: Sequence[int | None], is_barred: Flags) -> list[Indices]:
+    """The items of training, the panel and the practice slice."""
+    allowed = (items[~is_barred[items]] for items in choice.unsealed)
+    unsealed = [head(source, items, most) for items, most in zip(allowed, rows, strict=False)]
+    is_taken = is_barred.copy()
+    is_taken[joined([*unsealed, *choice.sealed])] = True
+    training = source.plan.training[~is_taken[source.plan.training]]
+    for role, items in ("training", training), ("the panel", unsealed[0]):
+        if not len(items):
+            raise DatasetError(
+                f"nothing is left for {role}: its {source.noun} hold a sealed slice of another dataset, "
+                "which labs must not read; add this one once that slice is spent, or use other data"
+            )
+    return [training, *unsealed]
+
+
+def _entry(source: Source, items: Indices, most_rows: int | None, folder: Path) -> Entry:
+    """Write a split, if it has any items."""
+    if not len(items):
+        return {}
+    path, unit = folder / SCRATCH / "split", source.facts["unit"]
+    rows = source.pool.write(items, most_rows, path)
+    units = len(items) if unit == "document" else count_distinct(source.keys[items])
+    return {"file": _store(path, folder), "rows": rows, f"{unit}s": units}
+
+
+def _manifest(source: Source, entries: Sequence[Entry]) -> Manifest:
+    """Until the splits are scored, it names no baselines."""
+    panel, *slices = [{"baselines": ""} | entry if entry else None for entry in entries[1:]]
+    splits = {"panel": panel, "practice": slices[0] if slices else None, "sealed": slices[1:]}
+    return Manifest.model_validate(source.facts | splits | {"training": entries[0]})
+
+
+def _units(source: Source, items: Indices, rows: int) -> dict[str, Array]:
+    """Each row's unit, unless each row is its own."""
+    _, units = np.unique(source.keys[items], return_inverse=True)
+    if units.max() + 1 == rows:
+        return {}
+    return {"unit": np.repeat(units.astype(np.uint32), np.minimum(source.pool.rows[items], rows))[:rows]}
+
+
+def _baselines_file(scores: Scores, subsets: Sequence[str]) -> bytes:
+    """Each baseline's metrics, and those on each subset under names such as `top1[novel]`."""
+    baselines = {name: dict(metrics) for name, metrics in scores.baselines.items()}
+    for subset in subsets:
+        is_chosen = scores.by_row[f"subset/{subset}"]
+        rows = int(np.count_nonzero(is_chosen))
+        for name, metrics in baselines.items():
+            metrics[f"{ROWS}[{subset}]"] = rows
+            for metric, form in scores.forms.items():
+                column = scores.by_row[f"{name}/{metric}"]
+                is_hits = column.dtype == bool
+                total = int(np.count_nonzero(column & is_chosen)) if is_hits else math.fsum(column[is_chosen])
+                if rows or form is Form.SUM:
+                    metrics[f"{metric}[{subset}]"] = form.of(total, rows)
+    stored = {name: {key: metric_value(each[key]) for key in each} for name, each in baselines.items()}
+    return canonical_json({"format": FORMAT} | stored)
+
+
+def _require_rows_in_subsets(recipe: Recipe, panel: Scores) -> None:
+    for name, selection in recipe.subsets.items():
+        if not panel.by_row[f"subset/{name}"].any():
+            raise DatasetError(
+                f"the subset {name} ({selection}) has no rows in the panel; check its spelling"
+            )
+
+
+def _store(path: Path, folder: Path) -> str:
+    digest = digest_of(path)
+    path.replace(folder / digest)
+    return digest
+
+
+def _put(content: bytes, folder: Path) -> str:
+    digest = sha256_hex(content)
+    (folder / digest).write_bytes(content)
+    return digest

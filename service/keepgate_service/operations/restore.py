@@ -65,7 +65,7 @@ def _void(db: Db, manifest: Manifest) -> Restored:
     released = db.scalars(
         select(StagedSheet).where(StagedSheet.state == SheetState.RELEASED).order_by(StagedSheet.id)
     ).all()
-    sealed = {split["file"] for row in db.scalars(select(Dataset)) for split in manifest_of(row)["sealed"]}
+    sealed = {split.file for row in db.scalars(select(Dataset)) for split in manifest_of(row).sealed}
     db.execute(delete(SliceUse).where(SliceUse.opened_at.is_(None)))
     restored = Restored(
         taken_at=manifest.taken_at,

@@ -78,13 +78,10 @@ def take_slice(db: Db, definition: Sheet) -> str | None:
     if not definition.fresh:
         return None
     dataset = find_dataset(db, definition.dataset)
-    split = (
-        manifest_of(dataset)["practice"]
-        if definition.rehearsal
-        else reserve_slice(db, dataset, definition.name)
-    )
-    digest: str = split["file"]
-    return digest
+    if not definition.rehearsal:
+        return reserve_slice(db, dataset, definition.name)
+    practice = manifest_of(dataset).practice
+    return practice.file if practice else None
 
 
 def void_release(db: Db, actor: str, sheet: StagedSheet, why: WhyVoided, reason: str | None = None) -> None:

@@ -17,23 +17,27 @@ from sqlalchemy.exc import OperationalError
 from keepgate.errors import KeepgateError
 from keepgate.manifest import read_manifest
 from keepgate.signing import Digest
-from keepgate_service.datasets.adding import build, register
-from keepgate_service.datasets.recipe import BODY, Recipe
+from keepgate.upload import DATASET_FIELDS
+from keepgate_service.datasets.adding import add
+from keepgate_service.datasets.job import BODY
+from keepgate_service.datasets.recipe import Recipe
 from keepgate_service.datasets.schemas import AddedDataset, DatasetView, describe
+from keepgate_service.datasets.vouching import vouch
 from keepgate_service.downloads import Download
 from keepgate_service.errors import Invalid, NotFound
-from keepgate_service.fields import Name
+from keepgate_service.fields import Name, Passphrase
 from keepgate_service.models import Dataset
 from keepgate_service.paging import Page, page
 from keepgate_service.problems import explain
 from keepgate_service.store.datasets import find_dataset, require_unused_name
-from keepgate_service.web import BYTES, Lab, NameInPath, Paged, Reader, ServiceDep
+from keepgate_service.store.keys import unlock
+from keepgate_service.web import BYTES, Lab, NameInPath, Owner, Paged, Reader, ServiceDep
 
 router = APIRouter(prefix="/v1/datasets", tags=["datasets"])
 
 LINES = "application/x-ndjson"
 FILES = {"type": "array", "items": {"type": "string", "format": "binary"}}
-FORM = {"type": "object", "properties": {"files": FILES, "masks": FILES}, "required": ["files"]}
+FORM = {"type": "object", "properties": dict.fromkeys(DATASET_FIELDS, FILES)}
 # The body is described by hand because it goes straight to disk: FastAPI would hold small files in memory.
 UPLOAD: dict[str, Any] = {
     "requestBody": {"required": True, "content": {"multipart/form-data": {"schema": FORM}}}
@@ -87,25 +91,34 @@ async def add_dataset(
     async with await anyio.open_file(folder / BODY, "wb") as body:
         async for chunk in request.stream():
             await body.write(chunk)
-    progress = build(folder, boundary, Recipe(**new.model_dump(exclude={"name"})))
-    cleanup.push_async_callback(progress.aclose)
-
-    async def added() -> AddedDataset:
-        return await run_in_threadpool(register, service, caller.name, new.name, folder)
+    steps = add(service, caller.name, new.name, folder, boundary, Recipe(**new.model_dump(exclude={"name"})))
+    cleanup.push_async_callback(steps.aclose)
 
     async def lines() -> AsyncIterator[bytes]:
         try:
-            async for line in progress:
-                yield line
-            yield b'{"dataset": %b}\n' % (await added()).model_dump_json().encode()
+            async for step in steps:
+                yield (
+                    step
+                    if isinstance(step, bytes)
+                    else b'{"dataset": %b}\n' % step.model_dump_json().encode()
+                )
         except (KeepgateError, OperationalError, OSError) as error:
             yield b'{"problem": %b}\n' % bytes(explain(error).body)
 
     if LINES in request.headers.get("accept", ""):
         return StreamingResponse(lines(), media_type=LINES)
-    async for _ in progress:
-        pass
-    return await added()
+    (added,) = [step async for step in steps if isinstance(step, AddedDataset)]
+    return added
+
+
+@router.post("/{name}/vouch")
+def vouch_for_dataset(service: ServiceDep, caller: Owner, name: NameInPath, body: Passphrase) -> DatasetView:
+    """In a restored lab, state that no lab has seen the dataset's slices. Needs the owner's passphrase."""
+    unlocked = unlock(service, caller, body.passphrase)
+    with service.write() as db:
+        vouch(db, unlocked, name)
+    with service.read() as db:
+        return describe(db, find_dataset(db, name))
 
 
 @router.get("")

@@ -1,7 +1,5 @@
 """Who may read which file. Digests are public, so knowing one is never enough."""
 
-from typing import Any
-
 from sqlalchemy import select
 
 from keepgate.entries.datasets import SliceOpened
@@ -16,15 +14,10 @@ from keepgate_service.store.sheets import definition_of, find_sheet, manifest_fo
 from keepgate_service.store.slices import open_slice
 
 
-def _unsealed(manifest: dict[str, Any]) -> set[str | None]:
-    panel = manifest["panel"]
-    return {manifest["training"]["file"], manifest["tokenizer"], panel["file"], panel["baselines"]}
-
-
-def _inputs_of(db: Db, sheet: StagedSheet) -> set[str | None]:
+def _inputs_of(db: Db, sheet: StagedSheet) -> set[str]:
     """What every run of the sheet is given."""
     code = definition_of(db, sheet).lab_code
-    return _unsealed(manifest_for(db, sheet.dataset)).union(code.files if code else ())
+    return manifest_for(db, sheet.dataset).run_inputs.union(code.files if code else ())
 
 
 def start_of(db: Db, run: Run) -> str | None:
@@ -33,7 +26,7 @@ def start_of(db: Db, run: Run) -> str | None:
 
 def run_input(db: Db, run: Run, digest: str) -> Blob:
     """A file that replaying the run needs."""
-    if digest not in _unsealed(manifest_for(db, run.dataset)) and digest != start_of(db, run):
+    if digest not in manifest_for(db, run.dataset).run_inputs and digest != start_of(db, run):
         raise NotFound(f"{digest} is not an input of run {run.id}")
     return db.service.blobs.blob(digest)
 
@@ -67,7 +60,7 @@ def _stored(db: Db, digest: str | None, missing: str) -> Blob:
 def training_input(db: Db, claim: Claim, digest: str) -> Blob:
     if not leases.may_report(db, claim):
         raise Conflict("this claim holds no run any more", "superseded")
-    allowed = _inputs_of(db, find_sheet(db, claim.sheet))
+    allowed: set[str | None] = {*_inputs_of(db, find_sheet(db, claim.sheet))}
     if digest not in allowed:
         allowed.update(*(seeds.values() for seeds in terms_of(used_release(db, claim.sheet)).starts.values()))
         allowed.update(

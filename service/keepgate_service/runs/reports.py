@@ -12,7 +12,7 @@ from sqlalchemy import insert, select
 from keepgate import protocol
 from keepgate.entries.causes import cause, explanation
 from keepgate.entries.verdicts import SliceScore
-from keepgate.manifest import Manifest, read_manifest
+from keepgate.manifest import Manifest
 from keepgate.protocol import Directions, Ending, RunReport
 from keepgate.records import baseline_scores
 from keepgate.rules.results import Scores
@@ -58,7 +58,7 @@ def _terms(service: Service, caller: Caller, claim_id: str) -> Prepared:
         definition = definition_named(db, find_claim(db, caller, claim_id).sheet)
         manifest = manifest_for(db, definition.dataset)
         baselines = baseline_scores(panel_baselines(db, manifest)) if definition.stops else {}
-        return Prepared(definition, read_manifest(manifest), baselines)
+        return Prepared(definition, manifest, baselines)
 
 
 def _store(

@@ -13,14 +13,14 @@ from sqlalchemy import select, update
 from keepgate.entries.runs import RunEnded
 from keepgate.entries.verdicts import Compared, Decided, SliceScore, SliceScored
 from keepgate.ledger import Kind
-from keepgate.manifest import HeldOut, read_manifest
+from keepgate.manifest import HeldOut
 from keepgate.records import SplitOnRecord, results_from, run_result
 from keepgate.rules.explain import Judgement as Judged
 from keepgate.rules.explain import judge
 from keepgate.rules.results import Pairing, Pairings, Results
 from keepgate.rules.verdict import runs_to_confirm, with_standing
 from keepgate_service.context import Db, Service
-from keepgate_service.models import LIVE, OPEN, Judgement, LedgerEntry, Run, SliceUse, StagedSheet
+from keepgate_service.models import LIVE, OPEN, Judgement, LedgerEntry, Run, StagedSheet
 from keepgate_service.runs.trainings import has_had_its_look
 from keepgate_service.states import SheetState
 from keepgate_service.store.background import background_of
@@ -36,25 +36,20 @@ from keepgate_service.store.sheets import (
     terms_of,
     used_release,
 )
-from keepgate_service.store.slices import free_slice
+from keepgate_service.store.slices import free_slice, has_usable_slice
 
 log = logging.getLogger(__name__)
 
 
 def fresh_baselines(db: Db, sheet: StagedSheet) -> str:
     """The baselines of the sheet's slice. For a sealed one, read this only once it is opened."""
-    manifest = manifest_for(db, sheet.dataset)
-    if sheet.rehearsal:
-        return db.service.blobs.read(manifest["practice"]["baselines"]).decode()
-    digest = terms_of(used_release(db, sheet.name)).slice
-    split = next(split for split in manifest["sealed"] if split["file"] == digest)
-    return db.service.sealed.read(split["baselines"]).decode()
+    split = manifest_for(db, sheet.dataset).held(terms_of(used_release(db, sheet.name)).slice)
+    return (db.service.blobs if sheet.rehearsal else db.service.sealed).read(split.baselines).decode()
 
 
 def results_of(db: Db, sheet: StagedSheet, slice_scores: Sequence[SliceScore] = ()) -> Results:
     """Pairings that are not yet on record are worked out from the files, as rules come to need them."""
-    stored = manifest_for(db, sheet.dataset)
-    manifest, release = read_manifest(stored), used_release(db, sheet.name)
+    manifest, release = manifest_for(db, sheet.dataset), used_release(db, sheet.name)
     terms, recorded = terms_of(release), _compared(db, sheet)
 
     def on_record(split: HeldOut, baselines: str, pairings: dict[str, Pairing]) -> SplitOnRecord:
@@ -72,7 +67,7 @@ def results_of(db: Db, sheet: StagedSheet, slice_scores: Sequence[SliceScore] = 
         definition_of(db, sheet).seeds_for(release.nonce, terms.seeds),
         [run_result(read_data(line, RunEnded)) for line in db.scalars(lines.order_by(Run.id))]
         + control_results(db, terms),
-        on_record(manifest.panel, panel_baselines(db, stored), recorded),
+        on_record(manifest.panel, panel_baselines(db, manifest), recorded),
         slice_scores,
         fresh,
     )
@@ -170,8 +165,8 @@ def _assess(db: Db, sheet: StagedSheet) -> tuple[list[int], Judged | None, Compa
 
 def _send_to_slice(db: Db, sheet: StagedSheet, to_score: list[int]) -> None:
     sheet.to_score = to_score
-    if not (sheet.rehearsal or db.scalar(select(SliceUse.slice).where(SliceUse.sheet == sheet.name))):
-        # A restore voided its slice.
+    if not (sheet.rehearsal or has_usable_slice(db, sheet.name)):
+        # A restore voided its slice, or it is no longer fresh.
         conclude(db, SERVICE, sheet, [])
         return
     if sheet.state != SheetState.CONFIRMING:

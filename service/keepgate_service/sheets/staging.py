@@ -7,12 +7,11 @@ from sqlalchemy import select
 
 from keepgate.entries.sheets import Staged, Tagged, Withdrawn
 from keepgate.fitness.report import FitnessReport, assess
-from keepgate.records import baseline_scores
 from keepgate.sheet.links import OtherSheets
 from keepgate.sheet.model import Sheet
 from keepgate.sheet.parse import parse_sheet
 from keepgate.sheet.parts import CodePins
-from keepgate.sheet.pin import DatasetFacts, pin
+from keepgate.sheet.pin import pin
 from keepgate.sheet.problems import SheetError
 from keepgate.wording import nearest
 from keepgate_service.context import Db, Service
@@ -25,14 +24,13 @@ from keepgate_service.states import SheetState
 from keepgate_service.store import lineage
 from keepgate_service.store.accounts import Caller
 from keepgate_service.store.arm_settings import index_settings
-from keepgate_service.store.datasets import find_dataset, manifest_of
+from keepgate_service.store.datasets import facts_of, find_dataset, manifest_of
 from keepgate_service.store.lab_code import check_pins
 from keepgate_service.store.ledger import append
 from keepgate_service.store.sheets import (
     definition_named,
     find_sheet,
     move,
-    panel_baselines,
     sheet_named,
     tags_of,
 )
@@ -60,21 +58,14 @@ def prepare(service: Service, text: str, filename: str, code: CodePins | None = 
             suggestion = nearest(draft.dataset, names) if names else "add it with `keepgate dataset add`"
             source.complain(source.at("dataset"), f"there is no dataset called {draft.dataset}", suggestion)
             raise SheetError(source.problems) from None
-        manifest = manifest_of(dataset)
-        facts = DatasetFacts(
-            digest=dataset.digest,
-            vocabulary=manifest["vocabulary"],
-            training_rows=manifest["training"]["rows"],
-            panel_rows=manifest["panel"]["rows"],
-            baselines=baseline_scores(panel_baselines(db, manifest)),
-        )
+        manifest, facts = manifest_of(dataset), facts_of(db, dataset)
         definition = pin(draft, facts, code)
         if definition.lab_code:
             check_pins(db, definition.lab_code)
         for key, complaint in lineage.problems(db, definition):
             source.complain(source.at(*key), *complaint)
-    if definition.fresh and not manifest["practice" if definition.rehearsal else "sealed"]:
-        message = f"{dataset.name} is too small to have a slice for it"
+    if definition.fresh and not (manifest.practice if definition.rehearsal else manifest.sealed):
+        message = f"{dataset.name} is too small to have a slice for it, or was given none"
         source.complain(source.at("fresh"), message, "use a larger dataset, or remove `fresh`")
     fitness = assess(definition, facts)
     fitness.raise_if_refused(source)

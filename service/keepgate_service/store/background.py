@@ -4,22 +4,21 @@ import json
 
 from sqlalchemy import ColumnElement, func, select
 
-from keepgate.manifest import read_manifest
 from keepgate.rules.explain import Judgement as Judged
 from keepgate.rules.standing import Background, Tries, failed_before
 from keepgate.rules.verdict import with_standing
 from keepgate.sheet.model import Draw, Sheet
 from keepgate_service.context import Db
-from keepgate_service.models import Dataset, Judgement, Run, SliceUse, StagedSheet
+from keepgate_service.models import Judgement, Run, SliceUse, StagedSheet
 from keepgate_service.states import SheetState
-from keepgate_service.store.datasets import find_dataset
 from keepgate_service.store.inherited import known_seeds
-from keepgate_service.store.sheets import definition_named
+from keepgate_service.store.sheets import definition_named, manifest_for
+from keepgate_service.store.slices import overlapping_panels
 
 
 def background_of(db: Db, sheet: Sheet, before: int | None = None) -> Background:
     """Counting only the verdicts that came before the ledger entry `before`, if that is given."""
-    datasets = _sharing_a_panel(db, sheet.dataset)
+    datasets = overlapping_panels(db, manifest_for(db, sheet.dataset))
     earlier: list[ColumnElement[bool]] = [
         StagedSheet.dataset.in_(datasets),
         StagedSheet.state == SheetState.DECIDED,
@@ -36,11 +35,6 @@ def background_of(db: Db, sheet: Sheet, before: int | None = None) -> Background
         _seeds_seen(db, sheet, datasets),
         failed_before(sheet, failures),
     )
-
-
-def _sharing_a_panel(db: Db, name: str) -> list[str]:
-    panel = read_manifest(find_dataset(db, name).manifest).panel.file
-    return list(db.scalars(select(Dataset.name).where(Dataset.manifest.contains(panel))))
 
 
 def _seeds_seen(db: Db, sheet: Sheet, datasets: list[str]) -> str | None:

@@ -1,10 +1,10 @@
 """Finding datasets."""
 
-import json
-from typing import Any
-
 from sqlalchemy import select
 
+from keepgate.manifest import Manifest, read_manifest
+from keepgate.records import baseline_scores
+from keepgate.sheet.datasets import DatasetFacts
 from keepgate_service.context import Db
 from keepgate_service.errors import Conflict
 from keepgate_service.models import Dataset
@@ -24,9 +24,21 @@ def require_unused_name(db: Db, name: str) -> None:
         )
 
 
-def manifest_of(dataset: Dataset) -> dict[str, Any]:
-    return dict(json.loads(dataset.manifest))
+def manifest_of(dataset: Dataset) -> Manifest:
+    return read_manifest(dataset.manifest)
 
 
-def unsealed_splits(manifest: dict[str, Any]) -> list[dict[str, Any]]:
-    return [split for split in (manifest["panel"], manifest["practice"]) if split]
+def facts_of(db: Db, dataset: Dataset) -> DatasetFacts:
+    """What a sheet is pinned to, and assessed on."""
+    manifest = manifest_of(dataset)
+    return DatasetFacts(
+        digest=dataset.digest,
+        vocabulary=manifest.vocabulary,
+        training_rows=manifest.training.rows,
+        panel_rows=manifest.panel.rows,
+        baselines=baseline_scores(db.service.blobs.read(manifest.panel.baselines).decode()),
+        terms=manifest.terms,
+        panel_units=manifest.panel.units,
+        slice_units=min((split.units for split in manifest.sealed), default=None),
+        warnings=manifest.warnings,
+    )

@@ -16,6 +16,7 @@ from keepgate_service.context import Db
 from keepgate_service.errors import Invalid
 from keepgate_service.models import Run, StagedSheet, Status
 from keepgate_service.states import SheetState
+from keepgate_service.store.ancestry import trained_on_held_out
 from keepgate_service.store.inherited import decision_of, known_seeds, models_of, seed_source, unfit_control
 from keepgate_service.store.sheets import (
     definition_named,
@@ -24,7 +25,6 @@ from keepgate_service.store.sheets import (
     manifest_for,
     sheet_named,
 )
-from keepgate_service.store.slices import holds_out_training_of
 
 Key = tuple[str, ...]
 Check = Callable[[Sheet], Complaint | None]
@@ -203,10 +203,11 @@ def _start_problem(db: Db, definition: Sheet, name: str, earlier: Sheet) -> Comp
     if complaint := _missing_model(db, definition, name, earlier):
         return complaint
     ours, theirs = manifest_for(db, definition.dataset), manifest_for(db, earlier.dataset)
-    if any(ours[key] != theirs[key] for key in ("vocabulary", "tokenizer")):
+    if (ours.vocabulary, ours.tokenizer) != (theirs.vocabulary, theirs.tokenizer):
         return f"its dataset has other tokens than {definition.dataset}", use_its_dataset
-    if holds_out_training_of(db, ours, theirs):
-        return f"its models were trained on text that {definition.dataset} holds out", use_its_dataset
+    if ancestor := trained_on_held_out(db, definition, name):
+        problem = f"its models were trained, in {ancestor}, on data that {definition.dataset} holds out"
+        return problem, "start from other models, or use a dataset whose panel they have not seen"
     return None
 
 

@@ -1,11 +1,11 @@
 """Finding a sheet, and what belongs to it."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from sqlalchemy import bindparam, select
 
 from keepgate import signing
+from keepgate.manifest import Manifest
 from keepgate.sheet.model import Sheet, load_sheet
 from keepgate_service.context import Db
 from keepgate_service.errors import NotFound
@@ -47,12 +47,12 @@ def definition_of(db: Db, sheet: StagedSheet) -> Sheet:
     return definition_named(db, sheet.name)
 
 
-def manifest_for(db: Db, dataset: str) -> dict[str, Any]:
+def manifest_for(db: Db, dataset: str) -> Manifest:
     return manifest_of(find_dataset(db, dataset))
 
 
-def panel_baselines(db: Db, manifest: dict[str, Any]) -> str:
-    return db.service.blobs.read(manifest["panel"]["baselines"]).decode()
+def panel_baselines(db: Db, manifest: Manifest) -> str:
+    return db.service.blobs.read(manifest.panel.baselines).decode()
 
 
 def tags_of(db: Db, name: str) -> Sequence[str]:

@@ -1,103 +1,121 @@
-"""Reserving and spending sealed slices.
+"""Reserving and spending sealed slices, by the rule in `keepgate.freshness`.
 
-A slice is known by its documents, not by its dataset or its token ids. Adding the same text again, under
-another name, with another vocabulary or with more lines, gives slices that overlap the old ones, and those
-share their fate. Every function that writes runs under the writer lock.
+Slices of different datasets that hold the same rows share their fate. Every function that writes runs under
+the writer lock.
 """
 
-from typing import Any, Literal
+from collections.abc import Iterable
+from typing import Literal
 
-from sqlalchemy import delete, exists, func, insert, select
-from sqlalchemy.orm import aliased
+from sqlalchemy import ColumnElement, delete, select
 
+from keepgate.freshness import Overlap, is_much, is_spent
+from keepgate.ledger import Kind
+from keepgate.manifest import Manifest, read_manifest
 from keepgate_service.context import Db
 from keepgate_service.errors import Conflict
-from keepgate_service.models import Dataset, SealedDocument, SliceUse
-from keepgate_service.store.datasets import manifest_of, unsealed_splits
+from keepgate_service.models import Dataset, LedgerEntry, SliceUse, SplitOverlap, Vouch
 
-State = Literal["sealed", "reserved", "spent"]
-
-# Unrelated corpora share a stock line here and there, so two slices overlap only if they share one in this
-# many of the smaller one's documents.
-OVERLAP_SHARE = 20
-# Marks a panel or a practice slice. Labs tune on those, so a sealed slice that overlaps one is not fresh.
-UNSEALED = "unsealed:"
+SliceState = Literal["sealed", "unvouched", "reserved", "spent"]
 
 
-def _unsealed_key(split: dict[str, Any]) -> str:
-    return f"{UNSEALED}{split['file'][:32]}"
+def remember_overlaps(db: Db, overlaps: Iterable[Overlap]) -> None:
+    for overlap in overlaps:
+        known = db.get(SplitOverlap, (overlap.split, overlap.other, overlap.is_readable))
+        if known is None:
+            db.add(SplitOverlap(**dict(overlap)))
+            db.flush()
+        else:
+            known.shared = max(known.shared, overlap.shared)
 
 
-def remember_documents(db: Db, manifest: dict[str, Any], fingerprints: list[list[int]]) -> None:
-    """Record what the panel, the practice slice and each sealed slice are made of."""
-    keys = [_unsealed_key(split) for split in unsealed_splits(manifest)]
-    for key, documents in zip(
-        keys + [split["file"] for split in manifest["sealed"]], fingerprints, strict=True
-    ):
-        if not db.scalar(select(SealedDocument.slice).where(SealedDocument.slice == key).limit(1)):
-            db.execute(
-                insert(SealedDocument), [{"slice": key, "fingerprint": each} for each in set(documents)]
-            )
+def overlaps_of(db: Db, split: str) -> list[Overlap]:
+    return _overlaps(db, SplitOverlap.split == split)
 
 
-def holds_out_training_of(db: Db, ours: dict[str, Any], theirs: dict[str, Any]) -> bool:
-    """Whether ours is their corpus split again with more rows, which it took from their training split."""
-    if ours["training"] == theirs["training"] or ours["panel"]["rows"] <= theirs["panel"]["rows"]:
-        return False
-    larger, smaller = (
-        select(SealedDocument.fingerprint).where(SealedDocument.slice == _unsealed_key(manifest["panel"]))
-        for manifest in (ours, theirs)
-    )
-    return not db.scalar(select(smaller.except_(larger).exists()))
+def _overlaps(db: Db, *conditions: ColumnElement[bool]) -> list[Overlap]:
+    rows = db.scalars(select(SplitOverlap).where(*conditions))
+    return [Overlap.model_validate(row, from_attributes=True) for row in rows]
 
 
-def slice_states(db: Db, manifest: dict[str, Any]) -> list[State]:
-    return [_state(db, split) for split in manifest["sealed"]]
+def overlapping_panels(db: Db, manifest: Manifest) -> list[str]:
+    """The datasets whose panel holds much of this one, or this one much of it. That includes its own."""
+    ours = manifest.panel.file
+    found = _overlaps(db, (SplitOverlap.split == ours) | (SplitOverlap.other == ours))
+    files = {ours, *(file for each in found if is_much([each]) for file in (each.split, each.other))}
+    stored = db.execute(select(Dataset.name, Dataset.manifest).order_by(Dataset.id))
+    return [
+        name
+        for name, text in stored
+        if any(file in text for file in files) and read_manifest(text).panel.file in files
+    ]
 
 
-def _state(db: Db, split: dict[str, Any]) -> State:
-    mine, theirs = aliased(SealedDocument), aliased(SealedDocument)
-    overlaps = (
-        select(theirs.slice, func.count())
-        .join(mine, mine.fingerprint == theirs.fingerprint)
-        .where(mine.slice == split["file"])
-        .where(theirs.slice.startswith(UNSEALED) | exists().where(SliceUse.slice == theirs.slice))
-        .group_by(theirs.slice)
-    )
-    state: State = "sealed"
-    for other, shared in db.execute(overlaps).all():
-        if shared * OVERLAP_SHARE >= min(_size(db, split["file"]), _size(db, other)):
-            use = db.get(SliceUse, other)
-            if not use or use.opened_at:
-                return "spent"
-            state = "reserved"
-    return state
+def slice_states(db: Db, dataset: Dataset) -> list[SliceState]:
+    free: SliceState = "unvouched" if needs_vouching(db, dataset) else "sealed"
+    return [_use_of(db, split.file) or free for split in read_manifest(dataset.manifest).sealed]
 
 
-def _size(db: Db, key: str) -> int:
-    return db.execute(select(func.count()).where(SealedDocument.slice == key)).scalar_one()
+def spent_slices(db: Db, manifest: Manifest) -> frozenset[str]:
+    return frozenset(split.file for split in manifest.sealed if _is_spent(db, split.file))
 
 
-def reserve_slice(db: Db, dataset: Dataset, sheet: str) -> dict[str, Any]:
-    """Set the first free slice aside for a sheet, and return its entry in the manifest."""
-    manifest = manifest_of(dataset)
-    states = slice_states(db, manifest)
+def needs_vouching(db: Db, dataset: Dataset) -> bool:
+    """A restored lab cannot know what labs were shown, or which slices were opened, after its backup."""
+    was_restored = db.scalar(select(LedgerEntry.seq).where(LedgerEntry.kind == Kind.RESTORED).limit(1))
+    return was_restored is not None and db.get(Vouch, dataset.digest) is None
+
+
+def _use_of(db: Db, split: str) -> SliceState | None:
+    """A slice counts as reserved if it and one that is reserved could not both be opened."""
+    if _is_spent(db, split):
+        return "spent"
+    overlaps = overlaps_of(db, split)
+    if is_spent(split, overlaps, _in_use(db, split, overlaps)):
+        return "reserved"
+    waiting = select(SliceUse.slice).where(SliceUse.opened_at.is_(None))
+    for rival in _overlaps(db, SplitOverlap.other == split, SplitOverlap.split.in_(waiting)):
+        theirs = overlaps_of(db, rival.split)
+        if is_spent(rival.split, theirs, _in_use(db, split, theirs) - {rival.split} | {split}):
+            return "reserved"
+    return None
+
+
+def _is_spent(db: Db, split: str) -> bool:
+    overlaps = overlaps_of(db, split)
+    return is_spent(split, overlaps, _in_use(db, split, overlaps, SliceUse.opened_at.is_not(None)))
+
+
+def _in_use(db: Db, split: str, overlaps: list[Overlap], *conditions: ColumnElement[bool]) -> set[str]:
+    among = SliceUse.slice.in_({split, *(each.other for each in overlaps)})
+    return set(db.scalars(select(SliceUse.slice).where(among, *conditions)))
+
+
+def reserve_slice(db: Db, dataset: Dataset, sheet: str) -> str:
+    """Set the first free slice aside for a sheet, and give its file."""
+    states = slice_states(db, dataset)
+    if "unvouched" in states:
+        raise Conflict(
+            f"the dataset {dataset.name} was added after a restore, so the lab cannot know whether its "
+            f"slices were seen before; if they were not, say so with `keepgate dataset vouch {dataset.name}`",
+            "unvouched",
+        )
     if "sealed" not in states:
         why = (
             f"{states.count('spent')} spent and {states.count('reserved')} reserved, counting those of "
-            "other datasets of the same text"
+            "other datasets with the same rows"
             if states
-            else "it has too few documents or files to seal any"
+            else "it is too small, or was given none to seal"
         )
         raise Conflict(
-            f"the dataset {dataset.name} has no fresh slice left ({why}); add a dataset of new text, "
+            f"the dataset {dataset.name} has no fresh slice left ({why}); add a dataset of new data, "
             "or amend the sheet to do without `fresh` rules",
             "no_fresh_slice",
         )
-    entry: dict[str, Any] = manifest["sealed"][states.index("sealed")]
-    db.add(SliceUse(slice=entry["file"], sheet=sheet))
+    file = read_manifest(dataset.manifest).sealed[states.index("sealed")].file
+    db.add(SliceUse(slice=file, sheet=sheet))
     db.flush()
-    return entry
+    return file
 
 
 def free_slice(db: Db, sheet: str) -> None:
@@ -105,8 +123,16 @@ def free_slice(db: Db, sheet: str) -> None:
     db.execute(delete(SliceUse).where(SliceUse.sheet == sheet, SliceUse.opened_at.is_(None)))
 
 
+def has_usable_slice(db: Db, sheet: str) -> bool:
+    """Whether the sheet has opened a slice, or has reserved one that is still fresh."""
+    uses = db.scalars(select(SliceUse).where(SliceUse.sheet == sheet))
+    return any(use.opened_at or not _is_spent(db, use.slice) for use in uses.all())
+
+
 def open_slice(db: Db, sheet: str) -> bool:
-    """Spend the sheet's reserved slice; False if it has none that is still unopened."""
+    """Spend the sheet's reserved slice; False if it had opened it before."""
+    if not has_usable_slice(db, sheet):
+        raise Conflict(f"the slice of {sheet} is no longer fresh, so it stays shut", "slice_not_fresh")
     use = db.scalar(select(SliceUse).where(SliceUse.sheet == sheet, SliceUse.opened_at.is_(None)))
     if use:
         use.opened_at = db.now

@@ -10,4 +10,4 @@ def written_text(db: Db, sheet: StagedSheet) -> str:
     if written := find_revision(db, sheet, sheet.revision).written:
         return written
     manifest = manifest_for(db, sheet.dataset)
-    return rewritten(definition_of(db, sheet), manifest["vocabulary"], manifest["training"]["rows"])
+    return rewritten(definition_of(db, sheet), manifest.vocabulary or 0, manifest.training.rows)

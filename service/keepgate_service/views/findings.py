@@ -14,9 +14,10 @@ from keepgate_service.models import Run, StagedSheet
 from keepgate_service.sheets.schemas import RejectionView, ReviewView
 from keepgate_service.states import SheetState
 from keepgate_service.store.background import background_of
+from keepgate_service.store.datasets import find_dataset
 from keepgate_service.store.repeats import repeats_of
 from keepgate_service.store.reviews import GivenReview, rejections_of
-from keepgate_service.store.sheets import definition_of, find_sheet, manifest_for
+from keepgate_service.store.sheets import definition_of, find_sheet
 from keepgate_service.store.slices import slice_states
 
 MOST_REPEATS_NAMED = 20
@@ -51,10 +52,10 @@ def current_fitness(
 
 
 def _outlook(db: Db, sheet: StagedSheet) -> Outlook | None:
-    definition, stored = definition_of(db, sheet), manifest_for(db, sheet.dataset)
-    manifest = read_manifest(stored)
+    definition, dataset = definition_of(db, sheet), find_dataset(db, sheet.dataset)
+    manifest = read_manifest(dataset.manifest)
     split = manifest.sealed[0] if definition.fresh and manifest.sealed else manifest.panel
-    slices_left = slice_states(db, stored).count("sealed")
+    slices_left = slice_states(db, dataset).count("sealed")
     return outlook(definition, background_of(db, definition), (split.rows, split.units), slices_left)
 
 

@@ -3,14 +3,18 @@
 import json
 import random
 import struct
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet as pq
 import safetensors.numpy
 from tokenizers import Tokenizer
 
-from keepgate_service.datasets.build import Built, build_dataset
+from keepgate_service.datasets.build import build_dataset
+from keepgate_service.datasets.inputs import Input, Inputs
+from keepgate_service.datasets.job import Built
 from keepgate_service.datasets.recipe import Recipe
 
 WORDS = "the a gate keeper opens shuts every old quiet door and then waits for nothing more".split()  # noqa: SIM905
@@ -38,7 +42,7 @@ class Made:
 
     @property
     def manifest(self):
-        return self.built.manifest
+        return json.loads(self.built.manifest)
 
     @property
     def held(self):
@@ -61,17 +65,31 @@ class Made:
     def texts(self, split):
         return self.tokenizer.decode_batch([[t for t in each if t > 1] for each in self.documents(split)])
 
+    def table(self, split):
+        return pq.read_table(self.folder / split["file"])
+
+    def by_row(self, split):
+        return safetensors.numpy.load_file(self.folder / split["by_row"])
+
     def baselines(self, split):
         return json.loads((self.folder / split["baselines"]).read_text())
 
 
-def make(folder, files, masks=(), **recipe):
-    """`files` maps names to text or bytes; `masks` are bytes."""
-    paths = []
-    for name, content in [*files.items(), *((f"{n}.mask", mask) for n, mask in enumerate(masks))]:
-        paths.append(folder / name)
-        paths[-1].write_bytes(content.encode() if isinstance(content, str) else content)
-    recipe = Recipe(**{"vocabulary": 300, "rows": 200} | recipe)
-    return Made(
-        build_dataset(paths[: len(files)], folder / "out", recipe, paths[len(files) :]), folder / "out"
-    )
+def saved(folder, files):
+    """`files` maps names to text or bytes."""
+    inputs = []
+    for name, content in files.items():
+        path = folder / f"input-{len(list(folder.iterdir()))}"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        inputs.append(Input(path, name))
+    return inputs
+
+
+def make(folder, files=(), masks=(), splits=(), **recipe):
+    """`masks` are bytes, and `splits` has the files of each given split."""
+    folder = Path(tempfile.mkdtemp(dir=folder))
+    masks = saved(folder, {f"{n}.mask": mask for n, mask in enumerate(masks)})
+    inputs = Inputs(saved(folder, dict(files)), [saved(folder, each) for each in splits], masks)
+    is_text = "label" not in recipe and not inputs.has_classes
+    recipe = Recipe(**{"vocabulary": 300, "rows": 200} | recipe if is_text else recipe)
+    return Made(build_dataset(inputs, folder / "out", recipe), folder / "out")

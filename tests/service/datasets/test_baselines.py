@@ -3,19 +3,22 @@ from collections import Counter, defaultdict
 import numpy as np
 import pytest
 
-from keepgate_service.datasets import baselines
-from keepgate_service.datasets.documents import Split
+from keepgate_service.datasets.text import baselines, counting
+from keepgate_service.datasets.text.spelling import Spelling
+from keepgate_service.datasets.text.tokens import Tokens
 
 
-def random_split(chance, length, ids):
+def random_split(chance, length, ids, folder):
     tokens = ids[chance.zipf(1.3, length) % len(ids)]
     tokens[0] = 0
-    return Split(tokens, (tokens != 0) & (chance.random(length) < 0.8))
+    folder.mkdir()
+    block = tokens, (tokens != 0) & (chance.random(length) < 0.8)
+    return Tokens.collect([block], folder, Spelling(int(ids.max()) + 1, False, None))
 
 
 def rows(split):
     row = ()
-    for token, is_target in zip(split.tokens.tolist(), split.is_target, strict=True):
+    for token, is_target in zip(*(each.tolist() for each in split.block(0, 10**6)), strict=True):
         if is_target:
             yield row, token
         row = (*row, token) if token else (0,)
@@ -26,25 +29,35 @@ def by_definition(training, panel, depth):
     for row, target in rows(training):
         for back in range(depth + 1):
             counts[back, row[max(0, len(row) - back) :]][target] += 1
-    hits, top8 = "", 0
+    top1, top8, novel = [], [], []
     for row, target in rows(panel):
         ranking = []
         for back in range(depth, -1, -1):
             seen = counts[back, row[max(0, len(row) - back) :]]
             ranking += [token for token in sorted(seen, key=lambda t: (-seen[t], t)) if token not in ranking]
-        hits += str(int(ranking[0] == target))
-        top8 += target in ranking[:8]
-    return {"top1": hits.count("1"), "top8": top8, "hits": hits}
+        top1.append(ranking[0] == target)
+        top8.append(target in ranking[:8])
+        novel.append(not counts[depth, row[-depth:]][target])
+    return top1, top8, novel
 
 
 @pytest.mark.parametrize(
-    ("seed", "vocabulary", "length"), [(0, 4, 50), (1, 30, 600), (2, 200, 4000), (3, 60, 9)]
+    ("seed", "vocabulary", "length"), [(0, 4, 50), (1, 30, 600), (2, 200, 4000), (3, 60, 9), (4, 2, 3000)]
 )
-def test_baselines_match_their_definition(monkeypatch, seed, vocabulary, length):
-    monkeypatch.setattr(baselines, "CHUNK_TOKENS", 257)
-    chance = np.random.default_rng(seed)
-    ids = np.array([65535, 0, *chance.choice(np.arange(1, 65535), vocabulary, replace=False)], np.uint16)
-    training, *panels = (random_split(chance, size, ids) for size in (length, 300, 40))
-    for panel, scores in zip(panels, baselines.score_baselines(training, panels), strict=True):
+def test_baselines_match_their_definition(monkeypatch, tmp_path, seed, vocabulary, length):
+    monkeypatch.setattr(baselines, "BLOCK_TOKENS", 257)
+    for name, small in {"FENCE": 4, "PART_ENTRIES": 64, "LONGEST_RUN": 16}.items():
+        monkeypatch.setattr(counting, name, small)
+    chance, most = np.random.default_rng(seed), 65535 if seed % 2 else 999
+    ids = np.array([most, 0, *chance.choice(np.arange(1, most), vocabulary, replace=False)], np.uint16)
+    training, *panels = (random_split(chance, size, ids, tmp_path / str(size)) for size in (length, 300, 40))
+    for panel, scores in zip(panels, baselines.score_baselines(training, panels, tmp_path), strict=True):
         for depth, name in enumerate(["unigram", "successor", "trigram"]):
-            assert scores[name] == by_definition(training, panel, depth)
+            top1, top8, novel = by_definition(training, panel, depth)
+            assert (scores[f"{name}/top1"].tolist(), scores[f"{name}/top8"].tolist()) == (top1, top8)
+        assert scores["novel"].tolist() == novel
+
+
+def test_large_counts_keep_their_order():
+    keys, counts = np.arange(1, 6), np.array([2**16 - 1, 2**31, 2**16, 2**31, 2**20])
+    assert baselines._lists(keys, counts, np.zeros(1, np.int64), 4).tolist() == [[2, 4, 5, 3, 1, 0, 0, 0]]

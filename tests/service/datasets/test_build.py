@@ -4,10 +4,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import safetensors.numpy
 
-from keepgate_service.datasets import bpe
-from keepgate_service.datasets.lanes import LANES, candidates
+from keepgate_service.datasets.lanes import LANES, by_hash
 from keepgate_service.datasets.recipe import DatasetError
+from keepgate_service.datasets.text import bpe, tokens
+from keepgate_service.datasets.text.own_tokenizer import MARKERS
 from tests.service.datasets.corpus import lines, make
 
 LINES = lines(2000)
@@ -69,10 +71,10 @@ def test_the_tokenizer_learns_nothing_from_held_out_text(tmp_path):
 
 
 def test_text_that_spells_a_marker_stays_text(tmp_path):
-    spelled = [f"{n} {bpe.MARKERS[0]}x{bpe.MARKERS[1]}" for n in range(300)]
+    spelled = [f"{n} {MARKERS[0]}x{MARKERS[1]}" for n in range(300)]
     made = make(tmp_path, {"a.txt": "\n".join(spelled)})
     assert set(made.texts(made.manifest["training"])) <= set(spelled)
-    assert min(made.tokenizer.encode("".join(bpe.MARKERS)).ids) > 1
+    assert min(made.tokenizer.encode("".join(MARKERS)).ids) > 1
 
 
 def test_text_that_holds_the_separator_keeps_its_documents_apart(tmp_path):
@@ -132,6 +134,10 @@ def test_fewer_than_two_documents_are_refused(tmp_path, text):
         make(tmp_path, {"a.txt": text})
 
 
+def candidates(keys, sizes):
+    return by_hash(np.arange(len(keys)), keys, sizes, "").candidates
+
+
 @pytest.mark.parametrize("lane", range(1, LANES))
 def test_one_huge_document_moves_no_lane_into_anothers_role(lane):
     fingerprints, sizes = np.arange(1000), np.full(1000, 10)
@@ -152,3 +158,59 @@ def test_a_real_text_fills_every_split_at_full_size(tmp_path):
     assert [split["rows"] for split in made.held] == [14287] * 5
     scores = made.baselines(made.manifest["panel"])
     assert 800 < scores["unigram"]["top1"] < scores["successor"]["top1"] < scores["trigram"]["top1"]
+
+
+def test_a_split_has_the_bytes_that_the_library_would_write(made):
+    for split in made.manifest["training"], made.manifest["panel"]:
+        tokens, is_target = made.arrays(split)
+        written = safetensors.numpy.save({"tokens": tokens, "is_target": is_target}, {"format": "1"})
+        assert hashlib.sha256(written).hexdigest() == split["file"]
+
+
+def test_small_batches_change_nothing(tmp_path, monkeypatch):
+    files = {f"{n}.txt": "\n".join(LINES[n * 9 : n * 9 + 9]) for n in range(60)}
+    usual = make(tmp_path, files, by="file").manifest
+    monkeypatch.setattr(tokens, "BATCH_TOKENS", 100)
+    monkeypatch.setattr(tokens, "BATCH_DOCUMENTS", 7)
+    assert make(tmp_path, files, by="file").manifest == usual
+
+
+def test_each_row_has_its_document_its_subsets_and_the_baselines_results(tmp_path):
+    made = make(tmp_path, {"a.txt": "\n".join(LINES)}, subset=["doors=\\bdoor\\b", "ends=ids:1"])
+    assert made.manifest["terms"]["subsets"] == ["successor_hit", "successor_miss", "novel", "doors", "ends"]
+    for split in made.held:
+        by_row, scores = made.by_row(split), made.baselines(split)["trigram"]
+        documents, (ids, is_target) = made.documents(split), made.arrays(split)
+        sizes = [len(document) - 1 for document in documents]
+        assert sorted(np.bincount(by_row["unit"])) == sorted(sizes)
+        has_door = ["door" in text.split() for text in made.texts(split)]
+        assert np.array_equal(by_row["subset/doors"], np.repeat(has_door, sizes))
+        assert np.array_equal(by_row["subset/ends"], ids[is_target == 1] == 1)
+        assert np.array_equal(by_row["subset/successor_hit"], by_row["successor/top1"])
+        assert np.array_equal(by_row["subset/successor_miss"], 1 - by_row["successor/top1"])
+        assert scores["top8"] == by_row["trigram/top8"].sum()
+        assert scores["top1[doors]"] == (by_row["trigram/top1"] & by_row["subset/doors"]).sum()
+        assert scores["rows[novel]"] == by_row["subset/novel"].sum()
+
+
+@pytest.mark.parametrize(
+    ("subset", "cause"),
+    [
+        ("novel=a", "already"),
+        ("a=(", "subset a"),
+        ("a=ids:x", "list ids"),
+        ("a=zebra", "no rows in the panel"),
+    ],
+)
+def test_a_subset_that_selects_nothing_is_refused(tmp_path, subset, cause):
+    with pytest.raises(DatasetError, match=cause):
+        make(tmp_path, {"a.txt": "\n".join(LINES[:50])}, subset=[subset])
+
+
+def test_text_may_come_already_split_and_is_then_kept_whole(tmp_path):
+    parts = [LINES[:300], LINES[300:340], [], LINES[340:380] + LINES[:5]]
+    splits = [{f"{n}.txt": "\n".join(part)} if part else {} for n, part in enumerate(parts)]
+    made = make(tmp_path, splits=splits, rows=None)
+    assert made.manifest["practice"] is None
+    assert [made.texts(split) for split in made.held] == [LINES[300:340], LINES[340:380]]
+    assert made.built.left_out == {"documents of 3.txt that repeat documents of the earlier files": 5}

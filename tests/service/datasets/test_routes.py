@@ -37,20 +37,21 @@ def test_the_service_builds_what_the_library_builds(lab, added, tmp_path):
     assert added["manifest"] == made.manifest
     assert added["digest"] == sha256_hex(canonical_json(made.manifest))
     assert added["baselines"]["trigram"]["top8"] == made.baselines(made.manifest["panel"])["trigram"]["top8"]
-    assert lab.owner.dataset("plain") | {"duplicates": 0} == added
+    assert lab.owner.dataset("plain") | {"duplicates": 0, "left_out": {}} == added
     assert scratch_empties(lab)
 
 
 def test_sealed_files_are_kept_apart_and_their_baselines_are_on_no_record(lab, added):
     manifest = added["manifest"]
-    for digest in (split[key] for split in manifest["sealed"] for key in ("file", "baselines")):
+    for digest in (split[key] for split in manifest["sealed"] for key in ("file", "baselines", "by_row")):
         assert (lab.home / "sealed" / digest).exists()
         assert not (lab.home / "blobs" / digest).exists()
     (entry,) = (e for e in lab.owner.ledger(kind="dataset_added") if e["data"]["name"] == "plain")
     assert set(entry["data"]["baselines"]) == {
         manifest[split]["baselines"] for split in ("panel", "practice")
     }
-    assert json.dumps(lab.owner.dataset("plain")).count("top1") == 3
+    assert json.dumps(lab.owner.dataset("plain")["slices"]).count("top1") == 0
+    assert "hits" not in json.dumps(entry)
 
 
 def test_many_files_and_masks_arrive_in_order(lab, tmp_path):
@@ -58,8 +59,10 @@ def test_many_files_and_masks_arrive_in_order(lab, tmp_path):
     contents = {"train": token_file(documents[0]), "dev": token_file(documents[1])}
     masks = [b"\1" * sum(map(len, each)) for each in documents]
     made = make(tmp_path, contents, masks, rows=14287)
+    for name, content in (contents | {"0.mask": masks[0], "1.mask": masks[1]}).items():
+        (tmp_path / name).write_bytes(content)
     sent = lab.author.add_dataset(
-        "ids", tmp_path / "train", tmp_path / "dev", masks=sorted(tmp_path.glob("*.mask"))
+        "ids", tmp_path / "train", tmp_path / "dev", masks=[tmp_path / "0.mask", tmp_path / "1.mask"]
     )
     assert sent["manifest"] == made.manifest
     for number, line in enumerate(lines(1500)):

@@ -6,11 +6,14 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 
-from .documents import Indices, Split, Texts
-from .recipe import END, START
-from .text import SWITCH
+from ..arrays import Array, Indices
+from ..recipe import DatasetError
+from . import own_tokenizer
+from .documents import Texts
+from .reading import SWITCH
+from .tokens import END, START, Block
 
-MARKERS = ["<|start|>", "<|end|>"]
+BYTE_VOCABULARY, DEFAULT_VOCABULARY = 2 + 256, 4096
 # Merges stay inside a word, a number or a run of punctuation or blanks. Capping the length keeps training
 # linear on text without spaces.
 WORD = r"'(?:[stmd]|re|ve|ll)| ?[\p{L}\p{M}]{1,32}| ?\p{N}{1,32}| ?[^\s\p{L}\p{N}]{1,32}|\s{1,32}(?!\S)|\s"
@@ -31,7 +34,7 @@ def train(texts: Texts, documents: Indices, vocabulary: int) -> Tokenizer:
     learner = _tokenizer(models.BPE())
     trainer = trainers.BpeTrainer(
         vocab_size=vocabulary,
-        special_tokens=MARKERS,
+        special_tokens=own_tokenizer.MARKERS,
         initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
         show_progress=False,
     )
@@ -40,20 +43,40 @@ def train(texts: Texts, documents: Indices, vocabulary: int) -> Tokenizer:
     return _tokenizer(learner.model)
 
 
-def encode(tokenizer: Tokenizer, documents: Iterable[bytearray], advance: Callable[[int], None]) -> Split:
-    """`advance` is told how many bytes each batch held."""
+def encode(
+    tokenizer: Tokenizer, documents: Iterable[bytes], advance: Callable[[int], None]
+) -> Iterator[Block]:
+    """With a tokenizer that was learnt here. `advance` is told how many bytes each batch held."""
     joining = _tokenizer(tokenizer.model)
     joining.add_special_tokens([SEPARATOR])
-    tokens, is_target = bytearray(), bytearray()
     for batch, size in _batches(documents):
-        split = _encode_batch(joining, batch)
-        tokens += split.tokens.data
-        is_target += split.is_target.data
+        # Pieces are joined into a few texts, since each text costs the tokenizer more than a short line does.
+        texts, share = [piece[0] for piece in batch], -(-len(batch) // BATCH_TEXTS)
+        joined = [SEPARATOR.join(texts[at : at + share]) + SEPARATOR for at in range(0, len(texts), share)]
+        ids = np.concatenate([encoding.ids for encoding in joining.encode_batch_fast(joined)])
+        yield _marked(ids, np.flatnonzero(ids == joining.token_to_id(SEPARATOR)), batch)
         advance(size)
-    return Split(np.frombuffer(tokens, np.uint16), np.frombuffer(is_target, bool))
 
 
-def _batches(documents: Iterable[bytearray]) -> Iterator[tuple[list[Piece], int]]:
+def encode_with_own(
+    tokenizer: Tokenizer, documents: Iterable[bytes], advance: Callable[[int], None]
+) -> Iterator[Block]:
+    """With a lab's own tokenizer, which may treat the beginning of a text specially."""
+    tokenizer.encode_special_tokens = True
+    vocabulary, is_moved = own_tokenizer.size_of(tokenizer), not own_tokenizer.has_markers(tokenizer)
+    for batch, size in _batches(documents):
+        try:
+            encodings = tokenizer.encode_batch_fast([piece[0] for piece in batch], add_special_tokens=False)
+        except Exception as error:  # The library has no class of its own.
+            raise DatasetError(f"the tokenizer cannot encode this text ({error})") from None
+        pieces = [[*encoding.ids, END] for encoding in encodings]
+        ids = np.concatenate(pieces)
+        ends = np.cumsum([len(piece) for piece in pieces]) - 1
+        yield _marked(own_tokenizer.moved(ids, vocabulary) if is_moved else ids, ends, batch)
+        advance(size)
+
+
+def _batches(documents: Iterable[bytes]) -> Iterator[tuple[list[Piece], int]]:
     batch: list[Piece] = []
     size = 0
     for document in documents:
@@ -68,20 +91,16 @@ def _batches(documents: Iterable[bytearray]) -> Iterator[tuple[list[Piece], int]
         yield batch, size
 
 
-def _encode_batch(joining: Tokenizer, batch: list[Piece]) -> Split:
-    """Pieces are joined into a few texts, since each text costs the tokenizer more than a short line does."""
-    texts, targets, firsts, lasts = zip(*batch, strict=True)
-    share = -(-len(texts) // BATCH_TEXTS)
-    joined = [SEPARATOR.join(texts[at : at + share]) + SEPARATOR for at in range(0, len(texts), share)]
-    ids = np.concatenate([encoding.ids for encoding in joining.encode_batch_fast(joined)])
-    ends = np.flatnonzero(ids == joining.token_to_id(SEPARATOR))
+def _marked(ids: Array, ends: Indices, batch: list[Piece]) -> Block:
+    """From the pieces' ids, with a separator after each piece at `ends`."""
+    _, targets, firsts, lasts = zip(*batch, strict=True)
     sizes = np.diff(ends, prepend=-1)
     # The separator after a document's last piece becomes its end marker, and the others go.
     kept = np.ones(len(ids), bool)
     ids[ends], kept[ends] = END, lasts
     starts = (ends + 1 - sizes)[np.array(firsts)]
     kept = np.insert(kept, starts, True)
-    return Split(
+    return (
         np.insert(ids, starts, START)[kept].astype(np.uint16),
         np.insert(np.repeat(targets, sizes), starts, False)[kept],
     )
@@ -117,7 +136,7 @@ def _sample(texts: Texts, documents: Indices) -> Iterator[str]:
             credit += size * SAMPLE_BYTES
 
 
-def _pieces(document: bytearray) -> list[tuple[str, bool]]:
+def _pieces(document: bytes) -> list[tuple[str, bool]]:
     """The document's text in pieces of bounded size, each with whether it is a target."""
     if len(document) <= PIECE_BYTES and SWITCH not in document:
         return [(document.decode(), True)]
@@ -125,7 +144,7 @@ def _pieces(document: bytearray) -> list[tuple[str, bool]]:
     return [(piece, place % 2 == 0) for place, run in enumerate(runs) for piece in _cut(run)]
 
 
-def _cut(run: bytearray) -> Iterator[str]:
+def _cut(run: bytes) -> Iterator[str]:
     """Cut before a word's space where there is one, since no token spans that."""
     decoder = codecs.getincrementaldecoder("utf-8")()
     start = 0

@@ -1,0 +1,1 @@
+"""Knowing data by its content: which rows of one split another split also holds."""

@@ -1,0 +1,190 @@
+"""Measuring how many rows of each held-out split other splits also hold, in its dataset and in the others."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from keepgate.canonical import canonical_json, sha256_hex
+from keepgate.files import sync
+from keepgate.freshness import MOST_SHARED, Overlap
+from keepgate.manifest import Manifest, Split
+from keepgate_service.blobs import BlobStore
+
+from .arrays import Array, Flags, Indices, joined
+from .content.chunks import LETTERS, View
+from .content.index import Index, Match, match
+from .kinds import kind_named
+from .source import Fetch, Items
+
+# Change this with anything that changes an index, so that those on disk are made again.
+INDEX_FORMAT = 1
+# A partial view is evidence only if it tells nearly all different items apart, and they are not a mere few.
+PARTIAL_VIEW_KEEPS, FEWEST_DISTINCT = 0.98, 100
+
+
+@dataclass
+class Stored:
+    """A dataset whose files are at hand."""
+
+    manifest: Manifest
+    fetch: Fetch
+    cache: Path
+    """A folder of indexes, any of which can be made again."""
+    spent: frozenset[str] = frozenset()
+    """Those of its sealed slices that are no longer fresh, by file."""
+    _items: dict[str, Items] = field(default_factory=dict)
+    _own: dict[str, Array] = field(default_factory=dict)
+
+    def items(self, split: Split) -> Items:
+        if split.file not in self._items:
+            kind = kind_named(self.manifest.kind)
+            self._items[split.file] = kind.open_split(self.manifest, split.file, self.fetch)
+        return self._items[split.file]
+
+    def index_path(self, split: Split, view: View) -> Path:
+        facts = [INDEX_FORMAT, view.name, view.columns, self.manifest.tokenizer, self.manifest.moved_ids]
+        return self.cache / f"{split.file}-{sha256_hex(canonical_json(facts))[:16]}"
+
+    def index(self, split: Split, view: View) -> Index | None:
+        """None if the view shows too little to tell this split's items apart."""
+        path = self.index_path(split, view)
+        if not path.exists():
+            items = self.items(split)
+            self.cache.mkdir(exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=self.cache) as folder:
+                made = Path(folder, "index")
+                Index.of(items.content(view, np.arange(len(items.rows))), split.rows).save(made)
+                sync(made)
+                made.replace(path)
+        index = Index.load(path)
+        if view.is_partial:
+            full = self.index(split, views(self.manifest, self.manifest)[0][1])
+            needed = PARTIAL_VIEW_KEEPS * (full or index).distinct, min(split.rows / 2, FEWEST_DISTINCT)
+            if index.distinct < max(needed):
+                return None
+        return index
+
+    def find(self, split: Split, view: View, indexes: Sequence[Index], *, evidence: bool = False) -> Match:
+        items = self.items(split)
+        count = len(items.rows)
+        return match(items.content(view, np.arange(count)), count, indexes, evidence=evidence)
+
+    def news(self, split: Split, shares: Array) -> Array:
+        """Less what its own training has of each item, which is nothing new when it turns up elsewhere."""
+        if shares.any() and split.file not in self._own:
+            self._own[split.file] = _shares(self, split, self, [self.manifest.training])
+        return np.maximum(shares - self._own.get(split.file, 0), 0)
+
+
+def at_hand(
+    manifest: Manifest,
+    blobs: BlobStore,
+    sealed: BlobStore,
+    folder: Path,
+    cache: Path,
+    spent: frozenset[str] = frozenset(),
+) -> Stored:
+    """One of the lab's datasets. Its files are copied into the folder if they are needed."""
+
+    def fetch(digest: str) -> Path:
+        if not (path := folder / digest).exists():
+            is_sealed = any(split.file == digest for split in manifest.sealed)
+            (sealed if is_sealed else blobs).copy_to(digest, path)
+        return path
+
+    return Stored(manifest, fetch, cache, spent)
+
+
+def views(ours: Manifest, theirs: Manifest) -> Sequence[tuple[View, View]]:
+    kind, other = kind_named(ours.kind), kind_named(theirs.kind)
+    if ours.suffix == theirs.suffix:
+        return kind.views(ours, theirs)
+    return [(LETTERS, LETTERS)] if kind.has_letters(ours) and other.has_letters(theirs) else []
+
+
+def was_readable(manifest: Manifest, pool: Items, items: Indices, others: Sequence[Stored]) -> Flags:
+    """Which of a new dataset's items the other datasets have shown."""
+    by_view: dict[View, dict[Path, Index]] = {}
+    for other in others:
+        shown = [*other.manifest.readable, *(one for one in other.manifest.sealed if one.file in other.spent)]
+        for ours, theirs in views(manifest, other.manifest):
+            for split in shown:
+                if index := other.index(split, theirs):
+                    by_view.setdefault(ours, {})[other.index_path(split, theirs)] = index
+    found = np.zeros(len(items), bool)
+    for view, indexes in by_view.items():
+        found |= match(pool.content(view, items), len(items), list(indexes.values())).shares >= MOST_SHARED
+    return found
+
+
+def exposing(new: Stored, split: Split, others: Sequence[Stored]) -> Indices:
+    """The items of a new, readable split that would show part of another dataset's fresh slice."""
+    found: list[Indices] = []
+    for other in others:
+        fresh = [one for one in other.manifest.sealed if one.file not in other.spent]
+        for theirs, ours in views(other.manifest, new.manifest) if fresh else ():
+            if not (index := new.index(split, ours)):
+                continue
+            evidence = []
+            for one in fresh:
+                matched = other.find(one, theirs, [index], evidence=True)
+                is_exposed = other.news(one, matched.shares) >= MOST_SHARED
+                evidence.append(matched.hashes[is_exposed[matched.places]])
+            if len(hashes := joined(evidence, np.uint64)):
+                items = new.items(split)
+                found += index.carriers(items.content(ours, np.arange(len(items.rows))), hashes)
+    return np.unique(joined(found))
+
+
+def measure(new: Stored, others: Sequence[Stored], unscreened: Sequence[Split]) -> list[Overlap]:
+    """`unscreened` are those of its slices that may share rows with its own readable splits."""
+    overlaps = list(_own(new, unscreened))
+    for other in others:
+        overlaps += [*_between(new, other), *_between(other, new)]
+    return list(dict.fromkeys(overlaps))
+
+
+def _own(dataset: Stored, slices: Sequence[Split]) -> Iterator[Overlap]:
+    """The first format did not screen a slice for near copies, so there it takes half to spend one."""
+    manifest = dataset.manifest
+    for split in slices:
+        for other in manifest.readable:
+            rows = _rows(dataset, split, _shares(dataset, split, dataset, [other]))
+            if rows and (manifest.format > 1 or 2 * rows >= split.rows):
+                yield _overlap(split, other, rows, is_readable=True)
+
+
+def _between(ours: Stored, theirs: Stored) -> Iterator[Overlap]:
+    """A sealed slice is looked for everywhere, and a panel or practice slice in what labs can read."""
+    readable = theirs.manifest.readable
+    for place, split in enumerate(ours.manifest.held_out):
+        against = [*readable, *(theirs.manifest.sealed if place >= len(ours.manifest.unsealed) else ())]
+        is_anywhere = _shares(ours, split, theirs, against).any()
+        for number, other in enumerate(against):
+            rows = split.rows if other.file == split.file else 0
+            if is_anywhere and not rows:
+                rows = _rows(ours, split, ours.news(split, _shares(ours, split, theirs, [other])))
+            if rows:
+                yield _overlap(split, other, rows, is_readable=number < len(readable))
+
+
+def _overlap(split: Split, other: Split, shared: int, *, is_readable: bool) -> Overlap:
+    return Overlap(
+        split=split.file, rows=split.rows, other=other.file, shared=shared, is_readable=is_readable
+    )
+
+
+def _shares(ours: Stored, split: Split, theirs: Stored, others: Sequence[Split]) -> Array:
+    shares = np.zeros(1)
+    for our_view, their_view in views(ours.manifest, theirs.manifest):
+        if indexes := [index for other in others if (index := theirs.index(other, their_view))]:
+            shares = np.maximum(shares, ours.find(split, our_view, indexes).shares)
+    return shares
+
+
+def _rows(dataset: Stored, split: Split, shares: Array) -> int:
+    """An item that shares too little to have been left out counts for nothing."""
+    return round(float((dataset.items(split).rows * np.where(shares >= MOST_SHARED, shares, 0)).sum()))

@@ -1,0 +1,214 @@
+"""One type and one value for every spelling of a cell, whatever file it came from."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from keepgate.wording import brief
+
+from ..arrays import Array
+from ..recipe import DatasetError
+
+TEXT, BYTES, WHOLE, REAL, TRUTH, TIME = (
+    pa.large_string(),
+    pa.large_binary(),
+    pa.int64(),
+    pa.float64(),
+    pa.bool_(),
+    pa.timestamp("us"),
+)
+NAMES = {TEXT: "text", BYTES: "bytes", WHOLE: "integer", REAL: "float", TRUTH: "boolean", TIME: "time"}
+# In a column that is not text, these mean that there is no value.
+MISSING = pa.array(
+    [
+        *("", "-", "?", "na", "n/a", "nan", "nat", "null", "none"),
+        *("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
+    ],
+    TEXT,
+)
+LONGEST_NUMBER, SAMPLE_CELLS, SAMPLE_ROWS = 400, 64, 5000
+NUMBER_LIKE = r"^[-+−(]?[$€£]?\s?[\d.,'\p{Zs}]*\d[\d.,]*([eE][-+]?\d+)?\p{Zs}?[$€£%]?[-)]?$"
+AMBIGUOUS = r"^\D*[1-9]\d{0,2}%s\d{3}\D*$"
+
+Reading = Callable[[pa.Array, str], pa.Array]
+"""Turns text into one type, given the decimal mark, or raises ArrowInvalid."""
+
+
+def name_of(kind: pa.DataType) -> str:
+    return f"list of {name_of(kind.value_type)}" if pa.types.is_large_list(kind) else NAMES.get(kind, "empty")
+
+
+def typed(column: pa.Array, decimal: str, *, as_text: bool = False) -> pa.Array:
+    """In the narrowest type that holds all of these cells."""
+    column = _plain(column)
+    if as_text and column.type != BYTES:
+        return _tidy(column.cast(TEXT))
+    if column.type == TEXT:
+        column = _read(column, decimal)
+    if column.type == REAL:
+        numbers = column.to_numpy(zero_copy_only=False)
+        is_missing = np.isnan(numbers)
+        present = numbers[~is_missing] if is_missing.any() else numbers
+        if _is_whole(present[:SAMPLE_CELLS]) and _is_whole(present):
+            return pa.array(np.where(is_missing, 0, numbers).astype(np.int64), mask=is_missing)
+        # Adding zero turns -0.0 into 0.0.
+        return pa.array(numbers + 0.0, mask=is_missing)
+    return column
+
+
+def _is_whole(numbers: Array) -> bool:
+    return bool(((np.floor(numbers) == numbers) & (np.abs(numbers) < 2**53)).all())
+
+
+def widest(kinds: Iterable[pa.DataType]) -> pa.DataType:
+    """The type that holds cells of all these types."""
+    kinds = {kind for kind in kinds if kind != pa.null()}
+    if kinds and all(map(pa.types.is_large_list, kinds)):
+        return pa.large_list(widest(kind.value_type for kind in kinds))
+    return kinds.pop() if len(kinds) == 1 else REAL if kinds <= {WHOLE, REAL} else TEXT
+
+
+def decimal_mark(file: str, table: pa.Table, delimiter: str) -> str:
+    """From the first rows: a comma if they show that, else a point. It never guesses at `1,234`."""
+    columns = (
+        pc.utf8_trim_whitespace(column[:SAMPLE_ROWS].combine_chunks().cast(TEXT)) for column in table.columns
+    )
+    filled = (column.filter(pc.invert(_is_missing(column))).drop_null() for column in columns)
+    numeric = [each for each in filled if pc.all(pc.match_substring_regex(each, NUMBER_LIKE)).as_py()]
+    cells = pa.chunked_array(numeric, TEXT)
+
+    def first(pattern: str) -> str | None:
+        found = cells.filter(pc.match_substring_regex(cells, pattern))
+        return str(found[0].as_py()) if len(found) else None
+
+    def shows(mark: str, other: str) -> bool:
+        whole = rf"\d{{4,}}|0|\d+([{other}'\p{{Zs}}]\d{{3}})+"
+        return bool(first(rf"^\D*(({whole})[{mark}]\d+|\d*[{mark}](\d\d?|\d{{4,}}))(\D*|[eE].*)$"))
+
+    if shows(".", ","):
+        return "."
+    if shows(",", "."):
+        return ","
+    doubtful = {",": None, ";": "[.,]"}.get(delimiter, ",")
+    if doubtful and (cell := first(AMBIGUOUS % doubtful)):
+        raise DatasetError(
+            f"in {file}, {brief(cell)} could be about one or about a thousand times that; "
+            "name the decimal mark with --decimal . or --decimal ,"
+        )
+    return "."
+
+
+def _plain(column: pa.Array) -> pa.Array:
+    return column.cast(plain_type(column.type), safe=not pa.types.is_temporal(column.type))
+
+
+def plain_type(kind: pa.DataType) -> pa.DataType:
+    types = pa.types
+    if types.is_dictionary(kind):
+        return plain_type(kind.value_type)
+    if types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
+        return pa.large_list(plain_type(kind.value_type))
+    for plain, tests in (
+        (kind, (types.is_null, types.is_boolean)),
+        # These are exact only as text, from which they are read again.
+        (TEXT, (types.is_uint64, types.is_decimal, types.is_time)),
+        (TEXT, (types.is_string, types.is_large_string, types.is_string_view)),
+        (BYTES, (types.is_binary, types.is_large_binary, types.is_binary_view, types.is_fixed_size_binary)),
+        (WHOLE, (types.is_integer, types.is_duration)),
+        (REAL, (types.is_floating,)),
+        (TIME, (types.is_timestamp, types.is_date)),
+    ):
+        if any(test(kind) for test in tests):
+            return plain
+    raise pa.ArrowNotImplementedError(f"a table cannot hold {kind}")
+
+
+def _read(text: pa.Array, decimal: str) -> pa.Array:
+    if text.null_count == len(text):
+        return pa.nulls(len(text))
+    # Nearly all columns of numbers are plain, and need no tidying.
+    if (numbers := _first_to_fit([_whole, _real] if decimal == "." else [_whole], text, decimal)) is not None:
+        return numbers
+    text = _tidy(text)
+    if pc.max(pc.binary_length(text)).as_py() not in range(LONGEST_NUMBER):
+        return text if text.null_count < len(text) else pa.nulls(len(text))
+    present = pc.if_else(_is_missing(text), None, text)
+    read = _first_to_fit([_whole, _truth, _dressed, _time], present, decimal)
+    return text if read is None else read
+
+
+def _first_to_fit(readings: list[Reading], text: pa.Array, decimal: str) -> pa.Array | None:
+    """A sample goes first, since a cast that fails on every cell is slow."""
+    sample = (text.drop_null() if text.null_count else text)[:SAMPLE_CELLS]
+    for reading in readings:
+        try:
+            with suppress(pa.ArrowInvalid):
+                reading(sample, decimal)
+                return reading(text, decimal)
+        except _Codes:
+            return None
+    return None
+
+
+class _Codes(Exception):
+    """Digits that are no number, such as 007, or more of them than a number holds."""
+
+
+def _whole(text: pa.Array, _: str) -> pa.Array:
+    numbers = text.cast(WHOLE)
+    if pc.any(pc.and_(pc.starts_with(text, "0"), pc.greater(pc.binary_length(text), 1))).as_py():
+        raise _Codes
+    return numbers
+
+
+def _real(text: pa.Array, _: str) -> pa.Array:
+    numbers = text.cast(REAL)
+    large = text.filter(pc.greater_equal(pc.abs(numbers), 2.0**53))
+    if len(large) and pc.all(pc.utf8_is_digit(large)).as_py():
+        raise _Codes
+    return numbers
+
+
+def _truth(text: pa.Array, _: str) -> pa.Array:
+    return text.cast(TRUTH)
+
+
+def _dressed(text: pa.Array, decimal: str) -> pa.Array:
+    """Numbers as a spreadsheet shows them: with thousands marked, a currency, a percent sign or brackets."""
+    if decimal == ".":
+        with suppress(pa.ArrowInvalid):
+            _real(text.drop_null()[:SAMPLE_CELLS], decimal)
+            return _real(text, decimal)
+    if not pc.all(pc.string_is_ascii(text)).as_py():
+        text = pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "−", "-")
+    thousands = "," if decimal == "." else "."
+    if pc.any(pc.match_substring_regex(text, rf"[^-+\deE{decimal}]|-$")).as_py():
+        digits = rf"(\d*|[1-9]\d{{0,2}}([{thousands}' ]\d{{3}})+)([{decimal}]\d*)?([eE][-+]?\d+)?"
+        if not pc.all(pc.match_substring_regex(text, rf"^[-+(]?[$€£]? ?{digits} ?[$€£%]?[-)]?$")).as_py():
+            raise pa.ArrowInvalid("not numbers")
+        for pattern, plain in (rf"[{thousands}' $€£]", ""), (r"^\((.*)\)$|^(.*)-$", r"-\1\2"), ("%$", "e-2"):
+            text = pc.replace_substring_regex(text, pattern, plain)
+    return _real(pc.replace_substring(text, decimal, "."), ".")
+
+
+def _time(text: pa.Array, _: str) -> pa.Array:
+    """In ISO 8601 only, since 01/02/2024 means two things. A time with a zone becomes UTC."""
+    has_zone = pc.any(pc.match_substring_regex(text[:SAMPLE_CELLS], r":\d\d(\.\d+)?(Z|[-+][\d:]+)$")).as_py()
+    return text.cast(pa.timestamp("us", "UTC") if has_zone else TIME).cast(TIME)
+
+
+def _is_missing(text: pa.Array) -> pa.Array:
+    return pc.is_in(pc.ascii_lower(text), MISSING)
+
+
+def _tidy(text: pa.Array) -> pa.Array:
+    """Without blanks around it, and with one kind of line end and of accent. An empty cell is missing."""
+    text = pc.utf8_trim_whitespace(text)
+    if pc.any(pc.match_substring(text, "\r")).as_py():
+        text = pc.replace_substring_regex(text, "\r\n?", "\n")
+    if not pc.all(pc.string_is_ascii(text)).as_py():
+        text = pc.utf8_normalize(text, "NFC")
+    return pc.if_else(pc.equal(pc.binary_length(text), 0), None, text)

@@ -1,0 +1,149 @@
+"""Reads CSV and TSV, as spreadsheets save them, into columns of text."""
+
+import csv
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import batched, islice
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.csv
+
+from keepgate.wording import brief, listed, nearest
+
+from ..inputs import Input
+from ..recipe import DatasetError
+
+DELIMITERS = ",;\t|"
+HEADER_WITHIN_LINES = 50
+BLOCK_BYTES = 2**23
+BATCH_CELLS = 2**19
+
+
+@dataclass(frozen=True)
+class Header:
+    names: list[str]
+    delimiter: str
+    lines: int
+    """Up to its end, with any titles above it."""
+    is_padded: bool
+    """A space follows each delimiter."""
+
+
+def find_header(file: Input, encoding: str | None, column: str) -> Header:
+    """The first row that has this column. That also tells the delimiter."""
+    with file.text(encoding, newline="") as text:
+        lines = list(islice(iter(lambda: text.readline(BLOCK_BYTES), ""), HEADER_WITHIN_LINES))
+    found, others = [], []
+    for delimiter in DELIMITERS:
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        try:
+            for row in reader:
+                others.append(row)
+                if len(row) > 1 and column.strip().casefold() in (name.strip().casefold() for name in row):
+                    is_padded = f"{delimiter} " in lines[reader.line_num - 1]
+                    found.append(Header(row, delimiter, reader.line_num, is_padded))
+                    break
+        except csv.Error:
+            continue
+    if found:
+        return max(found, key=lambda header: len(header.names))
+    if not (names := [name.strip() for name in max(others, key=len, default=[])]):
+        raise DatasetError(f"{file.name} is empty")
+    if len(names) == 1 and lines[0].strip().strip('"').casefold() == column.strip().casefold():
+        return Header([column], ",", 1, is_padded=False)
+    raise DatasetError(
+        f"{file.name} has no column {brief(column)} in a row of names; {nearest(column, names)}"
+        if len(names) > 1
+        else f"{file.name} does not look like a table: it begins with {listed(names)}"
+    )
+
+
+def tables(file: Input, encoding: str | None, header: Header) -> Iterator[pa.Table]:
+    last = None
+    for table in (_padded_tables if header.is_padded else _arrow_tables)(file, encoding, header):
+        if table.num_rows:
+            last = table.columns[-1][-1].as_py()
+            yield table.rename_columns(header.names)
+    if last and last.endswith(("\n", "\r")) and b'"' not in _tail(file):
+        raise DatasetError(f'{file.name} has a quote (") that is never closed, before {brief(last)}')
+
+
+def _arrow_tables(file: Input, encoding: str | None, header: Header) -> Iterator[pa.Table]:
+    names, faults = [str(place) for place in range(len(header.names))], []
+
+    def on_ragged(row: Any) -> str:
+        if re.fullmatch(rf"[\s\x1a{header.delimiter}]*", row.text):
+            return "skip"
+        faults.append(_ragged(file, header, f"row {row.number}", row.actual_columns, row.text))
+        return "error"
+
+    try:
+        reader = pyarrow.csv.open_csv(
+            pa.OSFile(str(file.path)),
+            pyarrow.csv.ReadOptions(
+                use_threads=False,
+                block_size=BLOCK_BYTES,
+                skip_rows=header.lines,
+                column_names=names,
+                encoding=encoding or "utf8",
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=header.delimiter, newlines_in_values=True, invalid_row_handler=on_ragged
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
+            ),
+        )
+        for batch in reader:
+            yield pa.Table.from_batches([batch])
+    except (pa.ArrowInvalid, UnicodeError) as error:
+        if faults:
+            raise faults[0] from None
+        if isinstance(error, UnicodeError) or "UTF8" in str(error):
+            raise file.undecodable(encoding) from None
+        if "straddl" in str(error):
+            raise DatasetError(
+                f'{file.name} has a row of over {BLOCK_BYTES:,} bytes, or a quote (") that is never closed'
+            ) from None
+        if not re.search("Empty CSV|Could not skip", str(error)):
+            raise DatasetError(f"{file.name} cannot be read as a table ({brief(str(error))})") from None
+
+
+def _padded_tables(file: Input, encoding: str | None, header: Header) -> Iterator[pa.Table]:
+    """Arrow would not see a quote that follows a space."""
+    csv.field_size_limit(BLOCK_BYTES)
+    with file.text(encoding, newline="") as text:
+        reader = csv.reader(
+            islice(text, header.lines, None), delimiter=header.delimiter, skipinitialspace=True
+        )
+
+        def rows() -> Iterator[list[str]]:
+            for row in reader:
+                if len(row) == len(header.names):
+                    yield row
+                elif "".join(row).strip():
+                    where = f"line {header.lines + reader.line_num}"
+                    raise _ragged(file, header, where, len(row), header.delimiter.join(row))
+
+        try:
+            for some in batched(rows(), max(BATCH_CELLS // len(header.names), 1)):
+                columns = [pa.array(cells, pa.string()) for cells in zip(*some, strict=True)]
+                yield pa.table(columns, header.names)
+        except csv.Error as error:
+            raise DatasetError(f"{file.name} line {header.lines + reader.line_num}: {error}") from None
+
+
+def _ragged(file: Input, header: Header, where: str, fields: int, text: str) -> DatasetError:
+    return DatasetError(
+        f"{file.name} {where} has {fields} fields, and the header {len(header.names)}: {brief(text)}; "
+        "mend or delete that row"
+    )
+
+
+def _tail(file: Input) -> bytes:
+    """The end of the file, from its last character that is no blank."""
+    with file.path.open("rb") as content:
+        content.seek(max(file.path.stat().st_size - 4096, 0))
+        return content.read().rstrip(b" \t\r\n\0")[-1:]

@@ -1,0 +1,110 @@
+"""What a sheet on this table should be warned of: a class that a split lacks, and suspect columns."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from keepgate.manifest import Manifest
+from keepgate.tables import class_numbers
+from keepgate.wording import brief, listed
+
+from ..arrays import Array, is_first
+from ..source import Written
+from . import cells
+from .rows import Rows
+
+SAMPLE_CELLS, SAMPLE_ROWS, FEWEST_ROWS = 2**22, 50_000, 20
+MOST_WARNINGS, MOST_CLASSES_NAMED = 10, 5
+# A column gives the label away if it leaves this share of the doubt that a useless one would.
+DOUBT_LEFT = 0.01
+DATE_LIKE = r"^(\d\d?[-/. ](\d\d?|[A-Za-z]{3,})[-/. ]\d{4}|\d{4}[/.]\d\d?[/.]\d\d?)\b"
+
+
+def missing_classes(dataset: Written) -> Iterator[str]:
+    manifest = dataset.manifest
+    for role, split in {"the training split": manifest.training, **manifest.by_role}.items():
+        labels = pq.read_table(dataset.fetch(split.file), columns=[manifest.label])[0]
+        present = set(pc.unique(labels).cast(pa.string()).to_pylist())
+        if lacking := [name for name in manifest.classes if name not in present]:
+            what = "class" if len(lacking) == 1 else "classes"
+            yield f"{role} has no row of the {what} {listed(lacking, MOST_CLASSES_NAMED)}"
+
+
+def similar_classes(manifest: Manifest) -> list[str]:
+    """Classes that differ only as typing makes them differ."""
+    spellings = defaultdict(list)
+    for name in manifest.classes:
+        spellings[" ".join(unicodedata.normalize("NFKC", name).casefold().removesuffix(".").split())].append(
+            name
+        )
+    alike = (names for names in spellings.values() if len(names) > 1)
+    return [f"the classes {listed(names, MOST_CLASSES_NAMED)} may be one" for names in alike][:MOST_WARNINGS]
+
+
+def suspect_columns(dataset: Written) -> list[str]:
+    """From a sample of the training split, in an order that says nothing."""
+    manifest = dataset.manifest
+    rows = Rows.of_split(dataset.fetch(manifest.training.file), str(manifest.label))
+    names = [field.name for field in rows.schema if field.type in cells.NAMES and field.type != cells.BYTES]
+    size = min(len(rows.rows), SAMPLE_ROWS, max(SAMPLE_CELLS // len(names), 1000))
+    chance = np.random.RandomState(0)  # Unlike the newer generators, it gives the same in every release.
+    items = np.linspace(0, len(rows.rows) - 1, size).astype(np.int64)
+    sample = pa.concat_tables(rows.gathered(items, names, lambda _, table: _shortened(table)))
+    sample = sample.take(chance.permutation(size))
+    labels = sample[manifest.label]
+    truth = class_numbers(manifest.classes, labels) if manifest.classes else _ranks(labels)
+    found = []
+    for name in (name for name in names if name != manifest.label):
+        if size >= FEWEST_ROWS and _gives_away(_ranks(sample[name]), truth, manifest):
+            found.append(f"the column {brief(name)} gives the label away: it alone predicts nearly every row")
+        if sample[name].type == cells.TEXT and (doubt := _misread(sample[name].drop_null())):
+            found.append(f"the column {brief(name)} is read as text, {doubt}")
+    return found[:MOST_WARNINGS]
+
+
+def _shortened(table: pa.Table) -> pa.Table:
+    """The beginning of a long text is enough here."""
+    is_text = [kind == cells.TEXT for kind in table.schema.types]
+    pairs = zip(table.columns, is_text, strict=True)
+    columns = [pc.utf8_slice_codeunits(column, 0, 256) if text else column for column, text in pairs]
+    return pa.table(columns, table.column_names)
+
+
+def _ranks(column: pa.ChunkedArray) -> Array:
+    return np.asarray(pc.rank(column.combine_chunks(), tiebreaker="min"), np.int64)
+
+
+def _gives_away(ranks: Array, truth: Array, manifest: Manifest) -> bool:
+    """Sorted by such a column, neighbours have the same label, or nearly the same number."""
+    order = np.argsort(ranks, kind="stable")
+    steps, is_tie = np.diff(truth[order]), ~is_first(ranks[order])[1:]
+    by_chance = np.diff(truth)
+    if manifest.task == "classify":
+        doubt, useless = (steps != 0).astype(float), np.mean(by_chance != 0)
+        unavoidable = len(np.unique(truth)) - 1
+    else:
+        doubt, useless, unavoidable = steps.astype(float) ** 2, np.mean(by_chance.astype(float) ** 2), 0
+    if 2 * is_tie.sum() >= len(ranks):
+        # Categories need not sort as their labels do, but each must have just one.
+        doubt, unavoidable = doubt[is_tie], 0
+    expected = useless * len(doubt)
+    is_telling = expected >= FEWEST_ROWS / 2 + 2 * unavoidable
+    return bool(is_telling and doubt.sum() - unavoidable <= DOUBT_LEFT * expected)
+
+
+def _misread(text: pa.ChunkedArray) -> str | None:
+    if not len(text):
+        return None
+    if pc.all(pc.match_substring_regex(text, DATE_LIKE)).as_py():
+        return f"since a date such as `{brief(text[0].as_py())}` is not written as 2024-01-31"
+    strays = text.filter(pc.invert(pc.match_substring_regex(text, cells.NUMBER_LIKE)))
+    if 0 < len(strays) <= len(text) // 10:
+        return f"since among its numbers it has `{brief(strays[0].as_py())}`"
+    if pc.all(pc.match_substring_regex(text, r"^[-+]?\d[\d.,]* \S{1,5}$")).as_py():
+        return f"since its numbers have units, as in `{brief(text[0].as_py())}`"
+    return None

@@ -1,0 +1,154 @@
+"""Reads any table's file a batch at a time, with its columns' names tidied."""
+
+import codecs
+import json
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import batched
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.json
+import pyarrow.parquet as pq
+
+from keepgate.wording import brief
+
+from .. import json_records
+from ..inputs import Input
+from ..recipe import DatasetError, Recipe
+from . import delimited
+from .cells import decimal_mark
+
+BATCH_BYTES, BATCH_RECORDS = 2**23, 2**12
+MAX_COLUMNS = 20_000
+# What pandas and R call the row numbers that they save.
+ROW_NUMBERS = re.compile(r"Unnamed: 0|__index_level_\d+__")
+
+
+@dataclass(frozen=True)
+class Batch:
+    file: str
+    table: pa.Table
+    decimal: str = "."
+
+
+def batches(file: Input, recipe: Recipe, column: str) -> Iterator[Batch]:
+    """`column` is one that the file must have."""
+    if file.is_parquet:
+        tables = _parquet(file)
+    elif file.suffix not in (".csv", ".tsv") and json_records.is_json(file, recipe.encoding):
+        tables = _json(file, recipe.encoding)
+    else:
+        header, mark = delimited.find_header(file, recipe.encoding, column), str(recipe.decimal or "")
+        for table in delimited.tables(file, recipe.encoding, header):
+            mark = mark or decimal_mark(file.name, table, header.delimiter)
+            yield Batch(file.name, _named(file, table), mark)
+        return
+    for table in tables:
+        yield Batch(file.name, _named(file, table), recipe.decimal or ".")
+
+
+def text_records(file: Input, recipe: Recipe, usual: Sequence[str]) -> Iterator[tuple[str, Any]]:
+    """The rows of a table that is to be read as text."""
+    if not (file.is_parquet or recipe.field):
+        raise DatasetError(
+            f"{file.name} is a table; name the column to predict with --label, or one of text with --field"
+        )
+    if file.is_parquet:
+        tables = _parquet(file, [recipe.field] if recipe.field else usual)
+    else:
+        header = delimited.find_header(file, recipe.encoding, str(recipe.field))
+        tables = (_named(file, table) for table in delimited.tables(file, recipe.encoding, header))
+    rows = (row for table in tables for row in table.to_pylist())
+    return ((f"{file.name} row {number}", row) for number, row in enumerate(rows, 1))
+
+
+def _named(file: Input, table: pa.Table) -> pa.Table:
+    """A struct's fields become columns. A column with no name is row numbers if it is first."""
+    while any(pa.types.is_struct(kind) for kind in table.schema.types):
+        table = table.flatten()
+    if table.num_columns > MAX_COLUMNS:
+        raise DatasetError(f"{file.name} has {table.num_columns:,} columns, and may have {MAX_COLUMNS:,}")
+    columns: dict[str, pa.ChunkedArray] = {}
+    for place, (given, column) in enumerate(zip(table.column_names, table.columns, strict=True)):
+        name = unicodedata.normalize("NFC", " ".join(given.split()))
+        if ROW_NUMBERS.fullmatch(name) or not (name or (place and column.null_count < len(column))):
+            continue
+        name = name or f"column_{place + 1}"
+        if name in columns:
+            raise DatasetError(f"{file.name} has two columns called {brief(name)}; rename one")
+        columns[name] = column
+    return pa.table(columns)
+
+
+def _parquet(file: Input, wanted: Sequence[str] = ()) -> Iterator[pa.Table]:
+    """Only the wanted columns, if it has any of them."""
+    try:
+        parquet = pq.ParquetFile(file.path, buffer_size=BATCH_BYTES, pre_buffer=False)
+        facts, names = parquet.metadata, parquet.schema_arrow.names
+        size = sum(facts.row_group(group).total_byte_size for group in range(facts.num_row_groups))
+        row_bytes = max(size // max(facts.num_rows, 1), 8 * len(names), 1)
+        columns = [name for name in names if name in wanted] or None
+        for batch in parquet.iter_batches(
+            max(BATCH_BYTES // row_bytes, 1), columns=columns, use_threads=False
+        ):
+            yield pa.Table.from_batches([batch])
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        if getattr(error, "errno", None):
+            raise
+        raise DatasetError(f"{file.name} is not a whole Parquet file ({str(error)[:200]})") from None
+
+
+def _json(file: Input, encoding: str | None) -> Iterator[pa.Table]:
+    if encoding or json_records.is_array(file, encoding):
+        for some in batched(json_records.records(file, encoding), BATCH_RECORDS):
+            yield _from_records(some)
+        return
+    done = 0
+    with file.path.open("rb") as content:
+        while block := content.read(BATCH_BYTES) + content.readline():
+            if (block := block.removeprefix(codecs.BOM_UTF8)).strip():
+                yield _from_block(file, block, done)
+            done += block.count(b"\n")
+
+
+def _from_block(file: Input, block: bytes, lines_before: int) -> pa.Table:
+    """Arrow is fast, but takes no column of mixed types, and does not say on which line it failed."""
+    options = pyarrow.json.ReadOptions(use_threads=False, block_size=len(block) + 1)
+    try:
+        table = pyarrow.json.read_json(pa.BufferReader(block), options)
+        table.validate(full=True)
+        return table
+    except pa.ArrowException:
+        pass
+    try:
+        lines = [line.decode() for line in block.splitlines()]
+    except UnicodeError:
+        raise file.undecodable(None) from None
+    places = (
+        f"{file.name} line {number}" for number in range(lines_before + 1, lines_before + len(lines) + 1)
+    )
+    filled = ((where, line) for where, line in zip(places, lines, strict=True) if line.strip())
+    return _from_records([(where, json_records.parse_line(line, where)) for where, line in filled])
+
+
+def _from_records(records: Sequence[tuple[str, Any]]) -> pa.Table:
+    for where, record in records:
+        if not isinstance(record, dict):
+            raise DatasetError(f"{where} is not a JSON object, as a table's row must be")
+    columns = {}
+    try:
+        for name in dict.fromkeys(name for _, record in records for name in record):
+            values = [record.get(name) for _, record in records]
+            if not any(isinstance(value, list | dict) for value in values):
+                values = [
+                    each if each is None or isinstance(each, str) else json.dumps(each) for each in values
+                ]
+            columns[name] = pa.array(values)
+        return pa.table(columns)
+    except (pa.ArrowException, UnicodeError, OverflowError) as error:
+        raise DatasetError(
+            f"from {records[0][0]} on, the values of {brief(name)} are not of one kind ({str(error)[:200]})"
+        ) from None
