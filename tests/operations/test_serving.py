@@ -120,11 +120,14 @@ def test_a_shutdown_finishes_the_request_in_hand(production):
     assert lab.owner.sheet("last")["state"] == "staged"
 
 
-def test_a_killed_service_takes_its_local_worker_with_it(tmp_path):
+def test_a_service_restarts_its_local_worker_and_takes_it_along_when_killed(tmp_path):
     bootstrap.init(load_settings(home=tmp_path), PASSPHRASE)
     settings = {"KEEPGATE_HOME": str(tmp_path), "KEEPGATE_DEVICES": "host"}
     with local.Child(["keepgate", "serve", "--port", "0", "--worker"], settings, tmp_path / "log") as service:
         eventually(lambda: service.check_alive() or "joined as" in service.output())
+        psutil.Process(service.process.pid).children()[0].kill()
+        eventually(lambda: service.output().count("joined as") == 2)
+        assert "the worker was killed by SIGKILL; restarting it" in service.output()
         (worker,) = psutil.Process(service.process.pid).children()
         service.kill()
     eventually(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE, 30)

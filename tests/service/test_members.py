@@ -23,7 +23,7 @@ ROUTES = {
         GET datasets/{name}, GET ledger, GET ledger/head, GET ledger/export, GET runs, GET runs.csv,
         GET runs/{run}, GET runs/{run}/model, GET runs/{run}/log, GET runs/{run}/outputs/{name},
         GET runs/{run}/inputs, GET runs/{run}/inputs/{digest}, GET sheets/{name}/diff/{other},
-        GET datasets/{name}/board""",
+        GET datasets/{name}/board, GET datasets/{name}/files/{digest}, GET runs/{run}/rows""",
     "owner": """POST members, DELETE members/{name}, POST members/{name}/token, POST keys/change,
         POST keys/recover, POST sheets/{name}/tags, POST sheets/{name}/release, POST sheets/{name}/revoke,
         POST sheets/{name}/stop, POST sheets/{name}/retry, POST holds, POST holds/{name}/lift,
@@ -34,7 +34,7 @@ ROUTES = {
     "owner lab": "POST ledger/corrections",
     "worker": """POST pods, DELETE pods/{pod}, POST pods/{pod}/heartbeat, POST claims,
         POST claims/{claim}/report, POST claims/{claim}/confirm, GET claims/{claim}/files/{digest},
-        PUT claims/{claim}/files/{digest}""",
+        PUT claims/{claim}/files/{digest}, GET pods/{pod}/work""",
 }
 BODIES = {"reviews": {"verdict": "FIT", **ANSWERS}, "corrections": {"entry": 999, "text": "none"}}
 
