@@ -12,6 +12,7 @@ from keepgate_service.app import create_app
 from keepgate_service.bootstrap import open_service
 from keepgate_service.context import Service
 from keepgate_service.operations.logs import configure_logs
+from keepgate_service.operations.stores import prepare_stores
 from keepgate_service.runs.verdicts import settle_all
 from keepgate_service.settings import Settings
 
@@ -45,6 +46,7 @@ def serve(
     """Blocks until SIGINT or SIGTERM. Requests are answered from `on_ready(url)` until `on_stop` returns."""
     configure_logs(settings.log_level)
     service = open_service(settings)
+    prepare_stores(service)
     settle_all(service)
     app = create_app(service)
     family, address = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)

@@ -2,15 +2,19 @@
 
 import random
 import shutil
+from contextlib import closing
 
 import httpx2
 import pytest
 
 from keepgate.canonical import sha256_hex
 from keepgate.client import Client
+from keepgate.errors import KeepgateError
 from keepgate.upload import Body
+from keepgate_service.bootstrap import open_service
 from keepgate_service.operations.backup import back_up
 from keepgate_service.operations.restore import restore
+from keepgate_service.operations.stores import prepare_stores
 from keepgate_service.settings import load_settings
 from keepgate_workers.programs.registry import parse_command
 from tests.support.lab import Lab
@@ -109,3 +113,29 @@ def test_a_lab_moves_from_a_bucket_to_a_folder_and_to_another_bucket(far, tmp_pa
     shutil.rmtree(tmp_path / "on-disk")
     assert back_up(moved, tmp_path / "last").files == first.files
     assert (tmp_path / "last" / "blobs" / run["record"]["model_digest"]).read_bytes() == MODEL
+
+
+def test_a_lab_takes_its_files_along_to_a_bucket_and_a_process_that_looks_elsewhere_is_refused(far, tmp_path):
+    lab, _, run = far
+    back_up(lab.service_settings, tmp_path / "backup")
+    on_disk = load_settings(home=tmp_path / "home")
+    restore(on_disk, tmp_path / "backup")
+
+    def prepared(blob_url):
+        with closing(open_service(on_disk.model_copy(update={"blob_url": blob_url}))) as service:
+            prepare_stores(service)
+            return service
+
+    prepared("s3://lab/third")
+    for name in ("blobs", "sealed"):
+        shutil.rmtree(on_disk.home / name)
+    moved = prepared("s3://lab/third")
+    assert moved.blobs.read(run["record"]["model_digest"]) == MODEL
+    assert moved.sealed.digests() == sorted(
+        path.name for path in tmp_path.glob("backup/sealed/*") if path.is_file()
+    )
+    for elsewhere in (None, "s3://lab/mistyped"):
+        with pytest.raises(KeepgateError, match="files are not where"):
+            prepared(elsewhere)
+    with pytest.raises(KeepgateError, match=r"cannot use KEEPGATE_BLOB_URL.*NoSuchBucket"):
+        prepared("s3://no-such-bucket")

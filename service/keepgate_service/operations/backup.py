@@ -25,6 +25,7 @@ from keepgate_service.bootstrap import explained, open_service, worker_file
 from keepgate_service.context import Service
 from keepgate_service.database import migrate
 from keepgate_service.folder_store import Backend
+from keepgate_service.operations.stores import prepare_stores
 from keepgate_service.operations.tables import copy_rows
 from keepgate_service.settings import Settings
 from keepgate_service.store.ledger import Head, head
@@ -90,6 +91,7 @@ def back_up(settings: Settings, folder: Path, progress: Progress = unwatched) ->
         tempfile.TemporaryDirectory(prefix=f".{folder.name}-", dir=folder.parent) as name,
         explained(),
     ):
+        prepare_stores(service)
         partial, taken_at = Path(name), service.clock()
         _snapshot(service, partial, progress)
         with lab_in(partial) as copy, copy.read() as db:
@@ -98,7 +100,9 @@ def back_up(settings: Settings, folder: Path, progress: Progress = unwatched) ->
             copy_files(store.backend, store.digests(), copied, progress, may_vanish=True)
         files = {"blobs": copy.blobs.digests(), "sealed": copy.sealed.digests()}
         manifest = Manifest(taken_at=taken_at, head=last, database=digest_of(partial / DATABASE), files=files)
-        shutil.copy(worker_file(settings), partial)
+        # Of the API processes that share a bucket, only the one at which the lab was set up has it.
+        with suppress(FileNotFoundError):
+            shutil.copy(worker_file(settings), partial)
         (partial / MANIFEST).write_text(manifest.model_dump_json())
         for path in [*partial.iterdir(), partial]:
             sync(path)

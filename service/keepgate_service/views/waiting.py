@@ -6,11 +6,11 @@ from sqlalchemy import select
 
 from keepgate_service.context import Db
 from keepgate_service.errors import Refusal
-from keepgate_service.models import Pod, StagedSheet
+from keepgate_service.models import Pod, Run, StagedSheet
 from keepgate_service.releases import gate
 from keepgate_service.runs.queue import most_runs, wanted_code
 from keepgate_service.runs.trouble import trouble_of
-from keepgate_service.states import SheetState
+from keepgate_service.states import SheetState, Status
 from keepgate_service.store.inherited import pins_for
 from keepgate_service.store.sheets import definition_of
 
@@ -71,4 +71,8 @@ def _missing_worker(db: Db, sheet: StagedSheet, wanted: dict[str, str]) -> str:
             f"it pins {trainer} at code digest {digest[:8]}, and the workers have "
             f"{', '.join(sorted(each[:8] for each in held))}; match the worker to it, or stage it again"
         )
-    return "it waits for a worker to be free"
+    queued = Run.sheet == sheet.name, Run.status == Status.QUEUED, Run.reason.is_not(None)
+    reason = db.scalar(select(Run.reason).where(*queued).limit(1))
+    return "it waits for a worker to be free" + (
+        f"; the last attempt ended because {reason}" if reason else ""
+    )
