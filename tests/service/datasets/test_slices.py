@@ -339,16 +339,16 @@ def test_a_model_is_refused_if_any_ancestor_trained_on_the_panel(desk):
 
 
 def test_datasets_of_an_earlier_version_are_compared_when_the_service_starts(desk, monkeypatch):
-    held = documents(desk, desk.get("datasets/text")["manifest"]["sealed"][1])
+    held = documents(desk, add_text(desk, "first", LINES).manifest["sealed"][1])
     with monkeypatch.context() as earlier:
         earlier.setattr(overlaps, "views", lambda *_: [])
         add_tokens(desk, "exposing", held + noise(1, 1), noise(9, 0))
     with desk.service.write() as db:
         db.execute(delete(Survey))
         db.execute(delete(SplitOverlap))
-    assert states(desk, "text") == SEALED
+    assert states(desk, "first") == SEALED
     survey_datasets(desk.service)
-    assert states(desk, "text") == ["sealed", "spent", "sealed"]
+    assert states(desk, "first") == ["sealed", "spent", "sealed"]
 
 
 def test_after_a_restore_the_owner_must_vouch_for_new_data(desk, tmp_path):
