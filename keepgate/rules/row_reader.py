@@ -140,7 +140,7 @@ def _summed(totals: Sequence[list[float]]) -> list[float]:
 
 def _whole(values: list[float]) -> tuple[list[int], Exact]:
     """The values as whole multiples of a step, which for floats keeps 53 bits of the largest."""
-    if (whole := list(map(int, values))) == values:
-        return whole, 1
+    if isinstance(values[0], int):
+        return list(map(int, values)), 1
     exponent = math.frexp(max(map(abs, values)))[1] - 53
     return [round(math.ldexp(value, -exponent)) for value in values], Fraction(2) ** exponent

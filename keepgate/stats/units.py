@@ -7,6 +7,9 @@ from decimal import ROUND_CEILING, Context, Decimal
 from fractions import Fraction
 from typing import NamedTuple
 
+# Hits can agree, or differ alike in every unit, by chance. As in the "plus four" interval for a proportion,
+# the variance is that of four more rows on which the sides differ by the least amount.
+_UNSEEN = 4
 _WORKING = Context(prec=40, rounding=ROUND_CEILING)
 _RECORDED = Context(prec=12, rounding=ROUND_CEILING)
 
@@ -39,10 +42,7 @@ def unit_spread(
     for size in sorted(squares):
         moves = _WORKING.add(moves, _WORKING.divide(squares[size], (rows - size) ** 2))
     jackknife = Fraction(moves) * (count - 1) / count / seeds**2
-    # A few units can show the same whole difference by chance. Each is known only to within its rounding.
-    grain = Fraction(min(math.gcd(*differences), seeds), seeds)
-    rounding = sum(map(bool, differences)) * grain**2 / 6
-    variance = max(jackknife, rounding) * scale**2
+    variance = (jackknife + _UNSEEN) * scale**2
     return UnitSpread(
         max(2, rows**2 // int(math.sumprod(sizes, sizes))),
         _RECORDED.divide(variance.numerator, variance.denominator),

@@ -208,7 +208,7 @@ def test_spellings_of_a_test_and_of_alpha_hash_alike_and_a_change_shows():
 def test_an_arm_that_is_tested_against_itself_is_not_confirmed():
     judgement = judged(
         lambda arm, seed: hits(arm, seed, lambda _: 0.7 if arm == "A" else 0.4),
-        fresh={"f": "beats(A, top1, -1)"},
+        fresh={"f": "beats(A, top1, -10)"},
     )
     assert [caveat.code for caveat in judgement.caveats] == ["no_test"]
 

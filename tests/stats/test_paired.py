@@ -54,7 +54,9 @@ def test_the_spread_over_units_is_the_jackknife():
     ]
     whole = sum(differences) / sum(sizes) / 2
     spread = unit_spread(differences, sizes, Fraction(1, sum(sizes)), seeds=2)
-    assert float(spread.variance) == pytest.approx(4 / 5 * sum((one - whole) ** 2 for one in left_out))
+    assert float(spread.variance) == pytest.approx(
+        4 / 5 * sum((one - whole) ** 2 for one in left_out) + 4 / sum(sizes) ** 2
+    )
     assert spread.units == 3
     assert unit_spread([5], [100], Fraction(1), 2) is None
 
@@ -83,3 +85,14 @@ def test_the_test_is_not_timid():
     by_seed = World("", 1, 10_000, 0.02, by_row=False)
     assert power(by_seed, 5, 20, 10 * run_deviation(by_seed), 100) >= 0.99
     assert power(WORLDS[0], 3, 20, 0.2, 20) == 1
+
+
+@pytest.mark.parametrize("margin", [1, 2, 3, 4, 5])
+def test_rare_losses_that_the_rows_happen_to_miss_do_not_prove_no_worse(margin):
+    """The arm is worse by just the margin, in rows of 200. Its chance of passing is summed exactly."""
+    rows, chance = 200, 0.0
+    for lost in range(20):
+        spread = unit_spread([-2] * lost + [0] * (rows - lost), [1] * rows, Fraction(1), 2)
+        if paired_interval([rows - lost] * 2, [rows] * 2, spread, FIVE_PERCENT).is_above(-margin):
+            chance += math.comb(rows, lost) * (margin / rows) ** lost * (1 - margin / rows) ** (rows - lost)
+    assert chance <= 0.05
