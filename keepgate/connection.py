@@ -15,7 +15,7 @@ import httpx2
 from keepgate.errors import KeepgateError
 from keepgate.files import digest_of
 from keepgate.home import DEFAULT_HOME, URL_FILE, whole_path
-from keepgate.network import open_client, parse_address
+from keepgate.network import late_answer, open_client, parse_address
 from keepgate.upload import BODY_HEADER, Body
 
 Json = dict[str, Any]
@@ -146,6 +146,8 @@ class Connection:
 
     def _send(self, method: str, path: str, **options: Any) -> httpx2.Response:
         response = self._http.send(self._http.build_request(method, path, **options), stream=True)
+        if response.status_code == HTTPStatus.ACCEPTED and BODY_HEADER in response.request.headers:
+            response = late_answer(response)
         if not response.is_success:
             raise self._error(response)
         return response

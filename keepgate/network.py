@@ -1,4 +1,4 @@
-"""How a request reaches the service: directly or through a proxy, and which certificates it trusts."""
+"""How a request reaches the service: its proxy, the certificates that it trusts, and a slow answer."""
 
 import contextlib
 import ipaddress
@@ -6,6 +6,7 @@ import os
 import socket
 import ssl
 import urllib.request
+from collections.abc import Iterator
 
 import httpx2
 
@@ -76,3 +77,24 @@ def open_client(address: httpx2.URL, token: str, timeout: float) -> httpx2.Clien
         ) from None
     except (ValueError, httpx2.InvalidURL):
         raise KeepgateError(f"{unusable} must be an http://, https:// or socks5:// address") from None
+
+
+def late_answer(accepted: httpx2.Response) -> httpx2.Response:
+    """The real answer in a 202, by which the service keeps a slow request alive: spaces, status and body."""
+    chunks, read = accepted.iter_bytes(), b""
+    while b"\n" not in read and (chunk := next(chunks, b"")):
+        read += chunk
+    status, _, begun = read.lstrip().partition(b"\n")
+
+    class Rest(httpx2.SyncByteStream):
+        def __iter__(self) -> Iterator[bytes]:
+            yield begun
+            yield from chunks
+
+        def close(self) -> None:
+            accepted.close()
+
+    if not status.isdigit():
+        accepted.close()
+        raise httpx2.ReadError("the answer broke off before its status")
+    return httpx2.Response(int(status), stream=Rest(), request=accepted.request)

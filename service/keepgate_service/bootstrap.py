@@ -29,7 +29,8 @@ def explained() -> Iterator[None]:
     except DatabaseError as error:
         raise KeepgateError(f"cannot use the database: {error.orig}") from error
     except OSError as error:
-        raise KeepgateError(f"cannot use KEEPGATE_HOME: {error}") from error
+        place = "KEEPGATE_BLOB_URL" if str(error.filename).startswith("s3://") else "KEEPGATE_HOME"
+        raise KeepgateError(f"cannot use {place}: {error}") from error
 
 
 def is_set_up(db: Db) -> bool:

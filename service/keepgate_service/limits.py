@@ -14,6 +14,7 @@ from keepgate.protocol import MAX_REPORT_BYTES
 from keepgate.upload import BODY_HEADER
 from keepgate_service.context import Service
 from keepgate_service.errors import Invalid, Refusal, TooLarge
+from keepgate_service.late_answers import never_quiet
 from keepgate_service.problems import explain
 from keepgate_service.store.accounts import Role
 from keepgate_service.uploads import Upload
@@ -72,8 +73,9 @@ class BodyLimit:
             return await explain(error)(scope, receive, send)
         if not digest:
             return await self.app(scope, counting(receive), send)
-        parts = _Parts(Upload(request.app.state.service, caller.name, digest), declared, receive, send)
-        return await self.app(scope, counting(parts.receive), parts.send)
+        async with never_quiet(send) as answer:
+            parts = _Parts(Upload(request.app.state.service, caller.name, digest), declared, receive, answer)
+            return await self.app(scope, counting(parts.receive), parts.send)
 
 
 def _declared(request: Request) -> tuple[str | None, int]:
@@ -106,7 +108,7 @@ class _Parts:
         return {"type": "http.request", "body": chunk or b"", "more_body": chunk is not None}
 
     async def send(self, message: Message) -> None:
-        await self._send(message)
         # After a fault of the service's own, the request may be repeated with no new upload.
         if self._have_come and "status" in message and message["status"] < HTTPStatus.INTERNAL_SERVER_ERROR:
             await run_in_threadpool(self._upload.discard)
+        await self._send(message)

@@ -2,8 +2,9 @@
 
 import pytest
 
+from keepgate import connection
 from keepgate.canonical import sha256_hex
-from keepgate_service import uploads
+from keepgate_service import late_answers, uploads
 from tests.support.desk import code, ok
 
 MODEL = bytes(range(256)) * 4
@@ -64,3 +65,20 @@ def test_a_download_gives_the_range_that_is_asked_for(desk):
     ]:
         response = desk.send("viewer", "GET", path, headers={"Range": f"bytes={span}"})
         assert (response.status_code, response.content) == (status, expected)
+
+
+@pytest.mark.parametrize("is_slow", [False, True])
+def test_a_client_reads_a_slow_answer_or_refusal_as_it_does_a_quick_one(desk, claim, monkeypatch, is_slow):
+    monkeypatch.setattr(late_answers, "QUIET_SECONDS", 0 if is_slow else 60)
+    statuses = []
+    monkeypatch.setitem(
+        desk.http.event_hooks, "response", [lambda answer: statuses.append(answer.status_code)]
+    )
+    monkeypatch.setitem(desk.http.headers, "Authorization", f"Bearer {desk.tokens['pod-1']}")
+    monkeypatch.setattr(connection, "open_client", lambda *_: desk.http)
+    monkeypatch.setattr(connection, "PART_BYTES", 600)
+    client = connection.Connection("http://127.0.0.1", "unused")
+    with client.stream("PUT", f"/v1/claims/{claim['id']}/files/{DIGEST}", content=MODEL) as response:
+        assert response.status_code == 204
+    assert statuses == ([202, 200, 204, 204, 202] if is_slow else [409, 200, 204, 204, 204])
+    assert desk.service.blobs.read(DIGEST) == MODEL

@@ -6,7 +6,7 @@ may have been read, so the restored lab has neither.
 
 import shutil
 import tempfile
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -96,7 +96,8 @@ def restore(settings: Settings, folder: Path, progress: Progress = unwatched) ->
             _refuse_a_lab(db)
         copy_files(Folder(folder / "blobs"), manifest.files["blobs"], service.blobs, progress)
         copy_files(Folder(folder / "sealed"), manifest.files["sealed"], service.sealed, progress)
-        shutil.copy(folder / worker_file(settings).name, worker_file(settings))
+        with suppress(FileNotFoundError):
+            shutil.copy(folder / worker_file(settings).name, worker_file(settings))
         # The backup itself is never written to, though its schema may need an upgrade.
         with tempfile.TemporaryDirectory(dir=service.blobs.scratch) as scratch:
             progress("checking the database", 0, 0)
