@@ -47,6 +47,8 @@ def report_page(
         verdict["Outcome, on the panel"] = _text(judgement.outcome)
     if judgement.caveats:
         verdict["Provisional because"] = _text("; ".join(caveat.message for caveat in judgement.caveats))
+    if judgement.data_supplied_by:
+        verdict["Data supplied by"] = _text(", ".join(judgement.data_supplied_by))
     if judgement.tries:
         verdict["Tries on this panel"] = str(judgement.tries)
     if follows := sheet.decides.by_verdict.get(judgement.verdict):

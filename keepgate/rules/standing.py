@@ -86,6 +86,7 @@ class Background:
     """A sheet that ran one of this sheet's listed seeds with one of its trainers."""
     failed: Mapping[str, str] = field(default_factory=dict)
     """By arm: a sheet in which the same code and settings failed on a slice."""
+    data_supplied_by: tuple[str, ...] = ()
 
 
 def caveats_of(sheet: Sheet, arm: str, background: Background) -> list[Caveat]:

@@ -56,6 +56,8 @@ class Decision(Frozen):
     caveats: list[Caveat] = []  # noqa: RUF012
     """Why the deciding arm's KEEP is provisional."""
     tries: Tries | None = None
+    data_supplied_by: tuple[str, ...] = ()
+    """Who added the data, and so could have put a slice's answers into their code."""
     effects: list[Effect] = []  # noqa: RUF012
 
     @property
@@ -127,6 +129,7 @@ def with_standing[Judged: Decision](sheet: Sheet, decision: Judged, background: 
                 update={"standing": "provisional" if caveats else "confirmed", "caveats": caveats}
             )
     changed: dict[str, Any] = {"arms": arms, "tries": background.tries.plus(own_tries(decision))}
+    changed["data_supplied_by"] = background.data_supplied_by
     if kept := [name for name in arms if arms[name].standing]:
         best = min(kept, key=lambda name: (len(arms[name].caveats), -_lead(arms[name])))
         changed |= {"standing": arms[best].standing, "caveats": arms[best].caveats}

@@ -16,7 +16,7 @@ def dataset_added(state: Replay, entry: Entry[DatasetAdded]) -> None:
     require(sha256_hex(canonical_json(added.manifest)) == added.digest, "the manifest has another digest")
     for digest, text in added.baselines.items():
         require(sha256_hex(text.encode()) == digest, "the baselines are not those that the manifest pins")
-    state.datasets.put(added.digest, Dataset(added.manifest, added.baselines))
+    state.datasets.put(added.digest, Dataset(added.manifest, added.baselines, entry.actor))
     for overlap in added.overlaps:
         require(0 < overlap.shared <= overlap.rows, "a split shares more rows than it has, or none")
         state.overlaps.put(overlap.split, [*(state.overlaps.get(overlap.split) or ()), overlap])

@@ -50,7 +50,11 @@ def background_of(state: Replay, history: History, said: Decision) -> Background
                 seeds_seen = caveat.sheets[0]
     tries = said.tries.plus(own_tries(said), -1) if said.tries else use.tries
     require(all(count >= 0 for _, count in tries.plus(use.tries, -1)), "it owns up to too few tries")
-    return Background(tries, seeds_seen, failed)
+    supplier = state.dataset(sheet).added_by
+    require(
+        supplier in (said.data_supplied_by or [supplier]), f"it leaves out that {supplier} supplied the data"
+    )
+    return Background(tries, seeds_seen, failed, said.data_supplied_by)
 
 
 def note_verdict(state: Replay, history: History, results: Results, decision: Decision) -> None:

@@ -74,6 +74,7 @@ class Dataset:
     manifest: dict[str, Any]
     baselines: dict[str, str]
     """The text of each public baselines file, by its digest."""
+    added_by: str = ""
 
 
 @dataclass(slots=True)

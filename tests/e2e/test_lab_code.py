@@ -80,6 +80,8 @@ def test_code_is_tried_waits_for_a_willing_worker_and_earns_a_confirmed_keep(lab
     with lab.start_worker(run_lab_code=1):
         judgement = lab.decided(name)["judgement"]
     assert (judgement["verdict"], judgement["standing"]) == ("KEEP", "confirmed"), judgement["reason"]
+    assert judgement["data_supplied_by"] == ["lab-a"]
+    assert "**Data supplied by:** lab-a" in lab.owner.report(name)
     record = next(iter(lab.runs(name).values()))["record"]
     assert record["device"]["sandbox"] and set(record["versions"]) == {"keepgate", "python"}
 

@@ -31,6 +31,8 @@ MANIFEST = {
 }
 FACTS = replace(DATASET, digest=sha256_hex(canonical_json(MANIFEST)))
 MEMBERS = {"owner": "owner", "lab-a": "lab", "lab-b": "lab", "pod-1": "worker"}
+ATTEMPT = {"worker": "pod-1", "pod": "pod-1", "card": "none", "usd_per_hour": "0"}
+ATTEMPT |= dict.fromkeys(("ended_at", "outcome", "seconds", "log"))
 
 
 class Ledger:
@@ -91,6 +93,7 @@ class Ledger:
             "signature": signing.sign(key or self.key, self.terms),
         }
         self.runs = dict(enumerate(self.sheet.runs(self.terms.nonce)))
+        self.attempts = {id: [] for id in self.runs}
         return self.note(Kind.RELEASED, by, **self.signed)
 
     def wait(self, days):
@@ -108,6 +111,9 @@ class Ledger:
             {"id": id, "arm": self.runs[id][0], "seed": self.runs[id][1], "attempt": 1}
             for id in ids or self.runs
         ]
+        for run in runs if kind == "train" else ():
+            attempts = self.attempts[run["id"]]
+            attempts.append(ATTEMPT | {"number": len(attempts) + 1, "started_at": self.now.isoformat()})
         claim = {"claim": secrets.token_hex(16), "kind": kind, "pod": "pod-1"}
         return self.note(Kind.CLAIMED, by, **claim, nonce=self.terms.nonce, runs=runs)
 
@@ -121,6 +127,7 @@ class Ledger:
                 **{"sheet_digest": self.sheet.digest, "release": self.terms.nonce, "trainer": arm.trainer},
                 **{"code_digest": arm.code_digest, "dataset_digest": FACTS.digest},
                 "model_digest": f"{id:064x}",
+                "attempts": list(self.attempts[id]),
                 "checkpoints": [{"step": step, "metrics": metrics} for step in steps or arm.steps],
             } | changes
             kind = Kind.RUN_FAILED if changes.get("status") == "failed" else Kind.RECORD

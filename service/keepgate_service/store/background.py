@@ -9,7 +9,7 @@ from keepgate.rules.standing import Background, Tries, failed_before
 from keepgate.rules.verdict import with_standing
 from keepgate.sheet.model import Draw, Sheet
 from keepgate_service.context import Db
-from keepgate_service.models import Judgement, Run, SliceUse, StagedSheet
+from keepgate_service.models import Dataset, Judgement, Run, SliceUse, StagedSheet
 from keepgate_service.states import SheetState
 from keepgate_service.store.inherited import known_seeds
 from keepgate_service.store.sheets import definition_named, manifest_for
@@ -34,6 +34,7 @@ def background_of(db: Db, sheet: Sheet, before: int | None = None) -> Background
         Tries(sheets=sheets, arms=arms or 0, slices=len(spenders)),
         _seeds_seen(db, sheet, datasets),
         failed_before(sheet, failures),
+        tuple(sorted(set(db.scalars(select(Dataset.added_by).where(Dataset.name.in_(datasets)))))),
     )
 
 
