@@ -6,9 +6,7 @@ from pydantic import BaseModel, ConfigDict
 
 from keepgate.errors import KeepgateError
 from keepgate.sheet.limits import MAX_PROBLEMS
-from keepgate.wording import brief, listed, nearest, printable
-
-__all__ = ["Problem", "SheetError", "brief", "listed", "nearest", "printable"]
+from keepgate.wording import printable
 
 
 class Problem(BaseModel):

@@ -134,11 +134,16 @@ def validated[Model: BaseModel](
         errors = refusal.errors(include_url=False, include_input=False)
     places = [(*_locate(item, _shape(model), error), error) for error in errors]
     # Each branch of a union complains. Those that wanted another kind of value altogether are noise.
-    apt = {path[:n] for path, _, _, error in places if not _wrong_kind(error) for n in range(len(path) + 1)}
+    apt = {
+        path[:n]
+        for path, found, _, error in places
+        if not _wrong_kind(found, error)
+        for n in range(len(path) + 1)
+    }
     apt |= {path[:n] for path, _, _, _ in places for n in range(len(path))}
     refused: dict[Path, None] = {}
     for path, found, shape, error in places:
-        is_noise = _wrong_kind(error) or (error["type"] == "literal_error" and found.entries)
+        is_noise = _wrong_kind(found, error)
         is_short_of_good_items = error["type"] == "too_short" and found.value
         if not (path in refused or is_short_of_good_items or (is_noise and path in apt)):
             refused[path] = None
@@ -146,8 +151,8 @@ def validated[Model: BaseModel](
     return None, list(refused)
 
 
-def _wrong_kind(error: ErrorDetails) -> bool:
-    return error["type"].endswith("_type")
+def _wrong_kind(found: Item, error: ErrorDetails) -> bool:
+    return error["type"].endswith("_type") or (error["type"] == "literal_error" and bool(found.entries))
 
 
 def _locate(item: Item, shape: _Shape, error: ErrorDetails) -> tuple[Path, Item, _Shape]:

@@ -11,9 +11,9 @@ from keepgate.entries.lab import Correction
 from keepgate.errors import KeepgateError
 from keepgate.ledger import GENESIS, Entry, Kind, read_entry
 from keepgate.sheet.model import Frozen
-from keepgate.sheet.problems import brief, printable
 from keepgate.verify import datasets, members, releases, runs, sheets, verdicts
 from keepgate.verify.state import Replay, require
+from keepgate.wording import brief, printable
 
 _SHORTEST_HEAD = 16
 _HASH_BYTES = 32

@@ -75,6 +75,7 @@ def test_a_comma_that_may_group_thousands_is_refused_in_a_list(typed, seeds):
             "let.x",
             "backticks",
         ),
+        ({"device": {"a": 1}}, "device", "but found a mapping"),
         ({"noise": None}, "noise", "a rule reads it"),
         ({"controls": None}, "controls", "missing"),
         ({"decides": {"keep": "Go on."}}, "decides.negative", "missing"),

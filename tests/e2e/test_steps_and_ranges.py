@@ -83,3 +83,25 @@ def test_a_sweep_starts_from_checkpoints_and_reproduces_the_earlier_run(lab):
     runs = list(lab.runs("sweep").values())
     assert len({run["record"]["start_digest"] for run in runs}) == 6
     assert replay(lab.author, runs[-1]["id"])["matches"]
+
+
+def test_rules_read_the_rows_of_subsets_checkpoints_other_metrics_and_earlier_sheets(lab):
+    lab.decide(sheet_text("shorter", config={"batches": 50}))
+    checks = {
+        "subsets": "top1[successor_hit] + top1[successor_miss] == top1 and rows[novel] < rows",
+        "baseline": "successor.top1[successor_hit] == rows[successor_hit]",
+        "within": "wins(unigram)[novel] - losses(unigram)[novel] == top1[novel] - unigram.top1[novel]",
+        "steps": "wins(top1, top1@0) - wins(top1@0, top1) == top1 - start.top1",
+        "capacity": "wins(code_top1, unigram) - losses(code_top1, unigram) == code_top1 - unigram.top1",
+        "earlier": "wins(before) - losses(before) == top1 - before.top1",
+    }
+    sheet = sheet_text(
+        "by-row",
+        config={"batches": 200, "capacity": True},
+        controls=[{"sheet": "shorter", "arm": "a", "as": "before"}],
+        checks=checks,
+        bars={"no_worse": "beats(before, top1, -200)"},
+    )
+    judgement = lab.decide(sheet)["judgement"]
+    assert [(rule["name"], rule["why_unknown"]) for rule in judgement["rules"] if not rule["holds"]] == []
+    assert (judgement["verdict"], judgement["effects"][0]["unit"]) == ("KEEP", "document")

@@ -101,3 +101,12 @@ def test_a_lab_that_speaks_http_for_itself_is_checked_too(desk):
     ok(desk.send("lab-a", "PUT", f"code/{digest}", content=b"no tar"))
     pins = {"archive": digest, "python": "3.12"}
     assert code(desk.post("lab-a", "sheets", text=text, code=pins), 422) == "bad_code"
+
+
+def test_a_sheet_that_extends_another_keeps_its_pinned_code(desk, stage, tmp_path):
+    first = stage()["sheet"]
+    write(
+        tmp_path, {"mylab/train.py": "edited since", "kid.yaml": "{name: kid, extends: s, config: {rate: 2}}"}
+    )
+    kid = client_of(desk, "lab-b").stage(tmp_path / "kid.yaml")["sheet"]
+    assert (kid["code"], kid["lab_code"], kid["config"]) == (first["code"], first["lab_code"], {"rate": 2})

@@ -3,7 +3,7 @@
 from sqlalchemy import select
 
 from keepgate.entries.datasets import SliceOpened
-from keepgate.sheet.problems import listed
+from keepgate.wording import listed
 from keepgate_service.blobs import Blob
 from keepgate_service.context import Db
 from keepgate_service.errors import Conflict, NotFound
