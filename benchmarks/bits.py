@@ -27,9 +27,10 @@ ARMS = {
 @click.argument("texts", nargs=-1, type=click.Path(exists=True, path_type=Path))
 @click.option("--device", "kind", type=click.Choice(["cuda", "host"]), default="host")
 @click.option("--order", default=5)
-def main(texts: list[Path], kind: str, order: int) -> None:
+@click.option("--rows", default=14_287, help="In the panel, if the text is large enough.")
+def main(texts: list[Path], kind: str, order: int, rows: int) -> None:
     for text in texts:
-        training, panel = splits(text)
+        training, panel = splits(text, rows=rows)
         click.echo(f"{text.name}: {len(training):,} training rows, {len(panel):,} in the panel")
         plain = None
         for name, settings in ARMS.items():
