@@ -14,12 +14,14 @@ from keepgate_service.datasets.recipe import Recipe
 
 
 @cache
-def splits(text: Path, vocabulary: int = 4096) -> tuple[Corpus, Corpus]:
+def splits(text: Path, vocabulary: int = 4096, rows: int = 14_287) -> tuple[Corpus, Corpus]:
     """A document is a paragraph."""
     with tempfile.TemporaryDirectory() as folder:
         manifest = json.loads(
             build_dataset(
-                Inputs([Input(text, text.name)]), Path(folder), Recipe(by="paragraph", vocabulary=vocabulary)
+                Inputs([Input(text, text.name)]),
+                Path(folder),
+                Recipe(by="paragraph", vocabulary=vocabulary, rows=rows),
             ).manifest
         )
         training, panel = (

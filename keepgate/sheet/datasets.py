@@ -60,3 +60,4 @@ class DatasetFacts:
     slice_units: int | None = None
     """The documents or groups of the slice that has fewest."""
     warnings: tuple[str, ...] = ()
+    has_tokenizer: bool = True

@@ -9,7 +9,7 @@ from keepgate.sheet.datasets import DatasetFacts as DatasetFacts
 from keepgate.sheet.document import Code
 from keepgate.sheet.model import Sheet, load_sheet
 from keepgate.sheet.parse import Draft
-from keepgate.sheet.parts import CodePins, LabCode
+from keepgate.sheet.parts import RULE_GROUPS, CodePins, LabCode
 from keepgate.sheet.steps import check_steps
 from keepgate_kernels.settings import SettingError
 from keepgate_kernels.trainers import TRAINERS
@@ -28,7 +28,22 @@ def pin(draft: Draft, dataset: DatasetFacts, code: CodePins | None = None) -> Sh
         )
         source.give_up(source.at("trainer").line, message, "use a lab's own code, or a dataset of text")
     setups = resolved(draft, dataset.vocabulary or 0, dataset.training_rows)
-    return sealed(draft, setups, dataset.digest)
+    sheet = sealed(draft, setups, dataset.digest)
+    if sheet.kind == "built_in" and not dataset.has_tokenizer:
+        _refuse_text_metrics(draft, sheet)
+    return sheet
+
+
+def _refuse_text_metrics(draft: Draft, sheet: Sheet) -> None:
+    source = draft.source()
+    lacking = {metric for arm in sheet.arms for metric in TRAINERS[sheet.arm(arm).trainer].text_metrics}
+    for group in RULE_GROUPS:
+        if found := lacking & {read.metric for arm in sheet.arms for read in sheet.reads(arm, group)}:
+            message = f"`{min(found)}` needs a tokenizer, and {sheet.dataset} has only token ids"
+            source.complain(
+                source.at(group), message, "read another metric, or add the dataset with its tokenizer"
+            )
+    source.raise_problems()
 
 
 def _with_code(draft: Draft, written: Code, pins: CodePins | None) -> Draft:

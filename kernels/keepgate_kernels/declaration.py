@@ -26,6 +26,8 @@ class Trainer:
     """What staging pins in a sheet: `main`, `metrics`, and any `orderings` and `required_bars`."""
     narrow: Callable[[dict[str, Any], Sequence[Mapping[str, Any]]], None] = lambda metrics, configs: None
     """Edits a copy of `metrics` to what holds for runs with these configs: fewer, or with closer bounds."""
+    text_metrics: tuple[str, ...] = ()
+    """Those that it gives only on a dataset that has a tokenizer."""
 
     def facts_for(self, configs: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         """A config whose settings were refused is empty, and narrows nothing."""

@@ -16,8 +16,8 @@ from keepgate_kernels.per_byte import per_byte
 from keepgate_kernels.rows import END_MARKER, Corpus
 
 READ_TOKENS = REACH + SCORE_ROWS.constant("LONGEST_MATCH") + 2
-# To generate more tokens than this from a corpus up to this size, all its contexts are counted at once.
-MANY_TOKENS, SMALL_CORPUS = 256, 2**22
+# To generate from a corpus up to this size, all its contexts are counted at once.
+SMALL_CORPUS = 2**22
 
 
 class ExportedNgram:
@@ -46,7 +46,7 @@ class ExportedNgram:
 
     def generate(self, prompt_ids: Sequence[int], count: int) -> list[int]:
         check_prompt(prompt_ids, count, self.vocabulary)
-        if count > MANY_TOKENS and self._training and self._training.count <= SMALL_CORPUS:
+        if self._training and self._training.count <= SMALL_CORPUS:
             self.predictor.count_every_context()
         # Any token but the start marker will do in a target's place: no mass depends on it.
         tokens = np.array([*prompt_ids, *[END_MARKER] * count], np.uint16)

@@ -19,4 +19,5 @@ TRAINER = Trainer(
         },
         "orderings": [["top1", "top8"]],
     },
+    text_metrics=("bytes", "bpb"),
 )

@@ -41,4 +41,5 @@ def facts_of(db: Db, dataset: Dataset) -> DatasetFacts:
         panel_units=manifest.panel.units,
         slice_units=min((split.units for split in manifest.sealed), default=None),
         warnings=manifest.warnings,
+        has_tokenizer=manifest.tokenizer is not None,
     )

@@ -201,9 +201,9 @@ def test_numbers_come_back_from_their_code():
     assert [array.tolist() for array in golomb.decode(code)] == [array.tolist() for array in arrays]
 
 
-@pytest.mark.parametrize("many", [1, 100])
-def test_generation_takes_each_rows_greatest_mass(device, monkeypatch, many):
-    monkeypatch.setattr(exported, "MANY_TOKENS", many)
+@pytest.mark.parametrize("small", [1, 10**6])
+def test_generation_takes_each_rows_greatest_mass(device, monkeypatch, small):
+    monkeypatch.setattr(exported, "SMALL_CORPUS", small)
     training = text(200, 5000, 1)
     file = train(device, training)
     tokens = [0, 5, 9, *load(device, training, file).generate([0, 5, 9], 20)]

@@ -2,6 +2,11 @@
 
 from decimal import Decimal
 
+import pytest
+
+from keepgate.errors import KeepgateError
+from keepgate.sheet.parse import parse_sheet
+from keepgate.sheet.pin import DatasetFacts, pin
 from keepgate_workers.replay import generate, replay
 from tests.support.lab import Lab
 from tests.support.small import sheet_text
@@ -10,11 +15,14 @@ ARMS = {"plain": {"experts": []}, "mixture": {}, "small": {"max_bytes": 40_000}}
 
 
 def test_a_sheet_is_judged_on_bits_and_its_models_replay_and_generate(tmp_path):
-    rules = {"bars": {"learns": "bits < start.bits - noise"}, "fresh": {"again": "bpb < 2"}}
+    rules = {
+        "bars": {"learns": "bits[novel] < start.bits[novel]"},
+        "fresh": {"again": "bpb < 2 and beats(unigram, top8)"},
+    }
     with Lab(tmp_path) as lab, lab.start_worker():
         lab.add_dataset()
         sheet = lab.decide(
-            sheet_text("n", trainer="ngram", config={}, arms=ARMS, controls=["plain"], **rules)
+            sheet_text("n", trainer="ngram", config={}, arms=ARMS, controls=["plain", "unigram"], **rules)
         )
         assert (sheet["verdict"], sheet["judgement"]["basis"]) == ("KEEP", "practice"), sheet["judgement"]
         runs = lab.runs("n")
@@ -25,3 +33,13 @@ def test_a_sheet_is_judged_on_bits_and_its_models_replay_and_generate(tmp_path):
     metrics = runs["small", 1]["metrics"]
     assert metrics["model_bytes"] == len(small) <= 40_000
     assert 0 <= Decimal(metrics["bits"]) / 4096 / metrics["bytes"] - Decimal(metrics["bpb"]) < Decimal("1e-6")
+
+
+def test_bits_per_byte_are_refused_where_there_are_no_bytes():
+    def staged(rule):
+        draft = parse_sheet(sheet_text("n", trainer="ngram", config={}, bars={"low": rule}))
+        return pin(draft, DatasetFacts("0" * 64, 300, 1000, 100, {}, has_tokenizer=False))
+
+    assert staged("bits < 9").arm("a").last_step == 1
+    with pytest.raises(KeepgateError, match="`bpb` needs a tokenizer"):
+        staged("bpb < 2")
