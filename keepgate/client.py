@@ -177,6 +177,10 @@ class Client(Connection):
     def sheet(self, name: str) -> Json:
         return self._get("sheets", name)
 
+    def sheet_file(self, name: str) -> str:
+        """The sheet as it was written, with no derived value, to change and stage again."""
+        return self.download(route("sheets", name, "file")).decode()
+
     def sheets(self, **filters: Any) -> Iterator[Json]:
         """Filters: state, lab, verdict, dataset, tag, setting, q, sort, order."""
         return self.pages(route("sheets"), **filters)

@@ -83,10 +83,11 @@ class Tools:
         return _status(staged) | {"dry_run": dry_run, "fitness": staged["fitness"]}
 
     def get_sheet(self, name: SheetName) -> Json:
-        """Read a sheet: its plan, its fitness report, reviews, earlier rejections, children and state."""
+        """Read a sheet: its `file` as written, which can be changed and staged again, all that it pins, its
+        fitness report, reviews, earlier rejections, changes since its last review, children and state."""
         sheet = self._client().sheet(name)
         left_out = ("judgement", "arms", "bars", "phrase")
-        return _without(sheet, left_out)
+        return _without(sheet, left_out) | {"file": self._client().sheet_file(name)}
 
     def diff_sheets(
         self,

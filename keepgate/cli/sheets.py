@@ -22,7 +22,7 @@ from keepgate.cli.base import (
 from keepgate.cli.code import code
 from keepgate.cli.members import show_token
 from keepgate.cli.progress import progress_if_slow
-from keepgate.cli.terminal import Columns, markdown, page, say, tabulate, when
+from keepgate.cli.terminal import Columns, markdown, page, say, verbatim, when
 from keepgate.errors import KeepgateError
 from keepgate.sheet.limits import MAX_SHEET_BYTES
 from keepgate.wording import verdict_words
@@ -162,6 +162,14 @@ def show(name: str) -> None:
     answer(found, whole)
 
 
+@sheet.command()
+@click.argument("name")
+def get(name: str) -> None:
+    """Print a sheet's file as it was written, to change and stage again."""
+    text = connect().sheet_file(name)
+    answer({"name": name, "text": text}, lambda: verbatim(text))
+
+
 @sheet.command("list")
 @click.option("--state", help="Such as staged, fit, running or decided.")
 @views.history_filters
@@ -201,7 +209,7 @@ def diff(name: str, old: str | None, new: int | None) -> None:
 
     def show() -> None:
         say(title)
-        tabulate(found["changes"], {"key": "key", "before": "before", "after": "after"}, "Nothing changed.")
+        views.changes(found)
 
     answer(found, show)
 

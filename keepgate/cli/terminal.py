@@ -59,6 +59,14 @@ def page(text: str) -> None:
     click.echo(safe_lines(text.rstrip("\n")))
 
 
+def verbatim(text: str) -> None:
+    """A file's text: exactly as it is for a file or a pipe, and made safe for a terminal."""
+    if sys.stdout.isatty():
+        page(text)
+    else:
+        click.echo(text.encode(), nl=False)
+
+
 def markdown(text: str) -> None:
     """Laid out on a terminal, and left as it is for a file or a pipe."""
     if sys.stdout.isatty():

@@ -80,6 +80,10 @@ def fitness(report: Json) -> None:
             say(line)
 
 
+def changes(diff: Json) -> None:
+    tabulate(diff["changes"], {"key": "key", "before": "before", "after": "after"}, "Nothing changed.")
+
+
 def registration(sheet: Json) -> None:
     """Everything that a reviewer, or an owner about to release, should have read."""
     from keepgate.canonical import canonical_json
@@ -97,6 +101,9 @@ def registration(sheet: Json) -> None:
         heading("Revisions")
         columns: Columns = {"revision": "number", "digest": lambda each: each["digest"][:8], "by": "author"}
         tabulate(sheet["revisions"], {**columns, "reason": "reason"})
+    if changed := sheet["since_review"]:
+        heading(f"Changed since revision {changed['old']} was reviewed")
+        changes(changed)
     elsewhere = [rejection for rejection in sheet["rejections"] if rejection["sheet"] != sheet["name"]]
     for review in (*elsewhere, *sheet["reviews"]):
         heading(review_title(review))

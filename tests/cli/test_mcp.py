@@ -50,6 +50,7 @@ def test_from_staging_to_verdict(lab):
 
             assert (await reviewer("list_sheets", state="staged", search="by-agent"))["items"]
             read = await reviewer("get_sheet", name="by-agent")
+            assert read["file"] == text
             review = {"name": "by-agent", "digest": read["digest"], "verdict": "FIT", **ANSWERS}
             await author("review_sheet", "own_sheet", **review)
             assert (await reviewer("review_sheet", comment="Sound.", **review))["needs"] == "release"

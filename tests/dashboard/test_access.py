@@ -11,7 +11,7 @@ ROLES = {"owner": "owner", "lab": "lab-a", "viewer": "viewer", "reviewer": "gues
 READERS = "owner lab viewer"
 ROUTES = {
     f"{READERS} reviewer": """GET /, GET /sheets/{name}, GET /sheets/{name}/report, GET /sheets/{name}/code,
-        GET /sheets/{name}/code/view, GET /sheets/{name}/code/file""",
+        GET /sheets/{name}/code/view, GET /sheets/{name}/code/file, GET /sheets/{name}/file""",
     READERS: """GET /sheets, GET /sheets/{name}/result, GET /sheets/{name}/diff, GET /board,
         GET /datasets/{name}/board,
         GET /runs, GET /runs.csv, GET /runs/{run},

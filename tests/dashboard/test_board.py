@@ -64,7 +64,7 @@ def test_a_result_leads_with_effects_and_no_page_has_a_bare_keep(desk, visit):
     )
     viewer = visit("viewer")
     page = viewer.read("/sheets/s/result")
-    assert re.search(r"good best kept_cells 2 provisional KEEP .*?\+50 \(47.5 to 52.5\) base", page)
+    assert re.search(r"good best provisional KEEP .*?\+50 \(47.5 to 52.5\) base .*? kept_cells 2", page)
     assert page.index("labs can read") < page.index("What was found") < page.index("Curves")
     run = desk.get("runs", arm="good")["items"][0]["id"]
     for path in (
@@ -79,3 +79,23 @@ def test_a_result_leads_with_effects_and_no_page_has_a_bare_keep(desk, visit):
     ):
         shown = re.sub(r"(?s)<select.*?</select>|If KEEP", "", viewer.get(path).text)
         assert shown.count("KEEP") == shown.count("provisional KEEP") > 0, path
+
+
+def test_the_owner_is_shown_alpha_and_a_test_has_one_row_for_all_seeds(desk, visit):
+    command = COMMAND | {"metrics": {"top1": {"better": "lower"}}}
+    offer = {"name": "mine", "code_digest": COMMAND["digest"], "most_runs": 8}
+    scores = {"base": [300, 301, 302], "less": [249, 251, 253], "more": [320, 322, 321]}
+    decide(
+        desk,
+        "s",
+        scores,
+        [offer],
+        trainer=command,
+        controls=["base"],
+        alpha=0.2,
+        noise=None,
+        bars={"down": "beats(base)"},
+    )
+    owner = visit("owner")
+    assert re.search(r"top1 \(lower is better\).* Alpha 0.2 ", owner.read("/sheets/s"))
+    assert re.search("holds on 1 of 2 .* less all .* holds more all .* false", owner.read("/sheets/s/result"))

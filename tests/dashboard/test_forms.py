@@ -5,7 +5,7 @@ import re
 from keepgate.canonical import sha256_hex
 from keepgate_service.dashboard.sessions import SESSION_LIFE
 from tests.dashboard.visitor import leads_to, words
-from tests.support.desk import ANSWERS, PASSPHRASE, ok
+from tests.support.desk import ANSWERS, LAST, PASSPHRASE, ok, point
 
 REVIEW = ANSWERS | {"measures": "a long answer", "verdict": "FIT", "page": "/sheets/s?read=1"}
 
@@ -138,3 +138,21 @@ def test_a_paid_pod_shows_its_price_its_cap_and_what_its_runs_cost(desk, visit):
     assert spent != "$0.00"
     assert spent in owner.read("/sheets/s/result") and spent in owner.read("/sheets")
     assert "$3.60 an hour" in owner.read("/runs/1")
+
+
+def test_a_download_keeps_its_extension(desk, visit):
+    desk.launch(trainer={"command": "mine", "digest": "ab" * 32, "metrics": ["top1"]})
+    pod = desk.pod(trainers=[{"name": "mine", "code_digest": "ab" * 32, "most_runs": 1}])
+    end = {
+        "outcome": "finished",
+        "model": sha256_hex(b"weights"),
+        "outputs": {"model.pt": sha256_hex(b"weights")},
+    }
+    ok(pod.each(pod.claim(), [b"weights"], checkpoints=[point(0, 0), point(LAST, 9)], end=end))
+    viewer = visit("viewer")
+    for path, name in {
+        "/runs/1/model": "run-1.pt",
+        "/runs.csv": "runs.csv",
+        "/sheets/s/file": "s.yaml",
+    }.items():
+        assert viewer.get(path).headers["content-disposition"] == f'attachment; filename="{name}"'

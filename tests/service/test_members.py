@@ -17,7 +17,7 @@ ROUTES = {
     f"{READERS} worker": "GET keys",
     f"{READERS} reviewer": """GET sheets/{name}, GET sheets/{name}/diff, GET sheets/{name}/report,
         POST sign-in-links, GET sheets/{name}/code, GET sheets/{name}/code/file, GET sheets/{name}/code/diff,
-        GET sheets/{name}/code/archive""",
+        GET sheets/{name}/code/archive, GET sheets/{name}/file""",
     "owner lab worker": "PUT uploads/{digest}/{offset}, GET uploads/{digest}",
     READERS: """GET members, GET sheets, GET holds, GET inbox, GET pods, GET costs, GET datasets,
         GET datasets/{name}, GET ledger, GET ledger/head, GET ledger/export, GET runs, GET runs.csv,

@@ -1,5 +1,6 @@
 """Getting a sheet's file back, comparing two sheets, and staging without a record."""
 
+import json
 from importlib.resources import files
 
 import pytest
@@ -47,3 +48,25 @@ def test_a_dry_run_answers_as_staging_would_and_leaves_nothing(desk):
     ok(desk.post("lab-a", "sheets", text=sheet_text("new"), dry_run=True))
     assert (desk.export(), desk.notes, desk.sheet()["state"]) == (before, notes, "released")
     assert ok(desk.post("lab-a", "sheets", text=amended, reason="wider"))["digest"] == tried["digest"]
+
+
+def test_a_copy_of_a_sheets_file_has_its_length_worked_out_anew(desk):
+    first = ok(desk.stage(config={"coordinates": 64}))
+    copy = json.loads(desk.send("viewer", "GET", "sheets/s/file").text)
+    copy |= {"name": "copy", "parent": "s", "config": copy["config"] | {"coordinates": 16}}
+    second = ok(desk.post("lab-a", "sheets", text=json.dumps(copy)))
+    assert second["sheet"]["config"]["batches"] > 3 * first["sheet"]["config"]["batches"]
+    changed = [change["key"] for change in desk.get("sheets/s/diff/copy")["changes"]]
+    assert changed == ["config.batches", "config.coordinates", "parent"]
+
+    desk.tokens["guest"] = ok(desk.post("lab-a", "sheets/copy/invites"))["token"]
+    assert desk.send("guest", "GET", "sheets/copy/file").is_success
+    for path in ("s/file", "copy/diff/s", "s/diff/copy"):
+        assert code(desk.send("guest", "GET", f"sheets/{path}"), 403)
+
+
+def test_a_second_reviewer_is_shown_all_that_changed_since_the_first(desk):
+    assert desk.fit()["since_review"] is None
+    ok(desk.stage(reason="wider", noise=9))
+    sheet = ok(desk.stage(reason="more seeds", noise=9, seeds=[1, 2, 3]))
+    assert [change["key"] for change in sheet["since_review"]["changes"]] == ["seeds", "noise"]

@@ -45,6 +45,7 @@ HEADERS = {
     "X-Content-Type-Options": "nosniff",
 }
 DOWNLOADS: dict[str, Callable[..., Any]] = {
+    "/sheets/{name}/file": sheet_routes.get_file,
     "/runs/{run}/model": run_routes.get_model,
     "/runs/{run}/log": run_routes.get_log,
     "/runs/{run}/outputs/{name}": run_routes.get_output,

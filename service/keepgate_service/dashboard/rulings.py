@@ -51,7 +51,7 @@ def rule_tables(rules: Sequence[Rule], arms: Collection[str], most_seeds: int) -
         for seeds in (by_arm[arm] for arm in arms if arm in by_arm):
             rows += _shown(seeds, most_seeds)
         if rows:
-            results = [rule["holds"] for seeds in by_arm.values() for rule in seeds]
+            results = [rule["holds"] for seeds in by_arm.values() for rule in _shown(seeds, len(seeds))]
             tally = {holds: results.count(holds) for holds in (True, False, None)}
             figures = [0, *(row[key] or 0 for row in rows for key in ("value", "threshold"))]
             scale = Scale(min(figures), max(figures) * 1.04)

@@ -5,7 +5,7 @@ from fastapi.responses import StreamingResponse
 
 from keepgate.protocol import FileName
 from keepgate.signing import Digest
-from keepgate_service.downloads import Download
+from keepgate_service.downloads import Download, attachment
 from keepgate_service.fields import MAX_ID, Passphrase, Reason
 from keepgate_service.paging import Page
 from keepgate_service.runs import control, files
@@ -16,7 +16,7 @@ from keepgate_service.store.rows import rows_of_run
 from keepgate_service.store.sheets import definition_named
 from keepgate_service.views import run_lists
 from keepgate_service.views.run_table import runs_csv
-from keepgate_service.views.runs import find_run, run_view
+from keepgate_service.views.runs import find_run, model_suffix, run_view
 from keepgate_service.web import BYTES, NumberInPath, Owner, Reader, ServiceDep, answer
 
 router = APIRouter(prefix="/v1/runs", tags=["runs"])
@@ -34,7 +34,7 @@ def list_runs(service: ServiceDep, _: Reader, wanted: Wanted) -> Response:
 @router.get(".csv", response_class=StreamingResponse, responses={200: {"content": {"text/csv": {}}}})
 def export_runs(service: ServiceDep, _: Reader, wanted: Wanted) -> StreamingResponse:
     """All runs that match the filters, as CSV, with each setting and metric that any of them has."""
-    return StreamingResponse(runs_csv(service, wanted), media_type="text/csv")
+    return StreamingResponse(runs_csv(service, wanted), media_type="text/csv", headers=attachment("runs.csv"))
 
 
 @router.get("/{run}", response_model=RunView)
@@ -70,8 +70,7 @@ def get_model(service: ServiceDep, _: Reader, run: NumberInPath) -> Download:
     """Download a run's model."""
     with service.read() as db:
         found = find_run(db, run)
-        suffix = "safetensors" if definition_named(db, found.sheet).kind == "built_in" else "model"
-        return Download(files.run_model(db, found), f"run-{run}.{suffix}")
+        return Download(files.run_model(db, found), f"run-{run}{model_suffix(db, found)}")
 
 
 @router.get("/{run}/rows", response_class=Download, responses=BYTES)

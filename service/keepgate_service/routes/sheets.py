@@ -4,6 +4,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import PlainTextResponse
 
+from keepgate_service.downloads import attachment
 from keepgate_service.fields import MAX_ID, Reason
 from keepgate_service.paging import Page
 from keepgate_service.releases import holds
@@ -11,12 +12,14 @@ from keepgate_service.sheets import reviews, schemas, staging
 from keepgate_service.sheets.schemas import SheetView
 from keepgate_service.store.accounts import READERS
 from keepgate_service.store.sheets import find_sheet
+from keepgate_service.store.written import written_text
 from keepgate_service.views import changes
 from keepgate_service.views import sheets as views
 from keepgate_service.web import Anyone, Lab, NameInPath, Owner, Reader, ServiceDep, answer
 
 router = APIRouter(prefix="/v1/sheets", tags=["sheets"])
 
+YAML = "application/yaml"
 RevisionNumber = Annotated[int | None, Query(ge=1, le=MAX_ID)]
 
 
@@ -52,6 +55,15 @@ def get_sheet(service: ServiceDep, caller: Anyone, name: NameInPath) -> Response
     caller.require(*READERS, sheet=name)
     with service.read() as db:
         return answer(views.sheet_view(db, find_sheet(db, name), caller))
+
+
+@router.get("/{name}/file", response_class=Response, responses={200: {"content": {YAML: {}}}})
+def get_file(service: ServiceDep, caller: Anyone, name: NameInPath) -> Response:
+    """A sheet's file as its author wrote it, with no derived value, to change and stage again."""
+    caller.require(*READERS, sheet=name)
+    with service.read() as db:
+        text = written_text(db, find_sheet(db, name))
+    return Response(text, media_type=YAML, headers=attachment(f"{name}.yaml"))
 
 
 @router.get("/{name}/diff")

@@ -100,12 +100,19 @@ class ReleaseView(Answer):
     seeds: list[int]
 
 
+class Diff(Answer):
+    old: int
+    new: int
+    changes: list[Change]
+
+
 class SheetView(SheetSummary):
     tags: list[str]
     sheet: dict[str, Any]
     fitness: dict[str, Any]
     revisions: list[RevisionView]
     reviews: list[ReviewView]
+    since_review: Diff | None = Field(description="What was amended since an earlier revision was reviewed.")
     rejections: list[RejectionView] = Field(
         description="Each NOT_FIT on an earlier revision, or on another sheet that trains the same arm."
     )
@@ -122,9 +129,3 @@ class SheetView(SheetSummary):
     judgement: dict[str, Any] | None
     arms: dict[str, Any] | None
     bars: list[dict[str, Any]] | None = Field(description="Each bar's result, by arm and seed.")
-
-
-class Diff(Answer):
-    old: int
-    new: int
-    changes: list[Change]

@@ -24,6 +24,7 @@ from keepgate_service.store.arm_settings import settings_by_arm
 from keepgate_service.store.background import judgement_text
 from keepgate_service.store.datasets import find_dataset
 from keepgate_service.store.sheets import definition_named, find_sheet
+from keepgate_service.store.slices import overlapping_panels
 from keepgate_service.views.metrics import mean_of, metric_number
 from keepgate_service.views.sheets import judgement_of
 from keepgate_service.views.suggestions import check_metric
@@ -103,7 +104,7 @@ def board(db: Db, name: str, metric: str | None, limit: int) -> Board:
         baselines={
             key: float(each.metrics[metric]) for key, each in baselines.items() if metric in each.metrics
         },
-        tries=_tries(db, name),
+        tries=_tries(db, overlapping_panels(db, manifest)),
         best_so_far={group: list(_records(grouped[group], sign)) for group in GROUPS},
         **{
             group: _placings(db, metric, sorted(grouped[group], key=lambda arm: -sign * arm.mean)[:limit])
@@ -118,9 +119,11 @@ def _judgement(db: Db, sheet: StagedSheet) -> dict[str, Any]:
     return dict(json.loads(judgement_text(db, stored)))
 
 
-def _tries(db: Db, dataset: str) -> Tries:
-    """As the dataset's latest verdict counted them."""
-    decided = select(StagedSheet).filter_by(dataset=dataset, state=SheetState.DECIDED)
+def _tries(db: Db, datasets: Sequence[str]) -> Tries:
+    """As the latest verdict on any of them counted them."""
+    decided = select(StagedSheet).where(
+        StagedSheet.dataset.in_(datasets), StagedSheet.state == SheetState.DECIDED
+    )
     latest = db.scalar(decided.order_by(StagedSheet.changed_at.desc()).limit(1))
     return Tries(**_judgement(db, latest)["tries"]) if latest else Tries()
 

@@ -44,8 +44,15 @@ def metrics_read(sheet: Sheet, arm: str) -> list[str]:
 
 
 def metrics_in_order(sheet: Sheet, arms: Collection[str]) -> list[str]:
-    """All that these arms may report: those that their rules read, then scores, then the rest."""
+    """All that these arms report: what rules read, the main one and its kin, other scores, the rest."""
     read = [name for arm in arms for name in metrics_read(sheet, arm)]
     declared = {name: metric for arm in arms for name, metric in sheet.facts(arm).metrics.items()}
+    akin = [
+        name
+        for arm in arms
+        for chain in sheet.facts(arm).orderings
+        if sheet.facts(arm).main in chain
+        for name in chain
+    ]
     rest = sorted(declared, key=lambda name: (declared[name].role != "score", declared[name].better is None))
-    return list(dict.fromkeys([*read, *(sheet.facts(arm).main for arm in arms), *rest]))
+    return list(dict.fromkeys([*read, *(sheet.facts(arm).main for arm in arms), *akin, *rest]))

@@ -1,5 +1,7 @@
 """What is shown of one run."""
 
+from pathlib import PurePosixPath
+
 from sqlalchemy import bindparam, select
 
 from keepgate.entries.causes import worded
@@ -27,6 +29,15 @@ def find_run(db: Db, number: int) -> Run:
     if run := db.scalar(_RUN, {"run": number}):
         return run
     raise NotFound(f"there is no run {number}; `keepgate runs` shows those that there are")
+
+
+def model_suffix(db: Db, run: Run) -> str:
+    """A program's model is one of its outputs, whose extension says how to open it."""
+    if definition_named(db, run.sheet).kind == "built_in":
+        return ".safetensors"
+    outputs = (run_view(db, run).record or {}).get("outputs", {})
+    names = (name for name, digest in outputs.items() if digest == run.model_digest)
+    return "".join(PurePosixPath(next(names, "")).suffixes) or ".model"
 
 
 def run_view(db: Db, run: Run) -> RunView:

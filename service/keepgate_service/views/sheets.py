@@ -45,6 +45,7 @@ from keepgate_service.store.sheets import (
     terms_of,
 )
 from keepgate_service.views.attempts import attempt_rows
+from keepgate_service.views.changes import since_review
 from keepgate_service.views.findings import current_fitness, rejection_views, review_view
 from keepgate_service.views.invited import for_invited
 from keepgate_service.views.suggestions import check_filter
@@ -118,13 +119,15 @@ def sheet_view(db: Db, sheet: StagedSheet, reader: Caller | None = None) -> Shee
     statuses = select(Run.status, func.count()).where(Run.sheet == sheet.name).group_by(Run.status)
     wait = wait_of(db, sheet)
     rejections = rejection_views(db, sheet, invited=invited)
+    reviews = list(map(review_view, given_reviews(db, sheet)))
     view = SheetView(
         **dict(SheetSummary.model_validate(sheet)),
         tags=tags_of(db, sheet.name),
         sheet=json.loads(revisions[-1].canonical),
         fitness=current_fitness(db, sheet, revisions[-1].fitness, rejections, invited=invited),
         revisions=revisions,
-        reviews=list(map(review_view, given_reviews(db, sheet))),
+        reviews=reviews,
+        since_review=since_review(revisions, reviews),
         rejections=rejections,
         builds_on={name: find_sheet(db, name).digest for name in built_on(db, sheet.name)},
         holds=holds_over(db, sheet, release),

@@ -11,6 +11,7 @@ from sqlalchemy import select
 from keepgate.sheet.model import VERDICTS
 from keepgate_service.context import Db
 from keepgate_service.dashboard.visits import Visit, Visiting
+from keepgate_service.downloads import attachment
 from keepgate_service.models import Dataset, Member, Status
 from keepgate_service.paging import Page
 from keepgate_service.runs.schemas import RunSummary
@@ -100,4 +101,4 @@ def download_runs(_: Reader, visit: Visiting, everything: bool = False) -> Respo
     varied = (name for run in found.items for name in run.varied)
     shown = columns._replace(settings=list(dict.fromkeys([*columns.settings, *varied])))
     lines = runs_csv(visit.service, _wanted(visit, RunFilter), None if everything else shown)
-    return StreamingResponse(lines, media_type="text/csv")
+    return StreamingResponse(lines, media_type="text/csv", headers=attachment("runs.csv"))
