@@ -92,7 +92,7 @@ def _warnings(ranges: Ranges) -> Iterator[Finding]:
     reads = {read for rule in bars.values() for read in sheet.names.reads(rule)}
     perfect, no_hits = (extreme(bounds, reads, right) for right in (True, False))
     can_fail = {name: rule for name, rule in bars.items() if can_be(False, [rule], ranges)}
-    read_arms = sheet.arms_read(ranges.arm, "bars")
+    read_arms = {*sheet.arms_read(ranges.arm, "bars"), *sheet.earlier}
     controls = [control for control in sheet.controls if control in sheet.baselines or control in read_arms]
 
     def warning(kind: Kind, bar: str, message: str, advice: str) -> Finding:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from keepgate.numbers import magnitude, shown
 from keepgate.rules.differences import figures
-from keepgate.rules.evaluate import Unknown, Value, first_unknown
+from keepgate.rules.evaluate import Evaluator, Unknown, Value, first_unknown
 from keepgate.rules.reasons import Basis, Cause, because
 from keepgate.rules.results import Scores
 from keepgate.rules.trial import Trial
@@ -183,7 +183,8 @@ def _false(trial: Trial, section: Section, arm: str, ignored: Collection[int] = 
     for ruling in trial.rulings(section, arm):
         if ruling.value is False and ruling.seed not in ignored:
             cause = because("rule_false", section=section, rule=ruling.name, seed=ruling.seed)
-            rule = trial.sheet.names.resolved(ruling.rule)
+            whole = trial.sheet.names.resolved(ruling.rule)
+            rule = _false_part(trial.evaluator(section), whole, arm, ruling.seed)
             if rule.op == BEATS:
                 lead = _lead(trial, section, rule, arm, ruling.seed)
                 return because("test_false", section=section, rule=ruling.name, lead=lead)
@@ -191,9 +192,19 @@ def _false(trial: Trial, section: Section, arm: str, ignored: Collection[int] = 
                 left, right = (trial.evaluator(section).value(side, arm, ruling.seed) for side in rule.args)
                 assert not isinstance(left, Unknown) and not isinstance(right, Unknown)
                 sides = {"left": shown(left), "right": shown(right), "apart": shown(magnitude(left - right))}
-                cause["figures"] = {"comparison": rule.op, **sides}
+                cause["figures"] = {"comparison": rule.op, **sides} | (
+                    {} if rule is whole else {"part": rule.text}
+                )
             return cause
     return None
+
+
+def _false_part(evaluator: Evaluator, rule: Node, arm: str, seed: int) -> Node:
+    """Of a false rule: the first of the parts that it joins with `and` that is false."""
+    while rule.op == "and":
+        part = next(side for side in rule.args if evaluator.value(side, arm, seed) is False)
+        rule = evaluator.names.resolved(part)
+    return rule
 
 
 def _lead(trial: Trial, section: Section, test: Node, arm: str, seed: int) -> dict[str, Any]:

@@ -82,7 +82,8 @@ def _figures(figures: dict[str, Any]) -> str:
     left, right = spelled(figures["left"]), spelled(figures["right"])
     # Rounded for display, two different sides may look alike.
     apart = f", by {spelled(figures['apart'])}" if left == right and figures["apart"] else ""
-    return f" ({left} {figures['comparison']} {right}{apart})"
+    part = f"{figures['part']}: " if "part" in figures else ""
+    return f" ({part}{left} {figures['comparison']} {right}{apart})"
 
 
 def with_interval(figures: Mapping[str, Any]) -> str:

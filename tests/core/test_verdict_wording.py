@@ -27,6 +27,7 @@ def bar(rule):
         ({}, {"final": MISS}, "bar beats (109 >= 110) is false on seed 2"),
         (bar("top1 / 3 > 1000.5"), {}, "bar b (166.66667 > 1,000.5) is false on seed 1"),
         (bar("top1 - 1e-20 >= 500"), {}, "bar b (500 >= 500, by 1e-20) is false on seed 1"),
+        (bar("1 < top1 <= 400"), {}, "bar b (top1 <= 400: 500 <= 400) is false on seed 1"),
         ({}, {}, "bar beats is unknown on seed 2, as A on seed 2 did not reach step 100"),
         ({}, {"halted": True}, "bar beats is unknown on seed 2, as the owner stopped A on seed 2"),
         ({}, {"fault": "overflow"}, "the trainer reported a fault in A on seed 2 (overflow)"),
