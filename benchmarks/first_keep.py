@@ -6,6 +6,7 @@ Every figure is read from its ledger. Exits non-zero unless each sheet earns a K
 
 import shutil
 import tempfile
+import time
 from collections.abc import Mapping
 from datetime import datetime
 from importlib import resources
@@ -36,7 +37,9 @@ def main(
 ) -> None:
     with tempfile.TemporaryDirectory() as folder, Lab(folder) as lab:
         lab.start_worker(devices=device)
+        began = time.perf_counter()
         lab.author.add_dataset(DATASET, *texts, by=by, rows=rows)
+        print(f"{time.perf_counter() - began:.1f} s to add the dataset")
         verdicts = []
         for name in sheets:
             text = (resources.files("keepgate_sheets") / f"{name}.yaml").read_text(encoding="utf-8")

@@ -4,6 +4,7 @@ Each time is of the calls that a worker makes, from token arrays in the host's m
 includes the upload. Kernels are built beforehand.
 """
 
+import struct
 import subprocess
 import tempfile
 import time
@@ -65,8 +66,17 @@ def time_kenlm(program: Path, tokens: Array, order: int) -> float:
 @click.option(
     "--lmplz", type=click.Path(exists=True, path_type=Path), help="KenLM's program, to time beside."
 )
-def main(kind: str, tokens: int, rows: int, order: int, lmplz: Path | None) -> None:
+@click.option(
+    "--write", type=click.Path(path_type=Path), help="Only write the training text, as a token file."
+)
+def main(kind: str, tokens: int, rows: int, order: int, lmplz: Path | None, write: Path | None) -> None:
     device = open_device(kind)
+    if write:
+        text = babble(device, tokens, seed=1)
+        with write.open("wb") as file:
+            file.write(struct.pack("<4sIQI44x", b"UORT", 1, len(text), VOCABULARY))
+            text.tofile(file)
+        return
     click.echo(device.describe())
     small, *splits = (
         (text := babble(device, count, seed), text != 0) for seed, count in enumerate((10**4, tokens, rows))
