@@ -61,12 +61,11 @@ def report(client: Client, name: str) -> None:
         return [entry["data"] for entry in entries if entry["kind"] == kind]
 
     records = data("record")
-    at = {entry["kind"]: datetime.fromisoformat(entry["at"]) for entry in reversed(entries)}
+    at = {entry["kind"]: datetime.fromisoformat(entry["at"]) for entry in entries}
     judgement = client.sheet(name)["judgement"]
     print(f"\n{name}: {judgement['verdict']} on {records[0]['device']['name']}. {judgement['reason']}")
     print(f"standing: {judgement['standing']} {judgement['caveats']}")
-    for kind in ("released", "claimed"):
-        print(f"{(at['verdict'] - at[kind]).total_seconds():.2f} s from `{kind}` to the verdict")
+    print(f"{(at['verdict'] - at['released']).total_seconds():.2f} s from the release to the verdict")
 
     print("development panel")
     for baseline, metrics in client.dataset(DATASET)["baselines"].items():
@@ -95,7 +94,9 @@ def practice_baselines(client: Client) -> str:
 
 def show(label: str, metrics: Mapping[str, Any], more: str = "") -> None:
     more = (
-        "".join(f"{name} {metrics[name]}  " for name in ("bpb", "tokens_per_second") if name in metrics)
+        "".join(
+            f"{name} {metrics[name]}  " for name in ("bits", "bpb", "tokens_per_second") if name in metrics
+        )
         + more
     )
     print(f"  {label:<24} top-1 {metrics['top1']:>6,}  top-8 {metrics['top8']:>6,}  {more}".rstrip())
