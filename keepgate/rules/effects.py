@@ -44,9 +44,9 @@ def effects_of(trial: Trial, basis: Basis) -> Iterator[Effect]:
     """On the slice where both sides were scored on it, and else on the panel."""
     sheet = trial.sheet
     for arm, control in _pairs(sheet):
-        if (metric := sheet.facts(arm).metrics.get(sheet.names.main)) is None:
+        theirs, where = Read("name", control, sheet.names.main(control)), basis
+        if (metric := sheet.facts(arm).metrics.get(theirs.metric)) is None:
             continue
-        theirs, where = Read("name", control, sheet.names.main), basis
         found = None if basis == "panel" else trial.differences("fresh").of(arm, theirs)
         if found is None or isinstance(found, Unknown):
             found, where = trial.differences("bars").of(arm, theirs), "panel"
@@ -54,7 +54,7 @@ def effects_of(trial: Trial, basis: Basis) -> Iterator[Effect]:
             yield Effect(
                 arm=arm,
                 against=control,
-                metric=sheet.names.main,
+                metric=theirs.metric,
                 basis=where,
                 better=metric.better,
                 unit="seed" if found.lack else "document",

@@ -16,6 +16,7 @@ from keepgate.rules.explain import Judgement, judge
 from keepgate.rules.results import Metric, Pairings, Results, RunResult, Scores, as_control, metric_value
 from keepgate.rules.row_reader import RowReader, subsets_read
 from keepgate.sheet.arms import Setup
+from keepgate.sheet.datasets import CLASSES, NUMBERS, TEXT
 from keepgate.sheet.links import sheets_beside
 from keepgate.sheet.model import Draw, Frozen, Sheet
 from keepgate.sheet.parse import Draft, parse_sheet
@@ -60,12 +61,23 @@ def judge_files(
 ) -> Judgement:
     draft = parse_sheet(sheet_text, sheet_file, sheets_beside(sheet_file))
     try:
-        results = _results(draft, _read(results_text))
+        file = _read(results_text)
+        draft = _for_kind_of_data(draft, file)
+        results = _results(draft, file)
     except KeepgateError as error:
         raise KeepgateError(printable(f"{results_file}: {error}")) from None
     if not isinstance(draft.seeds, Draw):
         draft = draft.model_copy(update={"seeds": tuple(results.seeds)})
     return judge(_with_last_steps(draft, results), results)
+
+
+def _for_kind_of_data(draft: Draft, file: _File) -> Draft:
+    """A lab's code has its dataset's main metric, and here only the results show which that is."""
+    reported = {name for run in file.runs for numbers in run.checkpoints.values() for name in numbers}
+    main = next((terms.main for terms in (TEXT, CLASSES, NUMBERS) if terms.main in reported), None)
+    if draft.kind != "lab_code" or main is None:
+        return draft
+    return draft.on(draft.terms.model_copy(update={"main": main}))
 
 
 def _refuse(message: str) -> NoReturn:

@@ -32,7 +32,7 @@ from keepgate.sheet.parts import Arm as Arm
 from keepgate.sheet.parts import Draw as Draw
 from keepgate.sheet.parts import Section as Section
 from keepgate.sheet.parts import Verdict as Verdict
-from keepgate.sheet.reads import SEED, START, THIS_SEED, Names, Read, main_metric
+from keepgate.sheet.reads import SEED, START, THIS_SEED, Names, Read, main_metrics
 from keepgate.sheet.syntax import PAIRED, Node, parse_rule
 
 DEFAULT_ALPHA = Decimal("0.05")
@@ -174,7 +174,7 @@ class Sheet(Frozen):
             values,
             {*self.arms, *self.earlier, *self.baselines}.union(*self.peers.values()),
             self.terms.main,
-            main_metric(self.trainers.values(), self.terms),
+            main_metrics(self.trainers.values(), self.terms),
         )
 
     def rules(self, group: RuleGroup, arm: str) -> dict[str, Node]:

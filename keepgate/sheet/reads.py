@@ -1,6 +1,6 @@
 """What a rule reads, directly and through `let` and `noise`."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from keepgate.sheet.facts import DatasetTerms, TrainerFacts
@@ -32,20 +32,32 @@ class Read(NamedTuple):
         return f"{self.op}({text or '…'})" if self.op in (*PAIRED, *OVER_SEEDS) else text
 
 
-def main_metric(trainers: Iterable[TrainerFacts], terms: DatasetTerms) -> str:
-    """A sheet's main metric: its trainers', or the dataset's if theirs differ."""
+def main_metrics(trainers: Collection[TrainerFacts], terms: DatasetTerms) -> dict[str, str]:
+    """What is compared by default: under "" with an arm, and under its name with a baseline.
+
+    That is the trainers' main metric, or the dataset's if theirs differ. Against a baseline that lacks it,
+    it is the first of the baseline's that the trainers have.
+    """
     mains = {facts.main for facts in trainers}
-    return mains.pop() if len(mains) == 1 else terms.main
+    found = {"": mains.pop() if len(mains) == 1 else terms.main}
+    for name, metrics in terms.baselines.items():
+        shared = (metric for metric in metrics if all(metric in facts.metrics for facts in trainers))
+        found[name] = found[""] if found[""] in metrics else next(shared, found[""])
+    return found
 
 
 class Names:
     """A sheet's named values. They must hold no cycle, which staging has seen to."""
 
     def __init__(
-        self, values: Mapping[str, Node], owners: Collection[str] = (), paired: str = "", main: str = ""
+        self,
+        values: Mapping[str, Node],
+        owners: Collection[str] = (),
+        paired: str = "",
+        mains: Mapping[str, str] | None = None,
     ) -> None:
-        """`owners` are the arms and baselines. By default `wins` reads `paired`, and `beats` `main`."""
-        self.main = main
+        """`owners` are the arms and baselines. By default `wins` reads `paired`, and `beats` `mains`."""
+        self._mains = mains or {"": ""}
         self.paired = paired
         self.values = values
         self.owners = owners
@@ -78,9 +90,12 @@ class Names:
             )
         return tuple(sides[-2:])
 
+    def main(self, control: str) -> str:
+        return self._mains.get(control, self._mains[""])
+
     def tested(self, test: Node) -> Read:
         """The control's metric that a `beats` compares with the arm's own."""
-        return Read("name", test.owner, test.name or self.main, test.subset, test.step)
+        return Read("name", test.owner, test.name or self.main(test.owner), test.subset, test.step)
 
     def reads(self, node: Node) -> frozenset[Read]:
         node = self.resolved(node)

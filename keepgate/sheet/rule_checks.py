@@ -25,7 +25,7 @@ class RuleChecker:
         self._values: dict[str, Node] = {}
         self._measures: dict[str, Measure | None] = {}
         self._open: list[str] = []
-        self.names = Names(self._values, scope.owners, main=scope.main)
+        self.names = Names(self._values, scope.owners, mains=scope.mains)
         if SEED not in self._items and SEED not in scope.metrics:
             self._values[SEED], self._measures[SEED] = THIS_SEED, Measure(False, 1, METRIC_BITS)
         self._named_values = {*self._items, *self._values}

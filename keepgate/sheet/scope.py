@@ -7,7 +7,7 @@ from functools import cached_property
 
 from keepgate.sheet.facts import DatasetTerms, TrainerFacts
 from keepgate.sheet.parts import ON_SLICE
-from keepgate.sheet.reads import ROWS, SEED, START, Read, main_metric
+from keepgate.sheet.reads import ROWS, SEED, START, Read, main_metrics
 from keepgate.sheet.syntax import OVER_SEEDS, PAIRED, quoted, reference
 from keepgate.wording import brief, listed, nearest
 
@@ -38,8 +38,8 @@ class Scope:
         return {metric for facts in self.trainers(self.arms).values() for metric in facts.metrics}
 
     @cached_property
-    def main(self) -> str:
-        return main_metric(self.trainers(self.arms).values(), self.terms)
+    def mains(self) -> dict[str, str]:
+        return main_metrics(self.trainers(self.arms).values(), self.terms)
 
     @cached_property
     def _knows_metrics(self) -> bool:

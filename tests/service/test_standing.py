@@ -3,12 +3,16 @@
 import json
 import random
 
+import pyarrow.parquet
 import pytest
 
 from keepgate.canonical import sha256_hex
+from keepgate.manifest import read_manifest
 from keepgate.rows.columns import pack, unpack
 from keepgate.rules.results import pack_hits
+from keepgate.tables import score_predictions
 from keepgate.verify.ledger import VerifyError, verify_ledger
+from tests.service.datasets.test_slices import add
 from tests.support.desk import LAST, ROWS, code, ok, point
 from tests.support.ledgers import rehashed
 
@@ -130,3 +134,41 @@ def test_a_stop_rule_may_count_wins_from_plain_hits(desk):
     ok(pod.report(claim, [{"run": claim["runs"][0]["id"], "end": {"outcome": "stopped"}}]))
     (record,) = desk.entries("record")
     assert desk.service.blobs.has(record["data"]["checkpoints"][0]["by_row"])
+
+
+def test_a_subset_is_scored_from_the_rows_on_the_panel_and_on_the_slice(desk):
+    rules = {"some": "beats(unigram, top1[successor_hit]) and rows[successor_hit] < rows"}
+    assert decide(desk, bars=rules, fresh=rules)["standing"] == "confirmed"
+    (on_slice,) = desk.entries("slice_scored")
+    for metrics in (desk.runs()[0]["metrics"], on_slice["data"]["scores"][0]["metrics"]):
+        assert 0 < metrics["top1[successor_hit]"] < metrics["top1"]
+
+
+def test_a_tables_groups_are_the_units_of_a_test_on_rmse(desk, tmp_path):
+    draw = random.Random(0).gauss
+    lines = [f"p{n // 5},{(x := draw(0, 1)):.6f},{3 * x + draw(0, 1):.6f}" for n in range(3000)]
+    files = {"t.csv": "\n".join(["patient,x,y", *lines])}
+    stored = add(desk, "table", files, label="y", group="patient", task="regress").manifest
+    manifest = read_manifest(stored)
+    (tmp_path / "panel").write_bytes(desk.service.blobs.read(manifest.panel.file))
+    inputs = pyarrow.parquet.read_table(tmp_path / "panel")["x"].to_pylist()
+
+    trainer = {"command": "fit", "digest": "ab" * 32, "metrics": ["rmse"]}
+    keys = {"config": None, "noise": None, "controls": ["mean"], "bars": {"b": "beats(mean)"}}
+    desk.launch(trainer=trainer, dataset="table", seeds=[1, 2, 3], **keys)
+    pod = desk.pod(trainers=[{"name": "fit", "code_digest": "ab" * 32, "most_runs": 3}])
+    claim = pod.claim()
+    for run in claim["runs"]:
+        predictions = tmp_path / "predictions.csv"
+        predictions.write_text("\n".join(["prediction", *(str(x * (3 + run["seed"] / 50)) for x in inputs)]))
+        scores = score_predictions(manifest, tmp_path / "panel", predictions)
+        file, model = pack(scores.by_row), f"{run}".encode()
+        last = {"step": 0, "metrics": {"rmse": str(scores.metrics["rmse"])}, "by_row": sha256_hex(file)}
+        end = {"outcome": "finished", "model": sha256_hex(model)}
+        ok(pod.report(claim, [{"run": run["id"], "checkpoints": [last], "end": end}], [file, model]))
+    judgement = desk.sheet()["judgement"]
+    (effect,) = judgement["effects"]
+    assert (judgement["verdict"], effect["unit"], effect["better"]) == ("KEEP", "document", "lower")
+    assert effect["low"] < 1 - 10**0.5 < effect["high"] < -1.5
+    ((units, _),) = desk.entries("compared")[0]["data"]["panel"].values()
+    assert units == manifest.panel.groups == manifest.panel.rows / 5

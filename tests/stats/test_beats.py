@@ -213,6 +213,46 @@ def test_an_arm_that_is_tested_against_itself_is_not_confirmed():
     assert [caveat.code for caveat in judgement.caveats] == ["no_test"]
 
 
+LAB_CODE = {"trainer": {"code": "./x", "train": "./train", "predict": "./predict"}, "config": None}
+
+
+@pytest.mark.parametrize(
+    ("keys", "control", "metric"),
+    [
+        (LAB_CODE, "majority", "accuracy"),
+        (LAB_CODE, "mean", "rmse"),
+        ({"trainer": "ngram", "config": None}, "trigram", "top1"),
+    ],
+)
+def test_a_baseline_is_tested_on_a_metric_that_it_has(keys, control, metric):
+    _, report = check_sheet(sheet_text(**keys, controls=[control], bars={"b": f"beats({control})"}))
+    assert report.outlook.detectable[0].metric == metric
+
+
+def test_a_labs_code_is_judged_offline_on_the_main_metric_of_its_kind_of_data():
+    def scores(arm, seed):
+        return {"rmse": (2 if arm == "A" else 3) + seed / 100}
+
+    judgement = judged(scores, **LAB_CODE)
+    assert (judgement.verdict, judgement.effects[0].metric, judgement.effects[0].estimate) == (
+        "KEEP",
+        "rmse",
+        -1,
+    )
+
+
+@pytest.mark.parametrize(
+    ("keys", "metric"), [(LAB_CODE, "macro_f1"), ({"trainer": "ngram", "config": None}, "bpb")]
+)
+def test_a_metric_that_is_no_sum_over_rows_is_refused(keys, metric):
+    keys = keys | {
+        "arms": {"A": {"order": 3}, "B": {}},
+        "controls": ["B"],
+        "bars": {"b": f"beats(B, {metric})"},
+    }
+    assert f"cannot test `{metric}`" in problems(**keys)[0].message
+
+
 def test_more_seeds_detect_less():
     def detectable(seeds):
         _, report = check_sheet(sheet_text(seeds={"draw": seeds}, fresh={"f": "beats(unigram)"}))
