@@ -171,6 +171,8 @@ def judgement(result: Json, *, final: bool = True) -> None:
         say(f"Outcome: {result['outcome']} (on the panel)")
     for caveat in result["caveats"]:
         say(f"Provisional, as {caveat['message']}.")
+    if suppliers := result.get("data_supplied_by"):
+        say(f"Data supplied by: {', '.join(suppliers)}.")
     if result["tries"]:
         say(f"Tries on this panel: {Tries.model_validate(result['tries'])}.")
 

@@ -83,7 +83,7 @@ def test_a_result_leads_with_effects_and_no_page_has_a_bare_keep(desk, visit):
 
 def test_the_owner_is_shown_alpha_and_a_test_has_one_row_for_all_seeds(desk, visit):
     command = COMMAND | {"metrics": {"top1": {"better": "lower"}}}
-    offer = {"name": "mine", "code_digest": COMMAND["digest"], "most_runs": 8}
+    offer = {"name": "mine", "code_digest": COMMAND["digest"], "most_runs": 9}
     scores = {"base": [300, 301, 302], "less": [249, 251, 253], "more": [320, 322, 321]}
     decide(
         desk,

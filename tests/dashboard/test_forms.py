@@ -68,6 +68,16 @@ def test_a_review_outlasts_a_not_fit(desk, visit):
     assert ">a long answer</textarea>" in response.text and "once lab-a has amended" in words(response)
 
 
+def test_a_review_that_is_sent_twice_is_not_said_to_be_lost(desk, visit):
+    ok(desk.stage())
+    desk.tokens["guest"] = ok(desk.post("lab-a", "sheets/s/invites"))["token"]
+    guest = visit("guest")
+    guest.post("/sheets/s/review", **REVIEW)
+    page = words(guest.post("/sheets/s/review", **REVIEW))
+    assert "Your review of this revision is on record" in page and "not on record" not in page
+    assert len(desk.sheet()["reviews"]) == 1
+
+
 def test_a_review_outlasts_its_session(desk, visit):
     ok(desk.stage())
     reviewer = visit("lab-b")

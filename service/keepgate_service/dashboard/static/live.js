@@ -2,11 +2,12 @@
 "use strict";
 
 const sameChart = (old, fresh) => old.querySelector("script").textContent === fresh.querySelector?.("script")?.textContent;
-const isTypedInto = (node) => node.matches("textarea, select, input:not([type=hidden])");
+// `builds_on` says what the reviewer has read, so it must not move on without them.
+const isReadersOwn = (node) => node.matches("textarea, select, input:not([type=hidden]), [name=builds_on]");
 
 const SPARING = {
   callbacks: {
-    beforeNodeMorphed: (old, fresh) => !(old instanceof Element && (isTypedInto(old) || (old.matches("figure.chart") && sameChart(old, fresh)))),
+    beforeNodeMorphed: (old, fresh) => !(old instanceof Element && (isReadersOwn(old) || (old.matches("figure.chart") && sameChart(old, fresh)))),
     beforeNodeRemoved: (node) => !node.matches?.(".refused"),
     beforeAttributeUpdated: (name) => name !== "open",
   },
