@@ -17,16 +17,14 @@ from keepgate_kernels.trainers import TRAINERS
 
 def pin(draft: Draft, dataset: DatasetFacts, code: CodePins | None = None) -> Sheet:
     """`code` is what the lab's folder came to, for a sheet that names one."""
+    if draft.kind == "built_in" and dataset.vocabulary is None:
+        source = draft.source()
+        message = f"{draft.trainer} learns from tokens, and {draft.dataset} is no text"
+        source.give_up(source.at("trainer").line, message, "use a lab's own code, or a dataset of text")
     code = draft.inherited_code or code
     draft = draft.on(dataset.terms)
     if draft.written_code:
         draft = _with_code(draft, draft.written_code, code)
-    if draft.kind == "built_in" and dataset.vocabulary is None:
-        source, message = (
-            draft.source(),
-            f"{draft.trainer} learns from tokens, and {draft.dataset} is no text",
-        )
-        source.give_up(source.at("trainer").line, message, "use a lab's own code, or a dataset of text")
     setups = resolved(draft, dataset.vocabulary or 0, dataset.training_rows)
     sheet = sealed(draft, setups, dataset.digest)
     if sheet.kind == "built_in" and not dataset.has_tokenizer:

@@ -21,6 +21,7 @@ from keepgate_service.dashboard.pages import (
     board,
     code,
     compare,
+    datasets,
     history,
     inbox,
     ledger,
@@ -76,7 +77,7 @@ def create_pages(api: FastAPI) -> FastAPI:
     pages.dependency_overrides[web.identify] = visits.signed_in
     for kind in (*problems.HANDLED, ValidationError):
         pages.add_exception_handler(kind, _show_error)
-    for module in (inbox, sheet, code, result, run, history, compare, board, ledger, sign_in):
+    for module in (inbox, sheet, code, result, run, history, compare, board, datasets, ledger, sign_in):
         pages.include_router(module.router)
     for path, endpoint in DOWNLOADS.items():
         pages.get(path)(endpoint)

@@ -46,9 +46,9 @@ def by_definition(training, panel, depth):
 )
 def test_baselines_match_their_definition(monkeypatch, tmp_path, seed, vocabulary, length):
     monkeypatch.setattr(baselines, "BLOCK_TOKENS", 257)
-    for name, small in {"FENCE": 4, "PART_ENTRIES": 64, "LONGEST_RUN": 16}.items():
+    for name, small in {"RANGE_KEYS": 40, "MOST_KEYS_AT_ONCE": 64}.items():
         monkeypatch.setattr(counting, name, small)
-    chance, most = np.random.default_rng(seed), 65535 if seed % 2 else 999
+    chance, most = np.random.default_rng(seed), (999, 65535, 4095)[seed % 3]
     ids = np.array([most, 0, *chance.choice(np.arange(1, most), vocabulary, replace=False)], np.uint16)
     training, *panels = (random_split(chance, size, ids, tmp_path / str(size)) for size in (length, 300, 40))
     for panel, scores in zip(panels, baselines.score_baselines(training, panels, tmp_path), strict=True):

@@ -4,22 +4,23 @@ A row's key is its context above its target. A context is the last token above t
 marker is never a target, so in a list of likely targets it stands for an empty place.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
 from keepgate.progress import Progress, unwatched
 
-from ..arrays import Array, Flags, Indices, bounds_of, in_threads, is_first, joined, ranks
-from .counting import Counts
+from ..arrays import Array, Flags, Indices, in_threads, is_first, joined
+from .counting import Counts, summed
 from .tokens import START, Tokens
 
 # A table's place here is how many earlier tokens it looks at.
 BASELINES = ("unigram", "successor", "trigram")
 LIST_LENGTH = 8
-BLOCK_TOKENS = 2**22
-SIEVE_BITS = 26
+BLOCK_TOKENS = 2**20
+SAMPLES, SAMPLE_TOKENS = 256, 2**12
 # What is known of a row takes one byte: a bit for each table's top1, one for each top8, and this.
 NOVEL = 1 << 2 * len(BASELINES)
 
@@ -37,53 +38,76 @@ def score_baselines(
 def _results(training: Tokens, splits: Sequence[Tokens], scratch: Path, progress: Progress) -> Array:
     """A byte for each row of each split."""
     bits = (training.spelling.vocabulary - 1).bit_length()
+    triples = _count(training, bits, scratch, progress)
     targets, rows = _held_out_rows(splits, bits)
-    sieve = np.zeros(2 ** min(2 * bits, SIEVE_BITS), bool)
-    for some in _steps(len(rows)):
-        sieve[(rows[some] >> np.uint64(32)).view(np.int64) & (len(sieve) - 1)] = True
-    singles, pairs, triples = _count(training, bits, sieve, scratch, progress)
-
-    singles[START] = 0
-    seen = np.flatnonzero(singles)
-    unigram = _lists(seen, singles[seen], np.zeros(1, np.int64), bits)
-    successor = np.zeros((2**bits, LIST_LENGTH), np.uint16)
-    for low, high in pairs.ranges(bits):
-        contexts = np.arange(low >> bits, min(high >> bits, len(successor)))
-        successor[contexts] = _lists(*pairs.between(low, high), contexts, bits)
-    _fill(successor, np.repeat(unigram, len(successor), axis=0))
     results = np.zeros(len(rows), np.uint8)
+    cuts = [*rows.searchsorted(np.array(triples.bounds[:-1], np.uint64) << np.uint64(32)), len(rows)]
+    ranges = [rows[start:stop] for start, stop in pairwise(cuts)]
 
-    def score_range(limits: tuple[int, int]) -> None:
-        low, high = (min(limit >> bits << 32, 2**64 - 1) for limit in limits)
-        mine = rows[rows.searchsorted(np.uint64(low)) : rows.searchsorted(np.uint64(high))]
-        if not len(mine):
-            return
-        keys, counts = triples.between(*limits)
-        for some in _steps(len(mine)):
-            contexts, places = (part.view(np.int64) for part in np.divmod(mine[some], np.uint64(2**32)))
-            firsts, theirs = is_first(contexts), targets[places]
-            trigram = _lists(keys, counts, contexts[firsts], bits)
+    def rank(number: int) -> tuple[list[Array], tuple[Indices, Indices]]:
+        """The trigram's lists for the range's rows, and the range's counts of pairs."""
+        keys, counts = triples.of_range(number)
+        lists = []
+        for contexts, places in _unpacked(ranges[number]):
+            lists.append(_lists(keys, counts, contexts[is_first(contexts)], bits))
+            results[places] = ~_is_among(contexts << bits | targets[places], keys) * np.uint8(NOVEL)
+        return lists, summed(keys >> 2 * bits << bits | keys & (2**bits - 1), counts)
+
+    trigrams = []
+
+    def pairs() -> Iterator[tuple[Indices, Indices]]:
+        for lists, counted in in_threads(rank, range(len(ranges))):
+            trigrams.append(lists)
+            progress("scoring baselines", len(trigrams), len(ranges))
+            yield counted
+
+    unigram, successor = _shorter_tables(pairs(), bits)
+
+    def score(number: int) -> None:
+        for (contexts, places), trigram in zip(_unpacked(ranges[number]), trigrams[number], strict=True):
+            firsts, theirs, result = is_first(contexts), targets[places], results[places]
             _fill(trigram, successor[contexts[firsts] >> bits])
-            lists = unigram, successor[contexts >> bits], trigram[np.cumsum(firsts) - 1]
-            result = ~_is_among(contexts << bits | theirs, keys) * np.uint8(NOVEL)
+            lists = unigram, successor.take(contexts >> bits, 0), trigram.take(np.cumsum(firsts) - 1, 0)
             for depth, listed in enumerate(lists):
                 is_there = listed == theirs[:, None]
                 result |= is_there[:, 0].view(np.uint8) << 2 * depth
                 result |= (is_there.view(np.uint64)[:, 0] != 0).view(np.uint8) << 2 * depth + 1
             results[places] = result
 
-    ranges = list(triples.ranges(bits))
-    for done, _ in enumerate(in_threads(score_range, ranges), 1):
-        progress("scoring baselines", done, len(ranges))
+    list(in_threads(score, range(len(ranges))))
     return results
+
+
+def _shorter_tables(pairs: Iterable[tuple[Indices, Indices]], bits: int) -> tuple[Array, Array]:
+    """The unigram's list and the successor's lists, from counts of pairs whose first tokens ascend."""
+    successor, singles = np.zeros((2**bits, LIST_LENGTH), np.uint16), np.zeros(2**bits)
+    keys = counts = np.empty(0, np.int64)
+    for more_keys, more_counts in pairs:
+        singles += np.bincount(more_keys & (2**bits - 1), more_counts, 2**bits)
+        keys, counts = summed(np.append(keys, more_keys), np.append(counts, more_counts))
+        contexts = (keys >> bits)[is_first(keys >> bits)]
+        successor[contexts] = _lists(keys, counts, contexts, bits)
+        # The last token's pairs may go on in the next range.
+        start = keys.searchsorted(contexts[-1] << bits) if len(keys) else 0
+        keys, counts = keys[start:], counts[start:]
+    seen = np.flatnonzero(singles)
+    unigram = _lists(seen, singles[seen].astype(np.int64), np.zeros(1, np.int64), bits)
+    _fill(successor, np.repeat(unigram, len(successor), axis=0))
+    return unigram, successor
+
+
+def _unpacked(rows: Array) -> Iterator[tuple[Indices, Indices]]:
+    """The contexts and numbers of these rows, some at a time."""
+    for some in _steps(len(rows)):
+        yield (rows[some] >> np.uint64(32)).view(np.int64), rows[some].view(np.int64) & (2**32 - 1)
 
 
 def _steps(count: int) -> Iterator[slice]:
     return (slice(start, start + BLOCK_TOKENS) for start in range(0, count, BLOCK_TOKENS))
 
 
-def _grams(split: Tokens, block: slice, bits: int) -> tuple[Array, Array, Array]:
-    """For each token of the block: itself if it is a target, else 0; the token before; and its context."""
+def _grams(split: Tokens, block: slice, bits: int) -> tuple[Array, Array]:
+    """For each token of the block: itself if it is a target, else 0; and its context."""
     ids, is_target = split.block(max(block.start - 2, 0), block.stop)
     if lacking := max(2 - block.start, 0):
         ids, is_target = np.pad(ids, (lacking, 0)), np.pad(is_target, (lacking, 0))
@@ -91,7 +115,7 @@ def _grams(split: Tokens, block: slice, bits: int) -> tuple[Array, Array, Array]
     contexts = last.astype(np.uint32) << bits
     # A context stops at its document's start marker.
     contexts |= ids[:-2] * (last != START)
-    return ids[2:] * is_target[2:], last, contexts
+    return ids[2:] * is_target[2:], contexts
 
 
 def _held_out_rows(splits: Sequence[Tokens], bits: int) -> tuple[Array, Array]:
@@ -100,7 +124,7 @@ def _held_out_rows(splits: Sequence[Tokens], bits: int) -> tuple[Array, Array]:
     targets, rows, done = np.empty(count, np.uint16), np.empty(count, np.uint64), 0
     for split in splits:
         for block in _steps(split.ids.count):
-            ids, _, contexts = _grams(split, block, bits)
+            ids, contexts = _grams(split, block, bits)
             wanted = np.flatnonzero(ids)
             some = slice(done, done := done + len(wanted))
             targets[some] = ids[wanted]
@@ -110,51 +134,36 @@ def _held_out_rows(splits: Sequence[Tokens], bits: int) -> tuple[Array, Array]:
     return targets, rows
 
 
-def _count(
-    training: Tokens, bits: int, sieve: Flags, scratch: Path, progress: Progress
-) -> tuple[Indices, Counts, Counts]:
-    """Of single targets, of pairs, and of the triples whose context the sieve lets through."""
-    pairs, triples = Counts(scratch / "pairs"), Counts(scratch / "triples")
-    low_bits = np.uint64(2**bits - 1)
+def _count(training: Tokens, bits: int, scratch: Path, progress: Progress) -> Counts:
+    total = training.ids.count
+    starts = range(0, total, max(total // SAMPLES, SAMPLE_TOKENS))
+    sample = joined(_grams(training, slice(start, start + SAMPLE_TOKENS), bits)[1] for start in starts)
+    triples = Counts(scratch / "triples", bits, sample, total)
 
-    def is_wanted(keys: Array) -> Flags:
-        is_held_out = sieve.take((keys.view(np.int64) >> bits) & (len(sieve) - 1))
-        return np.asarray(is_held_out & (keys & low_bits != START))
+    def count(block: slice) -> None:
+        targets, contexts = _grams(training, block, bits)
+        triples.add(contexts, targets)
 
-    def count(block: slice) -> Indices:
-        targets, last, contexts = _grams(training, block, bits)
-        keys = last.astype(np.uint32) << bits
-        keys |= targets
-        pairs.add(keys, lambda keys: keys & low_bits != START)
-        keys = contexts.astype(np.uint64)
-        keys <<= np.uint64(bits)
-        keys |= targets
-        triples.add(keys, is_wanted)
-        return np.bincount(targets, minlength=2**bits)
-
-    singles, total = np.zeros(2**bits, np.int64), training.ids.count
-    for done, more in enumerate(in_threads(count, _steps(total)), 1):
-        singles += more
+    for done, _ in enumerate(in_threads(count, _steps(total)), 1):
         progress("counting baselines", min(done * BLOCK_TOKENS, total), total)
-    return singles, pairs, triples
+    return triples
 
 
 def _lists(keys: Indices, counts: Indices, contexts: Indices, bits: int) -> Array:
     """The likeliest targets after each of these contexts, which ascend. Ties go to the lowest id."""
-    starts, stops = keys.searchsorted(contexts << bits), keys.searchsorted((contexts + 1) << bits)
-    sizes = stops - starts
-    wanted = np.repeat(starts, sizes) + ranks(sizes)
-    counts = counts[wanted]
-    # One sort orders by context, count and target. For all three to fit, a large count becomes its rank.
-    large = np.flatnonzero(counts >= 2**16)
-    counts[large] = 2**16 + np.unique(counts[large], return_inverse=True)[1]
-    order = np.repeat(np.arange(len(contexts)) << 36, sizes)
-    order |= (2**20 - 1 - counts) << 16
-    order |= keys[wanted] & (2**bits - 1)
-    order.sort()
-    places = bounds_of(sizes)[:-1, None] + np.arange(LIST_LENGTH)
-    is_filled = np.arange(LIST_LENGTH) < sizes[:, None]
-    return joined([order.astype(np.uint16), np.zeros(LIST_LENGTH, np.uint16)], np.uint16)[places] * is_filled
+    # A context's keys begin after that of the start marker, which stands for the tokens that are no target.
+    spans = keys.searchsorted(np.stack([(contexts << bits) + 1, (contexts + 1) << bits], axis=1))
+    sizes, lists = spans[:, 1] - spans[:, 0], np.zeros((len(contexts), LIST_LENGTH), np.uint16)
+    # Each count above its distance from the end, so that a span's maximum also tells where it is.
+    ranked = np.arange(len(keys), -1, -1, dtype=np.uint64)
+    ranked[:-1] |= counts.view(np.uint64) << np.uint64(32)
+    for place in range(LIST_LENGTH):
+        if not len(left := np.flatnonzero(sizes > place)):
+            break
+        best = np.maximum.reduceat(ranked, spans.take(left, 0).ravel())[::2]
+        where = len(keys) - (best.view(np.int64) & (2**32 - 1))
+        lists[left, place], ranked[where] = keys[where] & (2**bits - 1), 0
+    return lists
 
 
 def _fill(lists: Array, shorter: Array) -> None:
@@ -171,4 +180,6 @@ def _fill(lists: Array, shorter: Array) -> None:
 
 
 def _is_among(wanted: Indices, keys: Indices) -> Flags:
-    return np.asarray(np.append(keys, -1)[keys.searchsorted(wanted)] == wanted)
+    if not len(keys):
+        return np.zeros(len(wanted), bool)
+    return np.asarray(keys.take(keys.searchsorted(wanted), mode="clip") == wanted)

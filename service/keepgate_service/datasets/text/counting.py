@@ -1,64 +1,86 @@
-"""Counting more keys than memory holds: sorted runs go to disk, and come back a range of keys at a time."""
+"""Counting more keys than memory holds: they are dealt into ranges on disk, and each range is sorted once."""
 
 import threading
-from collections.abc import Callable, Iterator
-from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
-from ..arrays import Array, Flags, Hashes, Indices, is_first, joined
+from ..arrays import Array, Indices, bounds_of, is_first, joined
 from .tokens import Region
 
-# An entry is a key above its count. A longer run of one key becomes several entries.
-COUNT_BITS, LONGEST_RUN = 16, 2**15
-FENCE = 2**9
-PART_ENTRIES = 2**22
+# A range's number fits in a byte, which NumPy sorts by in linear time.
+MOST_RANGES = 256
+RANGE_KEYS, MOST_KEYS_AT_ONCE = 2**22, 2**24
+PREFIX_BITS = 22
 
 
 class Counts:
-    """Of keys below 2**48."""
+    """Of keys that are a context above a target. A range holds all of a context's keys."""
 
-    def __init__(self, path: Path) -> None:
-        self._path, self._size, self._lock = path, 0, threading.Lock()
-        self._runs: list[tuple[int, int, Hashes]] = []
-        """Where each run starts and stops, and an entry in every FENCE of it."""
+    def __init__(self, path: Path, bits: int, sample: Array, total: int) -> None:
+        """A target has `bits` bits, and a context twice as many. The sample is of `total` contexts."""
+        self._path, self._bits, self._shift = path, bits, max(2 * bits - PREFIX_BITS, 0)
+        # Keys sort twice as fast in 32 bits, if the range that one is in can tell the rest.
+        spans = 2 ** max(3 * bits - 32, 0)
+        self._dtype, spans = ("<u4", spans) if 2 * spans <= MOST_RANGES else ("<u8", 1)
+        prefixes = 2 ** (2 * bits - self._shift)
+        shares = np.linspace(
+            0, len(sample), min(total // RANGE_KEYS, MOST_RANGES - spans) + 1, endpoint=False
+        )
+        even = np.sort(sample >> self._shift)[shares[1:].astype(int)]
+        cuts = np.union1d(np.arange(spans + 1) * (prefixes // spans), even)
+        self._range_of = np.repeat(np.arange(len(cuts) - 1, dtype=np.uint8), np.diff(cuts))
+        self.bounds: list[int] = (cuts << self._shift).tolist()
+        """The first context of each range, and one past the last."""
+        self._blocks: list[Indices] = []
+        self._size, self._lock = 0, threading.Lock()
 
-    def add(self, keys: Array, sieve: Callable[[Array], Flags]) -> None:
-        """Sorts the keys in place, and counts those that the sieve lets through."""
-        keys.sort()
-        firsts = is_first(keys)
-        firsts[::LONGEST_RUN] = True
-        starts = np.flatnonzero(firsts)
-        entries = keys[starts].astype(np.uint64, copy=False)
-        wanted = sieve(entries)
-        entries <<= np.uint64(COUNT_BITS)
-        entries |= np.diff(starts, append=len(keys)).view(np.uint64)
-        entries = entries[wanted]
+    def add(self, contexts: Array, targets: Array) -> None:
+        ranges = self._range_of.take(contexts >> self._shift)
+        order = np.argsort(ranges, kind="stable")
+        keys = contexts.astype(self._dtype, copy=False) << self._bits
+        keys |= targets
+        keys = keys.take(order)
+        bounds = np.append(
+            ranges.searchsorted(np.arange(len(self.bounds) - 1, dtype=np.uint8), sorter=order), len(keys)
+        )
         with self._lock, self._path.open("ab") as file:
-            entries.tofile(file)
-            self._runs.append((self._size, self._size + len(entries), entries[::FENCE].copy()))
-            self._size += len(entries)
+            file.write(keys.data)
+            self._blocks.append(self._size + bounds)
+            self._size += len(keys)
 
-    def ranges(self, low_bits: int) -> Iterator[tuple[int, int]]:
-        """Ranges that cover all keys, and keep together those that differ only in their low bits."""
-        fences = np.sort(joined((fence for *_, fence in self._runs), np.uint64))
-        step = max(PART_ENTRIES // FENCE, 1)
-        cuts = np.unique(fences[step::step] >> np.uint64(COUNT_BITS + low_bits)).tolist()
-        return pairwise([0, *(cut << low_bits for cut in cuts), 2 ** (64 - COUNT_BITS)])
+    def of_range(self, number: int) -> tuple[Indices, Indices]:
+        """Its different keys in order, and their counts."""
+        starts, stops = (np.array([block[number + end] for block in self._blocks]) for end in range(2))
+        # One context can be most of a corpus.
+        cuts = np.flatnonzero(np.diff(bounds_of(stops - starts)[:-1] // MOST_KEYS_AT_ONCE)) + 1
+        parts = [
+            self._counted(*spans) for spans in zip(np.split(starts, cuts), np.split(stops, cuts), strict=True)
+        ]
+        keys, counts = parts[0]
+        if len(parts) > 1:
+            keys, places = np.unique(joined(keys for keys, _ in parts), return_inverse=True)
+            counts = np.bincount(places, joined(counts for _, counts in parts)).astype(np.int64)
+        if self._dtype == "<u4":
+            keys |= self.bounds[number] << self._bits >> 32 << 32
+        return keys, counts
 
-    def between(self, low: int, high: int) -> tuple[Indices, Indices]:
-        """The different keys from `low` up to `high` in order, and their counts."""
-        first, last = np.uint64(low << COUNT_BITS), np.uint64(max((high << COUNT_BITS) - 1, 0))
-        starts, stops = [], []
-        for start, stop, fence in self._runs:
-            starts.append(start + max(int(fence.searchsorted(first)) - 1, 0) * FENCE)
-            stops.append(min(start + int(fence.searchsorted(last, "right")) * FENCE, stop))
-        entries = Region(self._path, 0, "<u8", self._size).gather(starts, stops)
-        entries.sort()
-        entries = entries[entries.searchsorted(first) : entries.searchsorted(last, "right")]
-        keys = (entries >> np.uint64(COUNT_BITS)).view(np.int64)
+    def _counted(self, starts: Indices, stops: Indices) -> tuple[Indices, Indices]:
+        keys = Region(self._path, 0, self._dtype, self._size).gather(starts.tolist(), stops.tolist())
+        keys.sort()
         firsts = np.flatnonzero(is_first(keys))
-        entries &= np.uint64(2**COUNT_BITS - 1)
-        totals = np.cumsum(entries.view(np.int64))
-        return keys[firsts], np.diff(totals[np.append(firsts[1:], len(keys))[: len(firsts)] - 1], prepend=0)
+        return keys.take(firsts).astype(np.int64), np.diff(firsts, append=len(keys))
+
+
+def summed(keys: Indices, counts: Indices) -> tuple[Indices, Indices]:
+    """The different keys in order, and their total counts. Both are below 2**32."""
+    if not len(keys):
+        return keys, counts
+    if (span := int(keys.max()) - (least := int(keys.min()))) < len(keys):
+        totals = np.bincount(keys - least, counts, span + 1)
+        present = np.flatnonzero(totals)
+        return present + least, totals[present].astype(np.int64)
+    packed = np.sort((keys << 32 | counts).view(np.uint64))
+    keys = (packed >> np.uint64(32)).view(np.int64)
+    firsts = np.flatnonzero(is_first(keys))
+    return keys[firsts], np.add.reduceat(packed.view(np.int64) & (2**32 - 1), firsts)
