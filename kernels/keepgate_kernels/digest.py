@@ -16,14 +16,16 @@ import keepgate_kernels
 # It gives a job its settings and seed, and passes on its scores.
 ADAPTER = ("keepgate_workers", "adapters/builtin.py")
 
-IMPORT = re.compile(r"^\s*(?:from|import) keepgate_kernels([\w.]*)(?: import (\([^)]*\)|.*))?", re.MULTILINE)
+IMPORT = re.compile(r"\n *(?:from|import) keepgate_kernels([\w.]*)(?: import (\([^)]*\)|.*))?")
 KERNEL_FILE = re.compile(r'"(\w+\.cuh?)"')
-STRING = r"""\"{3}[\s\S]*?\"{3}|'{3}[\s\S]*?'{3}|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"""
-# The first group is what stays. Strings are matched so that nothing inside one is taken for a comment.
-PYTHON_COMMENT = re.compile(rf"({STRING})|#.*")
-KERNEL_COMMENT = re.compile(rf"({STRING})|//.*")
+STRING = r"""\"{3}[\s\S]*?\"{3}|'{3}[\s\S]*?'{3}|"(?:[^"\\\n]++|\\.)*+"|'(?:[^'\\\n]++|\\.)*+'"""
+# The first group is a stretch that stays. It takes strings whole, so that none holds a comment.
+PYTHON_COMMENT = re.compile(rf"""((?:[^"'#]++|{STRING})++)|#.*""")
+KERNEL_COMMENT = re.compile(rf"""((?:[^"'/]++|{STRING}|/(?!/))++)|//.*""")
 # A docstring has its lines to itself, and does not follow an opening bracket or a comma.
-DOCSTRING = re.compile(rf'(?<![(\[{{,\\]\n)^ *"{{3}}(?:(?!"{{3}})[\s\S])*"{{3}}$|({STRING})', re.MULTILINE)
+DOCSTRING = re.compile(
+    rf"""((?:[^"'\n]++|{STRING}|\n(?! *+"{{3}}))++)|(?<![(\[{{,\\])\n *"{{3}}(?>[\s\S]*?"{{3}})(?=\n)"""
+)
 
 
 def code_digest(*modules: str) -> str:
@@ -36,12 +38,14 @@ def code_digest(*modules: str) -> str:
 def covered(*modules: str) -> dict[str, str]:
     """The code of each file that these modules' results rest on, by the file's name within its package."""
     found: dict[str, str] = {}
+    tried = set()
     waiting = [name for module in modules for name in _module_files(module.partition(".")[2])]
     while waiting:
         name = waiting.pop()
-        if name not in found and (path := _path_of(name)):
+        if name not in tried and (path := _path_of(name)):
             found[name] = _code_of(path)
             waiting += _named_in(name, found[name])
+        tried.add(name)
     package, adapter = ADAPTER
     if (spec := find_spec(package)) and spec.origin:
         found[f"{package}/{adapter}"] = _code_of(Path(spec.origin).parent / adapter)
@@ -51,8 +55,10 @@ def covered(*modules: str) -> dict[str, str]:
 def _named_in(name: str, code: str) -> Iterator[str]:
     """Every file that this one may mean. Those that do not exist are passed over."""
     for module, names in IMPORT.findall(code):
-        for member in ("", *re.findall(r"\w+", names)):
-            yield from _module_files(f"{module}.{member}")
+        yield from _module_files(module)
+        if _path_of(f"{module.replace('.', '/')}/__init__.py".lstrip("/")):
+            for member in re.findall(r"\w+", names):
+                yield from _module_files(f"{module}.{member}")
     for kernel in KERNEL_FILE.findall(code):
         beside = (Path(name).parent / kernel).as_posix()
         yield beside if _path_of(beside) else f"include/{kernel}"
@@ -72,5 +78,5 @@ def _path_of(name: str) -> Path | None:
 def _code_of(path: Path) -> str:
     text = path.read_text(encoding="utf-8")
     for pattern in (PYTHON_COMMENT, DOCSTRING) if path.suffix == ".py" else (KERNEL_COMMENT,):
-        text = "\n".join(filter(None, map(str.rstrip, pattern.sub(r"\1", text).splitlines())))
+        text = "\n".join(["", *filter(None, map(str.rstrip, pattern.sub(r"\1", text).splitlines())), ""])
     return text
