@@ -8,13 +8,14 @@ from keepgate.sheet.facts import DatasetTerms
 
 _HITS = {"min": 0, "max": "rows", "better": "higher", "whole": True, "by_row": True}
 _SHARE = {"min": 0, "max": 1, "better": "higher"}
-_ERROR = {"min": 0, "better": "lower", "by_row": True}
+_COST = {"min": 0, "better": "lower"}
+_ERROR = _COST | {"by_row": True}
 _ROWS = {"min": "rows", "max": "rows", "whole": True, "role": "other"}
 
 TEXT = DatasetTerms(
     baselines=dict.fromkeys(("unigram", "successor", "trigram"), ("top1", "top8")),
     subsets=("successor_hit", "successor_miss", "novel"),
-    metrics={"top1": _HITS, "top8": _HITS},
+    metrics={"top1": _HITS, "top8": _HITS, "bits": _ERROR | {"whole": True}, "bpb": _COST, "rows": _ROWS},
     main="top1",
     orderings=(("top1", "top8"),),
 )
