@@ -8,6 +8,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from keepgate import signing
 from keepgate.canonical import canonical_json, sha256_hex
+from keepgate.manifest import read_manifest
 from keepgate.protocol import Claim, ClaimedRun
 from keepgate.rules.results import Scores
 from keepgate.sheet.parse import parse_sheet
@@ -55,7 +56,7 @@ class Paperwork:
         def save(digest, target):
             target.write_bytes(self.files[digest])
 
-        return Order(sheet, Dataset(self.manifest, save, Cache()), folder)
+        return Order(sheet, Dataset(read_manifest(self.manifest), save, Cache()), folder)
 
     def claim(self, sheet, **changes):
         now = datetime.now(UTC)

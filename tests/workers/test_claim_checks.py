@@ -4,6 +4,7 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from keepgate import signing
+from keepgate.manifest import read_manifest
 from keepgate.protocol import TrainerOffer
 from keepgate_kernels.trainers import TRAINERS
 from keepgate_workers.claim_checks import Refused, check_claim
@@ -19,7 +20,7 @@ def check(paper, claim, devices=("host",), code=CODE):
 def test_a_signed_claim_passes(paper):
     sheet = paper.sheet(seeds={"draw": 3})
     signed = check(paper, paper.claim(sheet))
-    assert (signed.sheet.digest, signed.manifest) == (sheet.digest, paper.manifest)
+    assert (signed.sheet.digest, signed.manifest) == (sheet.digest, read_manifest(paper.manifest))
 
 
 def test_a_release_signed_by_another_key_is_refused(paper):

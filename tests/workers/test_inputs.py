@@ -5,6 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
+from keepgate.manifest import read_manifest
 from keepgate_workers.inputs import Cache, Dataset
 
 
@@ -14,7 +15,7 @@ def dataset(paper, tmp_path):
         made.saved.append(digest)
         target.write_bytes(paper.files[digest])
 
-    made = Dataset(paper.manifest, save, Cache(tmp_path / "cache"))
+    made = Dataset(read_manifest(paper.manifest), save, Cache(tmp_path / "cache"))
     made.saved = []
     return made
 

@@ -1,12 +1,11 @@
 """What a worker checks before it runs anything: that the claim is exactly what the owner signed."""
 
-import json
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any
 
 from keepgate.canonical import sha256_hex
 from keepgate.errors import KeepgateError
+from keepgate.manifest import Manifest, read_manifest
 from keepgate.protocol import Claim, TrainerOffer
 from keepgate.sheet.model import Sheet, load_sheet
 from keepgate.signing import Release, verified_release
@@ -20,7 +19,7 @@ class Refused(KeepgateError):
 class Signed:
     release: Release
     sheet: Sheet
-    manifest: dict[str, Any]
+    manifest: Manifest
 
 
 def check_claim(
@@ -44,17 +43,17 @@ def check_claim(
         if arm.start and str(run.seed) not in release.starts.get(run.arm, {}):
             raise Refused(f"the release of {sheet.name} names no model for arm {run.arm} to start from")
     if claim.kind == "confirm":
-        slices = [manifest["practice"]] if sheet.rehearsal else manifest["sealed"]
-        if not sheet.fresh or release.slice not in [split["file"] for split in slices if split]:
+        slices = (manifest.practice,) if sheet.rehearsal else manifest.sealed
+        if not sheet.fresh or release.slice not in [split.file for split in slices if split]:
             raise Refused(f"the release of {sheet.name} reserves no slice of its dataset to confirm on")
     return Signed(release, sheet, manifest)
 
 
-def read_pinned(sheet_text: str, digest: str, manifest_text: str) -> tuple[Sheet, dict[str, Any]]:
+def read_pinned(sheet_text: str, digest: str, manifest_text: str) -> tuple[Sheet, Manifest]:
     """The sheet with this digest, and the manifest that it pins. That in turn pins each file."""
     if sha256_hex(sheet_text.encode()) != digest:
         raise Refused("the sheet is not the one that was released")
     sheet = load_sheet(sheet_text)
     if sha256_hex(manifest_text.encode()) != sheet.dataset_digest:
         raise Refused(f"the dataset is not the one that {sheet.name} pins")
-    return sheet, json.loads(manifest_text)
+    return sheet, read_manifest(manifest_text)

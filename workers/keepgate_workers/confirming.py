@@ -15,13 +15,11 @@ def fresh_scores(
     equipment: Equipment, signed: Signed, order: Order, claim: Claim, tasks: Mapping[int, Task]
 ) -> Iterator[tuple[Task, Checkpoint]]:
     """One for each of the claim's runs."""
-    manifest = signed.manifest
-    splits = filter(None, [*manifest["sealed"], manifest["practice"]])
-    entry = next(split for split in splits if split["file"] == signed.release.slice)
+    entry = signed.manifest.held(signed.release.slice)
 
     @cache
     def open_slice() -> Split:
-        return Split(order.dataset.uncached(entry["file"]), entry["rows"], is_sealed=True)
+        return Split(order.dataset.uncached(entry.file), entry.rows, is_sealed=True)
 
     models: dict[Task, Path | None] = {}
     for run in claim.runs:

@@ -12,11 +12,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
 from keepgate.files import digest_of
+from keepgate.manifest import Manifest
 from keepgate_kernels.rows import Corpus
 from keepgate_kernels.source import Array
 
@@ -96,28 +97,28 @@ class Cache:
 
 @dataclass
 class Dataset:
-    manifest: dict[str, Any]
+    manifest: Manifest
     save: Save
     cache: Cache
 
     def file(self, digest: str) -> DatasetFile:
         """A file that labs may read. Its `path` lasts as long as the claim."""
-        return self.cache.file(digest, self.manifest.get("vocabulary"), self.save)
+        return self.cache.file(digest, self.manifest.vocabulary, self.save)
 
     def uncached(self, digest: str) -> DatasetFile:
         """A file that has no name on disk, so that no later trainer finds it: a sealed slice, or a model."""
         path = self.cache.folder / secrets.token_hex(8)
         try:
             self.save(digest, path)
-            return DatasetFile(path, self.manifest.get("vocabulary"))
+            return DatasetFile(path, self.manifest.vocabulary)
         finally:
             path.unlink(missing_ok=True)
 
     def fetch(self, digest: str) -> bytes:
         return self.uncached(digest).content
 
-    def split(self, name: str) -> DatasetFile:
-        return self.file(self.manifest[name]["file"])
+    def split(self, name: Literal["training", "panel"]) -> DatasetFile:
+        return self.file(getattr(self.manifest, name).file)
 
     def tokenizer(self) -> bytes | None:
-        return self.file(digest).content if (digest := self.manifest["tokenizer"]) else None
+        return self.file(digest).content if (digest := self.manifest.tokenizer) else None

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from keepgate.manifest import read_manifest
 from keepgate.protocol import Checkpoint, ClaimedRun
 from keepgate.records import baseline_scores
 from keepgate.rows.columns import pack, unpack
@@ -21,7 +20,7 @@ class StopRules:
 
     def __init__(self, sheet: Sheet, dataset: Dataset, run: ClaimedRun) -> None:
         self._sheet, self._run, self._subsets = sheet, run, subsets_read(sheet)
-        panel = self._panel = read_manifest(dataset.manifest).panel
+        panel = self._panel = dataset.manifest.panel
         self._baselines = baseline_scores(dataset.file(panel.baselines).content.decode())
         self._recorded = {point.step: Scores(point.metrics) for point in run.checkpoints}
         self._columns: dict[str, Columns] = {}

@@ -57,7 +57,7 @@ def try_sheet(
             sandbox = order.device.get("sandbox")
             if results[-1]["problem"]:
                 break
-        rows = {f"{name}_rows": dataset.manifest[name]["rows"] for name in ("training", "panel")}
+        rows = {"training_rows": dataset.manifest.training.rows, "panel_rows": dataset.manifest.panel.rows}
         works = not results[-1]["problem"]
         return {"name": sheet.name, "works": works, "sandbox": sandbox, **rows, "arms": results}
     finally:
@@ -92,11 +92,11 @@ def _prepare(client: Client, file: Path, home: Path, scratch: Path) -> tuple[She
 
     # The training split is kept for the next try.
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
-    kept = Dataset(found["manifest"], save, Cache(home / "tried-data"))
+    kept = Dataset(manifest, save, Cache(home / "tried-data"))
     sample, files = cut_sample(manifest, kept.split("training"), scratch)
     kept.cache.trim()
     at_hand |= files
-    return sheet, Dataset(sample.model_dump(mode="json"), save, Cache(scratch / "files"))
+    return sheet, Dataset(sample, save, Cache(scratch / "files"))
 
 
 def _adapter(sheet: Sheet, settings: ProgramSettings) -> Adapter:

@@ -47,4 +47,4 @@ class Adapter(Protocol):
 
 
 def panel_of(dataset: Dataset) -> Split:
-    return Split(dataset.split("panel"), dataset.manifest["panel"]["rows"], is_sealed=False)
+    return Split(dataset.split("panel"), dataset.manifest.panel.rows, is_sealed=False)

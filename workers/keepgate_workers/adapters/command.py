@@ -13,7 +13,7 @@ from keepgate.sheet.syntax import PAIRED
 from keepgate_workers.adapters.adapter import Order, Split, panel_of
 from keepgate_workers.claim_checks import Refused
 from keepgate_workers.programs import outputs
-from keepgate_workers.programs.folder import curve_for, lay_out, lay_out_training, split_suffix
+from keepgate_workers.programs.folder import curve_for, lay_out, lay_out_training
 from keepgate_workers.programs.lines import BadReport
 from keepgate_workers.programs.log import Log
 from keepgate_workers.programs.process import Launch, Process, passed_environment, supply_helper
@@ -37,7 +37,7 @@ class CommandAdapter:
         for task in tasks:
             folder, panel = order.folder / str(task.run) / "run", panel_of(order.dataset)
             lay_out_training(folder, order, task)
-            panel.file.copy_to(folder / f"panel{split_suffix(order)}")
+            panel.file.copy_to(folder / f"panel{order.dataset.manifest.suffix}")
             curve = curve_for(order, task, panel.rows, needs_hits=order.sheet.needs_hits)
             training = Training(self.command.name, task, curve, folder, folder.parent, scores_itself=True)
             end = yield from training.follow(self._launch(self._copy(task, folder.parent / "code"), folder))
@@ -77,7 +77,7 @@ class CommandAdapter:
         try:
             lay_out(folder, order, task, task="score", steps=[last], rows=split.rows)
             _lay_out_model(model, folder)
-            split.file.copy_to(folder / f"panel{split_suffix(order)}")
+            split.file.copy_to(folder / f"panel{order.dataset.manifest.suffix}")
             with Process(self._launch(command, folder), log) as process:
                 for chunk in process.output():
                     if task.must_abandon_scoring(split.is_sealed):

@@ -11,7 +11,6 @@ from pathlib import Path
 
 from keepgate import tables
 from keepgate.errors import KeepgateError
-from keepgate.manifest import read_manifest
 from keepgate.protocol import Checkpoint
 from keepgate.rules.results import metric_value
 from keepgate.sheet.parts import LabCode
@@ -134,7 +133,7 @@ class LabCodeAdapter:
             if model:
                 outputs.lay_out(model, room.run / "outputs")
             try:
-                if read_manifest(order.dataset.manifest).vocabulary:
+                if order.dataset.manifest.vocabulary:
                     with Process(self._launch(room, _code(order).predict), log, converses=True) as process:
                         split.file.corpus.tokenizer = order.dataset.tokenizer()
                         scores = converse(process, split.file.corpus, log, self.answer_seconds, check)
@@ -149,7 +148,7 @@ class LabCodeAdapter:
     def _predict_rows(
         self, order: Order, room: Room, split: Split, log: Log, check: Callable[[], None]
     ) -> tables.Scored:
-        manifest = read_manifest(order.dataset.manifest)
+        manifest = order.dataset.manifest
         write_inputs(manifest, split.file.buffer, room.run / "inputs.parquet")
         with Process(self._launch(room, _code(order).predict), log) as process:
             for _ in process.output():

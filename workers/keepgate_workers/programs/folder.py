@@ -5,7 +5,6 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from keepgate.manifest import read_manifest
 from keepgate_workers.adapters.adapter import Order
 from keepgate_workers.programs import outputs
 from keepgate_workers.programs.curve import Curve
@@ -24,7 +23,7 @@ def declared_metrics(order: Order) -> list[str]:
 
 def lay_out(folder: Path, order: Order, task: Task, /, **changes: Any) -> None:
     """What the program finds whatever its task is. `changes` are to run.json."""
-    sheet, manifest = order.sheet, read_manifest(order.dataset.manifest)
+    sheet, manifest = order.sheet, order.dataset.manifest
     run: dict[str, Any] = {
         "format": FORMAT,
         "task": "train",
@@ -50,15 +49,11 @@ def lay_out(folder: Path, order: Order, task: Task, /, **changes: Any) -> None:
 
 def lay_out_training(folder: Path, order: Order, task: Task) -> None:
     lay_out(folder, order, task, resume_step=task.step if task.snapshot else None)
-    order.dataset.split("training").copy_to(folder / f"training{split_suffix(order)}")
+    order.dataset.split("training").copy_to(folder / f"training{order.dataset.manifest.suffix}")
     if task.start:
         outputs.lay_out(task.start, folder / "start")
     if task.snapshot:
         shutil.move(task.snapshot, folder / "snapshot")
-
-
-def split_suffix(order: Order) -> str:
-    return read_manifest(order.dataset.manifest).suffix
 
 
 def curve_for(order: Order, task: Task, rows: int, *, needs_hits: bool) -> Curve:
