@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from keepgate.fitness.bounds import Bounds
-from keepgate.fitness.design import EarlierRun as EarlierRun
 from keepgate.fitness.design import design_findings
 from keepgate.fitness.findings import Finding as Finding
 from keepgate.fitness.outlook import Outlook, outlook
@@ -74,7 +73,7 @@ def check_sheet(text: str | bytes, file: str = "sheet") -> tuple[Draft, FitnessR
     return draft, report
 
 
-def assess(sheet: Sheet, dataset: DatasetFacts | None, earlier: Iterable[EarlierRun] = ()) -> FitnessReport:
+def assess(sheet: Sheet, dataset: DatasetFacts | None) -> FitnessReport:
     findings: dict[Finding, list[str]] = defaultdict(list)
     bars: dict[BarOnPanel, list[str]] = defaultdict(list)
     named, budget = sum(node.terms for node in sheet.names.values.values()), _MOST_TERMS
@@ -97,7 +96,7 @@ def assess(sheet: Sheet, dataset: DatasetFacts | None, earlier: Iterable[Earlier
         ),
         findings=[
             *(_for(sheet, *pair) for pair in findings.items()),
-            *design_findings(sheet, earlier),
+            *design_findings(sheet),
             *_of_dataset(dataset),
         ],
         outlook=outlook(sheet),

@@ -11,6 +11,7 @@ from keepgate.rules.stops import stop_rule
 from keepgate.rules.verdict import runs_to_confirm
 from keepgate.verify.freshness import require_fresh_slice
 from keepgate.verify.releases import has_expired, signed_release
+from keepgate.verify.sheets import require_unamended
 from keepgate.verify.standing import note_claim, note_retry
 from keepgate.verify.state import History, Replay, Sealed, require
 from keepgate.verify.verdicts import panel_of, results_of
@@ -24,6 +25,8 @@ def claimed(state: Replay, entry: Entry[Claimed]) -> None:
     require(history.started or not has_expired(release, entry), "the release had expired")
     require(history.verdict is None, "the sheet was already decided")
     runs = [history.run(run.id, run.arm, run.seed) for run in entry.data.runs]
+    if not history.started:
+        require_unamended(state, history, history.released_in)
     note_claim(state, history, runs)
     history.started = True
     if entry.data.kind == "train":

@@ -25,7 +25,6 @@ from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, validates
 from keepgate_service.states import RUN_MOVES, SHEET_MOVES, SheetState, checked_move
 from keepgate_service.states import Status as Status
 
-State = SheetState
 UNSTARTED = (SheetState.STAGED, SheetState.FIT, SheetState.NOT_FIT, SheetState.RELEASED)
 LIVE = (SheetState.RELEASED, SheetState.RUNNING, SheetState.CONFIRMING)
 OPEN = (Status.QUEUED, Status.RUNNING)

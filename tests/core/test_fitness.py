@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from keepgate.fitness.report import EarlierRun, assess, check_sheet
+from keepgate.fitness.report import assess, check_sheet
 from keepgate.rules.results import Scores
 from keepgate.sheet.problems import SheetError
 from tests.support.sheets import COMMAND, DATASET, sheet_text, staged
@@ -172,15 +172,6 @@ def test_a_finding_names_the_arms_that_it_is_true_of():
     ]
     assert refusal.arms == ("short",)
     assert str(refusal).startswith("for short, bar b0 (accepted >= 51) cannot be met")
-
-
-def test_an_earlier_run_of_the_same_configuration_is_named_with_its_verdict():
-    before = staged(name="before", arms={"old": {}, "other": {"objective": "R"}}, seeds=[8, 9])
-    earlier = [EarlierRun(before.configuration(arm), "before", arm, "negative", False) for arm in before.arms]
-    [warning] = assess(staged(), DATASET, earlier).warnings
-    assert "sheet before already ran the settings of A as old, with the verdict negative" in warning
-    elsewhere = replace(DATASET, digest="e" * 64)
-    assert not assess(staged(dataset=elsewhere), elsewhere, earlier).warnings
 
 
 def test_arms_beyond_the_budget_are_refused_as_not_examined():

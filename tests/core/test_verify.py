@@ -42,6 +42,12 @@ def amend_and_decide(ledger):
     ledger.decided(noise=1)
 
 
+def claim_with_the_seeds_of_an_amended_sheet(ledger):
+    ledger.stage(name="next", seeds={"from": "trial"}).review().release(seeds=[1, 2])
+    ledger.runs = {0: ("A", 1)}
+    ledger.aside(lambda other: other.stage(seeds=[3, 4])).claim()
+
+
 def entries_of(ledger):
     return [json.loads(line) for line in ledger.lines]
 
@@ -147,6 +153,7 @@ def test_a_ledger_forged_whole_shows_against_the_owners_key(whole):
             lambda x: x.stage().aside(lambda y: y.stage(**AFTER).review().aside(amend_and_decide).release()),
             "amended after the review",
         ),
+        (lambda x: x.stage().aside(claim_with_the_seeds_of_an_amended_sheet), "amended after the review"),
         (lambda x: x.stage().review(mood="good"), "data.mood: Extra inputs"),
         (lambda x: x.stage().review(by="lab-a"), "it is an author"),
         (lambda x: x.stage().review(by="pod-1"), "not a member with the role"),

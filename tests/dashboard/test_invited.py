@@ -42,10 +42,10 @@ def test_no_route_tells_an_invited_reviewer_of_other_labs_work(desk, visit):
     desk.decide(f"{SECRET}-ran", top1=0, member=other, noise=5)
     ok(desk.stage(f"{SECRET}-rejected", member=other))
     ok(desk.review(f"{SECRET}-rejected", "NOT_FIT", reachable="Chance clears this bar."))
-    desk.decide(
-        "earlier", member=other, power={"never": "top1 < 5"}, config={"batches": 200, "kept_cells": 4}
-    )
+    earlier = {"member": other, "power": {"never": "top1 < 5"}, "config": {"batches": 200, "kept_cells": 4}}
+    ok(desk.stage("earlier", **earlier))
     ok(desk.stage(after={"sheet": "earlier", "verdict": "KEEP"}))
+    desk.decide("earlier", **earlier)
     ok(desk.stage(f"{SECRET}-child", member=other, parent="s", noise=6))
     ok(desk.post("owner", "holds", name=f"{SECRET}-hold", tag="all", reason=f"{SECRET} money"))
     desk.tokens["guest"] = ok(desk.post("lab-a", "sheets/s/invites"))["token"]

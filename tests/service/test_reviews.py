@@ -2,7 +2,9 @@
 
 import pytest
 
-from tests.support.desk import code, ok
+from tests.service.datasets.test_slices import add
+from tests.support.desk import ROWS, code, ok
+from tests.support.small import sample_text
 
 pytestmark = pytest.mark.parametrize("template_lab", ["sqlite"], indirect=True)
 
@@ -57,6 +59,16 @@ def test_a_review_covers_the_sheets_that_it_builds_on(desk):
     ok(desk.release("third"))
 
 
+def test_amending_a_sheet_voids_the_release_of_one_that_takes_its_seeds(desk):
+    ok(desk.stage("first"))
+    desk.launch(seeds={"from": "first"}, noise=6)
+    desk.fit("controlled", controls=["unigram", {"sheet": "first", "arm": "a", "as": "before"}], noise=7)
+    ok(desk.stage("first", reason="Other seeds.", seeds=[3, 4]))
+    assert [desk.sheet(name)["needs"] for name in ("s", "controlled")] == ["review", "review"]
+    assert [entry["data"]["why"] for entry in desk.entries("release_voided")] == ["outdated"]
+    assert desk.pod().claim() is None
+
+
 @pytest.mark.parametrize(
     ("name", "again"), [("s", {"question": "Does training  beat it?"}), ("renamed", {"seeds": [3, 4]})]
 )
@@ -78,6 +90,15 @@ def test_a_not_fit_stays_with_the_experiment_until_it_is_answered(desk, name, ag
     report = desk.send("viewer", "GET", f"sheets/{name}/report").text
     assert "The bar is below chance." in report
     assert "Chance was misread." in report
+
+
+def test_neither_is_shed_by_adding_the_text_again(desk):
+    desk.decide("ran")
+    ok(desk.stage("rejected"))
+    ok(desk.review("rejected", "NOT_FIT"))
+    add(desk, "again", {"a.txt": sample_text() + "\nOne more line."}, vocabulary=400, rows=ROWS - 50)
+    assert findings(ok(desk.stage(dataset="again")), "ran_before")
+    assert code(desk.review()) == "unanswered"
 
 
 def test_a_twin_that_was_found_fit_first_needs_another_review(desk):

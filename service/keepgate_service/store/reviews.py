@@ -13,7 +13,8 @@ from keepgate.sheet.sameness import Experiment, experiment
 from keepgate_service.context import Db
 from keepgate_service.models import Dataset, LedgerEntry, Review, Revision, StagedSheet
 from keepgate_service.store.ledger import read_data
-from keepgate_service.store.sheets import definition_named, definition_of, release_of
+from keepgate_service.store.sheets import definition_named, definition_of, manifest_for, release_of
+from keepgate_service.store.slices import overlapping_panels
 
 CURRENT_REVISION = (Revision.sheet == StagedSheet.name) & (Revision.number == StagedSheet.revision)
 
@@ -59,7 +60,8 @@ def _experiment(canonical: str, lab: str) -> Experiment:
 
 def same_data(db: Db, dataset: str) -> Sequence[str]:
     """The digests of the datasets on which an experiment is the same as on this one."""
-    return db.scalars(select(Dataset.digest).where(Dataset.name == dataset)).all()
+    names = overlapping_panels(db, manifest_for(db, dataset))
+    return db.scalars(select(Dataset.digest).where(Dataset.name.in_(names))).all()
 
 
 def rejections_of(db: Db, sheet: StagedSheet) -> list[Rejection]:
