@@ -8,10 +8,10 @@ from typing import Any
 from keepgate.fitness.report import FitnessReport
 from keepgate.numbers import spelled
 from keepgate.rules.explain import Comparison, Judgement, RuleResult
-from keepgate.rules.verdict import BASIS_WORDS
+from keepgate.rules.reasons import BASIS_WORDS
 from keepgate.sheet.diff import written
-from keepgate.sheet.model import SECTIONS, Draw, Sheet
-from keepgate.sheet.parts import SeedsFrom
+from keepgate.sheet.model import Sheet
+from keepgate.sheet.parts import SECTIONS, Draw, SeedsFrom
 from keepgate.wording import listed, printable, verdict_words
 
 REHEARSAL = "> **Rehearsal.** This sheet runs on the host, not on a GPU. Its verdict is not a result."

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from keepgate.fitness.bounds import Bounds
 from keepgate.fitness.design import design_findings
-from keepgate.fitness.findings import Finding as Finding
+from keepgate.fitness.findings import Finding
 from keepgate.fitness.outlook import Outlook, outlook
 from keepgate.fitness.proofs import rule_findings
 from keepgate.fitness.ranges import Ranges

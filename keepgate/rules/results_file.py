@@ -17,10 +17,11 @@ from keepgate.rules.results import Metric, Pairings, Results, RunResult, Scores,
 from keepgate.rules.row_reader import RowReader, subsets_read
 from keepgate.sheet.arms import Setup
 from keepgate.sheet.datasets import CLASSES, NUMBERS, TEXT
+from keepgate.sheet.facts import Frozen
 from keepgate.sheet.links import sheets_beside
-from keepgate.sheet.model import Draw, Frozen, Sheet
+from keepgate.sheet.model import Sheet
 from keepgate.sheet.parse import Draft, parse_sheet
-from keepgate.sheet.parts import SeedsFrom, paired_seeds
+from keepgate.sheet.parts import Draw, SeedsFrom, paired_seeds
 from keepgate.sheet.pin import resolved, sealed
 from keepgate.sheet.problems import SheetError
 from keepgate.wording import brief, nearest, printable

@@ -8,9 +8,7 @@ from pydantic import model_validator
 from keepgate.rules.arm_verdict import Step, first_outcome, is_underpowered, on_slice, panel_steps
 from keepgate.rules.effects import Effect, effects_of
 from keepgate.rules.evaluate import Unknown
-from keepgate.rules.reasons import BASIS_WORDS as BASIS_WORDS
-from keepgate.rules.reasons import Basis as Basis
-from keepgate.rules.reasons import Cause, because, worded
+from keepgate.rules.reasons import Basis, Cause, because, worded
 from keepgate.rules.results import Results
 from keepgate.rules.standing import Background, Caveat, Standing, Tries, caveats_of
 from keepgate.rules.trial import Trial

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from keepgate.canonical import canonical_json
-from keepgate.sheet.model import Frozen, Sheet
+from keepgate.sheet.facts import Frozen
+from keepgate.sheet.model import Sheet
 from keepgate.sheet.parts import SeedsFrom
 from keepgate.wording import printable
 

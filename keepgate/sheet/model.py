@@ -12,15 +12,15 @@ from pydantic import ValidationError, model_validator
 from keepgate.canonical import canonical_json, sha256_hex
 from keepgate.errors import KeepgateError
 from keepgate.sheet import format_1
-from keepgate.sheet.facts import DatasetTerms, Kind, TrainerFacts
-from keepgate.sheet.facts import Frozen as Frozen
-from keepgate.sheet.parts import SECTIONS as SECTIONS
-from keepgate.sheet.parts import VERDICTS as VERDICTS
+from keepgate.sheet.facts import DatasetTerms, Frozen, Kind, TrainerFacts
 from keepgate.sheet.parts import (
+    SECTIONS,
     After,
+    Arm,
     Bar,
     Cost,
     Decides,
+    Draw,
     EarlierControl,
     LabCode,
     Outcome,
@@ -28,10 +28,6 @@ from keepgate.sheet.parts import (
     SeedsFrom,
     Start,
 )
-from keepgate.sheet.parts import Arm as Arm
-from keepgate.sheet.parts import Draw as Draw
-from keepgate.sheet.parts import Section as Section
-from keepgate.sheet.parts import Verdict as Verdict
 from keepgate.sheet.reads import SEED, START, THIS_SEED, Names, Read, main_metrics
 from keepgate.sheet.syntax import PAIRED, Node, parse_rule
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from keepgate.canonical import canonical_json, sha256_hex
 from keepgate.sheet.arms import Setup, factored, plain
-from keepgate.sheet.datasets import DatasetFacts as DatasetFacts
+from keepgate.sheet.datasets import DatasetFacts
 from keepgate.sheet.document import Code
 from keepgate.sheet.model import Sheet, load_sheet
 from keepgate.sheet.parse import Draft

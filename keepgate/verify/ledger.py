@@ -10,7 +10,7 @@ from keepgate.entries import typed
 from keepgate.entries.lab import Correction
 from keepgate.errors import KeepgateError
 from keepgate.ledger import GENESIS, Entry, Kind, read_entry
-from keepgate.sheet.model import Frozen
+from keepgate.sheet.facts import Frozen
 from keepgate.verify import datasets, members, releases, runs, sheets, verdicts
 from keepgate.verify.state import Replay, require
 from keepgate.wording import brief, printable

@@ -8,7 +8,7 @@ from keepgate.rules.results import Results
 from keepgate.rules.standing import Background, Tries, failed_before
 from keepgate.rules.trial import Trial
 from keepgate.rules.verdict import Decision, own_tries
-from keepgate.sheet.model import Draw
+from keepgate.sheet.parts import Draw
 from keepgate.verify.state import History, PanelUse, Replay, require
 
 

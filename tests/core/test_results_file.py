@@ -7,7 +7,7 @@ from keepgate.errors import KeepgateError
 from keepgate.fitness.report import assess
 from keepgate.rules.results import Scores
 from keepgate.rules.results_file import judge_files
-from keepgate.sheet.pin import DatasetFacts
+from keepgate.sheet.datasets import DatasetFacts
 from tests.support.sheets import COMMAND, sheet_text, staged
 
 CASES = Path(__file__).parents[3] / "shared" / "cases"

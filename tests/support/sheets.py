@@ -4,9 +4,9 @@ import pytest
 import yaml
 
 from keepgate.rules.results import Results, RunResult, Scores
-from keepgate.sheet.datasets import TEXT
+from keepgate.sheet.datasets import TEXT, DatasetFacts
 from keepgate.sheet.parse import parse_sheet
-from keepgate.sheet.pin import DatasetFacts, pin
+from keepgate.sheet.pin import pin
 from keepgate.sheet.problems import SheetError
 
 BASELINES = {

@@ -11,8 +11,9 @@ from keepgate.canonical import canonical_json, sha256_hex
 from keepgate.manifest import read_manifest
 from keepgate.protocol import Claim, ClaimedRun
 from keepgate.rules.results import Scores
+from keepgate.sheet.datasets import DatasetFacts
 from keepgate.sheet.parse import parse_sheet
-from keepgate.sheet.pin import DatasetFacts, pin
+from keepgate.sheet.pin import pin
 from keepgate_workers.adapters.adapter import Order
 from keepgate_workers.inputs import Cache, Dataset
 from tests.support.small import sheet_text

@@ -9,7 +9,8 @@ from sqlalchemy import ColumnElement, select
 
 from keepgate.records import baseline_scores
 from keepgate.rules.results import Metric
-from keepgate.sheet.model import Arm, Sheet
+from keepgate.sheet.model import Sheet
+from keepgate.sheet.parts import Arm
 from keepgate_service.context import Db
 from keepgate_service.models import Checkpoint, Run
 from keepgate_service.store.sheets import manifest_for, panel_baselines

@@ -15,9 +15,8 @@ from pydantic import BaseModel
 
 from keepgate.display import dollars, duration, safe_lines
 from keepgate.fitness.outlook import Outlook
-from keepgate.rules.reasons import with_interval
+from keepgate.rules.reasons import BASIS_WORDS, with_interval
 from keepgate.rules.standing import Tries
-from keepgate.rules.verdict import BASIS_WORDS
 from keepgate.sheet.diff import written
 from keepgate.wording import verdict_words
 from keepgate_service.dashboard.forms import FILTER

@@ -7,7 +7,8 @@ from sqlalchemy import ColumnElement, func, select
 from keepgate.rules.explain import Judgement as Judged
 from keepgate.rules.standing import Background, Tries, failed_before
 from keepgate.rules.verdict import with_standing
-from keepgate.sheet.model import Draw, Sheet
+from keepgate.sheet.model import Sheet
+from keepgate.sheet.parts import Draw
 from keepgate_service.context import Db
 from keepgate_service.models import Dataset, Judgement, Run, SliceUse, StagedSheet
 from keepgate_service.states import SheetState

@@ -5,8 +5,8 @@ from typing import Any
 
 from sqlalchemy import select
 
+from keepgate.fitness.findings import Finding
 from keepgate.fitness.outlook import Outlook, outlook
-from keepgate.fitness.report import Finding
 from keepgate.manifest import read_manifest
 from keepgate.wording import listed, verdict_words
 from keepgate_service.context import Db

@@ -5,8 +5,8 @@ from collections.abc import Collection
 
 from sqlalchemy import ColumnElement, Float, Text, cast, func
 
-from keepgate.sheet.model import SECTIONS, Sheet
-from keepgate.sheet.parts import RuleGroup
+from keepgate.sheet.model import Sheet
+from keepgate.sheet.parts import SECTIONS, RuleGroup
 from keepgate_service.models import Run
 
 # Numbers are stored with no exponent. Cut to this length they fit a float, as PostgreSQL insists.

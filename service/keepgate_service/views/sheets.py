@@ -11,7 +11,8 @@ from keepgate.ledger import Kind
 from keepgate.markdown import report_page
 from keepgate.rules.explain import Judgement as Explained
 from keepgate.sheet.diff import diff_sheets
-from keepgate.sheet.model import Sheet, Verdict, load_sheet
+from keepgate.sheet.model import Sheet, load_sheet
+from keepgate.sheet.parts import Verdict
 from keepgate_service.context import Db
 from keepgate_service.errors import Conflict
 from keepgate_service.fields import Name, Phrase

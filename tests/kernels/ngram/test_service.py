@@ -5,8 +5,9 @@ from decimal import Decimal
 import pytest
 
 from keepgate.errors import KeepgateError
+from keepgate.sheet.datasets import DatasetFacts
 from keepgate.sheet.parse import parse_sheet
-from keepgate.sheet.pin import DatasetFacts, pin
+from keepgate.sheet.pin import pin
 from keepgate_workers.replay import generate, replay
 from tests.support.lab import Lab
 from tests.support.small import sheet_text

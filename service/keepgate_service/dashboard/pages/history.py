@@ -8,7 +8,7 @@ from fastapi import APIRouter, Response
 from fastapi.responses import StreamingResponse
 from sqlalchemy import select
 
-from keepgate.sheet.model import VERDICTS
+from keepgate.sheet.parts import VERDICTS
 from keepgate_service.context import Db
 from keepgate_service.dashboard.visits import Visit, Visiting
 from keepgate_service.downloads import attachment

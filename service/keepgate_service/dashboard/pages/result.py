@@ -9,7 +9,8 @@ from sqlalchemy import func, select
 
 from keepgate.ledger import Kind
 from keepgate.rules.explain import judge
-from keepgate.sheet.model import VERDICTS, Sheet
+from keepgate.sheet.model import Sheet
+from keepgate.sheet.parts import VERDICTS
 from keepgate_service.context import Db
 from keepgate_service.dashboard import curves, rulings
 from keepgate_service.dashboard.cell_maps import CellMap, latest_map
