@@ -18,15 +18,18 @@ from keepgate_service.settings import Settings
 
 LOCK_WAIT_SECONDS = 30
 WRITER_LOCK = int.from_bytes(b"keepgate")
+# PostgreSQL takes a small table that it has never analysed for a large one, and then spends 100 ms compiling
+# a query that runs in one.
+NO_JIT = "SET LOCAL jit = off"
 
 # Both drivers are in autocommit mode, so these alone open transactions. A reader sees one snapshot.
 # A writer holds the one lock from its first read to its commit, and so sees all that came before it.
-BEGIN_READ = {"sqlite": "BEGIN", "postgresql": "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"}
+BEGIN_READ = {"sqlite": "BEGIN", "postgresql": f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {NO_JIT}"}
 BEGIN_WRITE = {
     "sqlite": "BEGIN IMMEDIATE",
     # The limits last for the transaction, which is all that a pooler such as PgBouncer lets a client set.
     # The second frees the lock from a process that was paused while it held it.
-    "postgresql": "BEGIN ISOLATION LEVEL READ COMMITTED;"
+    "postgresql": f"BEGIN ISOLATION LEVEL READ COMMITTED; {NO_JIT};"
     f"SET LOCAL lock_timeout = '{LOCK_WAIT_SECONDS}s'; SET LOCAL idle_in_transaction_session_timeout = '60s';"
     f"SELECT pg_advisory_xact_lock({WRITER_LOCK})",
 }
