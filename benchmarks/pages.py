@@ -46,6 +46,7 @@ def pages(lab: Served, run: int) -> dict[str, str]:
         "result, 128 runs": "/sheets/wide/result",
         "run": f"/runs/{run}",
         "compare 8 runs": "/compare?" + "&".join(f"run={run + 16 * arm}" for arm in range(8)),
+        "board": "/datasets/text/board",
         "sheets": "/sheets",
         "sheets, by verdict": "/sheets?sort=-verdict",
         "sheets, filtered": "/sheets?lab=lab-b&verdict=negative&setting=kept_cells=16",

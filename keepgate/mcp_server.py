@@ -147,10 +147,15 @@ class Tools:
         did not hold. `verdict` is null until the sheet is decided."""
         return _outcome(self._client().sheet(name))
 
-    def get_board(self, dataset: Dataset, limit: Limit = 10) -> Json:
+    def get_board(
+        self,
+        dataset: Dataset,
+        metric: Annotated[str, Field(description="Rank by this, not by the main metric.")] = "",
+        limit: Limit = 10,
+    ) -> Json:
         """The best arms so far on a dataset by its main metric, with intervals, standing, baselines and the
         number of tries. Self-reported and rehearsal scores are listed apart."""
-        return self._client().board(dataset, limit=limit)
+        return self._client().board(dataset, metric or None, limit)
 
     def list_sheets(
         self,

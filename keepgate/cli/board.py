@@ -30,13 +30,12 @@ def _show(found: Json) -> None:
         "arm": "arm",
         "mean (95% interval)": with_interval,
         "seeds": "seeds",
+        "arms tried": lambda arm: arm["tries"]["arms"],
         "verdict": lambda arm: verdict_words(arm["verdict"] or "control", arm["standing"]),
         "settings": lambda arm: [f"{key}={written(value)}" for key, value in arm["settings"].items()],
     }
-    say(
-        f"{found['dataset']}: {found['metric']} on the development panel; {found['better']} is better.",
-        bold=True,
-    )
+    order = f"{found['better']} is better" if found["better"] else "highest first"
+    say(f"{found['dataset']}: {found['metric']} on the development panel; {order}.", bold=True)
     if baselines := [f"{name} {figure(value)}" for name, value in found["baselines"].items()]:
         say(f"Baselines: {', '.join(baselines)}")
     say(f"Tried on this panel: {Tries(**found['tries'])}")
@@ -47,3 +46,6 @@ def _show(found: Json) -> None:
             tabulate(found[group], columns)
     if not any(found[group] for group in BOARD_GROUPS):
         say(f"No decided sheet has reported {found['metric']} on it yet.")
+    if others := [name for name in found["metrics"] if name != found["metric"]]:
+        say()
+        say(f"--metric ranks by another, such as {', '.join(others)}.")

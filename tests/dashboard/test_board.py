@@ -99,3 +99,18 @@ def test_the_owner_is_shown_alpha_and_a_test_has_one_row_for_all_seeds(desk, vis
     owner = visit("owner")
     assert re.search(r"top1 \(lower is better\).* Alpha 0.2 ", owner.read("/sheets/s"))
     assert re.search("holds on 1 of 2 .* less all .* holds more all .* false", owner.read("/sheets/s/result"))
+
+
+def test_a_board_falls_back_on_a_commands_own_metric_and_its_direction(desk, visit):
+    command = COMMAND | {"metrics": {"val/loss": {"better": "lower"}}}
+    arms = {"a": {"rate": 1}, "b": {"rate": 2}}
+    desk.launch(trainer=command, arms=arms, controls=["a"], noise=None, bars={"less": "`val/loss` < 9"})
+    pod = desk.pod(trainers=[{"name": "mine", "code_digest": COMMAND["digest"], "most_runs": 1}])
+    for loss in ("2.5", "2.75", "1.5", "1.25"):
+        ok(pod.finish(pod.claim(), metrics={"val/loss": loss}))
+    board = desk.get("datasets/text/board")
+    assert (board["metric"], board["better"], board["arms"]) == ("val/loss", "lower", [])
+    assert [(arm["arm"], arm["estimate"]) for arm in board["self_reported"]] == [("b", 1.375), ("a", 2.625)]
+    assert "val/loss on the development panel; lower is better by top1" in visit("viewer").read(
+        "/datasets/text/board"
+    )

@@ -15,6 +15,7 @@ from sqlalchemy import case, func, select
 from keepgate.manifest import read_manifest
 from keepgate.records import baseline_scores
 from keepgate.rules.standing import Tries
+from keepgate.sheet.facts import DatasetTerms, MetricFacts
 from keepgate.stats.student import critical_value
 from keepgate_service.context import Db
 from keepgate_service.fields import Answer
@@ -31,6 +32,7 @@ from keepgate_service.views.suggestions import check_metric
 
 Group = Literal["arms", "self_reported", "rehearsals"]
 GROUPS: tuple[Group, ...] = ("arms", "self_reported", "rehearsals")
+LATEST_SHEETS = 8
 # Each side of a 95% interval.
 TAIL = Fraction(1, 40)
 
@@ -62,7 +64,10 @@ class Record(Answer):
 class Board(Answer):
     dataset: str
     metric: str
-    better: Literal["higher", "lower"]
+    better: Literal["higher", "lower"] | None = Field(
+        description="If nobody has said, the highest comes first."
+    )
+    metrics: list[str] = Field(description="The dataset's own, and the main ones of its latest sheets.")
     baselines: dict[str, float]
     tries: Tries
     arms: list[Placing] = Field(description="Best first, of those that Keepgate scored.")
@@ -86,21 +91,24 @@ class _Arm(NamedTuple):
 
 def board(db: Db, name: str, metric: str | None, limit: int) -> Board:
     manifest = read_manifest(find_dataset(db, name).manifest)
-    metric = metric or manifest.terms.main
-    facts = manifest.terms.metrics.get(metric)
-    if not facts:
+    known = _metrics(db, name, manifest.terms)
+    if metric and metric not in known:
         check_metric(db, "metric", metric)
-    arms = _scored_arms(db, name, metric)
+    # A lab's commands may all report metrics of their own, and never the dataset's.
+    choices = ((each, _scored_arms(db, name, each)) for each in ([metric] if metric else known))
+    metric, arms = next((each for each in choices if each[1]), (metric or manifest.terms.main, []))
+    facts = known.get(metric)
     if arms and not facts:
         facts = definition_named(db, arms[-1].sheet).facts(arms[-1].name).metrics.get(metric)
-    better = (facts and facts.better) or "higher"
-    sign = 1 if better == "higher" else -1
+    better = facts.better if facts else None
+    sign = -1 if better == "lower" else 1
     grouped = _grouped(db, arms, metric)
     baselines = baseline_scores(db.service.blobs.read(manifest.panel.baselines).decode())
     return Board(
         dataset=name,
         metric=metric,
         better=better,
+        metrics=list(known),
         baselines={
             key: float(each.metrics[metric]) for key, each in baselines.items() if metric in each.metrics
         },
@@ -111,6 +119,16 @@ def board(db: Db, name: str, metric: str | None, limit: int) -> Board:
             for group in GROUPS
         },
     )
+
+
+def _metrics(db: Db, dataset: str, terms: DatasetTerms) -> dict[str, MetricFacts]:
+    """Those worth ranking by, the dataset's main one first."""
+    known = {name: terms.metrics[name] for name in (terms.main, *terms.metrics) if terms.metrics[name].better}
+    latest = select(StagedSheet.name).filter_by(dataset=dataset, state=SheetState.DECIDED)
+    for sheet in db.scalars(latest.order_by(StagedSheet.id.desc()).limit(LATEST_SHEETS)).all():
+        for facts in definition_named(db, sheet).trainers.values():
+            known.setdefault(facts.main, facts.metrics[facts.main])
+    return known
 
 
 def _judgement(db: Db, sheet: StagedSheet) -> dict[str, Any]:
