@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import shutil
 import sys
 import sysconfig
 import tempfile
@@ -11,7 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
@@ -29,13 +30,14 @@ if TYPE_CHECKING:
     from keepgate.local import Child
 
 SHEET = "demo.yaml"
+CODE = "demo-code"
 SHEET_TO_TRY = "k16.yaml"
 DATASET = "text"
 PASSPHRASE = "throwaway"
 PROMPTS = ("def __repr__(", "if not isinstance(", "        raise", "# The")
 REVIEW: dict[str, Any] = {
-    "measures": "Next-token hits on held-out paragraphs, against the published rule.",
-    "computable": "Yes: the built-in trainer reports every metric that the bars name.",
+    "measures": "Next-token hits on held-out text, against a control.",
+    "computable": "Yes: Keepgate works out every metric that the rules name.",
     "reachable": "Yes: the control is right on few rows, and an arm that is no better fails on the slice.",
     "timely": "Yes: it takes seconds, and nothing else waits.",
 }
@@ -55,7 +57,7 @@ class DemoLab:
 @click.option(
     "--device",
     type=click.Choice(["cuda", "host"]),
-    help="Where to train.  [default: cuda if there is a GPU, else host]",
+    help="Run a built-in trainer here.  [default: cuda if there is a GPU, else a small lab's own code]",
 )
 def demo(device: str | None) -> None:
     """Run a throwaway lab from dataset to verified verdict."""
@@ -64,12 +66,17 @@ def demo(device: str | None) -> None:
         del os.environ[variable]
     exit_on_signals(INTERRUPTED)
     with aside() if wants_json() else contextlib.nullcontext():
-        device = _usable_device(device)
-        with _throwaway_lab(device) as lab:
-            _add_dataset(lab)
-            name = _register(lab, device)
+        asked, device = device, _usable_device(device)
+        # A built-in trainer on the host only rehearses, so no KEEP of its could be confirmed.
+        own_code = not asked and device == "host" and _has_sandbox()
+        if device == "host" and not own_code:
+            say("This is a rehearsal: the GPU's kernel source, built for the CPU, gives the same bits.")
+        with _throwaway_lab(device, own_code) as lab:
+            # A lab's code is given a document's tokens one at a time, so short ones are quicker.
+            _add_dataset(lab, by="line" if own_code else "paragraph")
+            name = _register(lab, device, own_code)
             _release(lab, name)
-            result = _decide(lab, name) | {"verified": _verify(lab)}
+            result = _decide(lab, name, own_code) | {"verified": _verify(lab)}
             _offer_dashboard(lab, name, device)
     answer(result, lambda: say("The lab is deleted. `keepgate init` creates one of your own."))
 
@@ -83,13 +90,22 @@ def _usable_device(wanted: str | None) -> str:
         open_device(device)
     except DeviceError as error:
         raise KeepgateError(str(error)) from None
-    if device == "host":
-        say("This is a rehearsal: the GPU's kernel source, built for the CPU, gives the same bits.")
     return device
 
 
+def _has_sandbox() -> bool:
+    from keepgate_workers.sandbox.choice import NoSandbox, find_sandbox
+
+    with tempfile.TemporaryDirectory(prefix="keepgate-demo-") as home:
+        try:
+            find_sandbox(Path(home))
+        except NoSandbox:
+            return False
+    return True
+
+
 @contextlib.contextmanager
-def _throwaway_lab(device: str) -> Iterator[DemoLab]:
+def _throwaway_lab(device: str, own_code: bool) -> Iterator[DemoLab]:
     from keepgate import local
     from keepgate.client import Client
     from keepgate_service import bootstrap
@@ -106,7 +122,11 @@ def _throwaway_lab(device: str) -> Iterator[DemoLab]:
         url = f"http://127.0.0.1:{port}"
         owner = stack.enter_context(Client(url, created["token"]))
         pod = owner.add_member("pod-1", "worker", PASSPHRASE)
-        settings = {"KEEPGATE_DEVICES": device, "KEEPGATE_POD_NAME": "pod-1"}
+        settings = {
+            "KEEPGATE_DEVICES": device,
+            "KEEPGATE_POD_NAME": "pod-1",
+            "KEEPGATE_RUN_LAB_CODE": str(own_code),
+        }
         worker = stack.enter_context(
             local.start_worker(home, url, pod["token"], created["owner_key"], settings, home / "worker.log")
         )
@@ -118,11 +138,11 @@ def _throwaway_lab(device: str) -> Iterator[DemoLab]:
         yield DemoLab(home, created["owner_key"], owner, lab, reviewer, worker)
 
 
-def _add_dataset(lab: DemoLab) -> None:
-    heading("2. lab-a adds a dataset: the sources of Python's standard library, by paragraph")
+def _add_dataset(lab: DemoLab, by: Literal["line", "paragraph"]) -> None:
+    heading(f"2. lab-a adds a dataset: the sources of Python's standard library, by {by}")
     sources = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
     with progress() as update:
-        added = lab.lab.add_dataset(DATASET, *sources, by="paragraph", progress=update)
+        added = lab.lab.add_dataset(DATASET, *sources, by=by, progress=update)
     datasets.describe(added)
 
 
@@ -131,11 +151,22 @@ def _stage(lab: DemoLab, example: str, device: str) -> Json:
     return lab.lab.stage(re.sub(r"(?m)^device:.*$", "", text) + f"\ndevice: {device}\n")
 
 
-def _register(lab: DemoLab, device: str) -> str:
+def _stage_code(lab: DemoLab) -> Json:
+    from keepgate.client import route
+
+    say("One arm of its code learns from the training split, and one from the panel, which labs can read.")
+    folder, panel = lab.home / CODE, lab.lab.dataset(DATASET)["manifest"]["panel"]["file"]
+    with resources.as_file(resources.files("keepgate_sheets") / CODE) as shipped:
+        shutil.copytree(shipped, folder)
+    lab.lab.save(route("datasets", DATASET, "files", panel), folder / "panel.safetensors")
+    return lab.lab.stage(folder / "sheet.yaml")
+
+
+def _register(lab: DemoLab, device: str, own_code: bool) -> str:
     from keepgate.client import ServiceError
 
     heading("3. lab-a stages a sheet, and a scripted reviewer finds it FIT")
-    staged = _stage(lab, SHEET, device)
+    staged = _stage_code(lab) if own_code else _stage(lab, SHEET, device)
     name: str = staged["name"]
     views.state(staged)
     views.state(lab.reviewer.review(name, "FIT", **REVIEW))
@@ -175,11 +206,12 @@ def _release(lab: DemoLab, name: str) -> None:
             note(f"Refused: {error}")
 
 
-def _decide(lab: DemoLab, name: str) -> Json:
+def _decide(lab: DemoLab, name: str, own_code: bool) -> Json:
     heading("6. The worker checks the signature and trains; the service gives the verdict")
     judgement = follow(lab.owner, name, check=lab.worker.check_alive)["judgement"]
     views.judgement(judgement)
-    _generate(lab, name)
+    if not own_code:
+        _generate(lab, name)
     return {
         "verdict": judgement["verdict"],
         "standing": judgement["standing"],
