@@ -21,6 +21,7 @@ class Wire:
     """One kept-alive connection to a loopback port."""
 
     def __init__(self, port: int, token: str | None = None) -> None:
+        self.url = f"http://127.0.0.1:{port}"
         self._connection = http.client.HTTPConnection("127.0.0.1", port, timeout=600)
         self._headers = {"Content-Type": "application/json"}
         if token:

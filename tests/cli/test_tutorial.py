@@ -39,7 +39,8 @@ def run(shell, command):
     return shown
 
 
-def test_the_tutorial_ends_in_a_verified_verdict(tmp_path):
+def test_the_tutorial_ends_in_a_confirmed_keep_that_verifies(tmp_path):
+    (tmp_path / "examples").symlink_to(TUTORIAL.parents[1] / "examples")
     blocks = re.findall(r"```sh\n(.*?)```", TUTORIAL.read_text(), re.DOTALL)
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     shell = Shell({"KEEPGATE_HOME": str(tmp_path / "home"), "PATH": path})
@@ -61,7 +62,7 @@ def test_the_tutorial_ends_in_a_verified_verdict(tmp_path):
     finally:
         if server:
             server.close(force=True)
-    assert "Verdict: negative (rehearsal)" in shown["keepgate watch first"]
+    assert "confirmed KEEP" in shown["keepgate watch deep-forest"]
     assert "verifies" in shown["keepgate verify ledger.jsonl"]
     assert workers
     assert not psutil.wait_procs(workers, timeout=30)[1]
