@@ -17,6 +17,7 @@ from tests.support.small import sheet_text
 
 LAST = 200
 ROWS = 500
+_COMPILED = {}
 
 
 class Recorder(list):
@@ -36,6 +37,10 @@ class TimedService(Service):
 
     def __init__(self, settings):
         super().__init__(settings)
+        # Statements are cached by dialect, so each new engine would compile them all again.
+        self.engine.connect().close()
+        self.engine.dialect, compiled = _COMPILED.setdefault(self.engine.name, (self.engine.dialect, {}))
+        self.engine.update_execution_options(compiled_cache=compiled)
         self.writing = threading.local()
         for store in (self.blobs, self.sealed):
             store.backend = OutsideTheLock(store.backend, self)
