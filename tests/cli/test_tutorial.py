@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
@@ -44,7 +45,7 @@ def test_the_tutorial_ends_in_a_confirmed_keep_that_verifies(tmp_path):
     blocks = re.findall(r"```sh\n(.*?)```", TUTORIAL.read_text(), re.DOTALL)
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     shell = Shell({"KEEPGATE_HOME": str(tmp_path / "home"), "PATH": path})
-    tokens, shown, server = {}, {}, None
+    tokens, shown, server, reader = {}, {}, None, ThreadPoolExecutor(1)
     try:
         for command in "".join(blocks).replace("\\\n", "").splitlines():
             if command.startswith("export"):
@@ -52,13 +53,15 @@ def test_the_tutorial_ends_in_a_confirmed_keep_that_verifies(tmp_path):
             elif command.startswith("keepgate serve"):
                 server = shell.terminal(f"{command.removeprefix('keepgate')} --port 0")
                 server.expect("serving on")
+                # A terminal that nobody reads fills up, and then blocks the service's log.
+                ended = reader.submit(finish, server)
             else:
                 shown[command] = run(shell, command)
                 for name in (name for start, name in PASTED.items() if command.startswith(start)):
                     tokens[name] = re.search(r"KEEPGATE_TOKEN=(\S+)", shown[command])[1]
         workers = psutil.Process(server.pid).children(recursive=True)
         server.kill(15)
-        assert finish(server)[0] == 0
+        assert ended.result()[0] == 0
     finally:
         if server:
             server.close(force=True)
