@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
+import pytest
 
 from tests.cli.shell import Shell, finish
 
@@ -40,6 +41,8 @@ def run(shell, command):
     return shown
 
 
+@pytest.mark.index
+@pytest.mark.timeout(900)
 def test_the_tutorial_ends_in_a_confirmed_keep_that_verifies(tmp_path):
     (tmp_path / "examples").symlink_to(TUTORIAL.parents[1] / "examples")
     blocks = re.findall(r"```sh\n(.*?)```", TUTORIAL.read_text(), re.DOTALL)
@@ -54,6 +57,7 @@ def test_the_tutorial_ends_in_a_confirmed_keep_that_verifies(tmp_path):
                 server = shell.terminal(f"{command.removeprefix('keepgate')} --port 0")
                 server.expect("serving on")
                 # A terminal that nobody reads fills up, and then blocks the service's log.
+                server.timeout = None
                 ended = reader.submit(finish, server)
             else:
                 shown[command] = run(shell, command)
