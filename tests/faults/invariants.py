@@ -10,10 +10,18 @@ from keepgate.verify.ledger import verify_ledger
 UNDISTURBED = "undisturbed-{}"
 # The one metric that depends on the clock.
 TIMED = "tokens_per_second"
+OF_EARLIER_SHEETS = ("tries", "caveats")
 
 
 def _untimed(metrics):
     return {name: value for name, value in metrics.items() if name != TIMED}
+
+
+def _by_itself(judgement):
+    """Less what depends on the sheets that came before."""
+    if not isinstance(judgement, dict):
+        return judgement
+    return {key: _by_itself(value) for key, value in judgement.items() if key not in OF_EARLIER_SHEETS}
 
 
 class Aftermath:
@@ -49,7 +57,7 @@ class Aftermath:
             )
             for run in self.owner.runs(sheet)
         }
-        return self.owner.sheet(sheet)["judgement"], runs
+        return _by_itself(self.owner.sheet(sheet)["judgement"]), runs
 
 
 def the_ledger_verifies(after):
@@ -84,7 +92,8 @@ def nothing_is_stuck(after):
 def the_results_are_those_of_an_undisturbed_run(after):
     expected = {kind: after.outcome(UNDISTURBED.format(kind)) for kind in after.workload.kinds}
     for name, kind in after.workload.released.items():
-        assert after.outcome(name) == expected[kind], name
+        found = after.outcome(name)
+        assert found == expected[kind], (name, found, expected[kind])
 
 
 def nothing_acknowledged_is_lost(after):
