@@ -1,10 +1,11 @@
-"""Findings about one arm's rules. A sheet is refused only on a proof; anything less is a warning."""
+"""Findings about one arm's rules. Its bars must be shown to be missable; any other refusal takes a proof."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from keepgate.fitness.bounds import Bounds, can_be
 from keepgate.fitness.extremes import extreme, headline_metrics
 from keepgate.fitness.findings import Finding, Kind
+from keepgate.fitness.misses import finds_a_miss
 from keepgate.fitness.ranges import Ranges
 from keepgate.fitness.thresholds import demands, needs, within_noise
 from keepgate.sheet.parts import ON_SLICE, RULE_GROUPS, SINGULAR, Section
@@ -56,6 +57,10 @@ def _own_bars(ranges: Ranges) -> dict[str, Node]:
     return {name: rule for name, rule in bars.items() if name not in required}
 
 
+def _is_a_test(rules: Collection[Node], ranges: Ranges) -> bool:
+    return can_be(False, rules, ranges) and finds_a_miss(rules, ranges)
+
+
 def _refusals(ranges: Ranges) -> Iterator[Finding]:
     sheet, arm, bars = ranges.sheet, ranges.arm, _own_bars(ranges)
     panel = f"on this panel of {ranges.dataset.panel_rows:,} rows" if ranges.dataset else "on any panel"
@@ -75,7 +80,10 @@ def _refusals(ranges: Ranges) -> Iterator[Finding]:
         yield refusal(
             "cannot_be_missed", f"the bars cannot be missed {panel}", "ask for a lead over a control"
         )
-    elif reads_proxies(sheet, arm) and not can_be(False, bars_on_model(sheet, arm).values(), ranges):
+    elif not unmet and not finds_a_miss(bars.values(), ranges):
+        message = f"no result was found that misses the bars {panel}"
+        yield refusal("not_examined", message, "ask plainly for a lead over a control")
+    elif reads_proxies(sheet, arm) and not _is_a_test(bars_on_model(sheet, arm).values(), ranges):
         advice = f"add a bar on the exported model's `{sheet.facts(arm).main}`"
         yield refusal("float_scores_alone", "the bars could be met on float scores alone", advice)
     for section in ON_SLICE:

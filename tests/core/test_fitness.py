@@ -183,6 +183,27 @@ def test_arms_beyond_the_budget_are_refused_as_not_examined():
     assert not report(bar.replace("accepted", "1"), arms=arms).findings
 
 
+@pytest.mark.parametrize(
+    "bar",
+    [
+        " and ".join(f"(top8 > {number} or top8 <= {number})" for number in range(30)),
+        " or ".join(f"top1 == {number}" for number in range(40)) + " or top1 >= 40",
+        "max(top1, top8) >= top8",
+        "top1 * top8 >= top8 * top1",
+        "top1 / (top8 + 1) <= 1",
+        "ceil(top1 / 2) * 2 >= top1",
+        "top1 + spread(top1) >= mean(top1)",
+        "any_seed(top1 >= mean(top1))",
+        "beats(unigram) or not beats(unigram)",
+    ],
+    ids=lambda bar: bar[:30],
+)
+def test_a_bar_that_nothing_misses_is_refused_though_no_proof_is_found(bar):
+    findings = assess(staged(bars={"b": bar}), DATASET).findings
+    assert [finding.kind for finding in findings if finding.refuses] == ["not_examined"]
+    assert not assess(staged(bars={"b": f"({bar}) and top1 > unigram.top1"}), DATASET).refused
+
+
 def test_an_ordinary_bar_can_be_staged_on_a_tiny_panel():
     tiny = replace(
         DATASET, vocabulary=260, panel_rows=40, baselines={"unigram": Scores({"top1": 6, "top8": 20})}

@@ -2,6 +2,7 @@
 
 import pytest
 
+from keepgate.fitness import report
 from tests.service.datasets.test_slices import add
 from tests.support.desk import ROWS, code, ok
 from tests.support.small import sample_text
@@ -87,9 +88,9 @@ def test_a_not_fit_stays_with_the_experiment_until_it_is_answered(desk, name, ag
     assert answered["reviews"][-1]["answers"] == [rejection["entry"]]
     ok(desk.release(name))
     run(desk)
-    report = desk.send("viewer", "GET", f"sheets/{name}/report").text
-    assert "The bar is below chance." in report
-    assert "Chance was misread." in report
+    page = desk.send("viewer", "GET", f"sheets/{name}/report").text
+    assert "The bar is below chance." in page
+    assert "Chance was misread." in page
 
 
 def test_neither_is_shed_by_adding_the_text_again(desk):
@@ -99,6 +100,13 @@ def test_neither_is_shed_by_adding_the_text_again(desk):
     add(desk, "again", {"a.txt": sample_text() + "\nOne more line."}, vocabulary=400, rows=ROWS - 50)
     assert findings(ok(desk.stage(dataset="again")), "ran_before")
     assert code(desk.review()) == "unanswered"
+
+
+def test_a_sheet_that_an_earlier_keepgate_left_unexamined_cannot_be_released(desk, monkeypatch):
+    monkeypatch.setattr(report, "_MOST_TERMS", 0)
+    monkeypatch.setattr(report, "_NOT_EXAMINED", report._NOT_EXAMINED.model_copy(update={"refuses": False}))
+    desk.fit(bars={"sure": "top1 >= top1"})
+    assert code(desk.release()) == "unexamined"
 
 
 def test_a_twin_that_was_found_fit_first_needs_another_review(desk):

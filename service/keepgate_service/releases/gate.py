@@ -28,7 +28,7 @@ from keepgate_service.store.reviews import (
     last_staged,
     rejections_of,
 )
-from keepgate_service.store.sheets import definition_named, definition_of, release_of
+from keepgate_service.store.sheets import definition_named, definition_of, find_revision, release_of
 
 
 @dataclass
@@ -152,6 +152,14 @@ def unanswered(case: Case) -> str | None:
     return None
 
 
+def unexamined(case: Case) -> str | None:
+    """Keepgate 0.1 staged such a sheet with a warning."""
+    findings = find_revision(case.db, case.sheet, case.sheet.revision).fitness["findings"]
+    if any(finding["kind"] == "not_examined" for finding in findings):
+        return "its rules were too many to be examined; its lab must amend it"
+    return None
+
+
 def already_released(case: Case) -> str | None:
     return "it is released already" if case.release else None
 
@@ -221,6 +229,7 @@ RELEASABLE: list[Rule] = [
     started,
     already_released,
     not_fit,
+    unexamined,
     unreviewed,
     review_outdated,
     too_early,
