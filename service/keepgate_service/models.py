@@ -212,8 +212,7 @@ class StagedSheet(Base):
     seconds: Mapped[float] = mapped_column(default=0)
     usd: Mapped[Decimal] = mapped_column(default=Decimal(0))
     confirm_failures: Mapped[int] = mapped_column(default=0)
-    confirmed: Mapped[bool] = mapped_column(default=False)
-    """Whether its slice has been scored."""
+    slice_scored: Mapped[bool] = mapped_column("confirmed", default=False)
     arms_judged: Mapped[int | None]
     standing: Mapped[str | None]
     is_overrun_told: Mapped[bool] = mapped_column(default=False, server_default=false())

@@ -55,7 +55,7 @@ def retry(db: Db, unlocked: keys.Unlocked, name: str, only: int | None = None) -
     runs = _runs(db, name, (Status.FAILED,), only)
     if sheet.judge_after:
         raise Conflict(f"{name} is being judged; try again once it has its verdict", "being_judged")
-    if sheet.state == SheetState.CONFIRMING or sheet.confirmed:
+    if sheet.state == SheetState.CONFIRMING or sheet.slice_scored:
         raise Conflict(f"{name} has gone on to its fresh slice, which is scored once", "slice_scored")
     if not runs and (
         only is not None

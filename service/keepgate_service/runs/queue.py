@@ -45,7 +45,7 @@ def is_ready() -> ColumnElement[bool]:
 def retryable() -> ColumnElement[bool]:
     """Once a sheet's fresh rules have been scored, its verdict is final."""
     failed = StagedSheet.name.in_(select(Run.sheet).where(Run.status == Status.FAILED))
-    return (failed | (StagedSheet.confirm_failures >= MOST_ATTEMPTS)) & ~StagedSheet.confirmed
+    return (failed | (StagedSheet.confirm_failures >= MOST_ATTEMPTS)) & ~StagedSheet.slice_scored
 
 
 def wanted_code(db: Db, sheet: StagedSheet) -> dict[str, str]:

@@ -96,7 +96,7 @@ def advance(db: Db, sheet: StagedSheet) -> None:
 def conclude(db: Db, actor: str, sheet: StagedSheet, scores: list[SliceScore]) -> None:
     """End the scoring of the slice. With no scores the fresh rules are unknown, and nothing can KEEP."""
     data = SliceScored(slice=terms_of(used_release(db, sheet.name)).slice, scores=scores)
-    sheet.confirmed = bool(scores) or has_had_its_look(db, sheet)
+    sheet.slice_scored = bool(scores) or has_had_its_look(db, sheet)
     sheet.judge_after = append(db, actor, sheet.name, data).seq
     advance(db, sheet)
 

@@ -139,7 +139,7 @@ def _decided_otherwise(db: Db, after: After) -> Complaint | None:
 def _is_final(db: Db, sheet: StagedSheet) -> bool:
     """Whether no retry could give the sheet another verdict."""
     has_failed_runs = db.scalar(select(exists().where(Run.sheet == sheet.name, Run.status == Status.FAILED)))
-    return bool(sheet.verdict) and not has_failed_runs and (sheet.confirmed or not sheet.confirm_failures)
+    return bool(sheet.verdict) and not has_failed_runs and (sheet.slice_scored or not sheet.confirm_failures)
 
 
 def _seeds_problem(seeds: SeedsFrom, earlier: Sheet) -> Complaint | None:
