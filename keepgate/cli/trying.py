@@ -44,6 +44,8 @@ def try_(file: Path, arms: tuple[str, ...], batches: int, **options: Any) -> Non
             f"{result['name']} works, on {result['training_rows']:,} training rows and "
             f"{result['panel_rows']:,} held out of them. These scores count for nothing."
         )
+        for warning in result["warnings"]:
+            say(f"Warning: {warning}.")
         if result["sandbox"] == "none":
             say("This machine has no sandbox. On a worker the code will have no network and no other files.")
         say(f"Next: keepgate sheet stage {file}")

@@ -71,7 +71,7 @@ def test_code_is_tried_waits_for_a_willing_worker_and_earns_a_confirmed_keep(lab
     path = sheet_file(tmp_path, "counts", {}, fresh={"again": "beats(unigram)"}, seeds={"draw": 3})
     head = lab.owner.ledger_head()
     tried = json.loads(try_it(lab, path).stdout)
-    assert tried["works"] and tried["arms"][0]["metrics"]["top1"] > 0
+    assert tried["works"] and not tried["warnings"] and tried["arms"][0]["metrics"]["top1"] > 0
     assert lab.owner.ledger_head() == head
 
     with lab.start_worker(commands="x=true"):
@@ -90,6 +90,12 @@ def test_try_finds_a_broken_contract(lab, tmp_path):
     result = try_it(lab, sheet_file(tmp_path, "broken", {"train.py": "import not_locked"}))
     assert result.exit_code == 1
     assert "train exited with status 1" in result.output and "not_locked" in result.output
+
+
+def test_try_warns_of_code_that_ignores_its_seed(lab, tmp_path):
+    path = sheet_file(tmp_path, "unseeded", {"train.py": TRAIN.replace("run.seed", "0")})
+    (warning,) = json.loads(try_it(lab, path).stdout)["warnings"]
+    assert "the same weights" in warning
 
 
 def test_code_that_memorises_the_panel_is_provisional_at_best_and_fails_on_the_slice(lab, tmp_path):

@@ -238,6 +238,11 @@ def test_it_runs_from_a_copy_of_just_what_is_pinned(run, tmp_path):
     assert run(script)[-1].outcome == "error"
 
 
+def test_a_virtual_environments_python_keeps_its_packages_behind_env(run, tmp_path):
+    (tmp_path / "t.py").write_text("import psutil, keepgate.trainer as t; t.current().log(10, top1=2)")
+    assert curve(run(parse_command(f"mine=env A=1 {sys.executable} {tmp_path / 't.py'}"))) == {10: 2}
+
+
 def test_a_folder_is_pinned_whole_and_an_edit_after_the_review_is_refused(run, tmp_path):
     helper = tmp_path / "lib" / "deep" / "helper.sh"
     helper.parent.mkdir(parents=True)

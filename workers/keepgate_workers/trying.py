@@ -4,6 +4,7 @@ import dataclasses
 import shutil
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -48,18 +49,26 @@ def try_sheet(
         sheet, dataset = _prepare(client, file, settings.home, scratch)
         if unknown := [arm for arm in arms if arm not in sheet.arms]:
             raise KeepgateError(f"{sheet.name} has no arm {unknown[0]}; {nearest(unknown[0], sheet.arms)}")
-        adapter, results, sandbox = _adapter(sheet, settings), [], None
-        for number, arm in enumerate(arms or sheet.arms):
+        trial = _Trial(client, _adapter(sheet, settings), sheet, dataset, scratch, batches)
+        results: list[_Result] = []
+        for arm in arms or sheet.arms:
             progress(f"trying {arm}")
-            order = Order(sheet, dataset, scratch / f"arm-{number}")
-            order.folder.mkdir()
-            results.append(_try_arm(adapter, order, _task(sheet, arm, batches)))
-            sandbox = order.device.get("sandbox")
-            if results[-1]["problem"]:
+            results.append(trial.run(arm, trial.seeds[0]))
+            if results[-1].problem:
                 break
-        rows = {"training_rows": dataset.manifest.training.rows, "panel_rows": dataset.manifest.panel.rows}
-        works = not results[-1]["problem"]
-        return {"name": sheet.name, "works": works, "sandbox": sandbox, **rows, "arms": results}
+        works = not results[-1].problem
+        if works and (judged := [result for result in results if result.arm in sheet.judged_arms]):
+            progress("trying another seed")
+            trial.compare_seeds(judged[0])
+        return {
+            "name": sheet.name,
+            "works": works,
+            "warnings": list(dict.fromkeys(trial.warnings)),
+            "sandbox": trial.sandbox,
+            "training_rows": dataset.manifest.training.rows,
+            "panel_rows": dataset.manifest.panel.rows,
+            "arms": [dataclasses.asdict(result) for result in results],
+        }
     finally:
         remove(scratch)
 
@@ -113,31 +122,79 @@ def _adapter(sheet: Sheet, settings: ProgramSettings) -> Adapter:
     return LabCodeAdapter(sandbox, Limits(), settings.pass_env, settings.sandbox_paths, ANSWER_SECONDS)
 
 
-def _task(sheet: Sheet, name: str, batches: int) -> Task:
-    arm = sheet.arm(name)
-    if arm.last_step > batches:
-        arm = dataclasses.replace(arm, config=arm.config | {"batches": batches})
-    seed = sheet.seeds[0] if isinstance(sheet.seeds, tuple) else 1
-    task = Task(0, seed, list(arm.steps), required_steps=sheet.steps_needed(name))
-    task.arm = arm
-    return task
+@dataclass(frozen=True)
+class _Result:
+    arm: str
+    metrics: Mapping[str, int | str]
+    weights_digest: str | None
+    problem: str | None
+    log: str
 
 
-def _try_arm(adapter: Adapter, order: Order, task: Task) -> dict[str, Any]:
-    updates = [update for batch in adapter.train(order, [task]) for update in batch]
-    end, points = updates[-1], [update.checkpoint for update in updates if update.checkpoint]
-    metrics = points[-1].metrics if points else {}
-    # A finished run has a reason only if something was amiss. A control may do without a model.
-    is_sound = end.outcome == "finished" and (not end.reason or (task.arm.control and not end.model))
-    problem = _unmet_read(order.sheet, task.arm.name, metrics) if is_sound else end.reason
-    if not problem and order.sheet.kind == "command" and order.sheet.fresh:
-        model = end.model if isinstance(end.model, Path) else None
-        try:
-            list(adapter.score(order, {task: model}, lambda: panel_of(order.dataset)))
-        except KeepgateError as error:
-            problem = str(error)
-    log = task.log.tail(LOG_TAIL_BYTES)
-    return {"arm": task.arm.name, "metrics": metrics, "problem": problem or None, "log": log}
+@dataclass
+class _Trial:
+    client: Client
+    adapter: Adapter
+    sheet: Sheet
+    dataset: Dataset
+    scratch: Path
+    batches: int
+    warnings: list[str] = field(default_factory=list)
+    sandbox: str | None = None
+
+    @property
+    def seeds(self) -> tuple[int, ...]:
+        return self.sheet.seeds if isinstance(self.sheet.seeds, tuple) else (1, 2)
+
+    def run(self, arm: str, seed: int) -> _Result:
+        sheet = self.sheet
+        order = Order(sheet, self.dataset, Path(tempfile.mkdtemp(dir=self.scratch)))
+        task = self._task(arm, seed, order.folder)
+        updates = [update for batch in self.adapter.train(order, [task]) for update in batch]
+        end, points = updates[-1], [update.checkpoint for update in updates if update.checkpoint]
+        self.sandbox, metrics = order.device.get("sandbox"), points[-1].metrics if points else {}
+        # A finished run has a reason only if something was amiss. A control may do without a model.
+        is_sound = end.outcome == "finished" and (not end.reason or (task.arm.control and not end.model))
+        problem = _unmet_read(sheet, arm, metrics) if is_sound else end.reason
+        if not problem and sheet.kind == "command" and sheet.fresh:
+            model = end.model if isinstance(end.model, Path) else None
+            try:
+                list(self.adapter.score(order, {task: model}, lambda: panel_of(self.dataset)))
+            except KeepgateError as error:
+                problem = str(error)
+        return _Result(arm, metrics, end.weights, problem or None, task.log.tail(LOG_TAIL_BYTES))
+
+    def compare_seeds(self, first: _Result) -> None:
+        """A sheet that is wrong about what the seed does cannot KEEP."""
+        if len(self.seeds) < 2 or not self.sheet.bars:
+            return
+        second = self.run(first.arm, self.seeds[1])
+        if second.problem:
+            self.warnings.append(f"on seed {self.seeds[1]}, {second.problem}")
+        elif self.sheet.deterministic and first.metrics != second.metrics:
+            self.warnings.append(f"it says `deterministic`, but {first.arm}'s seeds score differently")
+        elif not self.sheet.deterministic and first.weights_digest == second.weights_digest:
+            self.warnings.append(
+                f"two seeds gave {first.arm} the same weights, and would count as one; "
+                "use the seed in training, or add `deterministic: true` to the sheet"
+            )
+
+    def _task(self, name: str, seed: int, folder: Path) -> Task:
+        arm = self.sheet.arm(name)
+        if arm.last_step > self.batches:
+            arm = dataclasses.replace(arm, config=arm.config | {"batches": self.batches})
+        task = Task(0, seed, list(arm.steps), required_steps=self.sheet.steps_needed(name))
+        task.arm = arm
+        if arm.start:
+            runs = self.client.runs(arm.start.sheet, arm=arm.start.arm)
+            if earlier := next((run for run in runs if run["model_digest"]), None):
+                task.start = folder / "start"
+                self.client.save(
+                    route("runs", earlier["id"], "model"), task.start, sha256=earlier["model_digest"]
+                )
+            else:
+                self.warnings.append(f"{arm.start.sheet} has no model yet, so {name} was tried with none")
+        return task
 
 
 def _unmet_read(sheet: Sheet, arm: str, metrics: Mapping[str, object]) -> str | None:

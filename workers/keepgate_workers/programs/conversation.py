@@ -115,7 +115,10 @@ def _predictions(answer: bytes, lanes: int) -> list[Any]:
 
 def _outcome(prediction: Any, target: int, vocabulary: int, row: int) -> tuple[int, int | None]:
     """The target's rank, with ties going to the lowest id, and its mass if masses were given."""
-    where = f"row {row + 1:,} has {str(prediction)[:60]}"
+
+    def wrong(fault: str) -> BadPredictions:
+        return BadPredictions(fault, f"row {row + 1:,} has {str(prediction)[:60]}")
+
     if type(prediction) is int and 0 <= prediction < vocabulary:
         return (0 if prediction == target else BEYOND_EVERY_RANK), None
     try:
@@ -124,12 +127,12 @@ def _outcome(prediction: Any, target: int, vocabulary: int, row: int) -> tuple[i
         fault = (
             "is missing" if prediction is None else f"is neither a token below {vocabulary} nor their masses"
         )
-        raise BadPredictions(f"a prediction {fault}", where) from None
+        raise wrong(f"a prediction {fault}") from None
     # A float sum is exact up to 2^53, and cannot wrap around beyond it.
     if masses.sum(dtype=np.float64) > WHOLE_MASS:
-        raise BadPredictions("a prediction's masses sum to more than the whole, which is 2^48", where)
+        raise wrong("a prediction's masses sum to more than the whole, which is 2^48")
     if masses.min() < 1:
-        raise BadPredictions("a prediction gives some token a mass below 1", where)
+        raise wrong("a prediction gives some token a mass below 1")
     mass = masses[target]
     rank = np.count_nonzero(masses[:target] >= mass) + np.count_nonzero(masses[target:] > mass)
     return int(rank), int(mass)

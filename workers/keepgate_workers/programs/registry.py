@@ -52,22 +52,17 @@ class Command:
                 place.mkdir(parents=True, exist_ok=True)
             return place
 
-        program, *arguments = self.words
-        # An interpreter finds its libraries from where it is installed.
-        stays = arguments and not _is_script(Path(program))
-        return Command(
-            self.name,
-            (
-                program if stays else copy(Path(program)),
-                *(copy(word) if isinstance(word, Path) else word for word in arguments),
-            ),
-            tuple(map(copy, self.also_pinned)),
-        )
+        # An interpreter, such as a virtual environment's, finds its libraries from where it is installed.
+        staying = {word for word in self.words[:-1] if isinstance(word, Path) and _is_compiled(word)}
+        words = (word if isinstance(word, str) or word in staying else copy(word) for word in self.words)
+        return Command(self.name, tuple(words), tuple(map(copy, self.also_pinned)))
 
 
-def _is_script(program: Path) -> bool:
-    with program.open("rb") as file:
-        return file.read(2) == b"#!"
+def _is_compiled(path: Path) -> bool:
+    if not (path.is_file() and os.access(path, os.X_OK)):
+        return False
+    with path.open("rb") as file:
+        return b"\0" in file.read(16)
 
 
 def _content(path: Path) -> object:
