@@ -120,7 +120,9 @@ class Manifest(Frozen):
         return {heading: line for heading, line in lines.items() if line}
 
     def held(self, file: str | None) -> HeldOut:
-        return next(split for split in self.held_out if split.file == file)
+        if found := next((split for split in self.held_out if split.file == file), None):
+            return found
+        raise KeepgateError(f"{file} is no panel or slice of this dataset")
 
     def to_text(self) -> str:
         """For a new dataset. It holds only what was stated, so a later default changes no digest."""

@@ -4,6 +4,7 @@ from keepgate.canonical import canonical_json, sha256_hex
 from keepgate.entries.datasets import DatasetAdded, DatasetVouched, SliceOpened
 from keepgate.entries.lab import Restored
 from keepgate.ledger import Entry
+from keepgate.manifest import read_manifest
 from keepgate.rules.verdict import runs_to_confirm
 from keepgate.verify.freshness import require_unshown
 from keepgate.verify.state import Dataset, Replay, require
@@ -16,7 +17,7 @@ def dataset_added(state: Replay, entry: Entry[DatasetAdded]) -> None:
     require(sha256_hex(canonical_json(added.manifest)) == added.digest, "the manifest has another digest")
     for digest, text in added.baselines.items():
         require(sha256_hex(text.encode()) == digest, "the baselines are not those that the manifest pins")
-    state.datasets.put(added.digest, Dataset(added.manifest, added.baselines, entry.actor))
+    state.datasets.put(added.digest, Dataset(read_manifest(added.manifest), added.baselines, entry.actor))
     for overlap in added.overlaps:
         require(0 < overlap.shared <= overlap.rows, "a split shares more rows than it has, or none")
         state.overlaps.put(overlap.split, [*(state.overlaps.get(overlap.split) or ()), overlap])
@@ -35,7 +36,7 @@ def slice_opened(state: Replay, entry: Entry[SliceOpened]) -> None:
     require(not state.opened_slices.get(digest), "the slice had been opened before")
     require_unshown(state, digest)
     require(runs_to_confirm(history.sheet, results_of(state, entry)), "no arm would have earned a KEEP")
-    pinned = {split["file"]: split["baselines"] for split in state.dataset(history.sheet).manifest["sealed"]}
+    pinned = {split.file: split.baselines for split in state.dataset(history.sheet).manifest.sealed}
     require(pinned.get(digest) == sha256_hex(baselines.encode()), "the baselines are not the slice's")
     state.opened_slices.put(digest, entry.hash)
     history.slice_baselines = baselines

@@ -1,7 +1,6 @@
 """What the ledger shows of whether a sheet's data is fresh. It has the overlaps, but not the rows."""
 
 from keepgate.freshness import is_spent, was_trained_on
-from keepgate.manifest import read_manifest
 from keepgate.sheet.model import Sheet
 from keepgate.verify.state import Replay, require
 
@@ -25,8 +24,8 @@ def require_fresh_ancestors(state: Replay, sheet: Sheet) -> None:
     for arm in (arm for arm in map(sheet.arm, sheet.arms) if arm.start):
         trainings, start = set(), arm.start
         while start and (history := state.histories.get(start.sheet)):
-            trainings.add(state.dataset(history.sheet).manifest["training"]["file"])
+            trainings.add(state.dataset(history.sheet).manifest.training.file)
             start = history.sheet.arm(start.arm).start
-        for split in read_manifest(state.dataset(sheet).manifest).unsealed:
+        for split in state.dataset(sheet).manifest.unsealed:
             is_seen = was_trained_on(split.file, state.overlaps.get(split.file) or (), trainings)
             require(not is_seen, f"arm {arm.name} starts from a model that has trained on held-out data")

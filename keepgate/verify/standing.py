@@ -13,7 +13,7 @@ from keepgate.verify.state import History, PanelUse, Replay, require
 
 
 def _panel(state: Replay, history: History) -> str:
-    return str(state.dataset(history.sheet).manifest["panel"]["file"])
+    return state.dataset(history.sheet).manifest.panel.file
 
 
 def _use_of(state: Replay, history: History) -> PanelUse:

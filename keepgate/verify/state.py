@@ -12,6 +12,7 @@ from keepgate.entries.verdicts import SliceScore
 from keepgate.errors import KeepgateError
 from keepgate.freshness import Overlap
 from keepgate.ledger import SERVICE, Entry
+from keepgate.manifest import Manifest
 from keepgate.rules.results import Pairing, RunResult
 from keepgate.rules.standing import Tries
 from keepgate.sheet.model import Sheet, load_sheet
@@ -71,7 +72,7 @@ class Member:
 
 @dataclass(slots=True)
 class Dataset:
-    manifest: dict[str, Any]
+    manifest: Manifest
     baselines: dict[str, str]
     """The text of each public baselines file, by its digest."""
     added_by: str = ""

@@ -18,17 +18,15 @@ from keepgate.verify.state import History, Replay, require
 
 def panel_of(state: Replay, history: History) -> SplitOnRecord:
     dataset = state.dataset(history.sheet)
-    panel = dataset.manifest["panel"]
-    return _on_record(history, dataset.baselines[panel["baselines"]], panel["rows"], "panel")
+    panel = dataset.manifest.panel
+    return _on_record(history, dataset.baselines[panel.baselines], panel.rows, "panel")
 
 
 def _slice_of(state: Replay, history: History) -> SplitOnRecord:
     dataset = state.dataset(history.sheet)
-    if history.rehearsal:
-        split = dataset.manifest["practice"]
-        return _on_record(history, dataset.baselines[split["baselines"]], split["rows"], "slice")
-    rows = {split["file"]: split["rows"] for split in dataset.manifest["sealed"]}
-    return _on_record(history, history.slice_baselines or "", rows[history.release_in_force.slice], "slice")
+    split = dataset.manifest.held(history.release_in_force.slice)
+    baselines = dataset.baselines[split.baselines] if history.rehearsal else history.slice_baselines
+    return _on_record(history, baselines or "", split.rows, "slice")
 
 
 def _on_record(history: History, baselines: str, rows: int, name: str) -> SplitOnRecord:

@@ -123,7 +123,7 @@ def was_readable(manifest: Manifest, pool: Items, items: Indices, others: Sequen
 def exposing(new: Stored, split: Split, others: Sequence[Stored]) -> Indices:
     """The items of a new, readable split that would show part of another dataset's fresh slice."""
     found: list[Indices] = []
-    for other in others:
+    for other in (other for other in others if not _shows(other, split)):
         fresh = [one for one in other.manifest.sealed if one.file not in other.spent]
         for theirs, ours in views(other.manifest, new.manifest) if fresh else ():
             if not (index := new.index(split, ours)):
@@ -131,12 +131,16 @@ def exposing(new: Stored, split: Split, others: Sequence[Stored]) -> Indices:
             evidence = []
             for one in fresh:
                 matched = other.find(one, theirs, [index], evidence=True)
-                is_exposed = other.news(one, matched.shares) >= MOST_SHARED
+                is_exposed = matched.is_whole | (other.news(one, matched.shares) >= MOST_SHARED)
                 evidence.append(matched.hashes[is_exposed[matched.places]])
             if len(hashes := joined(evidence, np.uint64)):
                 items = new.items(split)
                 found += index.carriers(items.content(ours, np.arange(len(items.rows))), hashes)
     return np.unique(joined(found))
+
+
+def _shows(dataset: Stored, split: Split) -> bool:
+    return any(one.file == split.file for one in dataset.manifest.readable)
 
 
 def measure(new: Stored, others: Sequence[Stored], unscreened: Sequence[Split]) -> list[Overlap]:

@@ -33,6 +33,8 @@ from tests.service.datasets.corpus import token_file
 from tests.service.datasets.test_tables import as_csv, as_parquet, records
 from tests.support.desk import Desk, code, ok
 
+# These are about content, and the database plays no part.
+ON_SQLITE = pytest.mark.parametrize("template_lab", ["sqlite"], indirect=True)
 SEALED, SPENT = ["sealed"] * 3, ["spent"] * 3
 FRESH = {"device": "cuda", "fresh": {"holds": "top1 > unigram.top1 + noise"}}
 EXPOSING = "that are in another dataset's sealed slice"
@@ -138,6 +140,7 @@ def test_the_same_text_added_again_shares_its_slices_fate(desk):
     assert states(desk, "first") == ["spent", "reserved", "sealed"]
 
 
+@ON_SQLITE
 def test_more_text_gives_slices_of_just_what_is_new(desk):
     add_text(desk, "first", LINES)
     spend(desk, "first")
@@ -151,6 +154,7 @@ def test_more_text_gives_slices_of_just_what_is_new(desk):
     assert "labs could read in another dataset" in str(added.left_out)
 
 
+@ON_SQLITE
 def test_unrelated_text_loses_nothing(desk):
     add_text(desk, "first", LINES)
     assert add_text(desk, "other", prose(500, seed=1)).left_out == {}
@@ -173,6 +177,7 @@ FORMS = {
 
 
 @pytest.mark.parametrize("form", FORMS)
+@ON_SQLITE
 def test_the_same_text_in_another_form_neither_exposes_a_slice_nor_gives_a_fresh_one(desk, form):
     first = add_text(desk, "first", LINES)
     added = add(desk, "again", vocabulary=280, rows=600, **FORMS[form]())
@@ -192,6 +197,7 @@ def test_the_same_text_in_another_form_neither_exposes_a_slice_nor_gives_a_fresh
         assert state == "spent" or not any(found)
 
 
+@ON_SQLITE
 def test_a_panel_or_a_spent_slice_cannot_come_back_sealed_as_tokens(desk):
     manifest = desk.get("datasets/text")["manifest"]
     spend(desk, "text", 1)
@@ -203,6 +209,7 @@ def test_a_panel_or_a_spent_slice_cannot_come_back_sealed_as_tokens(desk):
     assert states(desk, "text") == ["spent", "sealed", "sealed"]
 
 
+@ON_SQLITE
 def test_one_long_document_counts_by_its_rows(desk):
     (long,) = noise(1, 9, length=3000)
     add_tokens(desk, "first", noise(50, 0), noise(9, 1), noise(9, 2), [long, *noise(40, 3, length=5)])
@@ -211,6 +218,7 @@ def test_one_long_document_counts_by_its_rows(desk):
     assert states(desk, "second") == ["spent"]
 
 
+@ON_SQLITE
 def test_a_slice_loses_documents_of_which_training_has_a_part(desk):
     training, sealed = noise(20, 0, length=200), noise(10, 3, length=200)
     sealed[4] = (*sealed[4][:150], *training[7][60:110], 1)
@@ -218,6 +226,7 @@ def test_a_slice_loses_documents_of_which_training_has_a_part(desk):
     assert documents(desk, added.manifest["sealed"][0]) == sealed[:4] + sealed[5:]
 
 
+@ON_SQLITE
 def test_a_panel_holds_nothing_of_its_training_file(desk):
     training, last = noise(50, 0), noise(1, 1)
     added = add_tokens(desk, "padded", training, training + last, rows=300)
@@ -225,6 +234,7 @@ def test_a_panel_holds_nothing_of_its_training_file(desk):
     assert list(added.left_out.values()) == [50]
 
 
+@ON_SQLITE
 def test_a_reserved_slice_cannot_become_another_datasets_panel(desk):
     digest = desk.launch(**FRESH)["release"]["slice"]
     held = documents(desk, {"file": digest})
@@ -292,6 +302,7 @@ TABLES = {
 
 
 @pytest.mark.parametrize("form", TABLES)
+@ON_SQLITE
 def test_a_tables_rows_are_known_in_another_form(desk, form):
     first = add(desk, "first", {"a.csv": as_csv(TABLE)}, label="y")
     rows = TABLES[form]
@@ -313,6 +324,7 @@ def test_a_tables_rows_are_known_in_another_form(desk, form):
     assert states(desk, "again") == ["spent" if is_stale else "sealed"]
 
 
+@ON_SQLITE
 def test_text_is_known_in_a_table_and_in_a_folder(desk):
     first = add_text(desk, "first", LINES)
     secret = sum(split["documents"] for split in first.manifest["sealed"])

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
 from keepgate_service.datasets.recipe import DatasetError
+from keepgate_service.datasets.text import token_files
 from tests.service.datasets.corpus import lines, make, token_documents, token_file
 
 GOOD = token_file(token_documents(6))
@@ -102,6 +103,18 @@ def test_a_damaged_file_is_refused_or_gives_a_sound_dataset(tmp_path_factory, ed
         assert tokens.max() < made.manifest["vocabulary"]
         assert is_target.sum() == split["rows"] > 0
         assert not is_target[tokens == 0].any()
+
+
+def test_shards_and_small_blocks_change_nothing(tmp_path, monkeypatch):
+    training, panel = token_documents(40) + [(0, *range(2, 50), 1)], token_documents(9, 1)  # noqa: RUF005
+    usual = make(
+        tmp_path, splits=[{"a.bin": token_file(training)}, {"b.bin": token_file(panel)}, {}]
+    ).manifest
+    whole = make(tmp_path, {"a.bin": token_file(training)}).manifest
+    monkeypatch.setattr(token_files, "BLOCK_TOKENS", 17)
+    shards = {f"{n}.bin": token_file(training[n : n + 3]) for n in range(0, len(training), 3)}
+    assert make(tmp_path, splits=[shards, {"b.bin": token_file(panel)}, {}]).manifest == usual
+    assert make(tmp_path, {"a.bin": token_file(training)}).manifest == whole
 
 
 def as_npy(ids):

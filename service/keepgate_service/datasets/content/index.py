@@ -107,6 +107,8 @@ class Index:
 class Match:
     shares: Array
     """How much of each item's rows was found, from 0 to 1. An item that is half found counts as a copy."""
+    is_whole: Flags
+    """Of which items nothing was lacking."""
     hashes: Hashes
     places: Indices
     """The evidence, if it was asked for: the hashes that were found, and in which item."""
@@ -123,7 +125,7 @@ def match(chunks: Iterable[Chunk], count: int, indexes: Sequence[Index], *, evid
             hashes.append(more_hashes)
             places.append(chunk.places[items])
     shares = np.where(2 * found >= total, found > 0, found / np.maximum(total, 1))
-    return Match(shares, joined(hashes, np.uint64), joined(places))
+    return Match(shares, found == np.maximum(total, 1), joined(hashes, np.uint64), joined(places))
 
 
 def _cover(chunk: Chunk, indexes: Sequence[Index]) -> tuple[Chunk, Array, Array, tuple[Hashes, Indices]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -78,9 +79,14 @@ def warnings(dataset: Written) -> Iterator[str]:
 
 
 def open_split(manifest: Manifest, file: str, fetch: Fetch) -> Tokens:
-    digest = manifest.tokenizer
-    tokenizer = (lambda: fetch(digest).read_bytes()) if digest else None
-    return Tokens(*regions_of(fetch(file)), Spelling(manifest.vocabulary or 0, manifest.moved_ids, tokenizer))
+    spelling = _spelling(manifest.vocabulary or 0, manifest.moved_ids, manifest.tokenizer, fetch)
+    return Tokens(*regions_of(fetch(file)), spelling)
+
+
+@lru_cache(maxsize=8)
+def _spelling(vocabulary: int, moved_ids: bool, tokenizer: str | None, fetch: Fetch) -> Spelling:
+    """A dataset's splits share one, since its table takes longer to make than a small split to read."""
+    return Spelling(vocabulary, moved_ids, (lambda: fetch(tokenizer).read_bytes()) if tokenizer else None)
 
 
 def views(ours: Manifest, theirs: Manifest) -> Sequence[tuple[View, View]]:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -99,9 +99,12 @@ def from_tokens(inputs: Inputs, recipe: Recipe, scratch: Path, progress: Progres
                 if not has_targets:
                     raise DatasetError(f"{file.name} has no targets: every token is a start marker or masked")
 
-    pool = Tokens.collect(blocks(), scratch, _spelling(size, tokenizer, is_moved))
-    progress("finding duplicates", 0, 0)
-    keys = _keys(pool)
+    digests, spelling = bytearray(), _spelling(size, tokenizer, is_moved)
+    if is_moved or any(file.mask or file.ids.dtype != "<u2" for file in files):
+        pool = Tokens.collect(_hashed(blocks(), digests), scratch, spelling)
+    else:
+        pool = Tokens.in_place(_hashed(blocks(), digests), [file.ids for file in files], spelling)
+    keys = np.frombuffer(digests, "<i8")
     if len(parts) > 1:
         return _source(pool, keys, lanes.given(counts, inputs), scratch)
     documents = np.flatnonzero(pool.rows)
@@ -178,16 +181,16 @@ def _layout(
     return size, True, None
 
 
-def _keys(pool: Tokens) -> Indices:
-    keys, last = bytearray(), -1
-    running = hasher(b"")
-    for batch in pool.batches(np.arange(len(pool.rows))):
-        ids, bounds = batch.ids.data, batch.bounds.tolist()
-        for place, start, stop in zip(batch.places.tolist(), bounds, bounds[1:], strict=False):
-            if place == last:
-                running.update(ids[start:stop])
-                del keys[-running.digest_size :]
-            else:
-                running, last = hasher(ids[start:stop]), place
-            keys += running.digest()
-    return np.frombuffer(keys, "<i8")
+def _hashed(blocks: Iterator[Block], keys: bytearray) -> Iterator[Block]:
+    """Passes the blocks on, and adds each document's key to `keys`."""
+    running = None
+    for block in blocks:
+        ids, starts = block[0].data, np.flatnonzero(block[0] == START).tolist()
+        if running:
+            running.update(ids[: starts[0] if starts else None])
+        if starts:
+            keys += running.digest() if running else b""
+            keys += b"".join([hasher(ids[start:stop]).digest() for start, stop in pairwise(starts)])
+            running = hasher(ids[starts[-1] :])
+        yield block
+    keys += running.digest() if running else b""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array, Flags
+from ..arrays import Array, Flags, in_threads
 from ..inputs import Input
 from ..recipe import MAX_VOCABULARY, DatasetError
 from .own_tokenizer import moved
@@ -34,8 +34,9 @@ class TokenFile:
     document_tokens: int = DOCUMENT_TOKENS
 
     def blocks(self) -> Iterator[tuple[int, Array]]:
-        for start in range(0, self.ids.count, BLOCK_TOKENS):
-            yield start, self.ids.read(start, start + BLOCK_TOKENS)
+        """Each with its start. The next are read while one is in use."""
+        starts = range(0, self.ids.count, BLOCK_TOKENS)
+        return in_threads(lambda start: (start, self.ids.read(start, start + BLOCK_TOKENS)), starts)
 
 
 def is_token_file(file: Input) -> bool:

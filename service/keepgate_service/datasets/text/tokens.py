@@ -6,9 +6,11 @@ Nothing here maps a file: the pages of a map would count as this process's memor
 import json
 import os
 import struct
-from collections.abc import Iterable, Iterator
+from bisect import bisect
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 from typing import Self
 
@@ -52,6 +54,33 @@ class Region:
 
 
 @dataclass(frozen=True)
+class Regions:
+    """Arrays in several files, as if they were one."""
+
+    parts: Sequence[Region]
+
+    @property
+    def count(self) -> int:
+        return sum(part.count for part in self.parts)
+
+    def gather(self, starts: list[int], stops: list[int]) -> Array:
+        bounds, pieces = bounds_of(np.array([part.count for part in self.parts])).tolist(), []
+        # Spans nearly always lie within one file, and then many in a row do.
+        for number, spans in groupby(
+            zip(starts, stops, strict=True), lambda span: bisect(bounds, span[0]) - 1
+        ):
+            firsts, lasts = (np.array(each) - bounds[number] for each in zip(*spans, strict=True))
+            if lasts.max() <= self.parts[number].count:
+                pieces.append(self.parts[number].gather(firsts.tolist(), lasts.tolist()))
+                continue
+            for first, last in zip(firsts.tolist(), lasts.tolist(), strict=True):
+                pieces.append(self.parts[number].read(first, last))
+                if (stop := last + bounds[number]) > bounds[number + 1]:
+                    pieces.append(self.gather([bounds[number + 1]], [stop]))
+        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+
+
+@dataclass(frozen=True)
 class Batch:
     """Documents end to end. One that is longer than a batch comes in pieces."""
 
@@ -63,9 +92,17 @@ class Batch:
 
 @dataclass
 class Tokens:
-    ids: Region
-    targets: Region
+    ids: Region | Regions
+    targets: Region | None
+    """None if every token but the start marker is one."""
     spelling: Spelling
+
+    @classmethod
+    def in_place(cls, blocks: Iterable[Block], files: Sequence[Region], spelling: Spelling) -> Self:
+        """For files that hold the blocks' ids as they are, with no mask, and so need no copy."""
+        tokens = cls(files[0] if len(files) == 1 else Regions(files), None, spelling)
+        tokens.outline = _outline(blocks)
+        return tokens
 
     @classmethod
     def collect(cls, blocks: Iterable[Block], folder: Path, spelling: Spelling) -> Self:
@@ -100,7 +137,11 @@ class Tokens:
         return self.outline[1]
 
     def block(self, start: int, stop: int) -> Block:
-        return self.ids.read(start, stop), self.targets.read(start, stop)
+        return self._gather([start], [min(stop, self.ids.count)])
+
+    def _gather(self, starts: list[int], stops: list[int]) -> Block:
+        ids = self.ids.gather(starts, stops)
+        return ids, self.targets.gather(starts, stops) if self.targets else ids != START
 
     def batches(self, documents: Indices) -> Iterator[Batch]:
         for first in range(0, len(documents), BATCH_DOCUMENTS):
@@ -117,7 +158,7 @@ class Tokens:
     def _batch(self, places: Indices, starts: Indices, stops: Indices) -> Batch:
         gaps = np.flatnonzero(starts[1:] != stops[:-1])
         spans = np.append(starts[0], starts[gaps + 1]).tolist(), np.append(stops[gaps], stops[-1]).tolist()
-        return Batch(places, bounds_of(stops - starts), self.ids.gather(*spans), self.targets.gather(*spans))
+        return Batch(places, bounds_of(stops - starts), *self._gather(*spans))
 
     def content(self, view: View, items: Indices) -> Iterator[Chunk]:
         """Markers are no content, so that it does not matter where they stand."""
