@@ -5,18 +5,16 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import cache
 from typing import Any, NamedTuple
 
-from keepgate.canonical import canonical_json, sha256_hex
+from keepgate.canonical import canonical_json
 from keepgate.numbers import NumberTooLong, read_number
 from keepgate.sheet.model import Sheet
-from keepgate.sheet.syntax import MIRRORED, Node
+from keepgate.sheet.rule_forms import RuleForms
+from keepgate.sheet.syntax import Node
 
 Settings = dict[tuple[str, ...], bytes]
 """Each value as JSON, by its path in the config."""
-
-_IN_ANY_ORDER = ("+", "*", "and", "or", "==", "!=", "min", "max")
 
 
 class Training(NamedTuple):
@@ -111,27 +109,13 @@ class Experiment:
 
 
 def experiment(sheet: Sheet, lab: str) -> Experiment:
-    @cache
-    def form(node: Node) -> str:
-        """A digest of the rule that leaves out names, `let`s and the order of operands."""
-        node = sheet.names.resolved(node)
-        op, operands = node.op, [form(arg) for arg in node.args]
-        if op in ("<", "<="):
-            op, operands = MIRRORED[op], operands[::-1]
-        reads = [
-            read._replace(owner=read.owner if read.owner in (*sheet.baselines, "", "start") else "an arm")
-            for read in sheet.names.direct_reads(node)
-        ]
-        parts = [op, str(node.value), reads, sorted(operands) if op in _IN_ANY_ORDER else operands]
-        return sha256_hex(canonical_json(parts))
-
     bars: set[Node] = set()
     open_rules = [rule for arm in sheet.judged_arms for rule in sheet.rules("bars", arm).values()]
     while open_rules:
         if (rule := sheet.names.resolved(open_rules.pop())) not in bars:
             bars.add(rule)
             open_rules += rule.args if rule.op == "and" else ()
-    forms = frozenset(form(rule) for rule in bars if rule.op != "and")
+    forms = frozenset(map(RuleForms(sheet).digest, (rule for rule in bars if rule.op != "and")))
     return Experiment(
         sheet.name, sheet.seed_count, lab, sheet.dataset_digest, sheet.trainer, trainings(sheet), forms
     )

@@ -20,6 +20,8 @@ def is_same(earlier, later, lab="lab-a"):
         {"name": "other", "question": "In  other words?", "tags": ["new"], "seeds": [7, 8, 9]},
         {"arms": {"renamed": {}}, "bars": {"renamed": BAR}},
         {"arms": {"A": {}, "padding": {"kept_cells": 9}}},
+        {"bars": {"beats": "top1 - unigram.top1 + 0 * top8 >= 3 + 1"}},
+        {"bars": {"beats": "-(2 * top1) <= -unigram.top1 / 0.5 - 8"}},
         {"bars": {"beats": "4 + unigram.top1 <= top1"}},
         {"let": {"floor": "unigram.top1 + noise"}, "bars": {"beats": "(top1 >= floor)"}},
         {"bars": {"beats": f"top8 > 0 and {BAR}"}},

@@ -6,12 +6,13 @@ from keepgate.rules.standing import Caveat
 from keepgate.sheet.model import Sheet
 from keepgate_service.sheets.schemas import SheetView
 
-# The gate's own reasons name holds, other sheets' verdicts and the workers' code.
+# The gate's own reasons name holds, other sheets' verdicts and workers.
 _WAITING = {
     "review": "it waits for a TEST FITNESS review",
     "sheet": "it waits for the result of a sheet that it builds on",
     "hold": "the owner holds it back",
     "worker": "it waits for a worker",
+    "attention": "it waits for the owner's attention",
 }
 
 
