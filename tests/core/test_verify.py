@@ -44,7 +44,6 @@ def amend_and_decide(ledger):
 
 def claim_with_the_seeds_of_an_amended_sheet(ledger):
     ledger.stage(name="next", seeds={"from": "trial"}).review().release(seeds=[1, 2])
-    ledger.runs = {0: ("A", 1)}
     ledger.aside(lambda other: other.stage(seeds=[3, 4])).claim()
 
 

@@ -92,7 +92,7 @@ class Ledger:
             "release": self.terms.model_dump(mode="json"),
             "signature": signing.sign(key or self.key, self.terms),
         }
-        self.runs = dict(enumerate(self.sheet.runs(self.terms.nonce)))
+        self.runs = dict(enumerate(self.sheet.runs(self.terms.nonce, self.terms.seeds)))
         self.attempts = {id: [] for id in self.runs}
         return self.note(Kind.RELEASED, by, **self.signed)
 
