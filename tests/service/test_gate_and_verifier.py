@@ -134,7 +134,8 @@ class OnVerifier:
         unreleased = copy.copy(ledger)
         unreleased.lines = []
         unreleased.release()
-        ledger.terms, ledger.signed, ledger.runs = unreleased.terms, unreleased.signed, unreleased.runs
+        ledger.terms, ledger.signed = unreleased.terms, unreleased.signed
+        ledger.runs, ledger.attempts = unreleased.runs, unreleased.attempts
         if state == "withdrawn":
             ledger.note(Kind.WITHDRAWN, "lab-a")
         elif state != "staged":
@@ -154,6 +155,7 @@ class OnVerifier:
     def allows(self, action, actor):
         ledger = copy.copy(self.ledger)
         ledger.lines, ledger.revisions = [*ledger.lines], {**ledger.revisions}
+        ledger.attempts = copy.deepcopy(ledger.attempts)
         getattr(self, action)(ledger, actor)
         try:
             verify_ledger(ledger.lines)
