@@ -108,6 +108,7 @@ def test_it_sees_no_secret(run, monkeypatch):
         ("""echo '{"step": 10, "top1": 2}'""", "fault", 'printed `{"step": 10, "top1": 2}`', []),
         ("""echo "{'step': 10, 'metrics': {'top1': 2}}" """, "fault", "printed `{'step': 10, 'm", []),
         ("""echo '{"top1": 2}'""", "fault", 'printed `{"top1": 2}`', []),
+        ("""echo '{"step": 10, "top1": 2, "hits": "0110"}'""", "fault", "is not a report", []),
         ("say 0 0." + "9" * 90, "fault", "too many digits", []),
         ("say 0 true", "fault", "must be a number", []),
         ("say 0 '\"many\"'", "fault", "must be a number", []),

@@ -1,10 +1,12 @@
 """A lab's own code in real sandboxes. All that it reaches for is the test's own: files, a token, a server."""
 
+import base64
 import hashlib
 import io
 import json
 import os
 import socket
+import struct
 import tarfile
 import tempfile
 from dataclasses import replace
@@ -21,9 +23,10 @@ from keepgate.sheet.datasets import CLASSES, DatasetFacts
 from keepgate.sheet.parse import parse_sheet
 from keepgate.sheet.parts import CodePins
 from keepgate.sheet.pin import pin
+from keepgate.tables import BadPredictions
 from keepgate_workers.adapters.adapter import Split
 from keepgate_workers.adapters.lab_code import LabCodeAdapter
-from keepgate_workers.programs.conversation import cost_of
+from keepgate_workers.programs.conversation import cost_of, outcome_of
 from keepgate_workers.sandbox import choice
 from keepgate_workers.sandbox.choice import NoSandbox, find_sandbox
 from keepgate_workers.sandbox.limits import Limits
@@ -283,6 +286,11 @@ def test_a_ready_executable_serves_as_a_command(either):
     assert end.outcome == "finished" and end.model
 
 
+def test_a_script_in_a_subfolder_imports_the_projects_packages(table):
+    files = {"src/inner.py": "", "outer.py": "", "scripts/fit.py": "import inner, outer"}
+    assert table.train(files, trainer={"train": "python scripts/fit.py"}).outcome == "finished"
+
+
 def test_it_saves_on_sigterm_in_the_sandbox(table):
     script = """save() { printf kept > $KEEPGATE_RUN/s; echo '{"step": 2, "snapshot": "s"}'; exit 0; }
         trap save TERM; sleep 60 & echo '{"step": 0, "metrics": {"loss": 1}}'; wait"""
@@ -296,7 +304,6 @@ def test_it_saves_on_sigterm_in_the_sandbox(table):
 
 def predict_text(bench, expression):
     source = f"""
-import base64, struct
 from keepgate.trainer import current
 run = current()
 for tokens in run.turns():
@@ -315,29 +322,35 @@ def test_text_is_handed_over_one_token_at_a_time_with_documents_side_by_side(tex
     assert list(end.checkpoint.columns["top1"]) == [False, True, True, False, False, False]
 
 
-@pytest.mark.parametrize(
-    "masses", ["[2**44] * 16", "{}", "{3: 2**44}", 'base64.b64encode(struct.pack("<Q", 2**44) * 16).decode()']
-)
-def test_even_masses_cost_four_bits_a_token_in_every_form(text, masses):
-    metrics = predict_text(text, masses).checkpoint.metrics
+def test_even_masses_cost_four_bits_a_token_and_greater_ones_are_a_fault(text):
+    metrics = predict_text(text, "[2**44] * 16").checkpoint.metrics
     assert (metrics["bits"], metrics["top1"], metrics["top8"]) == (4 * 4 * 4096, 0, 4)
+    end = predict_text(text, "[2**44 + 1] * 16")
+    assert end.outcome == "fault" and "more than the whole" in end.reason
+
+
+@pytest.mark.parametrize(
+    "masses", [[2**44] * 16, {}, {"3": 2**44}, base64.b64encode(struct.pack("<Q", 2**44) * 16).decode()]
+)
+def test_every_form_gives_the_same_masses_with_ties_to_the_lowest_token(masses):
+    assert outcome_of(masses, 5, 16, 0) == (5, 2**44)
 
 
 @pytest.mark.parametrize(
     ("prediction", "words"),
     [
-        ("[2**44 + 1] * 16", "more than the whole"),
-        ("[2**62] * 16", "more than the whole"),
-        ("{2: 2**48}", "more than the whole"),
-        ("[0] + [1] * 15", "below 1"),
-        ("[1 / 16] * 16", "neither a token"),
-        ("16", "row 1 has 16"),
-        ("None", "is missing"),
+        ([2**62] * 16, "more than the whole"),
+        ({"2": 2**48}, "more than the whole"),
+        ({"2": 1, "02": 1}, "neither a token"),
+        ([0] + [1] * 15, "below 1"),
+        ([1 / 16] * 16, "neither a token"),
+        (16, "row 1 has 16"),
+        (None, "is missing"),
     ],
 )
-def test_impossible_masses_are_a_fault(text, prediction, words):
-    end = predict_text(text, prediction)
-    assert end.outcome == "fault" and words in end.reason
+def test_impossible_masses_are_refused(prediction, words):
+    with pytest.raises(BadPredictions, match=words):
+        outcome_of(prediction, 5, 16, 0)
 
 
 def test_bits_are_counted_in_4096ths():

@@ -108,7 +108,8 @@ class LabCodeAdapter:
         variables = {
             "PATH": f"{inside('env') / 'bin'}:{SYSTEM_PATH}:{inside('code')}",
             "VIRTUAL_ENV": str(inside("env")),
-            "PYTHONPATH": str(inside("helper")),
+            # As if the project were installed, whichever of the two usual layouts it has.
+            "PYTHONPATH": f"{inside('helper')}:{inside('code') / 'src'}:{inside('code')}",
             "KEEPGATE_RUN": str(inside("run")),
             "HOME": str(inside("tmp")),
             "TMPDIR": str(inside("tmp")),

@@ -53,7 +53,7 @@ def converse(
             if place is None or not corpus.is_target[place + 1]:
                 continue
             row = int(np.searchsorted(rows, place + 1))
-            ranks[row], mass = _outcome(prediction, int(tokens[place + 1]), corpus.vocabulary, row)
+            ranks[row], mass = outcome_of(prediction, int(tokens[place + 1]), corpus.vocabulary, row)
             has_every_mass &= mass is not None
             costs[row] = cost_of(mass or 1)
     by_row: dict[str, Array] = {"top1": ranks < 1, "top8": ranks < 8}
@@ -113,7 +113,7 @@ def _predictions(answer: bytes, lanes: int) -> list[Any]:
     return predictions
 
 
-def _outcome(prediction: Any, target: int, vocabulary: int, row: int) -> tuple[int, int | None]:
+def outcome_of(prediction: Any, target: int, vocabulary: int, row: int) -> tuple[int, int | None]:
     """The target's rank, with ties going to the lowest id, and its mass if masses were given."""
 
     def wrong(fault: str) -> BadPredictions:

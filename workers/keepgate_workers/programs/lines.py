@@ -46,7 +46,7 @@ class LineReader:
         """The latest line that names a step or a metric, but has no metrics that can be read."""
         keys = "|".join(map(re.escape, ("step", "metrics", *declared)))
         self._may_be_report = re.compile(f"""["'](?:{keys})["']\\s*:""".encode()).search
-        self._needs_steps = needs_steps
+        self._declared, self._needs_steps = set(declared) - {"step", "model", "hits"}, needs_steps
         self._partial = bytearray()
 
     def feed(self, chunk: bytes) -> Iterator[Line]:
@@ -60,7 +60,12 @@ class LineReader:
             lines = list(_lines_in(text.decode(errors="replace"), self._needs_steps))
             if not lines or any(_has_flat_metrics(line) for line in lines):
                 self.near_miss = _quote(text.decode(errors="replace").strip())
-            yield from lines
+            for line in lines:
+                # Its results by row alone would make a checkpoint, and hide what is wrong with the line.
+                if "metrics" in line.fields or not any(name in line.fields for name in self._declared):
+                    yield line
+                else:
+                    yield Line(line.step, {"snapshot": line.fields.get("snapshot")}, line.quote)
 
 
 def _has_flat_metrics(line: Line) -> bool:
