@@ -44,9 +44,8 @@ class Columns(NamedTuple):
         return [*map(run.get, self.fields), *settings, run["metrics_step"], *metrics]
 
     def settings_of(self, run: dict[str, Any]) -> list[object]:
-        return [
-            _cell(written(run["settings"][name])) if name in run["settings"] else "" for name in self.settings
-        ]
+        values = (run["settings"].get(name, "") for name in self.settings)
+        return [value if type(value) is int else _cell(written(value)) for value in values]
 
 
 def _cell(value: Any) -> Any:

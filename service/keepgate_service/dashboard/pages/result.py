@@ -54,6 +54,9 @@ def _arms_in_order(db: Db, sheet: SheetView, definition: Sheet) -> list[str]:
         means = dict(db.execute(select(Run.arm, mean_of(main)).where(*ended).group_by(Run.arm)).all())
         sign = 1 if definition.facts(judged[0]).metrics[main].better == "lower" else -1
         judged.sort(key=lambda arm: math.inf if means.get(arm) is None else sign * means[arm])
+        # The verdict names its best kept arm by the effect that was tested, which may be on the slice.
+        named = sheet.judgement and sheet.verdict == "KEEP" and sheet.judgement.get("deciding_arm")
+        judged.sort(key=lambda arm: arm != named)
         judged.sort(key=lambda arm: VERDICTS.index(decided[arm]["verdict"]))
     room = curves.MOST_LINES - min(len(controls), CONTROLS_DRAWN)
     return [*judged[:room], *controls, *judged[room:]]
