@@ -21,8 +21,10 @@ from keepgate.client import Client
 from keepgate.connection import Json
 from keepgate.errors import KeepgateError, failure
 from keepgate.fitness.report import check_sheet
+from keepgate.sheet.limits import read_head
 from keepgate.sheet.schema import json_schema
 from keepgate.sheet.template import new_sheet
+from keepgate.wording import brief, nearest
 
 INSTRUCTIONS = """\
 Keepgate runs an experiment only once it is written down as a sheet, reviewed by someone other than its \
@@ -65,9 +67,7 @@ class Tools:
         """Find every problem in a sheet, each with its line and a suggestion. Needs no service, and records
         nothing. To check it against its dataset too, call stage_sheet with `dry_run`."""
         sheet = _one_of(text, path)
-        draft, fitness = check_sheet(
-            sheet.read_bytes() if isinstance(sheet, Path) else sheet, path or "sheet"
-        )
+        draft, fitness = check_sheet(read_head(sheet) if isinstance(sheet, Path) else sheet, path or "sheet")
         return {"name": draft.name, "warnings": fitness.warnings, "fitness": fitness.model_dump(mode="json")}
 
     def stage_sheet(
@@ -228,22 +228,33 @@ def _as_tool(method: Callable[..., Json]) -> Callable[..., Any]:
 
     @functools.wraps(method)
     async def tool(**arguments: Any) -> CallToolResult:
-        call, is_error = functools.partial(method, **arguments), False
+        call = functools.partial(method, **arguments)
         try:
-            result = await anyio.to_thread.run_sync(call, abandon_on_cancel=True)
+            return _result(await anyio.to_thread.run_sync(call, abandon_on_cancel=True))
         except (KeepgateError, OSError) as error:
-            result, is_error = failure(error), True
-        text = TextContent(type="text", text=json.dumps(result))
-        return CallToolResult(content=[text], structured_content=result, is_error=is_error)
+            return _result(failure(error), is_error=True)
 
     return tool
 
 
+def _result(answer: Json, *, is_error: bool = False) -> CallToolResult:
+    text = TextContent(type="text", text=json.dumps(answer))
+    return CallToolResult(content=[text], structured_content=answer, is_error=is_error)
+
+
+class _Server(MCPServer):
+    async def call_tool(self, name: str, arguments: Json, context: Any = None) -> Any:
+        """The SDK drops an argument that it does not know, so a mistyped `dry_run` would stage for good."""
+        takes = {tool.name: tool.input_schema.get("properties", {}) for tool in await self.list_tools()}
+        if name in takes and (unknown := sorted(arguments.keys() - takes[name].keys())):
+            why = f"{name} takes no `{brief(unknown[0])}`; {nearest(unknown[0], takes[name])}"
+            return _result(failure(KeepgateError(why, code="usage")), is_error=True)
+        return await super().call_tool(name, arguments, context)
+
+
 def create_server(connect: Callable[[], Client]) -> MCPServer:
     """`connect` is first called by a tool that needs the service, so that the others work without a token."""
-    server = MCPServer(
-        "keepgate", instructions=INSTRUCTIONS, version=version("keepgate"), log_level="WARNING"
-    )
+    server = _Server("keepgate", instructions=INSTRUCTIONS, version=version("keepgate"), log_level="WARNING")
     tools = Tools(functools.cache(connect))
     for name in (name for name in vars(Tools) if not name.startswith("_")):
         method, writes = getattr(tools, name), name in WRITERS

@@ -24,14 +24,8 @@ from keepgate.cli.members import show_token
 from keepgate.cli.progress import progress_if_slow
 from keepgate.cli.terminal import Columns, markdown, page, say, verbatim, when
 from keepgate.errors import KeepgateError
-from keepgate.sheet.limits import MAX_SHEET_BYTES
+from keepgate.sheet.limits import read_head
 from keepgate.wording import verdict_words
-
-
-def _head(file: Path) -> bytes:
-    """Enough for the parser to see that a file is too long."""
-    with file.open("rb") as source:
-        return source.read(MAX_SHEET_BYTES + 1)
 
 
 @click.group(cls=Group)
@@ -91,7 +85,7 @@ def check(file: Path) -> None:
     from keepgate.fitness.report import check_sheet
 
     with progress_if_slow("checking"):
-        draft, fitness = check_sheet(_head(file), str(file))
+        draft, fitness = check_sheet(read_head(file), str(file))
 
     def show() -> None:
         say(f"{file}: {draft.name} is a valid sheet.")
@@ -112,7 +106,7 @@ def judge(file: Path, results: Path) -> None:
     from keepgate.rules.results_file import judge_files
 
     with progress_if_slow("judging"):
-        judgement = judge_files(_head(file), results.read_bytes(), str(file), str(results))
+        judgement = judge_files(read_head(file), results.read_bytes(), str(file), str(results))
     result = judgement.model_dump(mode="json")
     answer(result, lambda: views.judgement(result))
 

@@ -43,6 +43,7 @@ def test_from_staging_to_verdict(lab):
             refusal = await author("check_sheet", "sheet", text=text.replace("batches", "batchs"))
             assert "batches" in refusal["errors"][0]["suggestion"]
             tried = await author("stage_sheet", text=text, dry_run=True)
+            assert "`dry_run`" in (await author("stage_sheet", "usage", text=text, dryrun=True))["error"]
             await author("get_sheet", "not_found", name="by-agent")
             assert (await author("stage_sheet", text=text))["digest"] == tried["digest"]
             waiting = await author("wait_for_verdict", name="by-agent", timeout=0)
