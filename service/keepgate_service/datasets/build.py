@@ -26,6 +26,7 @@ from .kinds import KINDS, kind_named
 from .lanes import UNSEALED
 from .overlaps import Stored
 from .recipe import DEFAULT_ROWS, MAX_ROWS, DatasetError, Recipe
+from .screening import Screen
 from .source import Scores, Source, Written
 
 FORMAT = 2
@@ -59,11 +60,23 @@ def build_dataset(
     rows = _rows_wanted(source, inputs, recipe)
     names = [inputs.name_of(place + 1) for place in range(len(rows))] if source.plan.is_given else ROLES
     outline = _manifest(source, [{"file": "", "rows": int(source.pool.rows.sum())}] * 2)
-    choice = choose(
-        source, rows, names, lambda some: overlaps.was_readable(outline, source.pool, some, others)
-    )
-    splits, entries, new = _write(source, choice, rows, folder, others, progress)
-    found = overlaps.measure(new, others, [new.manifest.sealed[place] for place in choice.stale])
+    screen = Screen(source, outline, others)
+    choice = choose(source, rows, names, None)
+    sealed = _sealed(source, choice, rows, folder)
+    # The same data gives the same dataset again, whatever has become of its slices.
+    is_new = bool(others) and not (sealed and screen.has_slices([entry["file"] for entry in sealed]))
+    is_barred = np.zeros(len(source.keys), bool)
+    if is_new:
+        progress("comparing with the other datasets", 0, 0)
+        if any(screen.is_shown(items).any() for items in choice.sealed):
+            choice = choose(source, rows, names, screen.is_shown)
+            sealed = _sealed(source, choice, rows, folder)
+        is_barred[screen.exposing_in_pieces()] = True
+
+    progress("writing the splits", 0, 0)
+    splits, entries, new = _write(screen, choice, rows, sealed, is_barred, folder)
+    found = overlaps.measure(new, others)
+    found += [overlaps.spent_at_once(new.manifest.sealed[place]) for place in choice.stale]
     for path in scratch.iterdir():
         path.unlink()
 
@@ -79,7 +92,7 @@ def build_dataset(
     return Built(
         manifest=_manifest(source, entries).to_text(),
         duplicates=source.duplicates,
-        left_out=+source.left_out,
+        left_out=source.left_out + choice.left_out,
         overlaps=found,
     )
 
@@ -97,35 +110,34 @@ def _rows_wanted(source: Source, inputs: Inputs, recipe: Recipe) -> list[int | N
     return rows
 
 
-def _write(
-    source: Source,
-    choice: Choice,
-    rows: Sequence[int | None],
-    folder: Path,
-    others: Sequence[Stored],
-    progress: Progress,
-) -> tuple[list[Indices], list[Entry], Stored]:
-    """Each split's items and entry, without whatever would show a fresh slice of another dataset."""
-    progress("writing the splits", 0, 0)
-    is_barred = np.zeros(len(source.keys), bool)
-    sealed = [
+def _sealed(source: Source, choice: Choice, rows: Sequence[int | None], folder: Path) -> list[Entry]:
+    return [
         _entry(source, items, most and max(most, min(int(source.pool.rows[items[0]]), FEWEST_KNOWN)), folder)
         for items, most in zip(choice.sealed, rows[UNSEALED:], strict=True)
     ]
+
+
+def _write(
+    screen: Screen,
+    choice: Choice,
+    rows: Sequence[int | None],
+    sealed: list[Entry],
+    is_barred: Flags,
+    folder: Path,
+) -> tuple[list[Indices], list[Entry], Stored]:
+    """Each split's items and entry, without whatever would show a fresh slice of another dataset."""
+    source = screen.source
     for rounds_left in reversed(range(MOST_ROUNDS)):
         splits = _readable(source, choice, rows, is_barred)
         entries = [_entry(source, *each, folder) for each in zip(splits, [None, *rows], strict=False)]
         new = Stored(_manifest(source, entries + sealed), folder.joinpath, folder / INDEXES)
-        if others:
-            progress("comparing with the other datasets", 0, 0)
-        exposing = joined(
-            items[overlaps.exposing(new, split, others)]
-            for items, split in zip(splits, new.manifest.readable, strict=False)
-        )
+        readable = zip(splits, new.manifest.readable, strict=False)
+        exposing = joined(items[screen.exposing(new, split)] for items, split in readable)
         if not (len(exposing) and rounds_left):
             break
         is_barred[exposing] = True
-    source.left_out[f"{source.noun} that are in another dataset's sealed slice"] += int(is_barred.sum())
+    is_barred[joined(choice.sealed)] = False
+    choice.left_out[f"{source.noun} that are in another dataset's sealed slice"] += int(is_barred.sum())
     return splits + choice.sealed, entries + sealed, new
 
 

@@ -1,5 +1,6 @@
 """Choosing each held-out split's items, so that a sealed slice holds nothing that a lab could have read."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -16,7 +17,7 @@ from .source import Source
 
 # A slice is chosen from candidates with this many times its rows, which leaves room to pass some over.
 SHORTLIST = 4
-# What is left of a slice that lost nearly all its rows is more likely missed than fresh.
+# Where less than this share is left of what was tried, that is more likely missed than fresh.
 LEAST_LEFT = 0.1
 
 Test = Callable[[Indices], Flags]
@@ -30,6 +31,7 @@ class Choice:
     sealed: list[Indices]
     stale: list[int] = field(default_factory=list)
     """The places of the slices that had too little that was fresh, and were kept whole to show as spent."""
+    left_out: Counter[str] = field(default_factory=Counter)
 
 
 def head(source: Source, items: Indices, rows: int | None) -> Indices:
@@ -41,27 +43,38 @@ def head(source: Source, items: Indices, rows: int | None) -> Indices:
     return items[: count + int(np.argmin(np.append(is_same_unit, False)))]
 
 
-def choose(source: Source, rows: Sequence[int | None], names: Sequence[str], was_readable: Test) -> Choice:
+def choose(
+    source: Source, rows: Sequence[int | None], names: Sequence[str], was_readable: Test | None
+) -> Choice:
     """`rows` and `names` are those of each held-out split. `was_readable` looks in the other datasets."""
     candidates = source.plan.candidates
     choice = Choice(list(candidates[:UNSEALED]), [])
     slices = list(zip(candidates[UNSEALED:], rows[UNSEALED:], strict=True))
-    lists = [_passing(source, items, wanted and SHORTLIST * wanted, was_readable) for items, wanted in slices]
+    lists = [
+        _passing(source, items, wanted and SHORTLIST * wanted, was_readable or _none)
+        for items, wanted in slices
+    ]
     if source.plan.is_given:
         screened = _screen_given(source, rows, names, choice, [items for items, _ in lists])
     else:
         screened = _screen_lanes(source, rows[-1], [items for items, _ in lists])
-    for (items, wanted), fresh, (_, failed) in zip(slices, screened, lists, strict=True):
+    for (items, wanted), fresh, (passed, failed) in zip(slices, screened, lists, strict=True):
         whole = head(source, items, wanted)
+        is_little = _rows(source, passed) < LEAST_LEFT * _rows(source, np.append(passed, failed))
+        is_little |= _rows(source, fresh) < LEAST_LEFT * _rows(source, whole)
         # A lone document may be one at which another slice was cut, a few tokens in.
-        if _rows(source, fresh) < LEAST_LEFT * _rows(source, whole) or len(fresh) == 1 < len(whole):
+        if is_little or len(fresh) == 1 < len(whole):
             fresh = whole
             choice.stale.append(len(choice.sealed))
         else:
             reason = f"{source.noun} of the sealed slices that labs could read in another dataset"
-            source.left_out[reason] += int(np.isin(failed, whole).sum())
+            choice.left_out[reason] += int(np.isin(failed, whole).sum())
         choice.sealed.append(fresh)
     return choice
+
+
+def _none(items: Indices) -> Flags:
+    return np.zeros(len(items), bool)
 
 
 def _screen_given(
@@ -80,7 +93,7 @@ def _screen_given(
         if len(items) and not len(kept):
             role = "sealed" if is_sealed else "the practice slice" if place else "the panel"
             raise DatasetError(f"{names[place]} cannot be {role}: it only repeats {what} of {where}")
-        source.left_out[f"{source.noun} of {names[place]} that repeat {what} of {where}"] += len(failed)
+        choice.left_out[f"{source.noun} of {names[place]} that repeat {what} of {where}"] += len(failed)
         if is_sealed:
             sealed.append(kept)
         else:

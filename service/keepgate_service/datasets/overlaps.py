@@ -13,7 +13,7 @@ from keepgate.freshness import MOST_SHARED, Overlap
 from keepgate.manifest import Manifest, Split
 from keepgate_service.blobs import BlobStore
 
-from .arrays import Array, Flags, Indices, joined
+from .arrays import Array
 from .content.chunks import LETTERS, View
 from .content.index import Index, Match, match
 from .kinds import kind_named
@@ -105,59 +105,23 @@ def views(ours: Manifest, theirs: Manifest) -> Sequence[tuple[View, View]]:
     return [(LETTERS, LETTERS)] if kind.has_letters(ours) and other.has_letters(theirs) else []
 
 
-def was_readable(manifest: Manifest, pool: Items, items: Indices, others: Sequence[Stored]) -> Flags:
-    """Which of a new dataset's items the other datasets have shown."""
-    by_view: dict[View, dict[Path, Index]] = {}
-    for other in others:
-        shown = [*other.manifest.readable, *(one for one in other.manifest.sealed if one.file in other.spent)]
-        for ours, theirs in views(manifest, other.manifest):
-            for split in shown:
-                if index := other.index(split, theirs):
-                    by_view.setdefault(ours, {})[other.index_path(split, theirs)] = index
-    found = np.zeros(len(items), bool)
-    for view, indexes in by_view.items():
-        found |= match(pool.content(view, items), len(items), list(indexes.values())).shares >= MOST_SHARED
-    return found
-
-
-def exposing(new: Stored, split: Split, others: Sequence[Stored]) -> Indices:
-    """The items of a new, readable split that would show part of another dataset's fresh slice."""
-    found: list[Indices] = []
-    for other in (other for other in others if not _shows(other, split)):
-        fresh = [one for one in other.manifest.sealed if one.file not in other.spent]
-        for theirs, ours in views(other.manifest, new.manifest) if fresh else ():
-            if not (index := new.index(split, ours)):
-                continue
-            evidence = []
-            for one in fresh:
-                matched = other.find(one, theirs, [index], evidence=True)
-                is_exposed = matched.is_whole | (other.news(one, matched.shares) >= MOST_SHARED)
-                evidence.append(matched.hashes[is_exposed[matched.places]])
-            if len(hashes := joined(evidence, np.uint64)):
-                items = new.items(split)
-                found += index.carriers(items.content(ours, np.arange(len(items.rows))), hashes)
-    return np.unique(joined(found))
-
-
-def _shows(dataset: Stored, split: Split) -> bool:
-    return any(one.file == split.file for one in dataset.manifest.readable)
-
-
-def measure(new: Stored, others: Sequence[Stored], unscreened: Sequence[Split]) -> list[Overlap]:
-    """`unscreened` are those of its slices that may share rows with its own readable splits."""
-    overlaps = list(_own(new, unscreened))
+def measure(new: Stored, others: Sequence[Stored]) -> list[Overlap]:
+    overlaps = list(_own(new)) if new.manifest.format == 1 else []
     for other in others:
         overlaps += [*_between(new, other), *_between(other, new)]
     return list(dict.fromkeys(overlaps))
 
 
-def _own(dataset: Stored, slices: Sequence[Split]) -> Iterator[Overlap]:
-    """The first format did not screen a slice for near copies, so there it takes half to spend one."""
-    manifest = dataset.manifest
-    for split in slices:
-        for other in manifest.readable:
-            rows = _rows(dataset, split, _shares(dataset, split, dataset, [other]))
-            if rows and (manifest.format > 1 or 2 * rows >= split.rows):
+def spent_at_once(split: Split) -> Overlap:
+    """For a slice that was found to be readable while it was chosen, perhaps only in pieces."""
+    return _overlap(split, split, split.rows, is_readable=True)
+
+
+def _own(dataset: Stored) -> Iterator[Overlap]:
+    """The first format did not screen a slice for near copies in its own dataset. Half of it spends it."""
+    for split in dataset.manifest.sealed:
+        for other in dataset.manifest.readable:
+            if 2 * (rows := _rows(dataset, split, _shares(dataset, split, dataset, [other]))) >= split.rows:
                 yield _overlap(split, other, rows, is_readable=True)
 
 

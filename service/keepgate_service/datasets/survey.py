@@ -27,8 +27,7 @@ def survey_datasets(service: Service) -> None:
         stored = {digest: at_hand(read_manifest(text), *places) for digest, text in texts.items()}
         for digest in (digest for digest in stored if digest not in surveyed):
             others = [dataset for other, dataset in stored.items() if other in surveyed]
-            manifest = stored[digest].manifest
-            overlaps = measure(stored[digest], others, manifest.sealed if manifest.format == 1 else ())
+            overlaps = measure(stored[digest], others)
             with service.write() as db:
                 remember_overlaps(db, overlaps)
                 db.merge(Survey(dataset=digest))

@@ -18,7 +18,7 @@ from tokenizers import Tokenizer
 
 from keepgate.freshness import Overlap
 from keepgate.verify.ledger import verify_ledger
-from keepgate_service.datasets import adding, build, child, overlaps
+from keepgate_service.datasets import adding, build, child, overlaps, screening
 from keepgate_service.datasets.job import BODY
 from keepgate_service.datasets.recipe import Recipe
 from keepgate_service.datasets.survey import survey_datasets
@@ -31,7 +31,8 @@ from keepgate_service.store import slices
 from keepgate_service.store.datasets import find_dataset
 from tests.service.datasets.corpus import token_file
 from tests.service.datasets.test_tables import as_csv, as_parquet, records
-from tests.support.desk import Desk, code, ok
+from tests.support.desk import ROWS, Desk, code, ok
+from tests.support.small import sample_text
 
 # These are about content, and the database plays no part.
 ON_SQLITE = pytest.mark.parametrize("template_lab", ["sqlite"], indirect=True)
@@ -198,6 +199,22 @@ def test_the_same_text_in_another_form_neither_exposes_a_slice_nor_gives_a_fresh
 
 
 @ON_SQLITE
+@pytest.mark.parametrize("width", [25, 40])
+def test_text_that_is_wrapped_into_short_lines_is_known_by_their_neighbours(desk, width):
+    first = add_text(desk, "first", LINES)
+    added = add_text(desk, "wrapped", [piece for line in LINES for piece in textwrap.wrap(line, width)])
+    assert (states(desk, "first"), states(desk, "wrapped")) == (SEALED, SPENT)
+    secret = "\n".join(text for text in texts(desk, first, *first.manifest["sealed"]) if len(text) > 60)
+    assert not [text for text in texts(desk, added, *readable(added)) if len(text) > 16 and text in secret]
+
+
+@ON_SQLITE
+def test_a_repetitive_text_has_the_same_digest_a_second_time(desk):
+    again = add(desk, "again", {"a.txt": sample_text()}, vocabulary=400, rows=ROWS)
+    assert (again.digest, again.left_out) == (desk.get("datasets/text")["digest"], {})
+
+
+@ON_SQLITE
 def test_a_panel_or_a_spent_slice_cannot_come_back_sealed_as_tokens(desk):
     manifest = desk.get("datasets/text")["manifest"]
     spend(desk, "text", 1)
@@ -247,6 +264,7 @@ def test_a_reserved_slice_cannot_become_another_datasets_panel(desk):
 
 def test_an_exposure_that_the_build_missed_is_refused(desk, monkeypatch):
     monkeypatch.setattr(build, "MOST_ROUNDS", 1)
+    monkeypatch.setattr(screening, "SHORT_ROWS", 0)
     held = documents(desk, desk.get("datasets/text")["manifest"]["sealed"][1])
     with pytest.raises(Invalid, match="would let labs read a sealed slice of text"):
         add_tokens(desk, "thief", held, noise(9, 0))
@@ -353,7 +371,8 @@ def test_a_model_is_refused_if_any_ancestor_trained_on_the_panel(desk):
 def test_datasets_of_an_earlier_version_are_compared_when_the_service_starts(desk, monkeypatch):
     held = documents(desk, add_text(desk, "first", LINES).manifest["sealed"][1])
     with monkeypatch.context() as earlier:
-        earlier.setattr(overlaps, "views", lambda *_: [])
+        for module in overlaps, screening:
+            earlier.setattr(module, "views", lambda *_: [])
         add_tokens(desk, "exposing", held + noise(1, 1), noise(9, 0))
     with desk.service.write() as db:
         db.execute(delete(Survey))

@@ -99,8 +99,11 @@ class Index:
             yield chunk.places[wanted.find(chunk.hashes)]
             if stream := chunk.stream:
                 parts, (lines, _) = _parts(stream, self.width, self.stride), _lines(stream)
-                middles = np.append(lines, np.arange(len(parts) - len(lines)) * self.stride + self.width // 2)
-                yield chunk.places[_item_at(stream, middles[wanted.find(parts)])]
+                found = wanted.find(parts)
+                windows = (found[found >= len(lines)] - len(lines)) * self.stride
+                # A window may reach a little into an innocent neighbour by chance.
+                inner = (windows + self.width * eighths // 8 for eighths in (1, 4, 7))
+                yield chunk.places[_item_at(stream, joined([lines[found[found < len(lines)]], *inner]))]
 
 
 @dataclass(frozen=True)
@@ -163,16 +166,21 @@ def _found_parts(stream: Stream, indexes: Sequence[Index]) -> tuple[Indices, Ind
 
 
 def _long_runs(stream: Stream, starts: Indices, stops: Indices, index: Index) -> tuple[Indices, Indices]:
-    """The stretches of an item that these spans cover, if a window and a half long, or nearly all of it."""
+    """The stretches of an item that these spans cover, where that is no chance.
+
+    A stretch must be a window and a half long, or nearly all of its item, or half of it within so long a run.
+    """
     starts, stops = np.sort(starts), np.sort(stops)
     gaps = np.flatnonzero(starts[1:] > stops[:-1])
     starts, stops = np.append(starts[:1], starts[gaps + 1]), np.append(stops[gaps], stops[-1:])
     cuts = np.sort(np.concatenate([starts, stops, stream.bounds]))
     cuts = cuts[is_first(cuts)]
     is_covered = np.searchsorted(starts, cuts[:-1], "right") > np.searchsorted(stops, cuts[:-1], "right")
+    runs = (stops - starts)[np.searchsorted(starts, cuts[:-1][is_covered], "right") - 1]
     starts, stops = cuts[:-1][is_covered], cuts[1:][is_covered]
     item_sizes = np.diff(stream.bounds)[_item_at(stream, starts)]
     is_long = stops - starts >= np.minimum(1.5 * index.width, 0.9 * item_sizes - 2 * index.stride)
+    is_long |= (runs >= 1.5 * index.width) & (2 * (stops - starts) >= item_sizes)
     return starts[is_long], stops[is_long]
 
 
