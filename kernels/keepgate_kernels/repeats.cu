@@ -1,5 +1,6 @@
 // Where each token last stood. It never depends on the model, so relation looks it up, once for a corpus.
 #include "model.cuh"
+#include "warp.cuh"
 
 constexpr int STRETCH = 4096;
 
@@ -8,8 +9,6 @@ struct RepeatsArguments {
   u8* repeats;
   u32 count;
 };
-
-struct NoShared {};
 
 INLINE void repeats_block(const RepeatsArguments& arguments, NoShared&, int block, int blocks) {
   for (u64 first = u64(block) * STRETCH; first < arguments.count; first += u64(blocks) * STRETCH) {

@@ -109,7 +109,7 @@ class Corpus:
     def on(self, device: Device, with_repeats: bool = False) -> Array:
         """The `Rows` struct of layout.cuh. The corpus is uploaded once, and stays while it lives."""
         if device not in self._placed:
-            self._placed[device] = Placed(*map(device.upload, (self.tokens, self.positions, self.lengths)))
+            self._placed[device] = Placed(*map(device.share, (self.tokens, self.positions, self.lengths)))
         placed = self._placed[device]
         if with_repeats and placed.repeats is None:
             repeats = device.zeros(len(self.tokens))

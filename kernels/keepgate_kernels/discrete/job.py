@@ -17,7 +17,7 @@ from keepgate_kernels.discrete.schedule import plan
 from keepgate_kernels.errors import ModelError
 from keepgate_kernels.evaluation import evaluate
 from keepgate_kernels.job import Run, Score
-from keepgate_kernels.jump.launch import JUMP, Jumper
+from keepgate_kernels.jump.launch import JUMP, TARGETS, Jumper
 from keepgate_kernels.model import load_model
 from keepgate_kernels.rows import Corpus
 from keepgate_kernels.source import Array
@@ -30,7 +30,7 @@ COUNTERS = ("accepted", "refused", "audits", "rollbacks")
 
 
 class DiscreteJob:
-    KERNELS = (TRAIN, JUMP, *exported.KERNELS)
+    KERNELS = (TRAIN, JUMP, TARGETS, *exported.KERNELS)
     load = exported.ExportedModel
 
     def __init__(self, device: Device, training: Corpus, runs: Sequence[Run]) -> None:

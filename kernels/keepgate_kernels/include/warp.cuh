@@ -110,3 +110,13 @@ struct Divisor {
 };
 
 INLINE Divisor divisor_of(u64 value) { return {value, reciprocal_of(value)}; }
+
+// Spreads 0 to count - 1 over every thread of a launch.
+#define FOR_EACH_IN_GRID(i, count, block, blocks)                              \
+  for (u64 i = grid_share(count, blocks) * (block) + thread_index(),           \
+           i##_end = least<u64>(count, grid_share(count, blocks) * (block + 1)); \
+       i < i##_end; i += THREADS)
+
+INLINE u64 grid_share(u64 count, int blocks) { return divisor_of(blocks).divide(count) + 1; }
+
+struct NoShared {};

@@ -13,6 +13,7 @@ from keepgate_kernels.rows import Corpus
 from keepgate_kernels.source import PACKAGE, Array, Source
 
 JUMP = Source(PACKAGE / "jump" / "jump.cu")
+TARGETS = Source(PACKAGE / "jump" / "targets.cu")
 ADDRESSES = 16 ** JUMP.constant("ADDRESS_ROOTS")
 # Runs share a launch while their counts fit in this much.
 LAUNCH_BYTES = {"cuda": 2**32, "host": 2**29}
@@ -68,12 +69,16 @@ class Jumper:
 
     @cached_property
     def _index(self) -> dict[str, Buffer]:
-        targets = self._corpus.tokens[self._corpus.positions]
-        counts = np.bincount(targets, minlength=self._corpus.vocabulary)
+        device, corpus = self._device, self._corpus
+        keys, counted = device.empty(8 * len(corpus)), device.zeros(8 * corpus.vocabulary)
+        blocks = device.parallel_blocks(TARGETS) if device.threads > 1 else 1
+        device.launch(TARGETS, blocks, rows=corpus.on(device), keys=keys, counts=counted)
+        device.sort(keys)
+        counts = device.download(counted, np.int64)
         return {
-            "by_target": self._device.upload(np.argsort(targets, kind="stable").astype(np.uint32)),
-            "target_ends": self._device.upload(np.cumsum(counts).astype(np.uint32)),
-            "order": self._device.upload(np.argsort(-counts, kind="stable").astype(np.uint16)),
+            "by_target": keys,
+            "target_ends": device.upload(np.cumsum(counts).astype(np.uint32)),
+            "order": device.upload(np.argsort(-counts, kind="stable").astype(np.uint16)),
         }
 
 

@@ -21,7 +21,7 @@ INLINE void weigh_jumps(Sweep& sweep, int key_bits, AddressOf address_of, QueryO
     u32 first = target ? evidence.target_ends[target - 1] : 0;
     u32 end = evidence.target_ends[target];
     sweep.share_out(first, end, [&](u32 i) {
-      int address = addresses[evidence.by_target[i]], rows = merge_equal(address);
+      int address = addresses[u32(evidence.by_target[i])], rows = merge_equal(address);
       if (address == NONE || !rows) return;
       int gain = sweep.team.add(sweep.task.tally[address], rows) + rows;
       int key = address & ((1 << key_bits) - 1);
@@ -29,7 +29,7 @@ INLINE void weigh_jumps(Sweep& sweep, int key_bits, AddressOf address_of, QueryO
     });
     sweep.team.meet(sweep.halted);  // the target's rows are all counted before they are taken off again
     sweep.share_out(first, end, [&](u32 i) {
-      if (int address = addresses[evidence.by_target[i]]; address != NONE) sweep.count(address, -1);
+      if (int address = addresses[u32(evidence.by_target[i])]; address != NONE) sweep.count(address, -1);
     });
   });
 }

@@ -12,7 +12,7 @@ constexpr int ROWS_BETWEEN_POLLS = 65536;
 // The training rows, and an index of them by target. Neither depends on a model.
 struct Evidence {
   Rows rows;
-  const u32* by_target;    // row numbers
+  const u64* by_target;    // row numbers, in the low 32 bits
   const u32* target_ends;  // by token: where its stretch of `by_target` ends
   const u16* order;        // the tokens, the most frequent target first
 };
