@@ -2,6 +2,7 @@
 
 import re
 import sqlite3
+import time
 from functools import partial
 from importlib.resources import files
 from pathlib import Path
@@ -11,12 +12,14 @@ import psutil
 import pydantic_core
 from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, make_url
 from sqlalchemy.engine import ExceptionContext
-from sqlalchemy.exc import ArgumentError, OperationalError
+from sqlalchemy.exc import ArgumentError, DisconnectionError, OperationalError
+from sqlalchemy.pool import ConnectionPoolEntry
 
 from keepgate.errors import KeepgateError
 from keepgate_service.settings import Settings
 
 LOCK_WAIT_SECONDS = 30
+PING_AFTER_SECONDS = 0.05
 WRITER_LOCK = int.from_bytes(b"keepgate")
 # PostgreSQL takes a small table that it has never analysed for a large one, and then spends 100 ms compiling
 # a query that runs in one.
@@ -76,10 +79,11 @@ def open_engine(settings: Settings) -> Engine:
     if "connect_timeout" not in url.query:
         arguments["connect_timeout"] = 5
     try:
-        engine = create_engine(url, connect_args=arguments, pool_pre_ping=True, **shared)
+        engine = create_engine(url, connect_args=arguments, **shared)
     except ImportError:
         raise KeepgateError("PostgreSQL needs its driver: pip install 'keepgate[postgres]'") from None
     event.listen(engine, "connect", _configure_postgresql)
+    event.listen(engine, "checkout", _ping_if_idle)
     event.listen(engine, "handle_error", _as_outage)
     return engine
 
@@ -105,6 +109,17 @@ def _configure_postgresql(connection: Any, _: object) -> None:
     # A pooler gives a process id of its own. It may also change servers, which loses prepared statements.
     if connection.execute("SELECT pg_backend_pid()").fetchone()[0] != connection.info.backend_pid:
         connection.prepare_threshold = None
+
+
+def _ping_if_idle(connection: Any, record: ConnectionPoolEntry, _: object) -> None:
+    """The server may have been restarted since. A busy service is spared the round trip."""
+    now = time.monotonic()
+    before, record.info["taken_at"] = record.info.get("taken_at", now), now
+    if now - before > PING_AFTER_SECONDS:
+        try:
+            connection.execute(";")
+        except connection.Error as error:
+            raise DisconnectionError from error
 
 
 def _as_outage(context: ExceptionContext) -> Exception | None:

@@ -33,16 +33,16 @@ async def _paging(
     return Paging(limit=limit, cursor=cursor, order=order)
 
 
+async def quick_read[Found](service: Service, read: Callable[[], Found]) -> Found:
+    """Where a few queries cannot block, a trip to the thread pool would cost more than they do."""
+    return read() if service.reads_at_once else await run_in_threadpool(read)
+
+
 async def identify(
     request: Request, token: Annotated[HTTPAuthorizationCredentials | None, Depends(bearer)]
 ) -> Caller:
-    service, secret = request.app.state.service, token.credentials if token else None
-    # Where the query cannot block, a trip to the thread pool would cost more than it does.
-    caller = (
-        authenticate(service, secret)
-        if service.reads_at_once
-        else await run_in_threadpool(authenticate, service, secret)
-    )
+    service = request.app.state.service
+    caller = await quick_read(service, lambda: authenticate(service, token.credentials if token else None))
     request.state.member = caller.name
     return caller
 

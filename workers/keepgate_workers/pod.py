@@ -40,7 +40,6 @@ class Pod:
         """Asks Celery to call `claim_and_run`. False if there is no broker to ask through."""
         self._settings, self._bench = settings, bench
         self._place = Place(settings, bench, id_file)
-        self._request, self._is_unanswered = uuid.uuid4().hex, False
         self._work: Work | None = None
         self._working = threading.Lock()
         self._looked = threading.Event()
@@ -123,32 +122,37 @@ class Pod:
     def _wait_for_work(self) -> None:
         waits = pauses()
         while not self._ending:
+            # This also waits for the end of any work in hand.
             with self._working:
                 has_disk = self._has_disk()
-            try:
-                has_work = has_disk and (self._is_unanswered or self._long_poll())
-                is_well = has_disk and not self._is_unanswered
-            except KeepgateError as error:
-                self._put_up_with(error)
-                has_work = is_well = False
-            waits = pauses() if is_well else waits
-            time.sleep(0 if is_well else next(waits))
+            has_work = self._long_poll() if has_disk else None
             if has_work:
-                self._looked.clear()
-                if not (
-                    self._working.locked() or (self.hand_over() and self._looked.wait(HAND_OVER_SECONDS))
-                ):
-                    self.claim_and_run()
+                self._start_work()
             elif self._idle_left() <= 0 and not self._working.locked():
                 log.info("nothing to do for %g s", self._settings.exit_when_idle)
                 return
+            if has_work is None:
+                time.sleep(next(waits))
+            else:
+                waits = pauses()
 
-    def _long_poll(self) -> bool:
-        self._place.keep()
+    def _start_work(self) -> None:
+        """As a Celery task, unless the broker does not deliver one in time."""
+        self._looked.clear()
+        if not (self._working.locked() or (self.hand_over() and self._looked.wait(HAND_OVER_SECONDS))):
+            self.claim_and_run()
+
+    def _long_poll(self) -> bool | None:
+        """Whether there is work for this pod. None if the service did not say."""
         seconds = max(0, min(self._settings.ask_seconds, self._idle_left(), MAX_WAIT_SECONDS))
         path = f"/v1/pods/{self._place.id}/work"
-        answer = self._bench.client.request("GET", path, params={"wait": seconds}, timeout=seconds + 10)
-        waited = read(answer, Waited)
+        try:
+            self._place.keep()
+            answer = self._bench.client.request("GET", path, params={"wait": seconds}, timeout=seconds + 10)
+            waited = read(answer, Waited)
+        except KeepgateError as error:
+            self._put_up_with(error)
+            return None
         if self._settings.pod_id:
             # The workers of one machine leave together, once the last of them has been idle long enough.
             self._idle_since = max(self._idle_since, time.monotonic() - waited.idle_seconds)
@@ -162,18 +166,18 @@ class Pod:
             raise error
 
     def _claim(self) -> Claim | None:
-        """The request keeps its id until it is answered, so a claim whose reply was lost is found again."""
-        self._is_unanswered = True
-        try:
-            self._place.keep()
-            request = ClaimRequest(id=self._request, pod=self._place.id)
-            answer = self._bench.client.request("POST", "/v1/claims", json=request.model_dump())
-            claim = None if answer is None else read(answer, Claim)
-        except KeepgateError as error:
-            self._put_up_with(error)
-            return None
-        self._request, self._is_unanswered = uuid.uuid4().hex, False
-        return claim
+        """The request is repeated until it is answered, so a claim whose reply was lost is found again."""
+        request, waits = ClaimRequest(id=uuid.uuid4().hex, pod=self._place.id), pauses()
+        while True:
+            try:
+                self._place.keep()
+                answer = self._bench.client.request("POST", "/v1/claims", json=request.model_dump())
+                return None if answer is None else read(answer, Claim)
+            except KeepgateError as error:
+                self._put_up_with(error)
+            if self._ending or self._idle_left() <= 0:
+                return None
+            time.sleep(next(waits))
 
     def _do(self, claim: Claim) -> None:
         work = self._work = Work(self._bench, claim)

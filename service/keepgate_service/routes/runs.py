@@ -17,7 +17,7 @@ from keepgate_service.store.sheets import definition_named
 from keepgate_service.views import run_lists
 from keepgate_service.views.run_table import runs_csv
 from keepgate_service.views.runs import find_run, model_suffix, run_view
-from keepgate_service.web import BYTES, NumberInPath, Owner, Reader, ServiceDep, answer
+from keepgate_service.web import BYTES, NumberInPath, Owner, Reader, ServiceDep, answer, quick_read
 
 router = APIRouter(prefix="/v1/runs", tags=["runs"])
 
@@ -38,10 +38,14 @@ def export_runs(service: ServiceDep, _: Reader, wanted: Wanted) -> StreamingResp
 
 
 @router.get("/{run}", response_model=RunView)
-def get_run(service: ServiceDep, _: Reader, run: NumberInPath) -> Response:
+async def get_run(service: ServiceDep, _: Reader, run: NumberInPath) -> Response:
     """A run's state, checkpoints, attempts and record."""
-    with service.read() as db:
-        return answer(run_view(db, find_run(db, run)))
+
+    def read() -> Response:
+        with service.read() as db:
+            return answer(run_view(db, find_run(db, run)))
+
+    return await quick_read(service, read)
 
 
 @router.post("/{run}/stop")
