@@ -113,3 +113,18 @@ def test_code_that_fails_after_it_has_seen_the_slice_gets_no_second_look(desk, s
     assert desk.pod("pod-2", trainers=[OFFER]).claim() is None
     assert desk.sheet()["verdict"] == "blocked"
     assert code(desk.owner("sheets/s/retry")) == "slice_scored"
+
+
+def test_a_slice_lost_by_failing_counts_against_the_same_settings(desk, start):
+    fresh = {"again": "top1 > unigram.top1 + noise"}
+    pod, claim = start(fresh=fresh)
+    ok(pod.finish(claim))
+    claim = pod.claim()
+    pod.fetch(claim, claim["release"]["release"]["slice"])
+    ok(desk.post("pod-1", f"claims/{claim['id']}/confirm", error="status 1"))
+    desk.launch("again", trainer=COMMAND, fresh=fresh, seeds=[3, 4])
+    ok(pod.finish(pod.claim()))
+    claim = pod.claim()
+    pod.fetch(claim, claim["release"]["release"]["slice"])
+    ok(pod.confirm(claim))
+    assert "repeated" in [caveat["code"] for caveat in desk.sheet("again")["judgement"]["caveats"]]
