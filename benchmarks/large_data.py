@@ -1,7 +1,11 @@
-"""Times `dataset add` on large files that it makes from a seed: `python -m benchmarks.large_data table`."""
+"""Times `dataset add` on a large table (PATH.csv) or token file: `python -m benchmarks.large_data PATH`.
+
+The file is made from a seed if it does not exist.
+"""
 
 import struct
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import click
@@ -51,16 +55,16 @@ def write_table(path: Path, size: int) -> None:
 
 
 @click.command(help=__doc__)
-@click.argument("kind", type=click.Choice(["table", "tokens"]))
-@click.option("--scale", default=1.0, help="A share of the full size: 1 GB, or 2.09 billion tokens.")
-def main(kind: str, scale: float) -> None:
-    with tempfile.TemporaryDirectory() as folder, Lab(Path(folder, "lab")) as lab:
-        if kind == "table":
-            write_table(path := Path(folder, "table.csv"), int(1e9 * scale))
-            options = ["--label", "y", "--group", "patient"]
-        else:
-            write_tokens(path := Path(folder, "tokens.bin"), int(2.09e9 * scale))
-            options = ["--rows", str(int(10.8e6 * scale)), "--slice-rows", str(int(21e6 * scale))]
+@click.argument("path", type=click.Path(path_type=Path))
+def main(path: Path) -> None:
+    if path.suffix == ".csv":
+        write, options = partial(write_table, size=10**9), ["--label", "y", "--group", "patient"]
+    else:
+        write = partial(write_tokens, count=2_090_000_000)
+        options = ["--rows", "10800000", "--slice-rows", "21000000"]
+    if not path.exists():
+        write(path)
+    with tempfile.TemporaryDirectory() as folder, Lab(folder) as lab:
         click.echo(f"{path.stat().st_size:,} bytes: {add_dataset(lab, path, *options)['dataset add']}")
         click.echo(f"the service's peak: {peak_megabytes(lab.service.process.pid):.0f} MB")
 

@@ -68,8 +68,8 @@ class Counts:
     def _counted(self, starts: Indices, stops: Indices) -> tuple[Indices, Indices]:
         keys = Region(self._path, 0, self._dtype, self._size).gather(starts.tolist(), stops.tolist())
         keys.sort()
-        firsts = np.flatnonzero(is_first(keys))
-        return keys.take(firsts).astype(np.int64), np.diff(firsts, append=len(keys))
+        bounds = np.flatnonzero(np.append(is_first(keys), True))
+        return keys.take(bounds[:-1]).astype(np.int64), bounds[1:] - bounds[:-1]
 
 
 def summed(keys: Indices, counts: Indices) -> tuple[Indices, Indices]:

@@ -10,11 +10,6 @@ import numpy as np
 from ..arrays import Indices
 
 
-def hasher(content: bytes | memoryview) -> "hashlib.blake2b":
-    """Of a document, for its key. Changing it would move every text's splits."""
-    return hashlib.blake2b(content, digest_size=8)
-
-
 class Texts:
     def __init__(self, path: Path) -> None:
         self._path, self._bounds, self._keys = path, array("q", [0]), bytearray()
@@ -25,7 +20,8 @@ class Texts:
         with self._path.open("ab") as file:
             for document in documents:
                 self._bounds.append(self._bounds[-1] + file.write(document))
-                self._keys += hasher(document).digest()
+                # Another hash would move every text's splits.
+                self._keys += hashlib.blake2b(document, digest_size=8).digest()
         return len(self._bounds) - before
 
     @property

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import pairwise, zip_longest
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +19,7 @@ from ..inputs import Input, Inputs
 from ..recipe import DatasetError, Recipe
 from ..source import Source
 from . import bpe, own_tokenizer
-from .documents import Texts, hasher
+from .documents import Texts
 from .reading import read_documents
 from .spelling import Spelling
 from .token_files import TokenFile, marked_blocks, open_token_file, unmarked_blocks
@@ -99,12 +99,13 @@ def from_tokens(inputs: Inputs, recipe: Recipe, scratch: Path, progress: Progres
                 if not has_targets:
                     raise DatasetError(f"{file.name} has no targets: every token is a start marker or masked")
 
-    digests, spelling = bytearray(), _spelling(size, tokenizer, is_moved)
+    spelling = _spelling(size, tokenizer, is_moved)
     if is_moved or any(file.mask or file.ids.dtype != "<u2" for file in files):
-        pool = Tokens.collect(_hashed(blocks(), digests), scratch, spelling)
+        pool = Tokens.collect(blocks(), scratch, spelling)
     else:
-        pool = Tokens.in_place(_hashed(blocks(), digests), [file.ids for file in files], spelling)
-    keys = np.frombuffer(digests, "<i8")
+        pool = Tokens.in_place(blocks(), [file.ids for file in files], spelling)
+    progress("finding duplicates", 0, 0)
+    keys = pool.keys()
     if len(parts) > 1:
         return _source(pool, keys, lanes.given(counts, inputs), scratch)
     documents = np.flatnonzero(pool.rows)
@@ -179,18 +180,3 @@ def _layout(
     if recipe.separator is not None:
         raise DatasetError(f"{files[0].name} does not hold the separator {separator}")
     return size, True, None
-
-
-def _hashed(blocks: Iterator[Block], keys: bytearray) -> Iterator[Block]:
-    """Passes the blocks on, and adds each document's key to `keys`."""
-    running = None
-    for block in blocks:
-        ids, starts = block[0].data, np.flatnonzero(block[0] == START).tolist()
-        if running:
-            running.update(ids[: starts[0] if starts else None])
-        if starts:
-            keys += running.digest() if running else b""
-            keys += b"".join([hasher(ids[start:stop]).digest() for start, stop in pairwise(starts)])
-            running = hasher(ids[starts[-1] :])
-        yield block
-    keys += running.digest() if running else b""

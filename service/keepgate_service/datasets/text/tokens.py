@@ -16,8 +16,9 @@ from typing import Self
 
 import numpy as np
 
-from ..arrays import Array, Flags, Indices, bounds_of, in_threads, joined, ranks
+from ..arrays import Array, Flags, Hashes, Indices, bounds_of, in_threads, joined, ranks
 from ..content.chunks import LETTERS, Chunk, Stream, View, letters
+from ..content.hashing import hash_spans, mix, words_at
 from .spelling import Spelling
 
 START, END = 0, 1
@@ -26,6 +27,8 @@ IDS = View("ids")
 
 Block = tuple[Array, Flags]
 """Token ids, and whether each is a target."""
+Spans = tuple[Indices, Indices, Indices]
+"""For each document of a batch, or piece of one: its place among those asked for, its start and its stop."""
 
 
 @dataclass(frozen=True)
@@ -144,6 +147,10 @@ class Tokens:
         return ids, self.targets.gather(starts, stops) if self.targets else ids != START
 
     def batches(self, documents: Indices) -> Iterator[Batch]:
+        """The next are read while one is in use."""
+        return in_threads(self._batch, self._spans(documents))
+
+    def _spans(self, documents: Indices) -> Iterator[Spans]:
         for first in range(0, len(documents), BATCH_DOCUMENTS):
             some = documents[first : first + BATCH_DOCUMENTS]
             starts, stops = self.bounds[some], self.bounds[some + 1]
@@ -152,10 +159,10 @@ class Tokens:
             starts = starts[places] + ranks(pieces) * BATCH_TOKENS
             stops = np.minimum(stops[places], starts + BATCH_TOKENS)
             cuts = np.flatnonzero(np.diff(bounds_of(stops - starts)[:-1] // BATCH_TOKENS)) + 1
-            for each in zip(*(np.split(all_, cuts) for all_ in (first + places, starts, stops)), strict=True):
-                yield self._batch(*each)
+            yield from zip(*(np.split(all_, cuts) for all_ in (first + places, starts, stops)), strict=True)
 
-    def _batch(self, places: Indices, starts: Indices, stops: Indices) -> Batch:
+    def _batch(self, batch: Spans) -> Batch:
+        places, starts, stops = batch
         gaps = np.flatnonzero(starts[1:] != stops[:-1])
         spans = np.append(starts[0], starts[gaps + 1]).tolist(), np.append(stops[gaps], stops[-1]).tolist()
         return Batch(places, bounds_of(stops - starts), *self._gather(*spans))
@@ -163,7 +170,8 @@ class Tokens:
     def content(self, view: View, items: Indices) -> Iterator[Chunk]:
         """Markers are no content, so that it does not matter where they stand."""
 
-        def shown(batch: Batch) -> Chunk:
+        def shown(spans: Spans) -> Chunk:
+            batch = self._batch(spans)
             is_marker = self.spelling.is_marker(batch.ids)
             is_masked = not (batch.is_target | is_marker).all()
             if view == LETTERS:
@@ -175,7 +183,22 @@ class Tokens:
             is_row = batch.is_target[kept] if is_masked else None
             return Chunk.of(batch.places, Stream(batch.ids[kept].view(np.uint8), 2, 2 * bounds, None, is_row))
 
-        return in_threads(shown, self.batches(items))
+        return in_threads(shown, self._spans(items))
+
+    def keys(self) -> Indices:
+        """A hash of each document's ids."""
+
+        def hashed(spans: Spans) -> tuple[Indices, Hashes]:
+            batch, offsets = self._batch(spans), spans[1] - self.bounds[spans[0]]
+            hashes = hash_spans(
+                words_at(batch.ids.view(np.uint8)), 2 * batch.bounds[:-1], 2 * batch.bounds[1:]
+            )
+            return batch.places, mix(hashes + offsets.view(np.uint64))
+
+        keys = np.zeros(len(self.rows), np.uint64)
+        for places, hashes in in_threads(hashed, self._spans(np.arange(len(keys)))):
+            np.add.at(keys, places, hashes)
+        return keys.view(np.int64)
 
     def write(self, items: Indices, most_rows: int | None, path: Path) -> int:
         """As safetensors. The last document is cut after the last row that is wanted."""
