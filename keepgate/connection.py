@@ -26,6 +26,8 @@ MISDELIVERED = ("http", "cut_short", "incomplete", "damaged")
 FIRST_PAGE, LATER_PAGES = 128, 1000
 # nginx takes bodies of up to 1 MiB unless it is told otherwise.
 PART_BYTES, SMALLEST_PART_BYTES = 2**20, 2**13
+# A proxy's limit may be raised, or have been a passing fault.
+SHRUNK_SECONDS = 300
 # How long the service may take to put a body's parts together.
 JOINING_SECONDS = 3600
 TRANSFER_OUTAGE_SECONDS = 30
@@ -79,8 +81,8 @@ def pauses() -> Iterator[float]:
 class _Patience:
     """Lets a transfer that is under way outlast a short outage."""
 
-    def __init__(self) -> None:
-        self._until, self._pauses = time.monotonic() + TRANSFER_OUTAGE_SECONDS, pauses()
+    def __init__(self, seconds: float = TRANSFER_OUTAGE_SECONDS) -> None:
+        self._until, self._pauses = time.monotonic() + seconds, pauses()
 
     def wait_after(self, error: KeepgateError) -> None:
         is_lasting = _is_too_large_for_proxy(error) or error.code == "no_room"
@@ -106,7 +108,7 @@ class Connection:
         url = url or os.environ.get("KEEPGATE_URL") or _local_url()
         self.url = url.strip().rstrip("/").removesuffix("/v1")
         self._http = open_client(parse_address(self.url), token, timeout)
-        self._part_bytes = PART_BYTES
+        self._part_bytes, self._shrunk_until = PART_BYTES, 0.0
 
     def __enter__(self) -> Self:
         return self
@@ -154,8 +156,8 @@ class Connection:
 
     def _send_body(self, method: str, path: str, body: Body, options: Json) -> httpx2.Response:
         """Whole if it fits in a part. Parts shrink for as long as a proxy finds them too large."""
+        part_bytes = self._part_bytes if time.monotonic() < self._shrunk_until else PART_BYTES
         while True:
-            part_bytes = self._part_bytes
             try:
                 if body.size > part_bytes:
                     return self._send_in_parts(method, path, body, part_bytes, options)
@@ -168,7 +170,8 @@ class Connection:
                 refused = min(part_bytes, body.size)
                 if not _is_too_large_for_proxy(error) or refused <= SMALLEST_PART_BYTES:
                     raise
-                self._part_bytes = refused // 2
+                part_bytes = self._part_bytes = refused // 2
+                self._shrunk_until = time.monotonic() + SHRUNK_SECONDS
 
     def _send_in_parts(
         self, method: str, path: str, body: Body, part_bytes: int, options: Json
@@ -227,26 +230,31 @@ class Connection:
         *,
         sha256: str | None = None,
         progress: Callable[[int], None] = lambda size: None,
+        outage_seconds: float = TRANSFER_OUTAGE_SECONDS,
         **options: Any,
     ) -> None:
-        """Download to `target`, which is replaced only once all of it has come."""
+        """Download to `target`, which is replaced only once all of it has come.
+
+        Once begun, it resumes after an outage of up to `outage_seconds`. `progress` may raise to end it.
+        """
         target = target.resolve()
         if not target.parent.is_dir() or (target.exists() and not target.is_file()):
             raise KeepgateError(f"cannot write {target}: name a regular file in a folder that exists")
         partial = target.with_name(f".{secrets.token_hex(8)}.part")
         try:
             with partial.open("x+b") as file:
-                patience, furthest = _Patience(), 0
+                patience, furthest = _Patience(outage_seconds), 0
                 while True:
                     try:
                         self._append(path, file, progress, options)
                         break
                     except KeepgateError as error:
                         if file.tell() > furthest:
-                            patience, furthest = _Patience(), file.tell()
+                            patience, furthest = _Patience(outage_seconds), file.tell()
                         if not furthest:
                             raise
                         patience.wait_after(error)
+                        progress(file.tell())
             if sha256:
                 _check_digest(path, digest_of(partial), sha256)
             partial.replace(target)

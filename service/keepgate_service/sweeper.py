@@ -46,6 +46,9 @@ def sweep(service: Service) -> None:
     verdicts.settle_all(service)
     passing_files.clear(service)
     with service.read() as db:
+        # After a restart with the system clock set back, leases would otherwise lapse that much later.
+        if last_heard := db.scalar(select(func.max(Pod.seen_at))):
+            service.time.reach(last_heard)
         due = any(_silent(db)) or overdue(db) or _newly_idle(db)
         # The broker may have lost a wake-up.
         for device in db.scalars(select(StagedSheet.device).join(Release).where(queue.is_ready()).distinct()):

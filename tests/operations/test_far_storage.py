@@ -99,7 +99,7 @@ def test_a_download_resumes_where_nginx_was_killed(far, tmp_path):
     restart(f"limit_rate 200k; {passing}")
     with Client(nginx.url, lab.tokens["owner"]) as owner:
         owner.save(f"/v1/runs/{run['id']}/model", tmp_path / "model", progress=progress)
-    assert ((tmp_path / "model").read_bytes(), sizes) == (MODEL, sorted(set(sizes)))
+    assert ((tmp_path / "model").read_bytes(), sizes) == (MODEL, sorted(sizes))
 
 
 def test_a_lab_moves_from_a_bucket_to_a_folder_and_to_another_bucket(far, tmp_path):

@@ -1,7 +1,9 @@
 """A loopback HTTP proxy that loses, repeats or rewrites what passes between a worker and its service."""
 
 import http.client
+import re
 import threading
+from collections import defaultdict
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
@@ -19,6 +21,7 @@ class Proxy:
         witness=lambda path, request, status, reply: None,
     ):
         self.fate, self.rewrite = fate, rewrite
+        self._parts = defaultdict(dict)
         proxy = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -30,7 +33,7 @@ class Proxy:
                 try:
                     for _ in range(2 if fate == "repeat" else 1):
                         status, content = _forward(port, self.command, self.path, body, self.headers)
-                        witness(self.path, body, status, content)
+                        witness(self.path, proxy.whole_body(self.path, self.headers, body), status, content)
                     if fate != "drop_reply":
                         content = proxy.rewrite(self.path, content) if status == 200 else content
                         self.send_response(status)
@@ -47,6 +50,17 @@ class Proxy:
 
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self._server.server_port}"
+
+    def whole_body(self, path, headers, body):
+        """That of a request whose body went ahead in parts, too."""
+        if part := re.fullmatch(r"/v1/uploads/(\w+)/(\d+)", path):
+            self._parts[part[1]][int(part[2])] = body
+        if "Keepgate-Body" not in headers:
+            return body
+        whole = bytearray()
+        for offset, content in sorted(self._parts[headers["Keepgate-Body"].split()[0]].copy().items()):
+            whole[offset : offset + len(content)] = content
+        return bytes(whole)
 
     def __enter__(self):
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()

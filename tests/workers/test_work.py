@@ -32,7 +32,7 @@ class Service:
         self.up.set()
         self.refusals = 0
 
-    def save(self, path, target, sha256):
+    def save(self, path, target, sha256, **_):
         self.fetched.append(sha256)
         target.write_bytes(self.files[sha256])
 

@@ -1,12 +1,14 @@
 """One claim from start to end: check it, fetch what it needs, train or confirm, and report."""
 
 import logging
+import math
 import time
 import traceback
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from keepgate.canonical import sha256_hex
 from keepgate.client import Client
@@ -128,17 +130,24 @@ class Work:
         return Order(signed.sheet, Dataset(signed.manifest, self._save, bench.cache), folder, device)
 
     def _save(self, digest: str, target: Path) -> None:
-        waits = pauses()
+        """Outlasts any outage, and keeps what has come. It gives up once no run needs the file."""
+
+        def check_wanted(size: int = 0) -> None:
+            if all(task.halt for task in self._open.values()):
+                raise _Halted
+
+        path, waits = f"/v1/claims/{self.claim.id}/files/{digest}", pauses()
+        # A slice that has begun to come is spent, so that download is seen through even at a shutdown.
+        options: dict[str, Any] = (
+            {"progress": check_wanted, "outage_seconds": math.inf} if self.claim.kind == "train" else {}
+        )
         while True:
             try:
-                return self._bench.client.save(
-                    f"/v1/claims/{self.claim.id}/files/{digest}", target, sha256=digest
-                )
+                return self._bench.client.save(path, target, sha256=digest, **options)
             except KeepgateError as error:
                 if not is_transient(error):
                     raise
-            if all(task.halt for task in self._open.values()):
-                raise _Halted
+            check_wanted()
             time.sleep(next(waits))
 
     def _train(self, signed: Signed, order: Order) -> Iterator[list[Update]]:

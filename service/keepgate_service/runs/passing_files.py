@@ -4,6 +4,7 @@ Files are named by content, so one goes only if its first line shows that it is 
 """
 
 import json
+import logging
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
@@ -26,6 +27,8 @@ _NOT_CURRENT = (
 _FORGET = delete(PassingFile).where(
     PassingFile.run == bindparam("number"), PassingFile.digest == bindparam("file")
 )
+
+log = logging.getLogger(__name__)
 
 
 def _log_label(run: int) -> bytes:
@@ -78,9 +81,14 @@ def clear(service: Service) -> None:
             elif run.status in MAY_RESUME:
                 continue
             forgotten.append({"number": run.id, "file": digest})
-    for digest, run, nonce in unneeded:
-        if _is_labelled(service, digest, run, nonce):
-            service.blobs.backend.delete(digest)
+    try:
+        for digest, run, nonce in unneeded:
+            if _is_labelled(service, digest, run, nonce):
+                service.blobs.backend.delete(digest)
+    except OSError as error:
+        # No report or sweep may fail for this. The next one tries again.
+        log.warning("cannot remove a file that is no longer needed: %s", error)
+        return
     if forgotten:
         with service.write() as db:
             db.connection().execute(_FORGET, forgotten)
