@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import tomllib
 from pathlib import Path
 
 import click
@@ -78,6 +79,14 @@ def test_every_link_leads_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles], (
                 link
             )
+
+
+def test_the_readme_lists_every_page_and_extra():
+    readme = (ROOT / "README.md").read_text()
+    index = readme.partition("## Manual")[2]
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in index] == []
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    assert [extra for extra in extras if f"`{extra}`" not in readme] == []
 
 
 @pytest.mark.parametrize("page", ["docs/sheets.md", "docs/workers.md"])

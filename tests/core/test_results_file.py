@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,8 @@ from keepgate.rules.results_file import judge_files
 from keepgate.sheet.datasets import DatasetFacts
 from tests.support.sheets import COMMAND, sheet_text, staged
 
-CASES = Path(__file__).parents[3] / "shared" / "cases"
+# A folder of NAME.yaml and NAME.results.json, with their verdicts in expected.json.
+CASES = os.environ.get("KEEPGATE_TEST_CASES")
 
 
 def results_text(last=100, seeds=(1, 2)):
@@ -26,14 +28,14 @@ def results_text(last=100, seeds=(1, 2)):
     return json.dumps({"baselines": {"unigram": {"top1": 100, "hits": "0011"}}, "runs": runs})
 
 
-@pytest.mark.skipif(not CASES.is_dir(), reason="the shared cases are not beside this checkout")
+@pytest.mark.skipif(not CASES, reason="KEEPGATE_TEST_CASES names no folder of cases")
 @pytest.mark.parametrize("name", ["k16", "gates", "m1", "paired", "faults"])
-def test_a_shared_case_can_be_staged_and_gets_its_verdict(name):
+def test_an_outside_case_can_be_staged_and_gets_its_verdict(name):
     text, expected = (
-        (CASES / f"{name}.yaml").read_bytes(),
-        json.loads((CASES / "expected.json").read_text())[name],
+        Path(CASES, f"{name}.yaml").read_bytes(),
+        json.loads(Path(CASES, "expected.json").read_text())[name],
     )
-    judgement = judge_files(text, (CASES / f"{name}.results.json").read_bytes()).model_dump()
+    judgement = judge_files(text, Path(CASES, f"{name}.results.json").read_bytes()).model_dump()
     assert judgement["verdict"] == expected["verdict"]
     assert judgement["arms"].keys() == expected["arms"].keys()
     for arm, facts in expected["arms"].items():

@@ -1,12 +1,11 @@
+import hashlib
 import json
-from pathlib import Path
-
-import pytest
 
 from keepgate_kernels.geometry import geometry
 from tests.kernels import reference as ref
 
-PUBLISHED = Path(__file__).parents[3] / "shared" / "data" / "geometry.json"
+# Of these five tables as the UOR-R4 project published them, in one JSON list.
+PUBLISHED_DIGEST = "3e553b3cd9721a103e068885e9f3e363cebecca9819ed674f9c5484be0538db0"
 
 
 def test_tables_follow_from_the_definitions():
@@ -20,7 +19,6 @@ def test_tables_follow_from_the_definitions():
     assert built.branch.tolist() == [[ref.ID[root] for root in ref.branch(r)] for r in ref.ROOTS]
 
 
-@pytest.mark.skipif(not PUBLISHED.exists(), reason="the published tables are not beside the checkout")
-@pytest.mark.parametrize("table", ["roots", "act", "compose", "carry", "branch"])
-def test_tables_are_the_published_ones(table):
-    assert getattr(geometry(), table).tolist() == json.loads(PUBLISHED.read_text())[table]
+def test_tables_are_the_published_ones():
+    tables = [getattr(geometry(), name).tolist() for name in ("roots", "act", "compose", "carry", "branch")]
+    assert hashlib.sha256(json.dumps(tables).encode()).hexdigest() == PUBLISHED_DIGEST

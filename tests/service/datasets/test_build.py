@@ -1,5 +1,6 @@
 import hashlib
 import json
+import sysconfig
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,6 @@ from keepgate_service.datasets.text.own_tokenizer import MARKERS
 from tests.service.datasets.corpus import lines, make
 
 LINES = lines(2000)
-KJV = Path(__file__).parents[4] / "shared/data/kjv.txt"
 
 
 @pytest.fixture(scope="module")
@@ -152,12 +152,12 @@ def test_with_an_empty_practice_lane_no_sealed_lane_takes_its_place():
     assert len(candidates(fingerprints, np.full(len(fingerprints), 10))) == 1
 
 
-@pytest.mark.skipif(not KJV.exists(), reason="needs ../shared/data/kjv.txt")
 def test_a_real_text_fills_every_split_at_full_size(tmp_path):
-    made = make(tmp_path, {"kjv.txt": KJV.read_bytes()}, by="paragraph", vocabulary=4096, rows=14287)
+    sources = {file.name: file.read_bytes() for file in Path(sysconfig.get_path("stdlib")).glob("*.py")}
+    made = make(tmp_path, dict(sorted(sources.items())), by="paragraph", vocabulary=4096, rows=14287)
     assert [split["rows"] for split in made.held] == [14287] * 5
     scores = made.baselines(made.manifest["panel"])
-    assert 800 < scores["unigram"]["top1"] < scores["successor"]["top1"] < scores["trigram"]["top1"]
+    assert 200 < scores["unigram"]["top1"] < scores["successor"]["top1"] < scores["trigram"]["top1"]
 
 
 def test_a_split_has_the_bytes_that_the_library_would_write(made):
