@@ -18,10 +18,10 @@ class WholeTable(TableElement):
             yield table
 
 
-class Page(Markdown):
+class WholeMarkdown(Markdown):
     elements = Markdown.elements | {"table_open": WholeTable}
 
 
 def render(text: str) -> None:
     console = Console()
-    console.print(Page(text, hyperlinks=False), width=min(console.width, MAX_WIDTH))
+    console.print(WholeMarkdown(text, hyperlinks=False), width=min(console.width, MAX_WIDTH))

@@ -62,6 +62,6 @@ def explained_in(data: dict[str, Any]) -> Explained:
     return Explained(reason=data.get("reason"), cause=data.get("cause"))
 
 
-def worded(data: dict[str, Any]) -> dict[str, Any]:
+def with_reason(data: dict[str, Any]) -> dict[str, Any]:
     """The JSON of something `Explained`, with its cause put into words as `reason`, for display."""
     return data | {"reason": explained_in(data).why}

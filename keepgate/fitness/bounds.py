@@ -1,6 +1,6 @@
 """Proving what rules can and cannot come to, over every result that the ranges allow.
 
-A value is a linear form over metrics, so `top1 - top1` is exactly 0. What is not linear becomes a
+A value is a linear form over metrics, so `score - score` is exactly 0. What is not linear becomes a
 symbol of its own, with bounds. Every answer of "cannot" is a proof; "can" means only that none was found.
 """
 
@@ -26,18 +26,18 @@ _MOST_SYMBOLS = 64
 
 
 @dataclass(frozen=True, slots=True)
-class Form:
+class Linear:
     constant: Exact = 0
     terms: Mapping[Symbol, Exact] = field(default_factory=dict)
 
-    def plus(self, other: "Form", times: Exact = 1) -> "Form":
+    def plus(self, other: "Linear", times: Exact = 1) -> "Linear":
         terms = dict(self.terms)
         for symbol, weight in other.terms.items():
             terms[symbol] = terms.get(symbol, 0) + times * weight
-        return Form(self.constant + times * other.constant, {key: w for key, w in terms.items() if w})
+        return Linear(self.constant + times * other.constant, {key: w for key, w in terms.items() if w})
 
-    def times(self, factor: Exact) -> "Form":
-        return Form().plus(self, factor)
+    def times(self, factor: Exact) -> "Linear":
+        return Linear().plus(self, factor)
 
 
 class Possible(NamedTuple):
@@ -61,7 +61,7 @@ class Bounds:
     def __init__(
         self,
         ranges: Ranges,
-        assumed: Mapping[Read, Form] | None = None,
+        assumed: Mapping[Read, Linear] | None = None,
         case: Mapping[Read, Range] | None = None,
         seeds_agree: bool = False,
     ) -> None:
@@ -73,7 +73,7 @@ class Bounds:
         self.cut: tuple[Read, int] | None = None
         """Where to split a metric's range so that a comparison that was left open comes nearer to settled."""
         self._opaque: dict[str, Range] = {}
-        self._forms: dict[Node, Form | type[Exception]] = {}
+        self._forms: dict[Node, Linear | type[Exception]] = {}
         self._possible: dict[Node, Possible] = {}
         self._any_seed = Bounds(ranges, assumed) if case else self
 
@@ -83,7 +83,7 @@ class Bounds:
             self._possible[node] = self._compare(node) if node.op in COMPARISONS else self._logic(node)
         return self._possible[node]
 
-    def form(self, node: Node) -> Form:
+    def form(self, node: Node) -> Linear:
         node = self.names.resolved(node)
         if node not in self._forms:
             try:
@@ -91,23 +91,23 @@ class Bounds:
             except (Unbounded, Undefined) as reason:
                 self._forms[node] = type(reason)
         form = self._forms[node]
-        if isinstance(form, Form):
+        if isinstance(form, Linear):
             return form
         raise form
 
-    def metric(self, read: Read) -> Form:
+    def metric(self, read: Read) -> Linear:
         read = self.ranges.normal(read) if read.op == "name" else read
         if read.op == "name" and (parts := self.ranges.facts(read).sum_of):
-            total = Form()
+            total = Linear()
             for name, weight in parts.items():
                 total = total.plus(self.metric(read._replace(metric=name)), weight)
             return total
         if read in self.assumed:
             return self.assumed[read]
         low, high = self._range(read)
-        return Form(low) if low == high else Form(0, {read: 1})
+        return Linear(low) if low == high else Linear(0, {read: 1})
 
-    def span(self, form: Form) -> Range:
+    def span(self, form: Linear) -> Range:
         return Range(self._least(form), -self._least(form.times(-1)))
 
     def _range(self, symbol: Symbol) -> Range:
@@ -115,7 +115,7 @@ class Bounds:
             return self._opaque[symbol]
         return self.case.get(symbol) or self.ranges.of(symbol)
 
-    def _least(self, form: Form) -> Exact:
+    def _least(self, form: Linear) -> Exact:
         """The best of several lower bounds: each symbol alone, and counts of rows in their known order."""
         subsets = {key.subset for key in form.terms if isinstance(key, Read) and key.subset}
         orders: list[Callable[[Read], tuple[Read, ...]]] = [
@@ -124,10 +124,12 @@ class Bounds:
         ]
         return max(self._least_apart(form), *(self._least_in_order(form, order) for order in orders))
 
-    def _least_in_order(self, form: Form, order: Callable[[Read], tuple[Read, ...]]) -> Exact:
+    def _least_in_order(self, form: Linear, order: Callable[[Read], tuple[Read, ...]]) -> Exact:
         chains = {order(key) for key in form.terms if isinstance(key, Read)} - {()}
         ordered = {read for chain in chains for read in chain}
-        rest = Form(form.constant, {key: weight for key, weight in form.terms.items() if key not in ordered})
+        rest = Linear(
+            form.constant, {key: weight for key, weight in form.terms.items() if key not in ordered}
+        )
         for chain in chains:
             # The extremes are where the last few counts are all the rows, and those before them are none.
             weights = [form.terms.get(read, 0) for read in chain]
@@ -135,7 +137,7 @@ class Bounds:
             rest = rest.plus(self.metric(rows_of(chain[-1].subset)), per_row)
         return self._least_apart(rest)
 
-    def _least_apart(self, form: Form) -> Exact:
+    def _least_apart(self, form: Linear) -> Exact:
         return form.constant + sum(
             weight * self._range(key)[weight < 0] for key, weight in form.terms.items()
         )
@@ -183,9 +185,9 @@ class Bounds:
                 self.cut = (symbol, min(root, math.floor(self._range(symbol).high) - 1))
         return Possible(True in results, False in results)
 
-    def _form(self, node: Node) -> Form:
+    def _form(self, node: Node) -> Linear:
         if node.op == "number":
-            return Form(node.value)
+            return Linear(node.value)
         if node.op == SEED:
             return self.metric(THE_SEED)
         if node.op in PAIRED:
@@ -209,30 +211,30 @@ class Bounds:
             return left.times(1 / Fraction(right.constant))
         return self._symbol(node, _image(node.op, [self.span(form) for form in forms]))
 
-    def _paired(self, node: Node) -> Form:
+    def _paired(self, node: Node) -> Linear:
         first, second = map(self.ranges.normal, self.names.direct_reads(node))
         own = Read(node.op, subset=node.subset)
         if first == second:
-            return Form()
+            return Linear()
         if first == own:
             return self.metric(second)
         if second == own:
             return self.metric(first._replace(op=PAIRED[node.op == PAIRED[0]]))
         return self._symbol(node, Range(0, self.ranges.of(rows_of(node.subset)).high))
 
-    def _over_seeds(self, node: Node) -> Form:
+    def _over_seeds(self, node: Node) -> Linear:
         form = self._any_seed.form(node.args[0])
         is_fixed = all(isinstance(key, Read) and self.ranges.is_fixed(key) for key in form.terms)
         if self.ranges.sheet.seed_count == 1 or self.seeds_agree or is_fixed:
-            return self.form(node.args[0]) if node.op == "mean" else Form()
+            return self.form(node.args[0]) if node.op == "mean" else Linear()
         low, high = self._any_seed.span(form)
         return self._symbol(node, Range(low, high) if node.op == "mean" else Range(0, high - low))
 
-    def _symbol(self, node: Node, span: Range) -> Form:
+    def _symbol(self, node: Node, span: Range) -> Linear:
         if span.low == span.high:
-            return Form(span.low)
+            return Linear(span.low)
         self._opaque[node.text] = span
-        return Form(0, {node.text: 1})
+        return Linear(0, {node.text: 1})
 
 
 def _image(op: str, spans: Sequence[Range]) -> Range:
@@ -254,7 +256,7 @@ def _image(op: str, spans: Sequence[Range]) -> Range:
 
 
 def can_be(
-    wanted: bool, rules: Iterable[Node], ranges: Ranges, assumed: Mapping[Read, Form] | None = None
+    wanted: bool, rules: Iterable[Node], ranges: Ranges, assumed: Mapping[Read, Linear] | None = None
 ) -> bool:
     """Whether the rules can all hold (or, for False, whether one can fail). False only with a proof."""
     together, seeds = list(rules), ranges.sheet.seeds
@@ -268,7 +270,7 @@ def _can_be(
     wanted: bool,
     together: list[Node],
     ranges: Ranges,
-    assumed: Mapping[Read, Form] | None,
+    assumed: Mapping[Read, Linear] | None,
     case: Mapping[Read, Range],
 ) -> bool:
     cases = [case]

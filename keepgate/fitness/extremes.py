@@ -4,7 +4,7 @@ from collections.abc import Collection
 from decimal import Decimal
 from fractions import Fraction
 
-from keepgate.fitness.bounds import Bounds, Form
+from keepgate.fitness.bounds import Bounds, Linear
 from keepgate.fitness.ranges import Ranges, rows_of
 from keepgate.sheet.reads import ROWS, Read
 from keepgate.sheet.syntax import PAIRED
@@ -17,7 +17,7 @@ def headline_metrics(ranges: Ranges) -> list[str]:
     return [name for name in names if name in facts.metrics and facts.metrics[name].better]
 
 
-def extreme(bounds: Bounds, reads: Collection[Read], perfect: bool) -> dict[Read, Form]:
+def extreme(bounds: Bounds, reads: Collection[Read], perfect: bool) -> dict[Read, Linear]:
     ranges, facts = bounds.ranges, bounds.ranges.sheet.facts(bounds.ranges.arm)
     names = {*headline_metrics(ranges), *(name for name in facts.proxies if facts.metrics[name].better)}
     for chain in facts.orderings if perfect else ():
@@ -30,7 +30,7 @@ def extreme(bounds: Bounds, reads: Collection[Read], perfect: bool) -> dict[Read
             limit = metric.max if perfect == (metric.better == "higher") else metric.min
             if isinstance(limit, Decimal) or limit == ROWS:
                 value = (
-                    Form(Fraction(limit)) if isinstance(limit, Decimal) else bounds.metric(rows_of(subset))
+                    Linear(Fraction(limit)) if isinstance(limit, Decimal) else bounds.metric(rows_of(subset))
                 )
                 scores[Read("name", "", name, subset)] = value
     paired = ranges.sheet.names.paired
@@ -38,6 +38,6 @@ def extreme(bounds: Bounds, reads: Collection[Read], perfect: bool) -> dict[Read
         theirs = Read("name", read.owner, paired, read.subset, read.step)
         if read.op in PAIRED and read.owner and not read.metric and ranges.facts(theirs).max == ROWS:
             rows, right = bounds.metric(rows_of(read.subset)), bounds.metric(theirs)
-            wins, losses = (rows.plus(right, -1), Form()) if perfect else (Form(), right)
+            wins, losses = (rows.plus(right, -1), Linear()) if perfect else (Linear(), right)
             scores |= {read._replace(op="wins"): wins, read._replace(op="losses"): losses}
     return scores

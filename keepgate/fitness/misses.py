@@ -4,7 +4,7 @@ import random
 from collections.abc import Collection
 from fractions import Fraction
 
-from keepgate.fitness.bounds import Bounds, Form, Possible, Symbol, Unbounded
+from keepgate.fitness.bounds import Bounds, Linear, Possible, Symbol, Unbounded
 from keepgate.fitness.ranges import THE_SEED, Range, Ranges, is_count
 from keepgate.numbers import Exact, magnitude
 from keepgate.sheet.reads import Read
@@ -71,7 +71,7 @@ class _Example(Bounds):
         return max(low, min(high, round(value) if self.ranges.is_whole(read) else value))
 
     def _compare(self, node: Node) -> Possible:
-        # A rule such as `top1 != 7` fails only on a number that it names.
+        # A rule such as `score != 7` fails only on a number that it names.
         self._numbers += [arg.value for arg in node.args if arg.op == "number"]
         return super()._compare(node)
 
@@ -88,11 +88,11 @@ class _Example(Bounds):
             return Possible(any(true), all(false)) if is_any else Possible(all(true), any(false))
         return super()._logic(node)
 
-    def _over_seeds(self, node: Node) -> Form:
+    def _over_seeds(self, node: Node) -> Linear:
         first, others = (seed.form(node.args[0]) for seed in self._seeds())
         if first.terms or others.terms:
             raise Unbounded
         if node.op == "spread":
-            return Form(magnitude(first.constant - others.constant))
+            return Linear(magnitude(first.constant - others.constant))
         count = self.ranges.sheet.seed_count
-        return Form(Fraction(first.constant + (count - 1) * others.constant, count))
+        return Linear(Fraction(first.constant + (count - 1) * others.constant, count))

@@ -11,7 +11,7 @@ from keepgate.sheet.datasets import DatasetFacts
 from keepgate.sheet.facts import MetricFacts, Size, TrainerFacts
 from keepgate.sheet.limits import MAX_SEED
 from keepgate.sheet.model import Sheet
-from keepgate.sheet.reads import ROWS, SEED, START, Read
+from keepgate.sheet.reads import ROWS, SEED, START, Read, stored_name
 from keepgate.sheet.syntax import PAIRED
 
 ANY_SIZE = 10**METRIC_DIGITS
@@ -127,7 +127,7 @@ class Ranges:
         """A baseline's value on this panel."""
         scores = self.dataset.baselines.get(read.owner) if self.dataset else None
         metrics = scores.metrics if scores else {}
-        value = metrics.get(f"{read.metric}[{read.subset}]" if read.subset else read.metric)
+        value = metrics.get(stored_name(read.metric, read.subset))
         return None if value is None else exact(value)
 
     def by_ordering(self, read: Read) -> tuple[Read, ...]:

@@ -37,7 +37,7 @@ class BarOnPanel(Frozen):
     arms: tuple[str, ...]
     rule: str
     needs: str | None
-    """Such as `top1 >= 1,941`."""
+    """Such as `score >= 1,941`."""
     threshold: int | float | None
 
 

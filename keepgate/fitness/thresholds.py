@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from fractions import Fraction
 
-from keepgate.fitness.bounds import Bounds, Form, Symbol, Unbounded, Undefined
+from keepgate.fitness.bounds import Bounds, Linear, Symbol, Unbounded, Undefined
 from keepgate.fitness.ranges import Ranges
 from keepgate.numbers import Exact, magnitude, shown, spelled
 from keepgate.sheet.reads import Read
@@ -17,9 +17,9 @@ _MOST_DEMANDS = 8
 class Demand:
     """`own op against`, where `own` is made of the arm's final scores and its first has weight 1."""
 
-    own: Form
+    own: Linear
     op: str
-    against: Form
+    against: Linear
 
 
 def demands(bounds: Bounds, bar: Node) -> list[Demand | None]:
@@ -43,7 +43,7 @@ def _demand(bounds: Bounds, comparison: Node) -> Demand | None:
         gap = bounds.form(comparison.args[0]).plus(bounds.form(comparison.args[1]), -1)
     except (Unbounded, Undefined):
         return None
-    own = Form(0, {symbol: weight for symbol, weight in gap.terms.items() if _is_own(symbol)})
+    own = Linear(0, {symbol: weight for symbol, weight in gap.terms.items() if _is_own(symbol)})
     if not own.terms:
         return None
     scale = 1 / Fraction(next(iter(own.terms.values())))
@@ -57,7 +57,7 @@ def stated(bounds: Bounds, demand: Demand) -> tuple[str, Exact | None]:
     metrics: dict[Symbol, Exact] = {
         key: weight for key, weight in against.terms.items() if isinstance(key, Read)
     }
-    low, high = bounds.span(against.plus(Form(0, metrics), -1))
+    low, high = bounds.span(against.plus(Linear(0, metrics), -1))
     if low != high and op in ("==", "!="):
         return f"{_spelled(demand.own)} {op} {_spelled(against)}", None
     number = low if op[0] == ">" else high
@@ -69,13 +69,13 @@ def stated(bounds: Bounds, demand: Demand) -> tuple[str, Exact | None]:
         op, number = ">=", math.ceil(number) if op == ">=" else math.floor(number) + 1
     elif is_whole and op[0] == "<":
         op, number = "<=", math.floor(number) if op == "<=" else math.ceil(number) - 1
-    words = f"{_spelled(demand.own)} {op} {_spelled(Form(number, metrics))}"
+    words = f"{_spelled(demand.own)} {op} {_spelled(Linear(number, metrics))}"
     if low != high:
         words += " at the least" if op[0] == ">" else " at the most"
     return words, None if metrics else number
 
 
-def _spelled(form: Form) -> str:
+def _spelled(form: Linear) -> str:
     parts = [
         (weight, str(symbol) if abs(weight) == 1 else f"{spelled(shown(magnitude(weight)))} * {symbol}")
         for symbol, weight in form.terms.items()

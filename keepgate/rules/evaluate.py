@@ -11,7 +11,7 @@ from keepgate.numbers import Exact
 from keepgate.rules.reasons import Cause, because, worded
 from keepgate.rules.results import Pairings, Scores, exact
 from keepgate.rules.row_reader import Side
-from keepgate.sheet.reads import SEED, Names, Read
+from keepgate.sheet.reads import SEED, Names, Read, stored_name
 from keepgate.sheet.syntax import BEATS, OVER_SEEDS, PAIRED, QUANTIFIERS, Node
 
 # Staging bounds values for metrics of ordinary size; this bounds the time for any others.
@@ -75,7 +75,7 @@ def first_unknown(values: Sequence[Value]) -> Unknown | None:
 def metric_of(scores: Scores | Unknown, read: Read) -> Exact | Unknown:
     if isinstance(scores, Unknown):
         return scores
-    name = f"{read.metric}[{read.subset}]" if read.subset else read.metric
+    name = stored_name(read.metric, read.subset)
     if name not in scores.metrics:
         return Unknown(because("not_reported", value=str(read)))
     number = exact(scores.metrics[name])

@@ -22,7 +22,7 @@ from keepgate.sheet.links import sheets_beside
 from keepgate.sheet.model import Sheet
 from keepgate.sheet.parse import Draft, parse_sheet
 from keepgate.sheet.parts import Draw, SeedsFrom, paired_seeds
-from keepgate.sheet.pin import resolved, sealed
+from keepgate.sheet.pin import resolved, stored_sheet
 from keepgate.sheet.problems import SheetError
 from keepgate.wording import brief, nearest, printable
 
@@ -256,4 +256,4 @@ def _with_last_steps(draft: Draft, results: Results) -> Sheet:
         for name in open_ended:
             last_step = furthest.get(usual[name], usual[name])
             setups[name] = Setup(setups[name].trainer, {**setups[name].config, "batches": last_step})
-    return sealed(draft, setups, "")
+    return stored_sheet(draft, setups, "")

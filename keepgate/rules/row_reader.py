@@ -18,7 +18,7 @@ from keepgate.rows.split import Column, Columns, SplitRows, as_marks, unpack_hit
 from keepgate.rules.results import INLINE, Metric, Pairing, Scores, exact, metric_value
 from keepgate.sheet.model import Sheet
 from keepgate.sheet.parts import RULE_GROUPS
-from keepgate.sheet.reads import ROWS
+from keepgate.sheet.reads import ROWS, stored_name
 from keepgate.stats.units import unit_spread
 
 # A 21-million-row run takes over 100 MB, and only its totals by unit are needed again.
@@ -58,7 +58,7 @@ class RowReader:
 
     def spread(self, ours: Sequence[Scores], theirs: Sequence[Scores], metric: str, subset: str) -> Pairing:
         """Of the difference between two sides, each with its scores on the same seeds."""
-        name = f"{metric}[{subset}]" if subset else metric
+        name = stored_name(metric, subset)
         both = [*ours, *theirs]
         columns = [self._column_name(scores, metric) for scores in both]
         found = [self._unit_totals(one.by_row, name, subset) for one, name in zip(both, columns, strict=True)]
@@ -81,18 +81,18 @@ class RowReader:
         return spread.units, str(spread.variance)
 
     def on_subsets(self, scores: Scores, wanted: Collection[tuple[str, str]]) -> dict[str, Metric]:
-        """Those of these metrics on these subsets that the rows give, under names such as `top1[novel]`."""
+        """Those of these metrics on these subsets that the rows give, each named `METRIC[SUBSET]`."""
         found: dict[str, Metric] = {}
         for metric, subset in sorted(wanted):
             if subset not in self.split.subsets:
                 continue
-            rows = found[f"{ROWS}[{subset}]"] = self.split.size(subset)
+            rows = found[stored_name(ROWS, subset)] = self.split.size(subset)
             column = self._columns(scores.by_row).get(self._column_name(scores, metric))
             value = exact(scores.metrics[metric]) if metric in scores.metrics else None
             if column is not None and value is not None:
                 form = form_of([(value, self.split.total(column))], self.split.rows)
                 if form and (rows or form is Form.SUM):
-                    found[f"{metric}[{subset}]"] = metric_value(
+                    found[stored_name(metric, subset)] = metric_value(
                         form.of(self.split.total(column, subset), rows)
                     )
         return found
@@ -123,8 +123,7 @@ class RowReader:
 
 def subsets_read(sheet: Sheet) -> set[tuple[str, str]]:
     """Each metric that some rule reads on a subset, with that subset."""
-    by_bars = {tuple(sheet.rules("bars", arm)): arm for arm in sheet.judged_arms}
-    reads = (read for arm in by_bars.values() for read in sheet.reads(arm, *RULE_GROUPS))
+    reads = (read for arm in sheet.sample_arms for read in sheet.reads(arm, *RULE_GROUPS))
     return {(read.metric, read.subset) for read in reads if read.op == "name" and read.subset}
 
 

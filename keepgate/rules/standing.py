@@ -94,7 +94,7 @@ def caveats_of(sheet: Sheet, arm: str, background: Background) -> list[Caveat]:
     applies: dict[Code, bool | str | None] = {
         "panel_only": not sheet.fresh,
         "no_test": not tests_in(sheet, arm, "fresh").is_needed,
-        "self_reported": sheet.kind == "command" or _reads_own_curves(sheet, arm),
+        "self_reported": sheet.kind == "command" or _reads_self_reported(sheet, arm),
         "code_unpinned": sheet.kind == "command",
         "seeds_seen": background.seeds_seen,
         "repeated": background.failed.get(arm),
@@ -107,16 +107,16 @@ def caveats_of(sheet: Sheet, arm: str, background: Background) -> list[Caveat]:
     ]
 
 
-def _reads_own_curves(sheet: Sheet, arm: str) -> bool:
-    """A lab's code reports its curves itself, though Keepgate scores its predictions."""
-    if sheet.kind != "lab_code":
-        return False
-    metrics = sheet.facts(arm).metrics
-    return any(
-        read.metric in metrics and metrics[read.metric].measured != "scoring"
-        for read in sheet.reads(arm, "bars", "fresh")
-        if read.owner not in sheet.baselines
-    )
+def _reads_self_reported(sheet: Sheet, arm: str) -> bool:
+    """Whether a bar or a fresh rule reads a lab's own curve, or any score of an earlier sheet's command."""
+    for read in sheet.reads(arm, "bars", "fresh"):
+        facts = sheet.earlier[read.owner].facts if read.owner in sheet.earlier else sheet.facts(arm)
+        if facts is None or read.owner in sheet.baselines:
+            continue
+        is_curve = read.metric in facts.metrics and facts.metrics[read.metric].measured != "scoring"
+        if facts.kind == "command" or (facts.kind == "lab_code" and is_curve):
+            return True
+    return False
 
 
 def failed_before(sheet: Sheet, failures: Sequence[tuple[Sheet, Sequence[str]]]) -> dict[str, str]:

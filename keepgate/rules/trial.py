@@ -17,7 +17,7 @@ from keepgate.sheet.syntax import Node
 
 
 @dataclass(frozen=True, slots=True)
-class Ending:
+class RunEnd:
     run: RunResult
     final: Scores | Unknown
     stop: Cause | None = None
@@ -137,21 +137,21 @@ class Trial:
         ended = all(isinstance(self.endings[arm, seed].final, Scores) for seed in self.seeds)
         return (ended and self.counted_seeds(arm)) or self.seeds
 
-    def _earlier_ending(self, run: RunResult) -> Ending:
+    def _earlier_ending(self, run: RunResult) -> RunEnd:
         """Its own sheet's rules have judged it. This sheet asks only that its values are possible."""
         who, facts = {"arm": run.arm, "seed": run.seed}, self.sheet.earlier[run.arm].facts
         if run.fault or not run.checkpoints:
-            return Ending(run, Unknown(because("no_scores", owner=run.arm)))
+            return RunEnd(run, Unknown(because("no_scores", owner=run.arm)))
         for step, scores in run.checkpoints.items():
             cause = not_finite(scores.metrics) or (
                 facts and out_of_range(facts, scores.metrics, self.results.rows, step)
             )
             if cause:
                 unknown = Unknown(because("bad_checkpoint", **who, step=step, because=cause))
-                return Ending(replace(run, checkpoints={}), unknown)
-        return Ending(run, run.checkpoints[max(run.checkpoints)])
+                return RunEnd(replace(run, checkpoints={}), unknown)
+        return RunEnd(run, run.checkpoints[max(run.checkpoints)])
 
-    def _ending(self, run: RunResult) -> Ending:
+    def _ending(self, run: RunResult) -> RunEnd:
         if run.arm in self.sheet.earlier:
             return self._earlier_ending(run)
         last_step = self.sheet.arm(run.arm).last_step
@@ -168,9 +168,9 @@ class Trial:
                 self.sheet, run.arm, step, run.checkpoints, self.results.baselines, run.seed, pairings
             ):
                 stop = because("stop_rule", **who, rule=rule, step=step)
-                return Ending(run, Unknown(stop, stopped=True), stop, fault)
+                return RunEnd(run, Unknown(stop, stopped=True), stop, fault)
         if last_step in run.checkpoints:
-            return Ending(run, run.checkpoints[last_step], fault=fault)
+            return RunEnd(run, run.checkpoints[last_step], fault=fault)
         if run.halted:
-            return Ending(run, Unknown(because("owner_stopped", **who), stopped=True), fault=fault)
-        return Ending(run, Unknown(because("unfinished", **who, step=last_step)), fault=fault)
+            return RunEnd(run, Unknown(because("owner_stopped", **who), stopped=True), fault=fault)
+        return RunEnd(run, Unknown(because("unfinished", **who, step=last_step)), fault=fault)

@@ -97,7 +97,7 @@ def _as_codes(verdict: Mapping[str, Any], *repeated: str) -> dict[str, Any]:
 
 
 def disagreement(said: Decision, decision: Decision) -> str | None:
-    """The first key of a recorded verdict that the decision belies. Words, and keys added since, never do."""
+    """The first key of a recorded verdict that differs. Its words, and keys that it lacks, are skipped."""
     recorded = without_words(said.model_dump(mode="json", exclude_unset=True))
     worked_out = decision.model_dump(mode="json")
     if said.arms.keys() != decision.arms.keys():

@@ -20,8 +20,7 @@ class Tests(NamedTuple):
 def level_of(sheet: Sheet) -> Fraction:
     """The chance of passing by luck that each test is allowed: an equal share of `alpha` (Bonferroni)."""
     arms = sheet.judged_arms
-    by_bars = {tuple(sheet.rules("bars", arm)): arm for arm in arms}
-    chances = [tests_in(sheet, arm, "bars").chances for arm in by_bars.values()]
+    chances = [tests_in(sheet, arm, "bars").chances for arm in sheet.sample_arms]
     return Fraction(sheet.alpha) / (len(arms) * max(1, tests_in(sheet, arms[0], "fresh").chances, *chances))
 
 

@@ -42,7 +42,7 @@ ANY_DATASET = TEXT.model_copy(
 """What a sheet is checked against where its dataset is not at hand: the names of every kind."""
 
 
-class Scored(Protocol):
+class HasMetrics(Protocol):
     @property
     def metrics(self) -> Mapping[str, int | str]: ...
 
@@ -54,7 +54,7 @@ class DatasetFacts:
     """Of a text."""
     training_rows: int
     panel_rows: int
-    baselines: Mapping[str, Scored]
+    baselines: Mapping[str, HasMetrics]
     """On the development panel."""
     terms: DatasetTerms = TEXT
     panel_units: int | None = None

@@ -27,6 +27,7 @@ from keepgate.sheet.parts import (
     RuleGroup,
     SeedsFrom,
     Start,
+    count_seeds,
 )
 from keepgate.sheet.reads import SEED, START, THIS_SEED, Names, Read, main_metrics
 from keepgate.sheet.syntax import PAIRED, Node, parse_rule
@@ -115,9 +116,7 @@ class Sheet(Frozen):
 
     @property
     def seed_count(self) -> int:
-        if isinstance(self.seeds, tuple):
-            return len(self.seeds)
-        return self.seeds.draw if isinstance(self.seeds, Draw) else self.seeds.count
+        return count_seeds(self.seeds)
 
     @property
     def run_count(self) -> int:
@@ -126,6 +125,11 @@ class Sheet(Frozen):
     @property
     def judged_arms(self) -> list[str]:
         return [arm.name for arm in self._arms.values() if not arm.control]
+
+    @cached_property
+    def sample_arms(self) -> list[str]:
+        """One judged arm for each different set of bars. Between them they have every rule."""
+        return list({tuple(self._bars[arm]): arm for arm in self.judged_arms}.values())
 
     @cached_property
     def builds_on(self) -> frozenset[str]:

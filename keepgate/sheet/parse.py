@@ -15,7 +15,7 @@ from keepgate.sheet.grid import Grid, expanded
 from keepgate.sheet.limits import MAX_NAME, MAX_RUNS
 from keepgate.sheet.links import OtherSheets, check_links, earlier_controls, seeds_of
 from keepgate.sheet.model import Sheet
-from keepgate.sheet.parts import Draw, LabCode, SeedsFrom
+from keepgate.sheet.parts import Draw, LabCode, SeedsFrom, count_seeds
 from keepgate.sheet.reads import START
 from keepgate.sheet.scope import Scope
 from keepgate.sheet.sections import read_rules
@@ -152,7 +152,7 @@ def _check_keys(source: Source, refused: set[str | int]) -> None:
 
 
 def _seed_count(source: Source, seeds: tuple[int, ...] | Draw | SeedsFrom) -> int:
-    count = len(seeds) if isinstance(seeds, tuple) else seeds.draw if isinstance(seeds, Draw) else seeds.count
+    count = count_seeds(seeds)
     if (runs := len(source.at("arms").entries) * count) > MAX_RUNS:
         message = f"the arms and seeds make {runs:,} runs, and a sheet may have {MAX_RUNS:,}"
         source.complain(source.at("seeds"), message, "split it into several")

@@ -43,6 +43,10 @@ class SeedsFrom(Frozen):
     count: int
 
 
+def count_seeds(seeds: tuple[int, ...] | Draw | SeedsFrom) -> int:
+    return len(seeds) if isinstance(seeds, tuple) else seeds.draw if isinstance(seeds, Draw) else seeds.count
+
+
 class EarlierControl(Frozen):
     """An arm of an earlier sheet, whose records the release pins."""
 

@@ -26,7 +26,7 @@ def pin(draft: Draft, dataset: DatasetFacts, code: CodePins | None = None) -> Sh
     if draft.written_code:
         draft = _with_code(draft, draft.written_code, code)
     setups = resolved(draft, dataset.vocabulary or 0, dataset.training_rows)
-    sheet = sealed(draft, setups, dataset.digest)
+    sheet = stored_sheet(draft, setups, dataset.digest)
     if sheet.kind == "built_in" and not dataset.has_tokenizer:
         _refuse_text_metrics(draft, sheet)
     return sheet
@@ -70,7 +70,7 @@ def resolved(draft: Draft, vocabulary: int, training_rows: int) -> dict[str, Set
     return setups
 
 
-def sealed(draft: Draft, setups: Mapping[str, Setup], dataset_digest: str) -> Sheet:
+def stored_sheet(draft: Draft, setups: Mapping[str, Setup], dataset_digest: str) -> Sheet:
     last_step = max(setup.config.get("batches", 0) for setup in setups.values())
     # The last step is scored and stored anyway, so listing it matters only to stop rules.
     checkpoints = [step for step in draft.checkpoints if draft.stops or step != last_step]

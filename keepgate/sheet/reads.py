@@ -32,6 +32,11 @@ class Read(NamedTuple):
         return f"{self.op}({text or '…'})" if self.op in (*PAIRED, *OVER_SEEDS) else text
 
 
+def stored_name(metric: str, subset: str) -> str:
+    """The key of a metric on a subset, or on all rows, among a run's scores."""
+    return f"{metric}[{subset}]" if subset else metric
+
+
 def main_metrics(trainers: Collection[TrainerFacts], terms: DatasetTerms) -> dict[str, str]:
     """What is compared by default: under "" with an arm, and under its name with a baseline.
 

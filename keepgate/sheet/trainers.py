@@ -53,11 +53,11 @@ def _declared_facts(source: Source, trainer: Command | Code, terms: DatasetTerms
         source.complain(source.at("trainer", "metrics"), message, "rename the metric")
     declared = {name: MetricFacts(**one.model_dump()) if one else None for name, one in given.items()}
     if terms.subsets is None and isinstance(trainer, Command):
-        terms = _surely(terms, [item.text for item in source.at("controls").elements])
+        terms = _with_certain_ranges(terms, [item.text for item in source.at("controls").elements])
     return terms.facts_for("command" if isinstance(trainer, Command) else "lab_code", declared)
 
 
-def _surely(terms: DatasetTerms, controls: Sequence[str]) -> DatasetTerms:
+def _with_certain_ranges(terms: DatasetTerms, controls: Sequence[str]) -> DatasetTerms:
     """With no dataset at hand, a table's range binds a command only if a control is a table's baseline."""
     bound = set(TEXT.metrics).union(*(terms.baselines.get(name, ()) for name in controls))
     unbound = {name: one.model_copy(update={"min": None, "max": None}) for name, one in terms.metrics.items()}

@@ -7,7 +7,7 @@ from keepgate.ledger import Entry
 from keepgate.manifest import read_manifest
 from keepgate.rules.verdict import runs_to_confirm
 from keepgate.verify.freshness import require_unshown
-from keepgate.verify.state import Dataset, Replay, require
+from keepgate.verify.state import KnownDataset, Replay, require
 from keepgate.verify.verdicts import results_of
 
 
@@ -17,7 +17,9 @@ def dataset_added(state: Replay, entry: Entry[DatasetAdded]) -> None:
     require(sha256_hex(canonical_json(added.manifest)) == added.digest, "the manifest has another digest")
     for digest, text in added.baselines.items():
         require(sha256_hex(text.encode()) == digest, "the baselines are not those that the manifest pins")
-    state.datasets.put(added.digest, Dataset(read_manifest(added.manifest), added.baselines, entry.actor))
+    state.datasets.put(
+        added.digest, KnownDataset(read_manifest(added.manifest), added.baselines, entry.actor)
+    )
     for overlap in added.overlaps:
         require(0 < overlap.shared <= overlap.rows, "a split shares more rows than it has, or none")
         state.overlaps.put(overlap.split, [*(state.overlaps.get(overlap.split) or ()), overlap])

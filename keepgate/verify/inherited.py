@@ -3,7 +3,7 @@
 from keepgate.rules.results import RunResult, as_control
 from keepgate.sheet.parts import SeedsFrom, paired_seeds
 from keepgate.signing import Release
-from keepgate.verify.state import History, Replay, Sealed, Unsound, require
+from keepgate.verify.state import History, Replay, SealedRun, Unsound, require
 
 
 def require_pins(state: Replay, history: History, release: Release) -> None:
@@ -54,17 +54,17 @@ def _seeds(state: Replay, history: History) -> tuple[int, ...] | None:
     return seeds if isinstance(seeds, tuple) else None
 
 
-def _sealed(state: Replay, sheet: str, arm: str, seed: int) -> Sealed | None:
+def _sealed(state: Replay, sheet: str, arm: str, seed: int) -> SealedRun | None:
     return state.records.get(f"{sheet} {arm} {seed}")
 
 
-def _paired(state: Replay, history: History, name: str) -> dict[int, Sealed | None]:
+def _paired(state: Replay, history: History, name: str) -> dict[int, SealedRun | None]:
     control = history.sheet.earlier[name]
     pairs = paired_seeds(history.seeds, _earlier(state, history, control.sheet).seeds)
     return {seed: _sealed(state, control.sheet, control.arm, theirs) for seed, theirs in pairs.items()}
 
 
-def _control(state: Replay, history: History, name: str) -> dict[int, Sealed]:
+def _control(state: Replay, history: History, name: str) -> dict[int, SealedRun]:
     control = history.sheet.earlier[name]
     earlier = _earlier(state, history, control.sheet)
     runs = {seed: one for seed, one in _paired(state, history, name).items() if one and one.is_finished}

@@ -3,7 +3,7 @@
 from keepgate.entries.members import KeySet, MemberAdded, MemberRevoked, ReviewerInvited, TokenReplaced
 from keepgate.ledger import Entry
 from keepgate.signing import check_link
-from keepgate.verify.state import Member, Replay, Unsound, require
+from keepgate.verify.state import KnownMember, Replay, Unsound, require
 
 
 def key_set(state: Replay, entry: Entry[KeySet]) -> None:
@@ -17,16 +17,16 @@ def member_added(state: Replay, entry: Entry[MemberAdded]) -> None:
     # The first owner, who follows the first key, has nobody to be added by.
     if entry.seq > 2:
         state.actor(entry, "owner")
-    _enrol(state, entry.data.name, Member(entry.data.role))
+    _enrol(state, entry.data.name, KnownMember(entry.data.role))
 
 
 def reviewer_invited(state: Replay, entry: Entry[ReviewerInvited]) -> None:
     state.actor(entry, "lab")
     state.history(entry).require_open()
-    _enrol(state, entry.data.name, Member("reviewer", invited_to=entry.sheet, invited_by=entry.actor))
+    _enrol(state, entry.data.name, KnownMember("reviewer", invited_to=entry.sheet, invited_by=entry.actor))
 
 
-def _enrol(state: Replay, name: str, member: Member) -> None:
+def _enrol(state: Replay, name: str, member: KnownMember) -> None:
     require(not state.members.get(name), "there is already a member of that name")
     state.members.put(name, member)
 

@@ -13,7 +13,7 @@ from keepgate.verify.freshness import require_fresh_slice
 from keepgate.verify.releases import has_expired, signed_release
 from keepgate.verify.sheets import require_unamended
 from keepgate.verify.standing import note_claim, note_retry
-from keepgate.verify.state import History, Replay, Sealed, require
+from keepgate.verify.state import History, Replay, SealedRun, require
 from keepgate.verify.verdicts import panel_of, results_of
 
 
@@ -36,10 +36,10 @@ def claimed(state: Replay, entry: Entry[Claimed]) -> None:
         history.claimed.update(runs)
         history.attempts.update(run.id for run in entry.data.runs)
     else:
-        _require_first_look(entry, history)
+        _require_slice_unseen(entry, history)
 
 
-def _require_first_look(entry: Entry[Any], history: History) -> None:
+def _require_slice_unseen(entry: Entry[Any], history: History) -> None:
     is_guarded = entry.format > 1 and history.sheet.kind != "built_in"
     require(not (is_guarded and history.slice_baselines), "code that has seen its slice gets a second look")
 
@@ -115,7 +115,7 @@ def run_ended(state: Replay, entry: Entry[RunEnded]) -> None:
     history.results[run] = result
     if isinstance(record, Record):
         history.models[run] = record.model_digest
-        state.records.put(f"{entry.sheet} {arm.name} {record.seed}", Sealed(entry.hash, finished, result))
+        state.records.put(f"{entry.sheet} {arm.name} {record.seed}", SealedRun(entry.hash, finished, result))
         state.runs += 1
     if len(history.results) == sheet.run_count and not (
         sheet.fresh and runs_to_confirm(sheet, results_of(state, entry))
@@ -155,7 +155,7 @@ def retried(state: Replay, entry: Entry[Retried]) -> None:
     is_settled = entry.sheet not in state.verdicts_due
     require(history.results and has_failed and is_settled, "the sheet has nothing to retry")
     require(not history.confirmed, "the fresh slice had already been scored")
-    _require_first_look(entry, history)
+    _require_slice_unseen(entry, history)
     for run_id in entry.data.runs:
         run = history.runs[run_id]
         require(run not in history.models and history.results.pop(run, None), f"run {run_id} had not failed")

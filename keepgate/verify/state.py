@@ -62,7 +62,7 @@ class Shelf[Value]:
 
 
 @dataclass(slots=True)
-class Member:
+class KnownMember:
     role: str
     invited_to: str | None = None
     """The one sheet that a reviewer may yet review."""
@@ -71,7 +71,7 @@ class Member:
 
 
 @dataclass(slots=True)
-class Dataset:
+class KnownDataset:
     manifest: Manifest
     baselines: dict[str, str]
     """The text of each public baselines file, by its digest."""
@@ -86,7 +86,7 @@ class PanelUse:
 
 
 @dataclass(slots=True)
-class Sealed:
+class SealedRun:
     """A run's record, which a later sheet may start from or be set against."""
 
     hash: str
@@ -170,10 +170,10 @@ class Replay:
         self.rejected: dict[int, tuple[int, Experiment]] = {}
         """The format of each NOT_FIT and what it was of, by its entry."""
         self.verdicts_due: dict[str | None, int] = {}
-        self.members = Shelf[Member](4096)
-        self.datasets = Shelf[Dataset](16)
+        self.members = Shelf[KnownMember](4096)
+        self.datasets = Shelf[KnownDataset](16)
         self.histories = Shelf[History](SHEETS_IN_MEMORY)
-        self.records = Shelf[Sealed](16)
+        self.records = Shelf[SealedRun](16)
         self.opened_slices = Shelf[str](4096)
         self.overlaps = Shelf[list[Overlap]](4096)
         self.was_restored = False
@@ -208,13 +208,13 @@ class Replay:
             raise Unsound("its sheet was never staged")
         return history
 
-    def dataset(self, sheet: Sheet) -> Dataset:
+    def dataset(self, sheet: Sheet) -> KnownDataset:
         dataset = self.datasets.get(sheet.dataset_digest)
         if dataset is None:
             raise Unsound("the sheet pins a dataset that was never added")
         return dataset
 
-    def actor(self, entry: Entry[Any], *roles: str) -> Member:
+    def actor(self, entry: Entry[Any], *roles: str) -> KnownMember:
         member = self.members.get(entry.actor)
         if member is None or member.role not in roles:
             raise Unsound(f"{entry.actor} is not a member with the role {' or '.join(roles)}")

@@ -15,12 +15,12 @@ from keepgate_service.store.ledger import append
 from keepgate_service.store.sheets import find_sheet
 
 
-class Correction(Body):
+class NewCorrection(Body):
     entry: Annotated[StrictInt, Field(ge=1, le=MAX_ID)]
     text: FilledText
 
 
-def correct(db: Db, caller: Caller, correction: Correction) -> dict[str, Any]:
+def correct(db: Db, caller: Caller, correction: NewCorrection) -> dict[str, Any]:
     caller.require("owner", "lab")
     target = db.get(LedgerEntry, correction.entry)
     if target is None:

@@ -10,13 +10,13 @@ from fastapi.concurrency import run_in_threadpool
 from sqlalchemy.exc import OperationalError
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from keepgate.entries.members import Role
 from keepgate.protocol import MAX_REPORT_BYTES
 from keepgate.upload import BODY_HEADER
 from keepgate_service.context import Service
 from keepgate_service.errors import Invalid, Refusal, TooLarge
 from keepgate_service.late_answers import never_quiet
 from keepgate_service.problems import explain
-from keepgate_service.store.accounts import Role
 from keepgate_service.uploads import Upload
 from keepgate_service.web import bearer, identify
 

@@ -30,14 +30,14 @@ class Page[Item](BaseModel):
     next_cursor: str | None
 
 
-class Part(NamedTuple):
+class Stretch(NamedTuple):
     """A stretch of a list, ordered by `columns` and its key. Its columns' types tell it from the others."""
 
     query: Select[Any]
     columns: Sequence[SQLColumnExpression[Any]] = ()
 
 
-def ordered(part: Part, key: InstrumentedAttribute[int], descending: bool) -> Select[Any]:
+def ordered(part: Stretch, key: InstrumentedAttribute[int], descending: bool) -> Select[Any]:
     return part.query.order_by(*(each.desc() if descending else each for each in (*part.columns, key)))
 
 
@@ -50,12 +50,12 @@ def page(
     """
     columns = [getattr(key.class_, sort.removeprefix("-"))] if sort else []
     descending = sort.startswith("-") if sort else paging.order != "oldest"
-    rows, cursor = page_of_parts(db, [Part(query, columns)], key, paging, descending)
+    rows, cursor = page_of_parts(db, [Stretch(query, columns)], key, paging, descending)
     return [row[0] for row in rows], cursor
 
 
 def page_of_parts(
-    db: Db, parts: Sequence[Part], key: InstrumentedAttribute[int], paging: Paging, descending: bool
+    db: Db, parts: Sequence[Stretch], key: InstrumentedAttribute[int], paging: Paging, descending: bool
 ) -> tuple[list[Any], str | None]:
     """One page of rows from parts that follow one another. Each row ends with its position in its part."""
     first, last = _read_cursor(paging.cursor, parts) if paging.cursor else (0, None)
@@ -64,7 +64,7 @@ def page_of_parts(
         position = (*part.columns, key)
         # Ordered by their labels, so that the database works each column out once.
         labels: list[Label[Any]] = [each.label(None) for each in part.columns]
-        query = ordered(Part(part.query, labels), key, descending).add_columns(*labels, key.label(None))
+        query = ordered(Stretch(part.query, labels), key, descending).add_columns(*labels, key.label(None))
         if last:
             query, last = (
                 query.where(tuple_(*position) < last if descending else tuple_(*position) > last),
@@ -78,7 +78,7 @@ def page_of_parts(
     return [row for row, _ in rows], None
 
 
-def _read_cursor(cursor: str, parts: Sequence[Part]) -> tuple[int, tuple[str | float, ...]]:
+def _read_cursor(cursor: str, parts: Sequence[Stretch]) -> tuple[int, tuple[str | float, ...]]:
     """Which part it is in, and where."""
     with suppress(ValueError):
         values, number = _POSITION.validate_json(base64.urlsafe_b64decode(cursor))

@@ -1,4 +1,4 @@
-"""The states of sheets and runs, and every move between them. `models.py` refuses any other move."""
+"""The states of sheets and runs, and every move between them. The tables refuse any other move."""
 
 from collections.abc import Mapping
 from enum import StrEnum
@@ -24,6 +24,10 @@ class Status(StrEnum):
     FAILED = "failed"
 
 
+UNSTARTED = (SheetState.STAGED, SheetState.FIT, SheetState.NOT_FIT, SheetState.RELEASED)
+LIVE = (SheetState.RELEASED, SheetState.RUNNING, SheetState.CONFIRMING)
+OPEN = (Status.QUEUED, Status.RUNNING)
+
 Moves = Mapping[str | None, set[str]]
 """From each state, and from None for a new row, the states that may come next."""
 
@@ -33,7 +37,7 @@ SHEET_MOVES: Moves = {
     SheetState.STAGED: {SheetState.STAGED, SheetState.FIT, SheetState.NOT_FIT, SheetState.WITHDRAWN},
     SheetState.FIT: {SheetState.STAGED, SheetState.NOT_FIT, SheetState.RELEASED, SheetState.WITHDRAWN},
     SheetState.NOT_FIT: {SheetState.STAGED, SheetState.WITHDRAWN},
-    # Whatever else befalls a released sheet first voids its release.
+    # Amending, rejecting or withdrawing a released sheet first voids its release.
     SheetState.RELEASED: {SheetState.RUNNING, SheetState.FIT, SheetState.STAGED},
     SheetState.RUNNING: {SheetState.RUNNING, SheetState.CONFIRMING, SheetState.DECIDED},
     SheetState.CONFIRMING: {SheetState.CONFIRMING, SheetState.DECIDED},

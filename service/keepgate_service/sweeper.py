@@ -13,11 +13,11 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from keepgate.canonical import decimal_text
 from keepgate.entries.causes import cause
+from keepgate.ledger import SERVICE
 from keepgate_service.context import Db, Service
 from keepgate_service.models import Claim, LedgerEntry, Pod, Release, StagedSheet
 from keepgate_service.releases.releasing import expire_releases, overdue
 from keepgate_service.runs import leases, passing_files, queue, verdicts
-from keepgate_service.store.ledger import SERVICE
 from keepgate_service.uploads import clear_abandoned
 
 TIDY_SECONDS = 3600

@@ -10,11 +10,12 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import BaseModel
 
+from keepgate.entries.members import Role
 from keepgate_service.context import Service
 from keepgate_service.errors import Invalid
 from keepgate_service.fields import MAX_ID, NAME_PATTERN, Phrase
 from keepgate_service.paging import MAX_LIMIT, Paging
-from keepgate_service.store.accounts import READERS, Caller, Role, authenticate
+from keepgate_service.store.accounts import READERS, Caller, authenticate
 
 bearer = HTTPBearer(auto_error=False)
 

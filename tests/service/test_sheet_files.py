@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from keepgate.sheet.parse import parse_sheet
-from keepgate.sheet.pin import resolved, sealed
+from keepgate.sheet.pin import resolved, stored_sheet
 from keepgate.sheet.rewriting import rewritten
 from tests.support.desk import code, ok
 from tests.support.small import sheet_text
@@ -18,7 +18,7 @@ COMMAND = {"command": "mine", "digest": "ab" * 32, "metrics": ["top1"]}
 
 def staged(text):
     draft = parse_sheet(text)
-    return sealed(draft, resolved(draft, *SIZES), "cd" * 32)
+    return stored_sheet(draft, resolved(draft, *SIZES), "cd" * 32)
 
 
 @pytest.mark.parametrize(

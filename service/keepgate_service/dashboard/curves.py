@@ -13,7 +13,7 @@ from keepgate.sheet.model import Sheet
 from keepgate.sheet.parts import Arm
 from keepgate_service.context import Db
 from keepgate_service.models import Checkpoint, Run
-from keepgate_service.store.sheets import manifest_for, panel_baselines
+from keepgate_service.store.datasets import manifest_for, panel_baselines
 
 # As many as there are colours that can be told apart.
 MOST_LINES = 8

@@ -12,6 +12,7 @@ import threading
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from keepgate.entries.lab import Head
 from keepgate.verify.ledger import Verified
 from keepgate_service.context import Service
 from keepgate_service.runs.verdicts import settle_all
@@ -29,7 +30,7 @@ log = logging.getLogger(__name__)
 class Check:
     """With neither `verified` nor `fault`, the check could not be made, which says nothing of the ledger."""
 
-    head: ledger.Head
+    head: Head
     began: datetime
     ended: datetime
     verified: Verified | None = None
@@ -47,17 +48,17 @@ class Verifier:
     def is_working(self) -> bool:
         return self._working.locked()
 
-    def is_due(self, head: ledger.Head) -> bool:
+    def is_due(self, head: Head) -> bool:
         if (last := self.last) is None:
             return True
         rested = self._service.clock() - last.ended
         return rested > REST * (last.ended - last.began) and (last.head != head or rested > STALE)
 
-    def start(self, head: ledger.Head) -> None:
+    def start(self, head: Head) -> None:
         if self._working.acquire(blocking=False):
             threading.Thread(target=self._check, args=(head,), name="verifier", daemon=True).start()
 
-    def _check(self, head: ledger.Head) -> None:
+    def _check(self, head: Head) -> None:
         began, verified, fault = self._service.clock(), None, None
         try:
             head = settle_all(self._service)
@@ -75,7 +76,7 @@ class Verifier:
             self.last = Check(head, began, self._service.clock(), verified, fault)
             self._working.release()
 
-    def _verify(self, head: ledger.Head) -> bytes:
+    def _verify(self, head: Head) -> bytes:
         # The head that verified before must still be there, which catches a tail that was cut or rewritten.
         saved = ["--head", self._trusted_head] if self._trusted_head else []
         command = [sys.executable, "-P", "-m", "keepgate", "verify", "/dev/stdin", "--json", *saved]

@@ -29,7 +29,7 @@ class Job(BaseModel):
     recipe: Recipe
     known: list[Known]
     datasets: int
-    """How many the lab has, counting each of those that have one manifest."""
+    """How many the lab has. That may be more than `known`, as two can have the same manifest."""
     home: Path
     blob_url: str | None
 

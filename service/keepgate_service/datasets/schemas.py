@@ -10,6 +10,7 @@ from keepgate.manifest import read_manifest
 from keepgate.records import baseline_scores
 from keepgate_service.context import Db
 from keepgate_service.models import Dataset
+from keepgate_service.store.datasets import panel_baselines
 from keepgate_service.store.slices import SliceState, slice_states
 
 
@@ -42,7 +43,7 @@ class AddedDataset(DatasetView):
 
 def describe(db: Db, dataset: Dataset) -> DatasetView:
     manifest = read_manifest(dataset.manifest)
-    scores = baseline_scores(db.service.blobs.read(manifest.panel.baselines).decode())
+    scores = baseline_scores(panel_baselines(db, manifest))
     baselines = {
         name: {metric: json.loads(str(scores[name].metrics[metric])) for metric in metrics}
         for name, metrics in manifest.terms.baselines.items()

@@ -4,14 +4,14 @@ import secrets
 
 from sqlalchemy import func, select
 
-from keepgate.entries.members import MemberAdded, MemberRevoked, ReviewerInvited, TokenReplaced
+from keepgate.entries.members import MemberAdded, MemberRevoked, ReviewerInvited, Role, TokenReplaced
 from keepgate_service.context import Db
 from keepgate_service.errors import Conflict, Forbidden, NotFound
 from keepgate_service.members.schemas import Credentials
 from keepgate_service.models import Member
 from keepgate_service.releases import gate
 from keepgate_service.store import keys
-from keepgate_service.store.accounts import Caller, Role, enrol, issue_token
+from keepgate_service.store.accounts import Caller, enrol, issue_token
 from keepgate_service.store.ledger import append
 from keepgate_service.store.sheets import find_sheet
 

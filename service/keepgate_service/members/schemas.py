@@ -1,9 +1,11 @@
+"""Requests and answers about members and keys."""
+
 from datetime import datetime
 from typing import Literal
 
+from keepgate.entries.members import Role
 from keepgate.signing import KeyLink
 from keepgate_service.fields import Answer, Body, Name, Phrase
-from keepgate_service.store.accounts import Role
 
 
 class MaybePassphrase(Body):

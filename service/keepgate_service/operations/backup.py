@@ -16,6 +16,7 @@ from typing import Literal
 from pydantic import BaseModel
 from sqlalchemy import URL, text
 
+from keepgate.entries.lab import Head
 from keepgate.errors import KeepgateError
 from keepgate.files import digest_of, sync
 from keepgate.progress import Progress, unwatched
@@ -28,14 +29,14 @@ from keepgate_service.folder_store import Backend
 from keepgate_service.operations.stores import prepare_stores
 from keepgate_service.operations.tables import copy_rows
 from keepgate_service.settings import Settings
-from keepgate_service.store.ledger import Head, head
+from keepgate_service.store.ledger import head
 
 MANIFEST = "backup.json"
 # Not the name that `serve` looks for, so that nobody serves a backup without restoring it.
 DATABASE = "database.sqlite"
 
 
-class Manifest(BaseModel):
+class BackupManifest(BaseModel):
     format: Literal[1] = 1
     taken_at: datetime
     head: Head
@@ -81,7 +82,7 @@ def _snapshot(service: Service, folder: Path, progress: Progress) -> None:
             copy_rows(source.connection(), target.connection(), progress)
 
 
-def back_up(settings: Settings, folder: Path, progress: Progress = unwatched) -> Manifest:
+def back_up(settings: Settings, folder: Path, progress: Progress = unwatched) -> BackupManifest:
     """The folder appears only when it is whole."""
     if folder.exists():
         raise KeepgateError(f"{folder} exists; name a new folder for the backup")
@@ -99,7 +100,9 @@ def back_up(settings: Settings, folder: Path, progress: Progress = unwatched) ->
         for store, copied in ((service.blobs, copy.blobs), (service.sealed, copy.sealed)):
             copy_files(store.backend, store.digests(), copied, progress, may_vanish=True)
         files = {"blobs": copy.blobs.digests(), "sealed": copy.sealed.digests()}
-        manifest = Manifest(taken_at=taken_at, head=last, database=digest_of(partial / DATABASE), files=files)
+        manifest = BackupManifest(
+            taken_at=taken_at, head=last, database=digest_of(partial / DATABASE), files=files
+        )
         # Of the API processes that share a bucket, only the one at which the lab was set up has it.
         with suppress(FileNotFoundError):
             shutil.copy(worker_file(settings), partial)

@@ -12,9 +12,9 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import InstrumentedAttribute
 
 from keepgate_service.context import Db
-from keepgate_service.models import Run, StagedSheet, Status
+from keepgate_service.models import Run, StagedSheet
 from keepgate_service.pods.places import list_pods
-from keepgate_service.states import SheetState
+from keepgate_service.states import SheetState, Status
 from keepgate_service.store.ledger import head
 
 WAITING = (SheetState.STAGED, SheetState.FIT, SheetState.RELEASED)

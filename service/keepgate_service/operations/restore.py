@@ -15,28 +15,36 @@ from sqlalchemy import delete, select
 from keepgate.entries.causes import cause
 from keepgate.entries.lab import Restored
 from keepgate.errors import KeepgateError
+from keepgate.ledger import SERVICE
 from keepgate.progress import Progress, unwatched
 from keepgate_service.bootstrap import explained, is_set_up, worker_file
 from keepgate_service.context import Db, Service
 from keepgate_service.database import migrate
 from keepgate_service.folder_store import Folder
-from keepgate_service.models import OPEN, Attempt, Claim, Dataset, Pod, Run, SliceUse, StagedSheet
-from keepgate_service.operations.backup import DATABASE, MANIFEST, Manifest, copy_files, copy_intact, lab_in
+from keepgate_service.models import Attempt, Claim, Dataset, Pod, Run, SliceUse, StagedSheet
+from keepgate_service.operations.backup import (
+    DATABASE,
+    MANIFEST,
+    BackupManifest,
+    copy_files,
+    copy_intact,
+    lab_in,
+)
 from keepgate_service.operations.tables import copy_rows
 from keepgate_service.releases.releasing import void_release
 from keepgate_service.runs import leases, verdicts
 from keepgate_service.settings import Settings
-from keepgate_service.states import SheetState, Status
+from keepgate_service.states import OPEN, SheetState, Status
 from keepgate_service.store.datasets import manifest_of
-from keepgate_service.store.ledger import SERVICE, append
+from keepgate_service.store.ledger import append
 
 # In place of the sheet that opened a slice. No sheet can have this name.
 UNKNOWN_SHEET = "(restore)"
 
 
-def _read_manifest(folder: Path) -> Manifest:
+def _read_manifest(folder: Path) -> BackupManifest:
     try:
-        return Manifest.model_validate_json((folder / MANIFEST).read_bytes())
+        return BackupManifest.model_validate_json((folder / MANIFEST).read_bytes())
     except FileNotFoundError:
         raise KeepgateError(f"{folder} has no {MANIFEST}; name a folder made by `keepgate backup`") from None
     except ValidationError:
@@ -61,7 +69,7 @@ def _forget_missing(db: Db, stored: set[str]) -> None:
             attempt.ending = attempt.ending | {"log": None}
 
 
-def _void(db: Db, manifest: Manifest) -> Restored:
+def _void(db: Db, manifest: BackupManifest) -> Restored:
     released = db.scalars(
         select(StagedSheet).where(StagedSheet.state == SheetState.RELEASED).order_by(StagedSheet.id)
     ).all()

@@ -25,10 +25,10 @@ def prepare_stores(service: Service) -> None:
             _copy_to_bucket(service.sealed)
         with service.read() as db:
             manifest = db.scalar(select(Dataset.manifest).order_by(Dataset.id).limit(1))
-        is_astray = manifest and not any(map(service.blobs.has, DIGEST.findall(manifest)))
+        are_missing = manifest and not any(map(service.blobs.has, DIGEST.findall(manifest)))
     except OSError as error:
         raise KeepgateError(f"cannot use {place}: {error}") from error
-    if is_astray:
+    if are_missing:
         raise KeepgateError(
             f"the lab's files are not where {place} says; give every API process the same KEEPGATE_BLOB_URL, "
             "or else the same KEEPGATE_HOME"

@@ -111,7 +111,7 @@ def heartbeat(
         pod.worked_at, pod.idle_notified = db.now, False
         sheet = find_sheet(db, claim.sheet)
         if claim.kind == "train":
-            _hear_training(db, sheet, claim, beat, logs, directions)
+            _take_heartbeat(db, sheet, claim, beat, logs, directions)
         elif leases.renew_confirmation(db, claim, sheet):
             costs.charge_confirmation(sheet, claim)
         else:
@@ -121,7 +121,7 @@ def heartbeat(
     return directions
 
 
-def _hear_training(
+def _take_heartbeat(
     db: Db,
     sheet: StagedSheet,
     claim: Claim,

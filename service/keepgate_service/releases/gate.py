@@ -14,9 +14,9 @@ from keepgate.rules.for_later_sheets import label_of
 from keepgate.wording import listed
 from keepgate_service.context import Db
 from keepgate_service.errors import Conflict, Forbidden, Refusal
-from keepgate_service.models import UNSTARTED, Release, Revision, StagedSheet
+from keepgate_service.models import Release, Revision, StagedSheet
 from keepgate_service.releases import holds
-from keepgate_service.states import SheetState
+from keepgate_service.states import UNSTARTED, SheetState
 from keepgate_service.store import keys
 from keepgate_service.store.accounts import Caller
 from keepgate_service.store.inherited import decision_of

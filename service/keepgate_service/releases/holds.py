@@ -10,7 +10,8 @@ from keepgate.entries.sheets import Tagged
 from keepgate_service.context import Db
 from keepgate_service.errors import Conflict, NotFound
 from keepgate_service.fields import Answer, Body, Name, Text
-from keepgate_service.models import LIVE, Hold, Release, StagedSheet, Tag
+from keepgate_service.models import Hold, Release, StagedSheet, Tag
+from keepgate_service.states import LIVE
 from keepgate_service.store import keys
 from keepgate_service.store.accounts import Caller
 from keepgate_service.store.ledger import append

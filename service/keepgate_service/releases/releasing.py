@@ -7,17 +7,18 @@ from sqlalchemy import select
 
 from keepgate import signing
 from keepgate.entries.releases import Released, ReleaseVoided, WhyVoided
+from keepgate.ledger import SERVICE
 from keepgate.sheet.model import Sheet
 from keepgate_service.context import Db
 from keepgate_service.errors import Conflict
-from keepgate_service.models import UNSTARTED, Release, StagedSheet
+from keepgate_service.models import Release, StagedSheet
 from keepgate_service.releases import gate, holds
-from keepgate_service.states import SheetState
+from keepgate_service.states import UNSTARTED, SheetState
 from keepgate_service.store import keys, lineage
 from keepgate_service.store.accounts import Caller
 from keepgate_service.store.datasets import find_dataset, manifest_of
 from keepgate_service.store.inherited import pins_for
-from keepgate_service.store.ledger import SERVICE, append
+from keepgate_service.store.ledger import append
 from keepgate_service.store.sheets import definition_of, find_sheet, move, release_of
 from keepgate_service.store.slices import free_slice, reserve_slice
 

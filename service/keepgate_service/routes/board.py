@@ -1,3 +1,5 @@
+"""The route for a dataset's board."""
+
 from typing import Annotated
 
 from fastapi import APIRouter, Query

@@ -1,3 +1,5 @@
+"""Routes by which a worker takes work and reports on it."""
+
 from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 

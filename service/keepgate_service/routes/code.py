@@ -1,3 +1,5 @@
+"""Routes for uploading and reading a lab's own code."""
+
 from pathlib import PurePosixPath
 from typing import Annotated
 

@@ -1,3 +1,5 @@
+"""Routes for adding and reading datasets."""
+
 import contextlib
 import re
 import shutil

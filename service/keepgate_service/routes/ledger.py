@@ -1,6 +1,9 @@
+"""Routes for reading, exporting and correcting the ledger."""
+
 from fastapi import APIRouter
 from fastapi.responses import StreamingResponse
 
+from keepgate.entries.lab import Head
 from keepgate.ledger import Kind
 from keepgate_service import corrections
 from keepgate_service.fields import Name
@@ -23,7 +26,7 @@ def list_entries(
 
 
 @router.get("/head")
-def get_head(service: ServiceDep, _: Reader) -> ledger.Head:
+def get_head(service: ServiceDep, _: Reader) -> Head:
     """The latest entry's number and hash. Save it to detect a later rewrite."""
     with service.read() as db:
         return ledger.head(db)
@@ -42,7 +45,7 @@ def export_ledger(service: ServiceDep, _: Reader) -> StreamingResponse:
 
 
 @router.post("/corrections", status_code=201)
-def add_correction(service: ServiceDep, caller: Anyone, body: corrections.Correction) -> views.Entry:
+def add_correction(service: ServiceDep, caller: Anyone, body: corrections.NewCorrection) -> views.Entry:
     """Add a remark to an earlier entry, which itself never changes."""
     with service.write() as db:
         return corrections.correct(db, caller, body)

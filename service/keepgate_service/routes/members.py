@@ -1,3 +1,5 @@
+"""Routes for members, their tokens and the owner's keys."""
+
 from fastapi import APIRouter
 from sqlalchemy import select
 

@@ -1,11 +1,13 @@
+"""Routes for health checks and Prometheus."""
+
 from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from sqlalchemy import delete, false
 
+from keepgate.ledger import SERVICE
 from keepgate_service.models import Pod
 from keepgate_service.operations.metrics import LabMetrics
-from keepgate_service.store.ledger import SERVICE
 from keepgate_service.uploads import Upload
 from keepgate_service.web import Reader, ServiceDep
 

@@ -1,3 +1,5 @@
+"""Routes for pods and what they cost."""
+
 import time
 from typing import Annotated
 

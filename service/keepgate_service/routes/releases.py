@@ -1,3 +1,5 @@
+"""The owner's routes: releases, stops, retries, holds and the inbox."""
+
 from fastapi import APIRouter
 
 from keepgate_service.fields import Passphrase, Phrase, Reason

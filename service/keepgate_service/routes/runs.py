@@ -1,3 +1,5 @@
+"""Routes for finding runs, and for their records and files."""
+
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response

@@ -1,3 +1,5 @@
+"""Routes for staging, reading and reviewing sheets."""
+
 from contextlib import suppress
 from typing import Annotated
 
@@ -81,7 +83,9 @@ def get_diff(
 
 
 @router.get("/{name}/diff/{other}")
-def compare_sheets(service: ServiceDep, _: Reader, name: NameInPath, other: NameInPath) -> changes.Comparison:
+def compare_sheets(
+    service: ServiceDep, _: Reader, name: NameInPath, other: NameInPath
+) -> changes.SheetComparison:
     """What differs between two sheets."""
     with service.read() as db:
         return changes.compare(db, name, other)

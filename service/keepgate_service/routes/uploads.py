@@ -1,3 +1,5 @@
+"""Routes for a large body that is sent ahead in parts."""
+
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Request

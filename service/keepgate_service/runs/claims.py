@@ -8,16 +8,17 @@ from sqlalchemy import Select, bindparam, func, insert, select
 
 from keepgate import protocol
 from keepgate.entries.runs import Claimed, ClaimedRun
+from keepgate.ledger import SERVICE
 from keepgate.signing import SignedRelease
 from keepgate_service.context import Db
 from keepgate_service.errors import NotFound
-from keepgate_service.models import Attempt, Checkpoint, Claim, Pod, Run, StagedSheet, Status
+from keepgate_service.models import Attempt, Checkpoint, Claim, Pod, Run, StagedSheet
 from keepgate_service.runs import leases, queue, records, trainings, verdicts
-from keepgate_service.states import SheetState
+from keepgate_service.states import SheetState, Status
 from keepgate_service.store import keys
 from keepgate_service.store.accounts import Caller
 from keepgate_service.store.datasets import find_dataset
-from keepgate_service.store.ledger import SERVICE, append
+from keepgate_service.store.ledger import append
 from keepgate_service.store.repeats import repeats_of
 from keepgate_service.store.sheets import definition_of, find_sheet, move, terms_of, used_release
 
@@ -104,7 +105,7 @@ def claim_work(db: Db, caller: Caller, pod: Pod, claim_id: str) -> protocol.Clai
 def _end_what_gets_no_second_try(db: Db, sheet: StagedSheet) -> bool:
     """Whether there was any: work whose worker fell silent after a last score, or after opening the slice."""
     if sheet.state == SheetState.CONFIRMING:
-        if is_over := trainings.has_had_its_look(db, sheet):
+        if is_over := trainings.has_seen_slice(db, sheet):
             verdicts.conclude(db, SERVICE, sheet, [])
         return is_over
     tried = select(Run).where(Run.sheet == sheet.name, Run.status == Status.QUEUED, Run.attempt > 0)

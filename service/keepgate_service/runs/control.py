@@ -1,4 +1,4 @@
-"""The owner's hand on runs that have started: stop and retry."""
+"""What the owner can do to runs that have started: stop them, and retry them."""
 
 from sqlalchemy import select, update
 
@@ -6,12 +6,12 @@ from keepgate.entries.causes import cause
 from keepgate.entries.releases import Retried, Stopped
 from keepgate_service.context import Db
 from keepgate_service.errors import Conflict
-from keepgate_service.models import NO_VERDICT, OPEN, Claim, Run, SliceUse, StagedSheet, Status
+from keepgate_service.models import NO_VERDICT, Claim, Run, SliceUse, StagedSheet
 from keepgate_service.releases import gate
 from keepgate_service.releases.releasing import take_slice
 from keepgate_service.runs import leases, records, verdicts
 from keepgate_service.runs.queue import retryable
-from keepgate_service.states import SheetState
+from keepgate_service.states import OPEN, SheetState, Status
 from keepgate_service.store import keys
 from keepgate_service.store.accounts import Caller
 from keepgate_service.store.ledger import append

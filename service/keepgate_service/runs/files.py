@@ -9,8 +9,9 @@ from keepgate_service.context import Db
 from keepgate_service.errors import Conflict, NotFound
 from keepgate_service.models import Attempt, Claim, Run, StagedSheet
 from keepgate_service.runs import leases
+from keepgate_service.store.datasets import manifest_for
 from keepgate_service.store.ledger import append
-from keepgate_service.store.sheets import definition_of, find_sheet, manifest_for, terms_of, used_release
+from keepgate_service.store.sheets import definition_of, find_sheet, terms_of, used_release
 from keepgate_service.store.slices import open_slice
 
 

@@ -7,12 +7,13 @@ from sqlalchemy import Row, bindparam, func, select
 
 from keepgate.entries.causes import Cause, explained_in, explanation
 from keepgate.entries.runs import AttemptEnded
+from keepgate.ledger import SERVICE
 from keepgate_service.context import Db
-from keepgate_service.models import Attempt, Claim, Run, StagedSheet, Status
+from keepgate_service.models import Attempt, Claim, Run, StagedSheet
 from keepgate_service.runs import costs, records, trainings, verdicts
 from keepgate_service.runs.queue import MOST_ATTEMPTS
-from keepgate_service.states import SheetState
-from keepgate_service.store.ledger import SERVICE, append
+from keepgate_service.states import SheetState, Status
+from keepgate_service.store.ledger import append
 from keepgate_service.store.sheets import find_sheet
 
 LAPSED = "lapsed"
@@ -140,8 +141,8 @@ def close_confirmation(db: Db, actor: str, claim: Claim, outcome: str, why: Caus
         return
     append(db, actor, sheet.name, AttemptEnded(claim=claim.id, outcome=outcome, runs=[], **explanation(why)))
     sheet.confirm_failures += outcome != GAVE_BACK
-    is_last_look = outcome != LAPSED and trainings.has_had_its_look(db, sheet)
-    if is_last_look or sheet.confirm_failures >= MOST_ATTEMPTS:
+    was_last_try = outcome != LAPSED and trainings.has_seen_slice(db, sheet)
+    if was_last_try or sheet.confirm_failures >= MOST_ATTEMPTS:
         verdicts.conclude(db, SERVICE, sheet, [])
     else:
         db.wake(sheet.device)

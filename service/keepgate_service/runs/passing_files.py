@@ -12,8 +12,8 @@ from sqlalchemy import bindparam, delete, select
 
 from keepgate.protocol import Report
 from keepgate_service.context import Db, Service
-from keepgate_service.models import OPEN, Attempt, PassingFile, Release, Run
-from keepgate_service.states import Status
+from keepgate_service.models import Attempt, PassingFile, Release, Run
+from keepgate_service.states import OPEN, Status
 
 LONGEST_LABEL = 1024
 MAY_RESUME = (*OPEN, Status.FAILED)

@@ -5,9 +5,9 @@ from sqlalchemy import ColumnElement, bindparam, exists, func, select
 from keepgate.protocol import TrainerOffer
 from keepgate.sheet.model import Sheet
 from keepgate_service.context import Db
-from keepgate_service.models import LIVE, Claim, Hold, Pod, Release, Run, StagedSheet, Status, Tag
+from keepgate_service.models import Claim, Hold, Pod, Release, Run, StagedSheet, Tag
 from keepgate_service.releases import gate, holds
-from keepgate_service.states import SheetState
+from keepgate_service.states import LIVE, SheetState, Status
 from keepgate_service.store.sheets import definition_of
 
 MOST_ATTEMPTS = 3

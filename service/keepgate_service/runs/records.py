@@ -11,7 +11,8 @@ from keepgate.canonical import decimal_text
 from keepgate.entries import runs as entries
 from keepgate.entries.causes import Explained, cause, explained_in
 from keepgate_service.context import Db
-from keepgate_service.models import Attempt, Checkpoint, Claim, Run, StagedSheet, Status
+from keepgate_service.models import Attempt, Checkpoint, Claim, Run, StagedSheet
+from keepgate_service.states import Status
 from keepgate_service.store.ledger import append, head
 from keepgate_service.store.sheets import definition_of, terms_of, used_release
 

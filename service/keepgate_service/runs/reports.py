@@ -20,26 +20,21 @@ from keepgate.rules.stops import stop_rule
 from keepgate.sheet.model import Sheet
 from keepgate_service.context import Db, Service
 from keepgate_service.errors import Conflict, Invalid
-from keepgate_service.models import Attempt, Checkpoint, Claim, Run, SliceUse
+from keepgate_service.models import Attempt, Checkpoint, Claim, Run
 from keepgate_service.runs import leases, trainings, verdicts
 from keepgate_service.runs.claims import find_claim
 from keepgate_service.runs.recorded import Recorded, recorded_of
 from keepgate_service.runs.scores import Scorer
 from keepgate_service.store.accounts import Caller
-from keepgate_service.store.sheets import (
-    definition_named,
-    find_sheet,
-    manifest_for,
-    panel_baselines,
-    terms_of,
-    used_release,
-)
+from keepgate_service.store.datasets import manifest_for, panel_baselines
+from keepgate_service.store.sheets import definition_named, find_sheet, terms_of, used_release
+from keepgate_service.store.slices import has_opened_slice
 
 _ADD_POINTS = insert(Checkpoint)
 
 
 @dataclass(frozen=True)
-class Prepared:
+class PreparedReport:
     """All that taking a report needs from the store, fetched before the write lock."""
 
     definition: Sheet
@@ -52,13 +47,13 @@ class Prepared:
 
 
 @lru_cache(maxsize=32)
-def _terms(service: Service, caller: Caller, claim_id: str) -> Prepared:
-    """A sheet that has been claimed never changes."""
+def _terms(service: Service, caller: Caller, claim_id: str) -> PreparedReport:
+    """What every report on a claim needs. It is cached, since a claimed sheet never changes."""
     with service.read() as db:
         definition = definition_named(db, find_claim(db, caller, claim_id).sheet)
         manifest = manifest_for(db, definition.dataset)
         baselines = baseline_scores(panel_baselines(db, manifest)) if definition.stops else {}
-        return Prepared(definition, manifest, baselines)
+        return PreparedReport(definition, manifest, baselines)
 
 
 def _store(
@@ -73,7 +68,7 @@ def _store(
     return frozenset(digest for digest in named if not service.blobs.has(digest))
 
 
-def prepare(service: Service, caller: Caller, claim_id: str, report: protocol.Report) -> Prepared:
+def prepare(service: Service, caller: Caller, claim_id: str, report: protocol.Report) -> PreparedReport:
     """Store the report's files first, so that a record never names one that is not safely stored."""
     terms = _terms(service, caller, claim_id)
     scorer = Scorer(service, terms.definition, terms.manifest, terms.manifest.panel)
@@ -94,7 +89,7 @@ def prepare(service: Service, caller: Caller, claim_id: str, report: protocol.Re
 
 
 def take_report(
-    db: Db, caller: Caller, claim_id: str, report: protocol.Report, prepared: Prepared
+    db: Db, caller: Caller, claim_id: str, report: protocol.Report, prepared: PreparedReport
 ) -> Directions:
     claim, definition = find_claim(db, caller, claim_id), prepared.definition
     ids = list({part.run for part in report.runs})
@@ -147,13 +142,13 @@ def _files_named(part: RunReport) -> set[str]:
     return set(filter(None, named))
 
 
-def _check_files(part: RunReport, prepared: Prepared) -> None:
+def _check_files(part: RunReport, prepared: PreparedReport) -> None:
     if missing := prepared.missing & _files_named(part):
         raise Invalid(f"run {part.run} names the file {min(missing)}, which was never sent", "missing_file")
 
 
 def _take_checkpoints(
-    prepared: Prepared, run: Run, part: RunReport, recorded: Recorded
+    prepared: PreparedReport, run: Run, part: RunReport, recorded: Recorded
 ) -> list[dict[str, Any]]:
     """The rows to add. A step that is on record keeps its first value, and a stop rule ends the record."""
     definition = prepared.definition
@@ -188,7 +183,7 @@ def _take_checkpoints(
 
 
 def _ending(definition: Sheet, run: Run, end: Ending, recorded: Recorded) -> dict[str, Any]:
-    """The worker's ending, unless the record belies it."""
+    """The ending that the worker reported, or an error if the run's checkpoints contradict it."""
     ending, untrue = end.model_dump(), None
     if end.outcome == "finished" and not run.stop_rule:
         if run.last_step not in recorded:
@@ -200,7 +195,9 @@ def _ending(definition: Sheet, run: Run, end: Ending, recorded: Recorded) -> dic
     return ending | {"outcome": leases.ERROR} | explanation(untrue) if untrue else ending
 
 
-def _is_repeat(prepared: Prepared, run: Run, attempt: Attempt, part: RunReport, recorded: Recorded) -> bool:
+def _is_repeat(
+    prepared: PreparedReport, run: Run, attempt: Attempt, part: RunReport, recorded: Recorded
+) -> bool:
     """Whether a report on an attempt that has ended says only what is on record."""
     if attempt.outcome == leases.LAPSED:
         return False
@@ -241,8 +238,7 @@ def take_confirmation(
     runs = verdicts.runs_to_score(db, sheet)
     if scores.keys() != {run.id for run in runs}:
         raise Invalid("a confirmation must score exactly the runs of its claim")
-    opened = select(SliceUse.slice).where(SliceUse.sheet == sheet.name, SliceUse.opened_at.is_not(None))
-    if not sheet.rehearsal and not db.scalar(opened):
+    if not sheet.rehearsal and not has_opened_slice(db, sheet.name):
         raise Invalid(f"the slice of {sheet.name} was never fetched, so nothing can have been scored on it")
     data = [
         SliceScore(

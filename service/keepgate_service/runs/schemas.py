@@ -1,3 +1,5 @@
+"""What the API says of a run."""
+
 from datetime import datetime
 from typing import Any
 

@@ -8,8 +8,9 @@ from sqlalchemy import delete, select
 
 from keepgate.rules.results import exact
 from keepgate_service.context import Db
-from keepgate_service.models import Attempt, Checkpoint, Run, SliceUse, StagedSheet
+from keepgate_service.models import Attempt, Checkpoint, Run, StagedSheet
 from keepgate_service.store.sheets import definition_named
+from keepgate_service.store.slices import has_opened_slice
 
 
 def is_scored(db: Db, run: Run) -> bool:
@@ -26,10 +27,9 @@ def has_diverged(db: Db, run: Run) -> bool:
     return any(exact(value) is None for metrics in recorded for value in metrics.values())
 
 
-def has_had_its_look(db: Db, sheet: StagedSheet) -> bool:
+def has_seen_slice(db: Db, sheet: StagedSheet) -> bool:
     """Whether code that is not Keepgate's has been given the sheet's slice, which it gets only once."""
-    opened = select(SliceUse.slice).where(SliceUse.sheet == sheet.name, SliceUse.opened_at.is_not(None))
-    return definition_named(db, sheet.name).kind != "built_in" and db.scalar(opened) is not None
+    return definition_named(db, sheet.name).kind != "built_in" and has_opened_slice(db, sheet.name)
 
 
 def take_over(db: Db, run: Run) -> None:

@@ -10,32 +10,25 @@ from functools import partial
 
 from sqlalchemy import select, update
 
+from keepgate.entries.lab import Head
 from keepgate.entries.runs import RunEnded
 from keepgate.entries.verdicts import Compared, Decided, SliceScore, SliceScored
-from keepgate.ledger import Kind
+from keepgate.ledger import SERVICE, Kind
 from keepgate.manifest import HeldOut
 from keepgate.records import SplitOnRecord, results_from, run_result
-from keepgate.rules.explain import Judgement as Judged
-from keepgate.rules.explain import judge
+from keepgate.rules.explain import Judgement, judge
 from keepgate.rules.results import Pairing, Pairings, Results
 from keepgate.rules.verdict import runs_to_confirm, with_standing
 from keepgate_service.context import Db, Service
-from keepgate_service.models import LIVE, OPEN, Judgement, LedgerEntry, Run, StagedSheet
-from keepgate_service.runs.trainings import has_had_its_look
-from keepgate_service.states import SheetState
+from keepgate_service.models import LedgerEntry, Run, StagedSheet, StoredJudgement
+from keepgate_service.runs.trainings import has_seen_slice
+from keepgate_service.states import LIVE, OPEN, SheetState
 from keepgate_service.store.background import background_of
+from keepgate_service.store.datasets import manifest_for, panel_baselines
 from keepgate_service.store.inherited import control_results
-from keepgate_service.store.ledger import SERVICE, Head, append, head, read_data
+from keepgate_service.store.ledger import append, head, read_data
 from keepgate_service.store.rows import row_reader
-from keepgate_service.store.sheets import (
-    definition_of,
-    find_sheet,
-    manifest_for,
-    move,
-    panel_baselines,
-    terms_of,
-    used_release,
-)
+from keepgate_service.store.sheets import definition_of, find_sheet, move, terms_of, used_release
 from keepgate_service.store.slices import free_slice, has_usable_slice
 
 log = logging.getLogger(__name__)
@@ -96,7 +89,7 @@ def advance(db: Db, sheet: StagedSheet) -> None:
 def conclude(db: Db, actor: str, sheet: StagedSheet, scores: list[SliceScore]) -> None:
     """End the scoring of the slice. With no scores the fresh rules are unknown, and nothing can KEEP."""
     data = SliceScored(slice=terms_of(used_release(db, sheet.name)).slice, scores=scores)
-    sheet.slice_scored = bool(scores) or has_had_its_look(db, sheet)
+    sheet.slice_scored = bool(scores) or has_seen_slice(db, sheet)
     sheet.judge_after = append(db, actor, sheet.name, data).seq
     advance(db, sheet)
 
@@ -149,7 +142,7 @@ def settle_all(service: Service) -> Head:
                 faulty.add(name)
 
 
-def _assess(db: Db, sheet: StagedSheet) -> tuple[list[int], Judged | None, Compared]:
+def _assess(db: Db, sheet: StagedSheet) -> tuple[list[int], Judgement | None, Compared]:
     """The runs to score on the slice, or else the judgement; and what either took from the rows."""
     definition = definition_of(db, sheet)
     line = db.scalar(
@@ -174,12 +167,12 @@ def _send_to_slice(db: Db, sheet: StagedSheet, to_score: list[int]) -> None:
     db.wake(sheet.device)
 
 
-def _decide(db: Db, sheet: StagedSheet, judgement: Judged) -> None:
+def _decide(db: Db, sheet: StagedSheet, judgement: Judgement) -> None:
     """The standing is given under the lock, so that it counts every verdict that the ledger has before it."""
     definition = definition_of(db, sheet)
     judgement = with_standing(definition, judgement, background_of(db, definition))
     entry = append(db, SERVICE, sheet.name, Decided(**judgement.model_dump(exclude={"rules"})))
-    db.add(Judgement(entry=entry.seq, sheet=sheet.name, judgement=judgement.model_dump_json()))
+    db.add(StoredJudgement(entry=entry.seq, sheet=sheet.name, judgement=judgement.model_dump_json()))
     sheet.verdict, sheet.arms_judged = judgement.verdict, judgement.arms_judged
     sheet.standing = judgement.standing
     move(db, sheet, SheetState.DECIDED)

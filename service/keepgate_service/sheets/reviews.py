@@ -3,6 +3,7 @@
 from sqlalchemy import select
 
 from keepgate.entries.sheets import Reviewed
+from keepgate.ledger import SERVICE
 from keepgate_service.context import Db
 from keepgate_service.errors import Conflict
 from keepgate_service.models import Review, StagedSheet
@@ -11,7 +12,7 @@ from keepgate_service.releases.releasing import void_release
 from keepgate_service.sheets.schemas import NewReview
 from keepgate_service.states import SheetState
 from keepgate_service.store.accounts import Caller
-from keepgate_service.store.ledger import SERVICE, append
+from keepgate_service.store.ledger import append
 from keepgate_service.store.reviews import building_on, built_on
 from keepgate_service.store.sheets import find_sheet, move
 

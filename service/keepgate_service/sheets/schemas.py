@@ -1,3 +1,5 @@
+"""Requests and answers about sheets."""
+
 from datetime import datetime
 from typing import Annotated, Any, Literal
 

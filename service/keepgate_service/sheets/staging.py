@@ -27,6 +27,7 @@ from keepgate_service.store.arm_settings import index_settings
 from keepgate_service.store.datasets import facts_of, find_dataset, manifest_of
 from keepgate_service.store.lab_code import check_pins
 from keepgate_service.store.ledger import append
+from keepgate_service.store.missing import MOST_SUGGESTED
 from keepgate_service.store.sheets import (
     definition_named,
     find_sheet,
@@ -36,17 +37,15 @@ from keepgate_service.store.sheets import (
 )
 from keepgate_service.store.written import written_text
 
-MOST_SUGGESTED = 1000
-
 
 @dataclass(frozen=True)
-class Prepared:
+class PreparedSheet:
     definition: Sheet
     fitness: FitnessReport
     written: str
 
 
-def prepare(service: Service, text: str, filename: str, code: CodePins | None = None) -> Prepared:
+def prepare(service: Service, text: str, filename: str, code: CodePins | None = None) -> PreparedSheet:
     """Parse, pin and assess a sheet, all of which is done before taking the writer lock."""
     with service.read() as db:
         draft = parse_sheet(text, filename, _staged_sheets(db))
@@ -69,7 +68,7 @@ def prepare(service: Service, text: str, filename: str, code: CodePins | None = 
         source.complain(source.at("fresh"), message, "use a larger dataset, or remove `fresh`")
     fitness = assess(definition, facts)
     fitness.raise_if_refused(source)
-    return Prepared(definition, fitness, draft.written_out or text)
+    return PreparedSheet(definition, fitness, draft.written_out or text)
 
 
 def _staged_sheets(db: Db) -> OtherSheets:
@@ -83,7 +82,7 @@ def _staged_sheets(db: Db) -> OtherSheets:
     return OtherSheets(staged, written)
 
 
-def stage(db: Db, caller: Caller, prepared: Prepared, reason: str | None) -> StagedSheet:
+def stage(db: Db, caller: Caller, prepared: PreparedSheet, reason: str | None) -> StagedSheet:
     caller.require("lab")
     definition = prepared.definition
     sheet = sheet_named(db, definition.name)
@@ -125,7 +124,7 @@ def stage(db: Db, caller: Caller, prepared: Prepared, reason: str | None) -> Sta
     return sheet
 
 
-def _revise(db: Db, sheet: StagedSheet, prepared: Prepared, reason: str | None) -> None:
+def _revise(db: Db, sheet: StagedSheet, prepared: PreparedSheet, reason: str | None) -> None:
     definition = prepared.definition
     sheet.revision += 1
     sheet.digest, sheet.question = definition.digest, definition.question

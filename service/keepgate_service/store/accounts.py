@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from sqlalchemy import Connection, bindparam, select
 
 from keepgate.canonical import sha256_hex
-from keepgate.entries.members import Role as Role
+from keepgate.entries.members import Role
+from keepgate.ledger import SERVICE
 from keepgate_service.context import Db, Service
 from keepgate_service.errors import Conflict, Forbidden, Unauthorized
 from keepgate_service.models import Member
-from keepgate_service.store.ledger import SERVICE
 
 READERS: tuple[Role, ...] = ("owner", "lab", "viewer")
 

@@ -3,7 +3,8 @@
 from keepgate.freshness import was_trained_on
 from keepgate.sheet.model import Sheet
 from keepgate_service.context import Db
-from keepgate_service.store.sheets import definition_of, manifest_for, sheet_named
+from keepgate_service.store.datasets import manifest_for
+from keepgate_service.store.sheets import definition_of, sheet_named
 from keepgate_service.store.slices import overlaps_of
 
 

@@ -14,6 +14,7 @@ from keepgate.numbers import NumberTooLong, read_number
 from keepgate.sheet.model import Sheet
 from keepgate_service.context import Db
 from keepgate_service.models import ArmSetting, Revision, StagedSheet
+from keepgate_service.store.sheets import CURRENT_REVISION
 
 # A longer one is a document, not something that anyone filters by, and PostgreSQL could not index it.
 LONGEST_SETTING = 256
@@ -44,8 +45,9 @@ class ArmSettings(NamedTuple):
 
 def settings_by_arm(db: Db, sheets: Collection[str]) -> dict[tuple[str, str], ArmSettings]:
     """By sheet and arm. A list may need thousands of sheets, so they are read as plain JSON."""
-    current = (Revision.sheet == StagedSheet.name) & (Revision.number == StagedSheet.revision)
-    stored = select(Revision.canonical).join(StagedSheet, current).where(StagedSheet.name.in_(sheets))
+    stored = (
+        select(Revision.canonical).join(StagedSheet, CURRENT_REVISION).where(StagedSheet.name.in_(sheets))
+    )
     found: dict[tuple[str, str], ArmSettings] = {}
     for sheet in map(json.loads, db.scalars(stored).all()):
         shared = flattened(sheet["config"])

@@ -4,16 +4,17 @@ import json
 
 from sqlalchemy import ColumnElement, func, select
 
-from keepgate.rules.explain import Judgement as Judged
+from keepgate.rules.explain import Judgement
 from keepgate.rules.standing import Background, Tries, failed_before
 from keepgate.rules.verdict import with_standing
 from keepgate.sheet.model import Sheet
 from keepgate.sheet.parts import Draw
 from keepgate_service.context import Db
-from keepgate_service.models import Dataset, Judgement, Run, SliceUse, StagedSheet
+from keepgate_service.models import Dataset, Run, SliceUse, StagedSheet, StoredJudgement
 from keepgate_service.states import SheetState
+from keepgate_service.store.datasets import manifest_for
 from keepgate_service.store.inherited import known_seeds
-from keepgate_service.store.sheets import definition_named, manifest_for
+from keepgate_service.store.sheets import definition_named
 from keepgate_service.store.slices import overlapping_panels
 
 
@@ -26,7 +27,9 @@ def background_of(db: Db, sheet: Sheet, before: int | None = None) -> Background
         StagedSheet.name != sheet.name,
     ]
     if before:
-        earlier.append(StagedSheet.name.in_(select(Judgement.sheet).where(Judgement.entry < before)))
+        earlier.append(
+            StagedSheet.name.in_(select(StoredJudgement.sheet).where(StoredJudgement.entry < before))
+        )
     sheets, arms = db.execute(select(func.count(), func.sum(StagedSheet.arms_judged)).where(*earlier)).one()
     opened = StagedSheet.name.in_(select(SliceUse.sheet).where(SliceUse.opened_at.is_not(None)))
     spenders = db.scalars(select(StagedSheet.name).where(*earlier, opened).order_by(StagedSheet.id)).all()
@@ -53,19 +56,22 @@ def _seeds_seen(db: Db, sheet: Sheet, datasets: list[str]) -> str | None:
 
 
 def _failed_on_slice(db: Db, name: str) -> list[str]:
-    judgement = json.loads(_latest(db, name).judgement)
+    judgement = json.loads(latest_judgement(db, name).judgement)
     scored = {rule["arm"] for rule in judgement["rules"] if rule["section"] == "fresh"}
     return [arm for arm in scored if judgement["arms"][arm]["verdict"] != "KEEP"]
 
 
-def _latest(db: Db, name: str) -> Judgement:
-    return db.scalars(select(Judgement).filter_by(sheet=name).order_by(Judgement.entry.desc()).limit(1)).one()
+def latest_judgement(db: Db, name: str) -> StoredJudgement:
+    """Of a sheet that has been decided at least once."""
+    stored = select(StoredJudgement).filter_by(sheet=name)
+    return db.scalars(stored.order_by(StoredJudgement.entry.desc()).limit(1)).one()
 
 
-def judgement_text(db: Db, stored: Judgement) -> str:
+def judgement_text(db: Db, stored: StoredJudgement) -> str:
     """A verdict of format 1 was stored with no standing, and is given the one that its records support."""
-    if '"tries":{' in stored.judgement:
+    # This spares parsing it. No arm's name can look the same, since an arm's value is no list.
+    if '"data_supplied_by":[' in stored.judgement:
         return stored.judgement
     sheet = definition_named(db, stored.sheet)
-    judged = Judged.model_validate_json(stored.judgement)
+    judged = Judgement.model_validate_json(stored.judgement)
     return with_standing(sheet, judged, background_of(db, sheet, stored.entry)).model_dump_json()

@@ -28,6 +28,14 @@ def manifest_of(dataset: Dataset) -> Manifest:
     return read_manifest(dataset.manifest)
 
 
+def manifest_for(db: Db, dataset: str) -> Manifest:
+    return manifest_of(find_dataset(db, dataset))
+
+
+def panel_baselines(db: Db, manifest: Manifest) -> str:
+    return db.service.blobs.read(manifest.panel.baselines).decode()
+
+
 def facts_of(db: Db, dataset: Dataset) -> DatasetFacts:
     """What a sheet is pinned to, and assessed on."""
     manifest = manifest_of(dataset)
@@ -36,7 +44,7 @@ def facts_of(db: Db, dataset: Dataset) -> DatasetFacts:
         vocabulary=manifest.vocabulary,
         training_rows=manifest.training.rows,
         panel_rows=manifest.panel.rows,
-        baselines=baseline_scores(db.service.blobs.read(manifest.panel.baselines).decode()),
+        baselines=baseline_scores(panel_baselines(db, manifest)),
         terms=manifest.terms,
         panel_units=manifest.panel.units,
         slice_units=min((split.units for split in manifest.sealed), default=None),

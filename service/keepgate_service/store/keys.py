@@ -18,6 +18,7 @@ from keepgate_service import models
 from keepgate_service.context import Db, Service
 from keepgate_service.errors import Conflict, Forbidden, Invalid, TooMany
 from keepgate_service.models import OwnerKey, WrongSecret
+from keepgate_service.states import LIVE, Status
 from keepgate_service.store.accounts import Caller
 from keepgate_service.store.ledger import append
 
@@ -129,7 +130,7 @@ def replace_keys(db: Db, unlocked: Unlocked, new: NewKey, recovery: NewKey | Non
         key=signing.public_key(new.key),
         recovery_key=signing.public_key(recovery.key) if recovery else before.recovery_key,
         previous=before.fingerprint(),
-        carried=_releases_in_hand(db, before),
+        carried=_usable_releases(db, before),
     )
     recovery_derivation = recovery.derivation if recovery else _newest(db).recovery_derivation
     return _add_link(
@@ -137,16 +138,18 @@ def replace_keys(db: Db, unlocked: Unlocked, new: NewKey, recovery: NewKey | Non
     )
 
 
-def _releases_in_hand(db: Db, keys: Keys) -> list[str]:
-    """Those that may yet be claimed or retried. One that the old key never signed is not carried."""
-    failed = select(models.Run.sheet).where(models.Run.status == models.Status.FAILED)
-    in_hand = (
-        models.StagedSheet.state.in_(models.LIVE)
+def _usable_releases(db: Db, keys: Keys) -> list[str]:
+    """The releases that may yet be claimed or retried. Only those that the old key signed."""
+    failed = select(models.Run.sheet).where(models.Run.status == Status.FAILED)
+    is_usable = (
+        models.StagedSheet.state.in_(LIVE)
         | models.StagedSheet.name.in_(failed)
         | (models.StagedSheet.confirm_failures > 0)
     )
     query = (
-        select(models.Release.signed).join(models.StagedSheet).where(models.Release.voided.is_(None), in_hand)
+        select(models.Release.signed)
+        .join(models.StagedSheet)
+        .where(models.Release.voided.is_(None), is_usable)
     )
     releases = filter(None, (genuine_release(text, keys) for text in db.scalars(query)))
     return sorted(release.fingerprint() for release in releases)

@@ -9,9 +9,8 @@ from typing import Any
 from sqlalchemy import bindparam, func, select
 
 from keepgate.entries import EntryData
-from keepgate.entries.lab import Head as Head
-from keepgate.ledger import GENESIS, write_entry
-from keepgate.ledger import SERVICE as SERVICE
+from keepgate.entries.lab import Head
+from keepgate.ledger import GENESIS, SERVICE, write_entry
 from keepgate_service.context import Db, Service
 from keepgate_service.errors import Unauthorized
 from keepgate_service.models import LedgerEntry, Member
@@ -39,7 +38,7 @@ def head(db: Db) -> Head:
     return known
 
 
-def _require_standing(db: Db, actor: str) -> None:
+def _require_not_revoked(db: Db, actor: str) -> None:
     """A token is checked when its request arrives, and may be revoked before that gets the writer lock."""
     checked = db.info.setdefault("actors", {SERVICE})
     if actor not in checked:
@@ -50,7 +49,7 @@ def _require_standing(db: Db, actor: str) -> None:
 
 
 def append(db: Db, actor: str, sheet: str | None, data: EntryData) -> LedgerEntry:
-    _require_standing(db, actor)
+    _require_not_revoked(db, actor)
     last, kind = head(db), data.KIND
     digest, line = write_entry(
         last.seq + 1, last.hash, db.now, kind, actor, sheet, data.model_dump(mode="json")

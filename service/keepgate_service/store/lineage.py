@@ -14,17 +14,12 @@ from keepgate.sheet.syntax import PAIRED
 from keepgate.wording import nearest
 from keepgate_service.context import Db
 from keepgate_service.errors import Invalid
-from keepgate_service.models import Run, StagedSheet, Status
-from keepgate_service.states import SheetState
+from keepgate_service.models import Run, StagedSheet
+from keepgate_service.states import SheetState, Status
 from keepgate_service.store.ancestry import trained_on_held_out
+from keepgate_service.store.datasets import manifest_for
 from keepgate_service.store.inherited import decision_of, known_seeds, models_of, seed_source, unfit_control
-from keepgate_service.store.sheets import (
-    definition_named,
-    find_revision,
-    find_sheet,
-    manifest_for,
-    sheet_named,
-)
+from keepgate_service.store.sheets import definition_named, find_revision, find_sheet, sheet_named
 
 Key = tuple[str, ...]
 Check = Callable[[Sheet], Complaint | None]
@@ -164,9 +159,11 @@ def _control_problem(db: Db, definition: Sheet, name: str, earlier: Sheet) -> Co
         return message, f"write `seeds: {{from: {earlier.name}}}`, {own_arm}"
     if _is_final(db, find_sheet(db, earlier.name)) and (why := unfit_control(db, earlier.name, control.arm)):
         return why, f"choose another arm, {own_arm}"
-    by_bars = {tuple(definition.rules("bars", arm)): arm for arm in definition.judged_arms}.values()
     rules = [
-        rule for arm in by_bars for group in RULE_GROUPS for rule in definition.rules(group, arm).values()
+        rule
+        for arm in definition.sample_arms
+        for group in RULE_GROUPS
+        for rule in definition.rules(group, arm).values()
     ]
     tested = any(test.owner == name for rule in rules for test in definition.names.tests(rule))
     for read in {read for rule in rules for read in definition.names.reads(rule) if read.owner == name}:

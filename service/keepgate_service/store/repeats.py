@@ -9,9 +9,10 @@ from sqlalchemy import select
 from keepgate.sheet.model import load_sheet
 from keepgate.sheet.sameness import Alike, Training, trainings
 from keepgate_service.context import Db
-from keepgate_service.models import UNSTARTED, Dataset, Release, Revision, StagedSheet
-from keepgate_service.store.reviews import CURRENT_REVISION, same_data
-from keepgate_service.store.sheets import definition_of, release_of
+from keepgate_service.models import Dataset, Release, Revision, StagedSheet
+from keepgate_service.states import UNSTARTED
+from keepgate_service.store.reviews import same_data
+from keepgate_service.store.sheets import CURRENT_REVISION, definition_of, release_of
 
 # Each of them needed a release, so no lab can push one out of view by itself.
 MOST_SHEETS_COMPARED = 2000

@@ -12,11 +12,10 @@ from keepgate.sheet.model import load_sheet
 from keepgate.sheet.sameness import Experiment, experiment
 from keepgate_service.context import Db
 from keepgate_service.models import Dataset, LedgerEntry, Review, Revision, StagedSheet
+from keepgate_service.store.datasets import manifest_for
 from keepgate_service.store.ledger import read_data
-from keepgate_service.store.sheets import definition_named, definition_of, manifest_for, release_of
+from keepgate_service.store.sheets import CURRENT_REVISION, definition_named, definition_of, release_of
 from keepgate_service.store.slices import overlapping_panels
-
-CURRENT_REVISION = (Revision.sheet == StagedSheet.name) & (Revision.number == StagedSheet.revision)
 
 
 @dataclass(frozen=True)

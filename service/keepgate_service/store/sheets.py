@@ -5,15 +5,14 @@ from collections.abc import Sequence
 from sqlalchemy import bindparam, select
 
 from keepgate import signing
-from keepgate.manifest import Manifest
 from keepgate.sheet.model import Sheet, load_sheet
 from keepgate_service.context import Db
 from keepgate_service.errors import NotFound
-from keepgate_service.models import Release, Review, Revision, StagedSheet, Tag
+from keepgate_service.models import Release, Revision, StagedSheet, Tag
 from keepgate_service.states import SheetState
-from keepgate_service.store.datasets import find_dataset, manifest_of
 from keepgate_service.store.missing import not_found
 
+CURRENT_REVISION = (Revision.sheet == StagedSheet.name) & (Revision.number == StagedSheet.revision)
 _CURRENT = (
     select(Revision.canonical)
     .where(Revision.sheet == bindparam("name"))
@@ -47,20 +46,8 @@ def definition_of(db: Db, sheet: StagedSheet) -> Sheet:
     return definition_named(db, sheet.name)
 
 
-def manifest_for(db: Db, dataset: str) -> Manifest:
-    return manifest_of(find_dataset(db, dataset))
-
-
-def panel_baselines(db: Db, manifest: Manifest) -> str:
-    return db.service.blobs.read(manifest.panel.baselines).decode()
-
-
 def tags_of(db: Db, name: str) -> Sequence[str]:
     return db.scalars(select(Tag.tag).where(Tag.sheet == name).order_by(Tag.tag)).all()
-
-
-def reviews_of(db: Db, sheet: StagedSheet) -> Sequence[Review]:
-    return db.scalars(select(Review).where(Review.sheet == sheet.name).order_by(Review.id)).all()
 
 
 def release_of(db: Db, name: str) -> Release | None:

@@ -123,6 +123,11 @@ def free_slice(db: Db, sheet: str) -> None:
     db.execute(delete(SliceUse).where(SliceUse.sheet == sheet, SliceUse.opened_at.is_(None)))
 
 
+def has_opened_slice(db: Db, sheet: str) -> bool:
+    opened = select(SliceUse.slice).where(SliceUse.sheet == sheet, SliceUse.opened_at.is_not(None))
+    return db.scalar(opened) is not None
+
+
 def has_usable_slice(db: Db, sheet: str) -> bool:
     """Whether the sheet has opened a slice, or has reserved one that is still fresh."""
     uses = db.scalars(select(SliceUse).where(SliceUse.sheet == sheet))

@@ -3,7 +3,8 @@
 from keepgate.sheet.rewriting import rewritten
 from keepgate_service.context import Db
 from keepgate_service.models import StagedSheet
-from keepgate_service.store.sheets import definition_of, find_revision, manifest_for
+from keepgate_service.store.datasets import manifest_for
+from keepgate_service.store.sheets import definition_of, find_revision
 
 
 def written_text(db: Db, sheet: StagedSheet) -> str:

@@ -19,11 +19,11 @@ from keepgate.sheet.facts import DatasetTerms, MetricFacts
 from keepgate.stats.student import critical_value
 from keepgate_service.context import Db
 from keepgate_service.fields import Answer
-from keepgate_service.models import Run, StagedSheet, Status
-from keepgate_service.states import SheetState
+from keepgate_service.models import Run, StagedSheet
+from keepgate_service.states import SheetState, Status
 from keepgate_service.store.arm_settings import settings_by_arm
 from keepgate_service.store.background import judgement_text
-from keepgate_service.store.datasets import find_dataset
+from keepgate_service.store.datasets import find_dataset, panel_baselines
 from keepgate_service.store.sheets import definition_named, find_sheet
 from keepgate_service.store.slices import overlapping_panels
 from keepgate_service.views.metrics import mean_of, metric_number
@@ -54,7 +54,7 @@ class Placing(Answer):
     tries: Tries = Field(description="What had been tried on this panel when it was decided.")
 
 
-class Record(Answer):
+class BestSoFar(Answer):
     sheet: str
     arm: str
     decided_at: datetime
@@ -73,7 +73,7 @@ class Board(Answer):
     arms: list[Placing] = Field(description="Best first, of those that Keepgate scored.")
     self_reported: list[Placing] = Field(description="Scored by their own trainers, so not comparable.")
     rehearsals: list[Placing]
-    best_so_far: dict[Group, list[Record]] = Field(
+    best_so_far: dict[Group, list[BestSoFar]] = Field(
         description="Each arm that was the best when it was decided."
     )
 
@@ -103,7 +103,7 @@ def board(db: Db, name: str, metric: str | None, limit: int) -> Board:
     better = facts.better if facts else None
     sign = -1 if better == "lower" else 1
     grouped = _grouped(db, arms, metric)
-    baselines = baseline_scores(db.service.blobs.read(manifest.panel.baselines).decode())
+    baselines = baseline_scores(panel_baselines(db, manifest))
     return Board(
         dataset=name,
         metric=metric,
@@ -176,12 +176,12 @@ def _grouped(db: Db, arms: Sequence[_Arm], metric: str) -> dict[Group, list[_Arm
     return grouped
 
 
-def _records(arms: Sequence[_Arm], sign: int) -> Iterator[Record]:
+def _records(arms: Sequence[_Arm], sign: int) -> Iterator[BestSoFar]:
     best = -math.inf
     for arm in sorted(arms, key=lambda arm: (arm.decided_at, -sign * arm.mean)):
         if sign * arm.mean > best:
             best = sign * arm.mean
-            yield Record(sheet=arm.sheet, arm=arm.name, decided_at=arm.decided_at, estimate=arm.mean)
+            yield BestSoFar(sheet=arm.sheet, arm=arm.name, decided_at=arm.decided_at, estimate=arm.mean)
 
 
 def _placings(db: Db, metric: str, arms: Sequence[_Arm]) -> list[Placing]:

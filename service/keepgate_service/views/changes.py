@@ -11,16 +11,16 @@ from keepgate_service.sheets.schemas import Diff, ReviewView
 from keepgate_service.store.sheets import definition_of, find_sheet
 
 
-class Comparison(Answer):
+class SheetComparison(Answer):
     old: str
     new: str
     changes: list[Change]
 
 
-def compare(db: Db, old: str, new: str) -> Comparison:
+def compare(db: Db, old: str, new: str) -> SheetComparison:
     """Each at its latest revision. That their names differ goes without saying."""
     before, after = (definition_of(db, find_sheet(db, name)) for name in (old, new))
-    return Comparison(
+    return SheetComparison(
         old=old, new=new, changes=[each for each in diff_sheets(before, after) if each.key != "name"]
     )
 

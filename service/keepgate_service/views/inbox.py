@@ -6,12 +6,12 @@ from sqlalchemy import func, select
 
 from keepgate_service.context import Db
 from keepgate_service.fields import Answer
-from keepgate_service.models import UNSTARTED, StagedSheet
+from keepgate_service.models import StagedSheet
 from keepgate_service.pods.places import list_pods
 from keepgate_service.releases.holds import holds_over
 from keepgate_service.runs.queue import retryable
 from keepgate_service.sheets.schemas import SheetSummary
-from keepgate_service.states import SheetState
+from keepgate_service.states import UNSTARTED, SheetState
 from keepgate_service.store.sheets import release_of
 from keepgate_service.views.holds import HoldWithReach, list_holds
 from keepgate_service.views.waiting import Need, Wait, wait_of

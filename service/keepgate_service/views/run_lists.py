@@ -10,9 +10,10 @@ from sqlalchemy.orm import aliased
 
 from keepgate_service.context import Db
 from keepgate_service.fields import Name, Phrase
-from keepgate_service.models import ArmSetting, Checkpoint, Run, StagedSheet, Status
-from keepgate_service.paging import Page, Part, ordered, page_of_parts
+from keepgate_service.models import ArmSetting, Checkpoint, Run, StagedSheet
+from keepgate_service.paging import Page, Stretch, ordered, page_of_parts
 from keepgate_service.runs.schemas import RunSummary
+from keepgate_service.states import Status
 from keepgate_service.store.arm_settings import has_key, settings_by_arm, stored_form
 from keepgate_service.store.sheets import definition_named
 from keepgate_service.views import suggestions
@@ -94,22 +95,22 @@ def _within[*Columns](
     return query.where(Run.sheet.in_(names)) if len(names) < FEW_SHEETS else query
 
 
-def _by_setting(query: Select[Any], name: str) -> list[Part]:
+def _by_setting(query: Select[Any], name: str) -> list[Stretch]:
     own, other = aliased(ArmSetting), aliased(ArmSetting)
     # A list has a row for each item, and sorts by the least.
     lesser = exists().where(other.sheet == own.sheet, other.arm == own.arm, other.setting < own.setting)
     having = query.join(own, _is_of_run(own)).where(has_key(own, name), ~lesser.where(has_key(other, name)))
     lacking = query.where(~exists().where(_is_of_run(other), has_key(other, name)))
-    return [Part(having, [own.setting, own.sheet, own.arm]), Part(lacking)]
+    return [Stretch(having, [own.setting, own.sheet, own.arm]), Stretch(lacking)]
 
 
-def _by_metric(query: Select[Any], name: str, descending: bool) -> list[Part]:
+def _by_metric(query: Select[Any], name: str, descending: bool) -> list[Stretch]:
     """A value that is not finite is no score, so it comes last with those that are missing."""
     last = -sys.float_info.max if descending else sys.float_info.max
-    return [Part(query, [func.coalesce(metric_number(name), last)])]
+    return [Stretch(query, [func.coalesce(metric_number(name), last)])]
 
 
-def _parts(db: Db, query: Select[Any], wanted: RunFilter) -> list[Part]:
+def _parts(db: Db, query: Select[Any], wanted: RunFilter) -> list[Stretch]:
     kind, name = wanted.sorted_by
     query = narrowed(db, query, wanted)
     if kind == "setting":
@@ -118,7 +119,7 @@ def _parts(db: Db, query: Select[Any], wanted: RunFilter) -> list[Part]:
     if kind == "metric":
         suggestions.check_metric(db, "sort", name)
         return _by_metric(query, name, _is_descending(wanted))
-    return [Part(query, [getattr(Run, kind)] if kind else [])]
+    return [Stretch(query, [getattr(Run, kind)] if kind else [])]
 
 
 def _is_descending(wanted: RunFilter) -> bool:

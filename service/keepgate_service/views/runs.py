@@ -4,7 +4,7 @@ from pathlib import PurePosixPath
 
 from sqlalchemy import bindparam, select
 
-from keepgate.entries.causes import worded
+from keepgate.entries.causes import with_reason
 from keepgate_service.context import Db
 from keepgate_service.errors import NotFound
 from keepgate_service.models import Checkpoint, LedgerEntry, Run
@@ -43,11 +43,13 @@ def model_suffix(db: Db, run: Run) -> str:
 def run_view(db: Db, run: Run) -> RunView:
     line = run.record_entry and db.scalar(_LINE, {"seq": run.record_entry})
     if line:
-        record = worded(data_of(line))
-        attempts = record["attempts"] = list(map(worded, record["attempts"]))
+        record = with_reason(data_of(line))
+        attempts = record["attempts"] = list(map(with_reason, record["attempts"]))
     else:
         record = None
-        attempts = [worded(each.model_dump(mode="json")) for each in attempts_by_run(db, [run.id])[run.id]]
+        attempts = [
+            with_reason(each.model_dump(mode="json")) for each in attempts_by_run(db, [run.id])[run.id]
+        ]
     checkpoints = db.execute(_POINTS, {"run": run.id}).all()
     state = {field: getattr(run, field) for field in FIELDS}
     add_stop_reasons(db, [state])

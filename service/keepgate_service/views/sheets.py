@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, func, select
 from keepgate.fitness.report import FitnessReport
 from keepgate.ledger import Kind
 from keepgate.markdown import report_page
-from keepgate.rules.explain import Judgement as Explained
+from keepgate.rules.explain import Judgement
 from keepgate.sheet.diff import diff_sheets
 from keepgate.sheet.model import Sheet, load_sheet
 from keepgate.sheet.parts import Verdict
@@ -18,12 +18,12 @@ from keepgate_service.errors import Conflict
 from keepgate_service.fields import Name, Phrase
 from keepgate_service.models import (
     ArmSetting,
-    Judgement,
     LedgerEntry,
     Release,
     Revision,
     Run,
     StagedSheet,
+    StoredJudgement,
     Tag,
 )
 from keepgate_service.paging import Page, Paging, page
@@ -34,7 +34,7 @@ from keepgate_service.sheets.schemas import SheetSummary, SheetView
 from keepgate_service.states import SheetState
 from keepgate_service.store.accounts import Caller
 from keepgate_service.store.arm_settings import stored_form
-from keepgate_service.store.background import judgement_text
+from keepgate_service.store.background import judgement_text, latest_judgement
 from keepgate_service.store.ledger import data_of
 from keepgate_service.store.reviews import built_on, given_reviews
 from keepgate_service.store.sheets import (
@@ -102,10 +102,9 @@ def list_sheets(db: Db, wanted: SheetFilter) -> Page[SheetSummary]:
     return Page[SheetSummary](items=[SheetSummary.model_validate(row) for row in rows], next_cursor=cursor)
 
 
-def judgement_of(db: Db, sheet: StagedSheet) -> Judgement | None:
+def judgement_of(db: Db, sheet: StagedSheet) -> StoredJudgement | None:
     """The verdict that stands. A retry reopens a sheet, which then has none."""
-    latest = select(Judgement).where(Judgement.sheet == sheet.name).order_by(Judgement.entry.desc()).limit(1)
-    return db.scalar(latest) if sheet.state == SheetState.DECIDED else None
+    return latest_judgement(db, sheet.name) if sheet.state == SheetState.DECIDED else None
 
 
 def sheet_view(db: Db, sheet: StagedSheet, reader: Caller | None = None) -> SheetView:
@@ -196,7 +195,7 @@ def report(db: Db, sheet: StagedSheet, reader: Caller) -> str:
     reviews = [review for review in view.reviews if review.revision == sheet.revision and review.comment]
     return report_page(
         definition_of(db, sheet),
-        Explained.model_validate(view.judgement),
+        Judgement.model_validate(view.judgement),
         provenance,
         FitnessReport.model_validate(view.fitness),
         [review.model_dump() for review in (*view.rejections, *reviews)],

@@ -8,7 +8,8 @@ from sqlalchemy import select
 from keepgate.entries.releases import Stopped
 from keepgate.ledger import Kind
 from keepgate_service.context import Db
-from keepgate_service.models import LedgerEntry, Status
+from keepgate_service.models import LedgerEntry
+from keepgate_service.states import Status
 from keepgate_service.store.ledger import read_data
 
 

@@ -12,10 +12,10 @@ from keepgate.sheet.parts import VERDICTS
 from keepgate_service.context import Db
 from keepgate_service.dashboard.visits import Visit, Visiting
 from keepgate_service.downloads import attachment
-from keepgate_service.models import Dataset, Member, Status
+from keepgate_service.models import Dataset, Member
 from keepgate_service.paging import Page
 from keepgate_service.runs.schemas import RunSummary
-from keepgate_service.states import SheetState
+from keepgate_service.states import SheetState, Status
 from keepgate_service.views import suggestions
 from keepgate_service.views.run_lists import RunFilter, list_runs
 from keepgate_service.views.run_table import Columns, runs_csv

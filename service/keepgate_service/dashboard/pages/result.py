@@ -20,10 +20,11 @@ from keepgate_service.dashboard.pages.inbox import progress_of
 from keepgate_service.dashboard.pages.sheet import offers
 from keepgate_service.dashboard.plots import scale_over
 from keepgate_service.dashboard.visits import Visiting
-from keepgate_service.models import Run, StagedSheet, Status
+from keepgate_service.models import Run, StagedSheet
 from keepgate_service.paging import Paging
 from keepgate_service.runs import verdicts
 from keepgate_service.sheets.schemas import SheetView
+from keepgate_service.states import Status
 from keepgate_service.store.sheets import definition_of, find_sheet
 from keepgate_service.views.ledger import find_entries
 from keepgate_service.views.metrics import mean_of, metrics_in_order, metrics_read

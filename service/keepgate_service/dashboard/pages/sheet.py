@@ -23,7 +23,7 @@ from keepgate_service.states import SheetState
 from keepgate_service.store.accounts import READERS, Caller
 from keepgate_service.store.sheets import definition_of, find_sheet
 from keepgate_service.views import sheets as views
-from keepgate_service.views.changes import Comparison, compare
+from keepgate_service.views.changes import SheetComparison, compare
 from keepgate_service.views.suggestions import check_names
 from keepgate_service.web import Anyone, Lab, NameInPath, Owner, Reader
 
@@ -108,7 +108,7 @@ def diff_page(_: Reader, visit: Visiting, name: NameInPath) -> Response:
         sheet = views.sheet_view(db, find_sheet(db, name))
         other = visit.query.get("against", "").replace("\0", "") or sheet.parent
 
-        def compared(other: str) -> Comparison:
+        def compared(other: str) -> SheetComparison:
             check_names(db, "against", sheet=other)
             return compare(db, other, name)
 

@@ -25,14 +25,14 @@ TABLE_SUFFIXES = (".csv", ".tsv")
 MOST_ROLES = 8
 
 
-class Part(BaseModel):
+class TextPart(BaseModel):
     type: Literal["text"]
     text: str
 
 
-class Message(BaseModel):
+class ChatMessage(BaseModel):
     role: str
-    content: str | list[Part] | None
+    content: str | list[TextPart] | None
 
     @property
     def text(self) -> str:
@@ -41,7 +41,7 @@ class Message(BaseModel):
         return _tidy(self.content or "")
 
 
-CHAT = TypeAdapter(list[Message])
+CHAT = TypeAdapter(list[ChatMessage])
 
 
 def read_documents(file: Input, recipe: Recipe, skipped: Counter[str]) -> Iterator[bytes]:
@@ -146,7 +146,7 @@ def _field_of(record: Any, fields: Iterable[str], where: str) -> tuple[str, str 
     return field, record[field]
 
 
-def _chat(messages: list[Message], target: str) -> bytes:
+def _chat(messages: list[ChatMessage], target: str) -> bytes:
     """Each turn is `role:`, a newline and its content. Empty if the target role says nothing."""
     runs = ["", ""]
     for place, message in enumerate(messages):
