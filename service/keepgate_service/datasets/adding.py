@@ -44,7 +44,6 @@ async def add(
             async with aclosing(_build(job)) as lines:
                 async for line in lines:
                     yield line
-            yield b'{"stage": "storing", "done": 0, "total": 0}\n'
             added = await run_sync(register, service, member, name, job)
         yield added
     finally:

@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -20,9 +21,13 @@ THREADS = min(os.cpu_count() or 1, 4)
 
 def in_threads[Given, Made](work: Callable[[Given], Made], batches: Iterable[Given]) -> Iterator[Made]:
     """`map`, in order, with only a few batches in memory. NumPy and Arrow let other threads run."""
+    batches = iter(batches)
+    if len(first := list(islice(batches, 2))) < 2:
+        yield from map(work, first)
+        return
     with ThreadPoolExecutor(THREADS) as pool:
         waiting: deque[Future[Made]] = deque()
-        for batch in batches:
+        for batch in chain(first, batches):
             waiting.append(pool.submit(work, batch))
             if len(waiting) > THREADS:
                 yield waiting.popleft().result()

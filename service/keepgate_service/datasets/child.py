@@ -34,6 +34,7 @@ def run(job: Job, progress: Progress) -> None:
         progress("unpacking", 0, 0)
         inputs = unpack(job.folder / BODY, job.boundary, work)
         result = Result(built=build_dataset(inputs, work / BUILT, job.recipe, others, progress))
+        progress("storing", 0, 0)
     except DatasetError as error:
         result = Result(refusal=str(error))
     (work / RESULT).write_text(result.model_dump_json())

@@ -36,6 +36,7 @@ class Stored:
     spent: frozenset[str] = frozenset()
     """Those of its sealed slices that are no longer fresh, by file."""
     _items: dict[str, Items] = field(default_factory=dict)
+    _indexes: dict[Path, Index] = field(default_factory=dict)
     _own: dict[str, Array] = field(default_factory=dict)
 
     def items(self, split: Split) -> Items:
@@ -59,7 +60,7 @@ class Stored:
                 Index.of(items.content(view, np.arange(len(items.rows))), split.rows).save(made)
                 sync(made)
                 made.replace(path)
-        index = Index.load(path)
+        index = self._indexes[path] = self._indexes.get(path) or Index.load(path)
         if view.is_partial:
             full = self.index(split, views(self.manifest, self.manifest)[0][1])
             needed = PARTIAL_VIEW_KEEPS * (full or index).distinct, min(split.rows / 2, FEWEST_DISTINCT)

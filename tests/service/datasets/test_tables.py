@@ -110,6 +110,18 @@ def test_a_column_takes_the_type_that_holds_its_last_cell_too(tmp_path, monkeypa
     assert "among its numbers it has `none of these`" in str(made.manifest["warnings"])
 
 
+def test_a_column_of_missing_values_has_one_spelling_and_a_label_is_no_list(tmp_path):
+    digests = {
+        make(
+            tmp_path, {"a.csv": as_csv([{"x": n, "z": word, "y": n % 2} for n in range(9)])}, label="y"
+        ).built.manifest
+        for word in ("", "NA", "nan")
+    }
+    assert len(digests) == 1
+    with pytest.raises(DatasetError, match="classes or numbers, not list of integer"):
+        make(tmp_path, {"a.json": '{"x": [1, 2], "y": [1, 2]}'}, label="y")
+
+
 def test_lists_and_nested_fields_are_kept(tmp_path):
     rows = [{"at": {"x": n}, "vector": [n, 0.5], "y": n % 2} for n in range(40)]
     made = make(tmp_path, {"a.jsonl": "\n".join(map(json.dumps, rows))}, label="y")

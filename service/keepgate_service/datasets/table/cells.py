@@ -29,6 +29,8 @@ MISSING = pa.array(
     ],
     TEXT,
 )
+# Stands for a batch of just such words, which fits any type but would have to be read again as text.
+ONLY_MISSING = pa.int8()
 LONGEST_NUMBER, SAMPLE_CELLS, SAMPLE_ROWS = 400, 64, 5000
 NUMBER_LIKE = r"^[-+−(]?[$€£]?\s?[\d.,'\p{Zs}]*\d[\d.,]*([eE][-+]?\d+)?\p{Zs}?[$€£%]?[-)]?$"
 AMBIGUOUS = r"^\D*[1-9]\d{0,2}%s\d{3}\D*$"
@@ -48,6 +50,8 @@ def typed(column: pa.Array, decimal: str, *, as_text: bool = False) -> pa.Array:
         return _tidy(column.cast(TEXT))
     if column.type == TEXT:
         column = _read(column, decimal)
+    if column.type in (WHOLE, REAL) and pc.all(pc.is_null(column, nan_is_null=True)).as_py():
+        return pa.nulls(len(column), ONLY_MISSING)
     if column.type == REAL:
         numbers = column.to_numpy(zero_copy_only=False)
         is_missing = np.isnan(numbers)
@@ -65,7 +69,7 @@ def _is_whole(numbers: Array) -> bool:
 
 def widest(kinds: Iterable[pa.DataType]) -> pa.DataType:
     """The type that holds cells of all these types."""
-    kinds = {kind for kind in kinds if kind != pa.null()}
+    kinds = {kind for kind in kinds if kind not in (pa.null(), ONLY_MISSING)}
     if kinds and all(map(pa.types.is_large_list, kinds)):
         return pa.large_list(widest(kind.value_type for kind in kinds))
     return kinds.pop() if len(kinds) == 1 else REAL if kinds <= {WHOLE, REAL} else TEXT

@@ -51,7 +51,8 @@ class Rows:
 
     def batch(self, number: int, names: list[str]) -> pa.Table:
         table, size = self.load(number, names), self.bounds[number + 1] - self.bounds[number]
-        have, kinds = set(table.column_names), (self.schema.field(name).type for name in names)
+        have = {name for name in table.column_names if table[name].null_count < size}
+        kinds = (self.schema.field(name).type for name in names)
         columns = [
             table[name].cast(kind, safe=False) if name in have else pa.nulls(size, kind)
             for name, kind in zip(names, kinds, strict=True)

@@ -74,10 +74,10 @@ def _given(inputs: Inputs, counts: list[int], keys: Indices) -> lanes.Plan:
 
 def _task(labels: pa.ChunkedArray, name: str, asked: Task | None) -> tuple[Task, list[str]]:
     """The task, and its classes as text."""
-    values, kind, name = pc.unique(labels), labels.type, brief(name)
+    kind, name = labels.type, brief(name)
     if kind not in (cells.WHOLE, cells.REAL, cells.TEXT, cells.TRUTH):
         raise DatasetError(f"the label {name} must hold classes or numbers, not {cells.name_of(kind)}")
-    if len(values) < 2:
+    if len(values := pc.unique(labels)) < 2:
         raise DatasetError(f"every row has the same {name}, so there is nothing to learn")
     are_many = len(values) > max(FEW_CLASSES, len(labels) // ROWS_PER_CLASS) or len(values) > MAX_CLASSES
     if kind == cells.TEXT and (asked == "regress" or (are_many and not asked)):
