@@ -24,7 +24,7 @@ LEAST_PROBABILITY = 1e-15
 SUM_TOLERANCE = 0.02
 
 Array = NDArray[Any]
-Source = Path | bytes | memoryview | Any
+SplitFile = Path | bytes | memoryview | Any
 """A split's file: its path, or a buffer such as a memory map."""
 
 
@@ -43,7 +43,7 @@ class Scored:
     """For `rmse`, each row's squared error."""
 
 
-def write_inputs(manifest: Manifest, split: Source, target: Path) -> None:
+def write_inputs(manifest: Manifest, split: SplitFile, target: Path) -> None:
     """The split without its label, for the code that predicts."""
     file = _open(split)
     schema = pa.schema(field for field in file.schema_arrow if field.name != manifest.label)
@@ -52,7 +52,7 @@ def write_inputs(manifest: Manifest, split: Source, target: Path) -> None:
             writer.write_table(file.read_row_group(group).select(schema.names))
 
 
-def score_predictions(manifest: Manifest, split: Source, predictions: Path) -> Scored:
+def score_predictions(manifest: Manifest, split: SplitFile, predictions: Path) -> Scored:
     """`predictions` is a Parquet or CSV file with a row for each row of the split."""
     labels = _open(split).read([manifest.label])[manifest.label]
     table = _read_predictions(predictions, len(labels))
@@ -96,7 +96,7 @@ def _mean(values: Array) -> float:
     return math.fsum(values.tolist()) / len(values)
 
 
-def _open(split: Source) -> pq.ParquetFile:
+def _open(split: SplitFile) -> pq.ParquetFile:
     return pq.ParquetFile(split if isinstance(split, Path) else pa.BufferReader(pa.py_buffer(split)))
 
 

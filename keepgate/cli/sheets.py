@@ -150,7 +150,7 @@ def show(name: str) -> None:
     def whole() -> None:
         views.registration(found)
         if found["judgement"]:
-            views.judgement(found["judgement"], final=found["state"] == "decided")
+            views.judgement(found["judgement"])
         views.next_step(found)
 
     answer(found, whole)

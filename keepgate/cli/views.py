@@ -132,7 +132,7 @@ def _hold_effect(hold: Json) -> str:
     return "waived" if hold["waived"] else "HOLDS IT" if hold["applies"] else "does not apply"
 
 
-def judgement(result: Json, *, final: bool = True) -> None:
+def judgement(result: Json) -> None:
     from keepgate.rules.effects import Effect
     from keepgate.rules.standing import Tries
 
@@ -150,8 +150,6 @@ def judgement(result: Json, *, final: bool = True) -> None:
                 "margin": lambda rule: _number(rule["margin"]),
             },
         )
-    if not final:
-        return
     say()
     if result["effects"]:
         effects = [Effect.model_validate(effect) for effect in result["effects"]]

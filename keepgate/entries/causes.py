@@ -20,7 +20,7 @@ WORDS = {
 }
 
 
-class Cause(Part):
+class EndCause(Part):
     code: str
     values: dict[str, int | str] = Field(default_factory=dict)
 
@@ -36,8 +36,8 @@ class Cause(Part):
         return WORDS[self.code].format_map(self.values)
 
 
-def cause(code: str, **values: int | str) -> Cause:
-    return Cause(code=code, values=values)
+def cause(code: str, **values: int | str) -> EndCause:
+    return EndCause(code=code, values=values)
 
 
 class Explained(Part):
@@ -45,7 +45,7 @@ class Explained(Part):
 
     reason: str | None = None
     """What the worker or its trainer said. Format 1 has the service's own words here too."""
-    cause: Cause | None = None
+    cause: EndCause | None = None
     """What the service found."""
 
     @property
@@ -53,7 +53,7 @@ class Explained(Part):
         return str(self.cause) if self.cause else self.reason
 
 
-def explanation(why: Cause | str) -> dict[str, Any]:
+def explanation(why: EndCause | str) -> dict[str, Any]:
     """The fields of `Explained` as JSON, for a cause or for a worker's own words."""
     return {"reason": why} if isinstance(why, str) else {"reason": None, "cause": why.model_dump()}
 

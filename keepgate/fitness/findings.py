@@ -5,7 +5,7 @@ from typing import Literal
 from keepgate.sheet.facts import Frozen
 from keepgate.sheet.parts import RuleGroup
 
-Kind = Literal[
+FindingKind = Literal[
     "cannot_be_met",
     "cannot_be_missed",
     "float_scores_alone",
@@ -23,7 +23,7 @@ Kind = Literal[
 
 
 class Finding(Frozen):
-    kind: Kind
+    kind: FindingKind
     message: str
     advice: str
     refuses: bool = False

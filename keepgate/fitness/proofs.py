@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 
 from keepgate.fitness.bounds import Bounds, can_be
 from keepgate.fitness.extremes import extreme, headline_metrics
-from keepgate.fitness.findings import Finding, Kind
+from keepgate.fitness.findings import Finding, FindingKind
 from keepgate.fitness.misses import finds_a_miss
 from keepgate.fitness.ranges import Ranges
 from keepgate.fitness.thresholds import demands, needs, within_noise
@@ -65,7 +65,7 @@ def _refusals(ranges: Ranges) -> Iterator[Finding]:
     sheet, arm, bars = ranges.sheet, ranges.arm, _own_bars(ranges)
     panel = f"on this panel of {ranges.dataset.panel_rows:,} rows" if ranges.dataset else "on any panel"
 
-    def refusal(kind: Kind, message: str, advice: str, bar: str | None = None) -> Finding:
+    def refusal(kind: FindingKind, message: str, advice: str, bar: str | None = None) -> Finding:
         return Finding(kind=kind, message=message, advice=advice, refuses=True, section="bars", bar=bar)
 
     unmet = [name for name, rule in bars.items() if not can_be(True, [rule], ranges)]
@@ -103,7 +103,7 @@ def _warnings(ranges: Ranges) -> Iterator[Finding]:
     read_arms = {*sheet.arms_read(ranges.arm, "bars"), *sheet.earlier}
     controls = [control for control in sheet.controls if control in sheet.baselines or control in read_arms]
 
-    def warning(kind: Kind, bar: str, message: str, advice: str) -> Finding:
+    def warning(kind: FindingKind, bar: str, message: str, advice: str) -> Finding:
         return Finding(kind=kind, message=message, advice=advice, section="bars", bar=bar)
 
     for name, rule in bars.items():

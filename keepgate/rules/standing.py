@@ -13,11 +13,11 @@ from keepgate.sheet.sameness import Alike, trainings
 from keepgate.wording import listed, printable
 
 Standing = Literal["confirmed", "provisional"]
-Code = Literal[
+CaveatCode = Literal[
     "panel_only", "no_test", "self_reported", "code_unpinned", "seeds_seen", "repeated", "rehearsal"
 ]
 
-_WORDS: dict[Code, tuple[str, str]] = {
+_WORDS: dict[CaveatCode, tuple[str, str]] = {
     "panel_only": (
         "it rests on the development panel, which labs can read and have tried before",
         "add a `fresh` rule",
@@ -47,7 +47,7 @@ _WORDS: dict[Code, tuple[str, str]] = {
 
 
 class Caveat(Frozen):
-    code: Code
+    code: CaveatCode
     sheets: tuple[str, ...] = ()
     """The earliest sheet that gives rise to it, if it comes of history."""
     message: str = ""
@@ -91,7 +91,7 @@ class Background:
 
 def caveats_of(sheet: Sheet, arm: str, background: Background) -> list[Caveat]:
     """Why a KEEP of this arm would be provisional. All of it is known before the arm runs."""
-    applies: dict[Code, bool | str | None] = {
+    applies: dict[CaveatCode, bool | str | None] = {
         "panel_only": not sheet.fresh,
         "no_test": not tests_in(sheet, arm, "fresh").is_needed,
         "self_reported": sheet.kind == "command" or _reads_self_reported(sheet, arm),

@@ -7,7 +7,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-Kind = Literal["built_in", "command", "lab_code"]
+TrainerKind = Literal["built_in", "command", "lab_code"]
 Size = Literal["rows", "vocabulary", "steps"]
 """The rows that are scored, the dataset's token ids, or the steps that a run has taken."""
 
@@ -32,7 +32,7 @@ class MetricFacts(Frozen):
 
 
 class TrainerFacts(Frozen):
-    kind: Kind
+    kind: TrainerKind
     metrics: dict[str, MetricFacts]
     main: str
     orderings: tuple[tuple[str, ...], ...] = ()
@@ -61,7 +61,7 @@ class DatasetTerms(Frozen):
     main: str
     orderings: tuple[tuple[str, ...], ...] = ()
 
-    def facts_for(self, kind: Kind, declared: Mapping[str, MetricFacts | None]) -> TrainerFacts:
+    def facts_for(self, kind: TrainerKind, declared: Mapping[str, MetricFacts | None]) -> TrainerFacts:
         """The facts of a trainer that is not built in. What a metric leaves unsaid, the dataset's says."""
         said = {
             name: given.model_dump(exclude_defaults=True) if given else {} for name, given in declared.items()

@@ -12,7 +12,7 @@ from pydantic import ValidationError, model_validator
 from keepgate.canonical import canonical_json, sha256_hex
 from keepgate.errors import KeepgateError
 from keepgate.sheet import format_1
-from keepgate.sheet.facts import DatasetTerms, Frozen, Kind, TrainerFacts
+from keepgate.sheet.facts import DatasetTerms, Frozen, TrainerFacts, TrainerKind
 from keepgate.sheet.parts import (
     SECTIONS,
     After,
@@ -102,7 +102,7 @@ class Sheet(Frozen):
         return self.device == "host" and self.kind == "built_in"
 
     @property
-    def kind(self) -> Kind:
+    def kind(self) -> TrainerKind:
         """Only built-in trainers can share a sheet, so all of its trainers are of one kind."""
         return next(iter(self.trainers.values())).kind
 

@@ -14,7 +14,7 @@ from keepgate.sheet.limits import MAX_NESTING, MAX_PROBLEMS, MAX_SHEET_BYTES
 from keepgate.sheet.problems import Problem, SheetError
 from keepgate.wording import brief
 
-Path = tuple[str | int, ...]
+KeyPath = tuple[str | int, ...]
 
 QUOTE_IT = "put quotes round text that has `: `, ` #` or, inside {…} or […], a comma or a square bracket"
 _USUAL_CAUSES = {
@@ -34,7 +34,7 @@ _BREAKS_IN_YAML = str.maketrans({char: ascii(char)[1:-1] for char in "\x85\u2028
 class Item:
     value: "str | list[Item] | dict[str, Item]"
     line: int
-    path: Path
+    path: KeyPath
     quoted: bool = False
 
     @property
@@ -155,7 +155,7 @@ def _documents(source: Source, events: Iterator[Any]) -> Iterator[Item]:
             yield item
 
 
-def _item(source: Source, event: Any, events: Iterator[Any], path: Path) -> Item:
+def _item(source: Source, event: Any, events: Iterator[Any], path: KeyPath) -> Item:
     item = Item("", event.start_mark.line + 1, path)
     if isinstance(event, yaml.AliasEvent):
         source.give_up(item.line, "YAML aliases are not allowed", "put shared settings in `config` or `let`")
@@ -174,7 +174,7 @@ def _item(source: Source, event: Any, events: Iterator[Any], path: Path) -> Item
     return item
 
 
-def _sequence(source: Source, events: Iterator[Any], path: Path) -> list[Item]:
+def _sequence(source: Source, events: Iterator[Any], path: KeyPath) -> list[Item]:
     items: list[Item] = []
     unspaced: list[tuple[Item, Item]] = []
     end = -2
@@ -195,7 +195,7 @@ def _sequence(source: Source, events: Iterator[Any], path: Path) -> list[Item]:
     return items
 
 
-def _mapping(source: Source, events: Iterator[Any], path: Path) -> dict[str, Item]:
+def _mapping(source: Source, events: Iterator[Any], path: KeyPath) -> dict[str, Item]:
     entries: dict[str, Item] = {}
     while not isinstance(event := next(events), yaml.MappingEndEvent):
         written = _item(source, event, events, (*path, "?"))

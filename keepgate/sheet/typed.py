@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from keepgate.numbers import NumberTooLong, read_number
-from keepgate.sheet.source import QUOTE_IT, Item, Path, Source
+from keepgate.sheet.source import QUOTE_IT, Item, KeyPath, Source
 from keepgate.wording import brief, nearest
 from keepgate_kernels.settings import SettingError
 
@@ -126,7 +126,7 @@ def untyped(source: Source, item: Item) -> Any:
 
 def validated[Model: BaseModel](
     source: Source, item: Item, model: type[Model], values: Any
-) -> tuple[Model | None, list[Path]]:
+) -> tuple[Model | None, list[KeyPath]]:
     """The model, or else the paths below `item` that it refused, each with a complaint made."""
     try:
         return model.model_validate(values), []
@@ -141,7 +141,7 @@ def validated[Model: BaseModel](
         for n in range(len(path) + 1)
     }
     apt |= {path[:n] for path, _, _, _ in places for n in range(len(path))}
-    refused: dict[Path, None] = {}
+    refused: dict[KeyPath, None] = {}
     for path, found, shape, error in places:
         is_noise = _wrong_kind(found, error)
         is_short_of_good_items = error["type"] == "too_short" and found.value
@@ -155,9 +155,9 @@ def _wrong_kind(found: Item, error: ErrorDetails) -> bool:
     return error["type"].endswith("_type") or (error["type"] == "literal_error" and bool(found.entries))
 
 
-def _locate(item: Item, shape: _Shape, error: ErrorDetails) -> tuple[Path, Item, _Shape]:
+def _locate(item: Item, shape: _Shape, error: ErrorDetails) -> tuple[KeyPath, Item, _Shape]:
     """The path, item and shape that an error is about; for an unknown key, the shape that lacks it."""
-    path: Path = ()
+    path: KeyPath = ()
     for place, key in enumerate(error["loc"], 1):
         is_last = place == len(error["loc"])
         child = item.child(key)

@@ -19,7 +19,7 @@ from keepgate.sheet.model import Sheet, load_sheet
 from keepgate.sheet.sameness import Experiment
 from keepgate.signing import Keys, Release
 
-Run = tuple[str, int]
+ArmAndSeed = tuple[str, int]
 
 SHEETS_IN_MEMORY = 256
 
@@ -114,14 +114,14 @@ class History:
     nonces: set[str] = field(default_factory=set)
     seeds: tuple[int, ...] = ()
     started: bool = False
-    runs: dict[int, Run] = field(default_factory=dict)
-    claimed: set[Run] = field(default_factory=set)
+    runs: dict[int, ArmAndSeed] = field(default_factory=dict)
+    claimed: set[ArmAndSeed] = field(default_factory=set)
     attempts: Counter[int] = field(default_factory=Counter)
     """By run: how many claims have taken it."""
     halted: set[int] = field(default_factory=set)
-    results: dict[Run, RunResult] = field(default_factory=dict)
+    results: dict[ArmAndSeed, RunResult] = field(default_factory=dict)
     """What a verdict needs of each ended run; dropped once no retry could ask for another verdict."""
-    models: dict[Run, str | None] = field(default_factory=dict)
+    models: dict[ArmAndSeed, str | None] = field(default_factory=dict)
     """Every run that has its record, with the model if it finished."""
     slice_baselines: str | None = None
     confirmed: list[SliceScore] | None = None
@@ -153,7 +153,7 @@ class History:
     def require_own(self, entry: Entry[Any]) -> None:
         require(entry.actor == self.lab, f"the sheet belongs to {self.lab}, not to {entry.actor}")
 
-    def run(self, run_id: int, arm: str, seed: int) -> Run:
+    def run(self, run_id: int, arm: str, seed: int) -> ArmAndSeed:
         """The run, if the release covers it and its id has meant no other."""
         run = (arm, seed)
         require(arm in self.sheet.arms and seed in self.seeds, "the release does not cover this run")

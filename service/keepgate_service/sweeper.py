@@ -17,7 +17,7 @@ from keepgate.ledger import SERVICE
 from keepgate_service.context import Db, Service
 from keepgate_service.models import Claim, LedgerEntry, Pod, Release, StagedSheet
 from keepgate_service.releases.releasing import expire_releases, overdue
-from keepgate_service.runs import leases, passing_files, queue, verdicts
+from keepgate_service.runs import leases, queue, transient_files, verdicts
 from keepgate_service.uploads import clear_abandoned
 
 TIDY_SECONDS = 3600
@@ -44,7 +44,7 @@ def _newly_idle(db: Db) -> Sequence[Pod]:
 
 def sweep(service: Service) -> None:
     verdicts.settle_all(service)
-    passing_files.clear(service)
+    transient_files.clear(service)
     with service.read() as db:
         # After a restart with the system clock set back, leases would otherwise lapse that much later.
         if last_heard := db.scalar(select(func.max(Pod.seen_at))):

@@ -7,7 +7,7 @@ keep evidence from being rewritten.
 from keepgate_service.models.base import NO_VERDICT, Base
 from keepgate_service.models.datasets import Dataset, SliceUse, SplitOverlap, Survey, Vouch
 from keepgate_service.models.lab import LedgerEntry, Member, OwnerKey, SignIn, WrongSecret
-from keepgate_service.models.runs import Attempt, Checkpoint, Claim, PassingFile, Pod, Run
+from keepgate_service.models.runs import Attempt, Checkpoint, Claim, Pod, Run, TransientFile
 from keepgate_service.models.sheets import (
     ArmSetting,
     Hold,
@@ -33,7 +33,6 @@ __all__ = [
     "LedgerEntry",
     "Member",
     "OwnerKey",
-    "PassingFile",
     "Pod",
     "Release",
     "Review",
@@ -46,6 +45,7 @@ __all__ = [
     "StoredJudgement",
     "Survey",
     "Tag",
+    "TransientFile",
     "Vouch",
     "WrongSecret",
 ]

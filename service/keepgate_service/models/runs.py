@@ -123,7 +123,7 @@ class Attempt(Base):
     ended_at: Mapped[datetime | None]
 
 
-class PassingFile(Base):
+class TransientFile(Base):
     """A snapshot or a live log, which is removed once its run has no use for it."""
 
     __tablename__ = "passing_files"

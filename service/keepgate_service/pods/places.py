@@ -13,7 +13,7 @@ from keepgate_service.context import Db
 from keepgate_service.errors import Conflict, Gone
 from keepgate_service.fields import Answer, Usd
 from keepgate_service.models import Claim, Pod, Run, StagedSheet
-from keepgate_service.runs import costs, leases, passing_files, trouble
+from keepgate_service.runs import costs, leases, transient_files, trouble
 from keepgate_service.store.accounts import Caller
 from keepgate_service.store.sheets import find_sheet
 
@@ -145,7 +145,7 @@ def _take_heartbeat(
                 directions.stop.append(run.id)
         elif attempt.outcome in (leases.LAPSED, leases.GAVE_BACK):
             directions.lost.append(run.id)
-    passing_files.note(db, [(run.id, logs[run.id]) for run, _ in attempts if run.id in logs])
+    transient_files.note(db, [(run.id, logs[run.id]) for run, _ in attempts if run.id in logs])
 
 
 def idle_seconds(db: Db, pod: Pod) -> float:

@@ -11,7 +11,7 @@ from keepgate import protocol
 from keepgate.protocol import Id
 from keepgate_service.paging import Page
 from keepgate_service.pods import places
-from keepgate_service.runs import passing_files, queue
+from keepgate_service.runs import queue, transient_files
 from keepgate_service.web import Reader, ServiceDep, Worker, answer
 
 router = APIRouter(prefix="/v1", tags=["pods"])
@@ -41,7 +41,7 @@ def leave(service: ServiceDep, caller: Worker, pod: Id) -> None:
 @router.post("/pods/{pod}/heartbeat", response_model=protocol.Directions)
 def heartbeat(service: ServiceDep, caller: Worker, pod: Id, body: protocol.Heartbeat) -> Response:
     """Renew a pod's leases, and tell it which runs to stop or drop."""
-    logs = passing_files.store_logs(service, body.logs)
+    logs = transient_files.store_logs(service, body.logs)
     with service.write() as db:
         return answer(places.heartbeat(db, caller, pod, body, logs))
 

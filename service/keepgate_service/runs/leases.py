@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import Row, bindparam, func, select
 
-from keepgate.entries.causes import Cause, explained_in, explanation
+from keepgate.entries.causes import EndCause, explained_in, explanation
 from keepgate.entries.runs import AttemptEnded
 from keepgate.ledger import SERVICE
 from keepgate_service.context import Db
@@ -133,7 +133,7 @@ def end_attempts(db: Db, actor: str, claim: Claim, ended: list[Ended]) -> None:
     verdicts.advance(db, sheet)
 
 
-def close_confirmation(db: Db, actor: str, claim: Claim, outcome: str, why: Cause | str = "") -> None:
+def close_confirmation(db: Db, actor: str, claim: Claim, outcome: str, why: EndCause | str = "") -> None:
     sheet = find_sheet(db, claim.sheet)
     claim.closed = outcome
     costs.charge_confirmation(sheet, claim)
@@ -148,7 +148,7 @@ def close_confirmation(db: Db, actor: str, claim: Claim, outcome: str, why: Caus
         db.wake(sheet.device)
 
 
-def end_claim(db: Db, actor: str, claim: Claim, outcome: str, why: Cause) -> None:
+def end_claim(db: Db, actor: str, claim: Claim, outcome: str, why: EndCause) -> None:
     """End whatever a claim still holds, without a word from its worker."""
     if claim.kind == "confirm":
         close_confirmation(db, actor, claim, outcome, why)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from keepgate.protocol import Directions, Report, RunReport
 from keepgate.sheet.model import Sheet
 from keepgate_service.context import Service
-from keepgate_service.runs import passing_files, reports
+from keepgate_service.runs import reports, transient_files
 from keepgate_service.store.accounts import Caller
 
 CHECKPOINTS_IN_A_PIECE = 500
@@ -19,11 +19,11 @@ def take_in_pieces(service: Service, caller: Caller, claim: str, report: Report)
     for piece in _pieces(report, prepared.definition):
         with service.write() as db:
             given = reports.take_report(db, caller, claim, piece, prepared)
-            passing_files.note_snapshots(db, claim, piece)
+            transient_files.note_snapshots(db, claim, piece)
         directions.stop += given.stop
         directions.lost += given.lost
     if any(part.snapshot or part.end for part in report.runs):
-        passing_files.clear(service)
+        transient_files.clear(service)
     return directions
 
 

@@ -97,12 +97,14 @@ def board(db: Db, name: str, metric: str | None, limit: int) -> Board:
     # A lab's commands may all report metrics of their own, and never the dataset's.
     choices = ((each, _scored_arms(db, name, each)) for each in ([metric] if metric else known))
     metric, arms = next((each for each in choices if each[1]), (metric or manifest.terms.main, []))
-    facts = known.get(metric)
+    # A metric on a subset, such as `error[old]`, has the facts of the metric on all rows.
+    declared = metric.partition("[")[0]
+    facts = known.get(declared)
     if arms and not facts:
-        facts = definition_named(db, arms[-1].sheet).facts(arms[-1].name).metrics.get(metric)
+        facts = definition_named(db, arms[-1].sheet).facts(arms[-1].name).metrics.get(declared)
     better = facts.better if facts else None
     sign = -1 if better == "lower" else 1
-    grouped = _grouped(db, arms, metric)
+    grouped = _grouped(db, arms, declared)
     baselines = baseline_scores(panel_baselines(db, manifest))
     return Board(
         dataset=name,

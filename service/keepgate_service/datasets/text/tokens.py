@@ -84,7 +84,7 @@ class Regions:
 
 
 @dataclass(frozen=True)
-class Batch:
+class TokenBatch:
     """Documents end to end. One that is longer than a batch comes in pieces."""
 
     places: Indices
@@ -146,7 +146,7 @@ class Tokens:
         ids = self.ids.gather(starts, stops)
         return ids, self.targets.gather(starts, stops) if self.targets else ids != START
 
-    def batches(self, documents: Indices) -> Iterator[Batch]:
+    def batches(self, documents: Indices) -> Iterator[TokenBatch]:
         """The next are read while one is in use."""
         return in_threads(self._batch, self._spans(documents))
 
@@ -161,11 +161,11 @@ class Tokens:
             cuts = np.flatnonzero(np.diff(bounds_of(stops - starts)[:-1] // BATCH_TOKENS)) + 1
             yield from zip(*(np.split(all_, cuts) for all_ in (first + places, starts, stops)), strict=True)
 
-    def _batch(self, batch: Spans) -> Batch:
+    def _batch(self, batch: Spans) -> TokenBatch:
         places, starts, stops = batch
         gaps = np.flatnonzero(starts[1:] != stops[:-1])
         spans = np.append(starts[0], starts[gaps + 1]).tolist(), np.append(stops[gaps], stops[-1]).tolist()
-        return Batch(places, bounds_of(stops - starts), *self._gather(*spans))
+        return TokenBatch(places, bounds_of(stops - starts), *self._gather(*spans))
 
     def content(self, view: View, items: Indices) -> Iterator[Chunk]:
         """Markers are no content, so that it does not matter where they stand."""

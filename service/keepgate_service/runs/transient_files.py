@@ -12,20 +12,20 @@ from sqlalchemy import bindparam, delete, select
 
 from keepgate.protocol import Report
 from keepgate_service.context import Db, Service
-from keepgate_service.models import Attempt, PassingFile, Release, Run
+from keepgate_service.models import Attempt, Release, Run, TransientFile
 from keepgate_service.states import OPEN, Status
 
 LONGEST_LABEL = 1024
 MAY_RESUME = (*OPEN, Status.FAILED)
 
 _NOT_CURRENT = (
-    select(PassingFile.digest, Run, Release.nonce)
-    .join_from(PassingFile, Run)
+    select(TransientFile.digest, Run, Release.nonce)
+    .join_from(TransientFile, Run)
     .join(Release)
-    .where(PassingFile.digest.is_distinct_from(Run.snapshot) | Run.status.not_in(MAY_RESUME))
+    .where(TransientFile.digest.is_distinct_from(Run.snapshot) | Run.status.not_in(MAY_RESUME))
 )
-_FORGET = delete(PassingFile).where(
-    PassingFile.run == bindparam("number"), PassingFile.digest == bindparam("file")
+_FORGET = delete(TransientFile).where(
+    TransientFile.run == bindparam("number"), TransientFile.digest == bindparam("file")
 )
 
 log = logging.getLogger(__name__)
@@ -45,7 +45,7 @@ def store_logs(service: Service, logs: Mapping[int, str]) -> dict[int, str]:
 def note(db: Db, files: Iterable[tuple[int, str]]) -> None:
     """Each is a run and a digest."""
     for run, digest in set(files):
-        db.merge(PassingFile(run=run, digest=digest))
+        db.merge(TransientFile(run=run, digest=digest))
 
 
 def note_snapshots(db: Db, claim: str, report: Report) -> None:
