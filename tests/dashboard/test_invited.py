@@ -66,6 +66,8 @@ def test_no_route_tells_an_invited_reviewer_of_other_labs_work(desk, visit):
 
     ok(desk.owner(f"holds/{SECRET}-later/lift"))
     pod = desk.pod(name=f"{SECRET}-pod")
+    ok(pod.each(pod.claim(), end={"outcome": "error", "reason": f"{SECRET}-pod lost its card"}))
     ok(pod.finish(pod.claim()))
+    assert "lost its card" in desk.send("viewer", "GET", "sheets/s/report").text
     assert "KEEP" in desk.send("guest", "GET", "sheets/s/report").text
     assert_no_leak(everything(desk, guest))

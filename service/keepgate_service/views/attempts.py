@@ -2,6 +2,7 @@
 
 from sqlalchemy import select
 
+from keepgate.entries.causes import Explained
 from keepgate.entries.runs import Attempt, AttemptEnded
 from keepgate.ledger import Kind
 from keepgate_service.context import Db
@@ -10,20 +11,25 @@ from keepgate_service.runs.records import attempts_by_run
 from keepgate_service.store.ledger import read_data
 
 
-def attempt_rows(db: Db, sheet: str) -> list[list[str]]:
+def attempt_rows(db: Db, sheet: str, *, invited: bool) -> list[list[str]]:
     """Each has the run, the attempt's number, how it ended, why, and what became of its training."""
+
+    def why(ended: Explained) -> str:
+        """It may name a worker, which an invited reviewer is not told of."""
+        return "" if invited else ended.why or ""
+
     notable = (Run.attempt > 1) | Run.reason.is_not(None)
     runs = db.scalars(select(Run).where(Run.sheet == sheet, notable).order_by(Run.id)).all()
     attempts = attempts_by_run(db, [run.id for run in runs])
     rows = [
-        [f"{run.arm}, seed {run.seed}", str(each.number), each.outcome or "", each.why or "", _training(each)]
+        [f"{run.arm}, seed {run.seed}", str(each.number), each.outcome or "", why(each), _training(each)]
         for run in runs
         for each in attempts[run.id]
     ]
     lines = select(LedgerEntry.line).filter_by(sheet=sheet, kind=Kind.ATTEMPT_ENDED).order_by(LedgerEntry.seq)
     ended = (read_data(line, AttemptEnded) for line in db.scalars(lines))
     for number, entry in enumerate((entry for entry in ended if not entry.runs), 1):
-        rows.append(["scoring the slice", str(number), entry.outcome, entry.why or "", ""])
+        rows.append(["scoring the slice", str(number), entry.outcome, why(entry), ""])
     return rows
 
 

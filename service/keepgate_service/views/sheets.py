@@ -199,5 +199,5 @@ def report(db: Db, sheet: StagedSheet, reader: Caller) -> str:
         provenance,
         FitnessReport.model_validate(view.fitness),
         [review.model_dump() for review in (*view.rejections, *reviews)],
-        attempt_rows(db, sheet.name),
+        attempt_rows(db, sheet.name, invited=bool(reader.sheet)),
     )
