@@ -4,7 +4,8 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, wraps
+from typing import Concatenate, cast
 
 from sqlalchemy import Connection
 from sqlalchemy.exc import OperationalError
@@ -26,6 +27,7 @@ class Db(Session):
         super().__init__(connection, expire_on_commit=False)
         self.service = service
         self.now = service.clock()
+        self.found: dict[object, object] | None = None
         self.committed: list[Callable[[], None]] = []
 
     def after_commit(self, action: Callable[[], None]) -> None:
@@ -36,6 +38,22 @@ class Db(Session):
 
     def notify(self, title: str, body: str) -> None:
         self.after_commit(lambda: self.service.notifier.send(title, body))
+
+
+def once_per_read[**Key, Found](
+    look: Callable[Concatenate[Db, Key], Found],
+) -> Callable[Concatenate[Db, Key], Found]:
+    """A read sees one snapshot, so it need not ask twice."""
+
+    @wraps(look)
+    def remembering(db: Db, /, *key: Key.args, **named: Key.kwargs) -> Found:
+        if db.found is None or named:
+            return look(db, *key, **named)
+        if (look, key) not in db.found:
+            db.found[look, key] = look(db, *key, **named)
+        return cast(Found, db.found[look, key])
+
+    return remembering
 
 
 class Service:
@@ -92,6 +110,7 @@ class Service:
         with self.connect() as connection:
             begin(connection, write=False)
             with Db(self, connection) as db:
+                db.found = {}
                 yield db
 
     @contextmanager

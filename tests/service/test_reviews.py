@@ -137,3 +137,16 @@ def test_ran_before_is_not_shed_by_a_key_that_nothing_reads(desk):
     desk.pod(trainers=[{"name": "mine", "code_digest": "1" * 64, "most_runs": 2}]).claim()
     assert findings(ok(desk.stage(**COMMAND, config={"batches": 200, "rate": 1, "unused": 1})), "ran_before")
     assert not findings(ok(desk.stage("new", **COMMAND, config={"batches": 200, "rate": 2})), "ran_before")
+
+
+def test_the_inbox_follows_a_review_and_the_rejection_of_a_twin(desk):
+    def needs():
+        return {item["name"]: item["needs"] for item in desk.get("inbox")["items"]}["s"]
+
+    ok(desk.stage())
+    ok(desk.stage("twin"))
+    seen = [needs()]
+    for name, verdict in (("s", "FIT"), ("twin", "NOT_FIT")):
+        ok(desk.review(name, verdict))
+        seen.append(needs())
+    assert seen == ["review", "release", "review"]

@@ -6,13 +6,14 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import PlainTextResponse
 
+from keepgate_service.context import Service
 from keepgate_service.downloads import attachment
 from keepgate_service.fields import MAX_ID, Reason
 from keepgate_service.paging import Page
 from keepgate_service.releases import holds
 from keepgate_service.sheets import reviews, schemas, staging
 from keepgate_service.sheets.schemas import SheetView
-from keepgate_service.store.accounts import READERS
+from keepgate_service.store.accounts import READERS, Caller
 from keepgate_service.store.sheets import find_sheet
 from keepgate_service.store.written import written_text
 from keepgate_service.views import changes
@@ -38,10 +39,17 @@ def stage_sheet(service: ServiceDep, caller: Lab, body: schemas.NewSheet) -> She
     """Stage a sheet, or amend the one of that name."""
     prepared = staging.prepare(service, body.text, body.filename, body.code)
     with suppress(_RollBack), service.write() as db:
-        view = views.sheet_view(db, staging.stage(db, caller, prepared, body.reason))
+        sheet = staging.stage(db, caller, prepared, body.reason)
         if body.dry_run:
+            view = views.sheet_view(db, sheet)
             raise _RollBack
-    return view
+    return view if body.dry_run else _as_it_stands(service, sheet.name, caller)
+
+
+def _as_it_stands(service: Service, name: str, reader: Caller) -> SheetView:
+    """A view takes longer than most changes do, so it is made after the write lock is given up."""
+    with service.read() as db:
+        return views.sheet_view(db, find_sheet(db, name), reader)
 
 
 @router.get("", response_model=Page[schemas.SheetSummary])
@@ -119,4 +127,5 @@ def tag_sheet(service: ServiceDep, caller: Owner, name: NameInPath, body: schema
 def review_sheet(service: ServiceDep, caller: Anyone, name: NameInPath, body: schemas.NewReview) -> SheetView:
     """Record a review of test fitness, by someone other than the author."""
     with service.write() as db:
-        return views.sheet_view(db, reviews.review(db, caller, name, body), caller)
+        reviews.review(db, caller, name, body)
+    return _as_it_stands(service, name, caller)

@@ -5,12 +5,13 @@ from sqlalchemy import select
 from keepgate.manifest import Manifest, read_manifest
 from keepgate.records import baseline_scores
 from keepgate.sheet.datasets import DatasetFacts
-from keepgate_service.context import Db
+from keepgate_service.context import Db, once_per_read
 from keepgate_service.errors import Conflict
 from keepgate_service.models import Dataset
 from keepgate_service.store.missing import not_found
 
 
+@once_per_read
 def find_dataset(db: Db, name: str) -> Dataset:
     if dataset := db.scalar(select(Dataset).where(Dataset.name == name)):
         return dataset

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from sqlalchemy import Select, func, select
+from sqlalchemy import Select, bindparam, func, select
 
 from keepgate.entries.sheets import Reviewed
 from keepgate.ledger import Kind, read_entry
 from keepgate.sheet.model import load_sheet
 from keepgate.sheet.sameness import Experiment, experiment
-from keepgate_service.context import Db
+from keepgate_service.context import Db, once_per_read
 from keepgate_service.models import Dataset, LedgerEntry, Review, Revision, StagedSheet
 from keepgate_service.store.datasets import manifest_for
 from keepgate_service.store.ledger import read_data
@@ -48,8 +48,18 @@ def _with_entries() -> Select[Review, int, str]:
     return reviews.join(LedgerEntry, LedgerEntry.hash == Review.entry_hash).order_by(Review.id)
 
 
+_GIVEN = _with_entries().where(Review.sheet == bindparam("name"))
+_REJECTED = (
+    _with_entries()
+    .add_columns(Revision.canonical, Revision.author)
+    .join(Revision, (Revision.sheet == Review.sheet) & (Revision.number == Review.revision))
+    .where(Review.verdict == "NOT_FIT", Review.digest != bindparam("digest"))
+)
+
+
+@once_per_read
 def given_reviews(db: Db, sheet: StagedSheet) -> list[GivenReview]:
-    return [GivenReview(*row) for row in db.execute(_with_entries().where(Review.sheet == sheet.name))]
+    return [GivenReview(*row) for row in db.execute(_GIVEN, {"name": sheet.name})]
 
 
 @lru_cache(maxsize=1024)
@@ -63,10 +73,9 @@ def same_data(db: Db, dataset: str) -> Sequence[str]:
     return db.scalars(select(Dataset.digest).where(Dataset.name.in_(names))).all()
 
 
+@once_per_read
 def rejections_of(db: Db, sheet: StagedSheet) -> list[Rejection]:
-    revision = (Revision.sheet == Review.sheet) & (Revision.number == Review.revision)
-    rejected = _with_entries().add_columns(Revision.canonical, Revision.author).join(Revision, revision)
-    rows = db.execute(rejected.where(Review.verdict == "NOT_FIT", Review.digest != sheet.digest)).all()
+    rows = db.execute(_REJECTED, {"digest": sheet.digest}).all()
     if not rows:
         return []
     ours = _experiment(definition_of(db, sheet).canonical.decode(), sheet.lab)

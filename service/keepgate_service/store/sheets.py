@@ -6,13 +6,15 @@ from sqlalchemy import bindparam, select
 
 from keepgate import signing
 from keepgate.sheet.model import Sheet, load_sheet
-from keepgate_service.context import Db
+from keepgate_service.context import Db, once_per_read
 from keepgate_service.errors import NotFound
 from keepgate_service.models import Release, Revision, StagedSheet, Tag
 from keepgate_service.states import SheetState
 from keepgate_service.store.missing import not_found
 
 CURRENT_REVISION = (Revision.sheet == StagedSheet.name) & (Revision.number == StagedSheet.revision)
+_SHEET = select(StagedSheet).where(StagedSheet.name == bindparam("name"))
+_RELEASE = select(Release).where(Release.sheet == bindparam("name"), Release.voided.is_(None))
 _CURRENT = (
     select(Revision.canonical)
     .where(Revision.sheet == bindparam("name"))
@@ -22,7 +24,7 @@ _CURRENT = (
 
 
 def sheet_named(db: Db, name: str) -> StagedSheet | None:
-    return db.scalar(select(StagedSheet).where(StagedSheet.name == name))
+    return db.scalar(_SHEET, {"name": name})
 
 
 def find_sheet(db: Db, name: str) -> StagedSheet:
@@ -37,6 +39,7 @@ def find_revision(db: Db, sheet: StagedSheet, number: int) -> Revision:
     raise NotFound(f"{sheet.name} has no revision {number}; its latest is {sheet.revision}")
 
 
+@once_per_read
 def definition_named(db: Db, name: str) -> Sheet:
     """What the sheet's current revision says."""
     return load_sheet(db.scalars(_CURRENT, {"name": name}).one())
@@ -50,9 +53,10 @@ def tags_of(db: Db, name: str) -> Sequence[str]:
     return db.scalars(select(Tag.tag).where(Tag.sheet == name).order_by(Tag.tag)).all()
 
 
+@once_per_read
 def release_of(db: Db, name: str) -> Release | None:
     """The release that stands, used or not."""
-    return db.scalar(select(Release).where(Release.sheet == name, Release.voided.is_(None)))
+    return db.scalar(_RELEASE, {"name": name})
 
 
 def move(db: Db, sheet: StagedSheet, state: SheetState) -> None:

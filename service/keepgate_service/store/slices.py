@@ -7,12 +7,12 @@ the writer lock.
 from collections.abc import Iterable
 from typing import Literal
 
-from sqlalchemy import ColumnElement, delete, select
+from sqlalchemy import ColumnElement, bindparam, delete, select, union
 
 from keepgate.freshness import Overlap, is_much, is_spent
 from keepgate.ledger import Kind
 from keepgate.manifest import Manifest, read_manifest
-from keepgate_service.context import Db
+from keepgate_service.context import Db, once_per_read
 from keepgate_service.errors import Conflict
 from keepgate_service.models import Dataset, LedgerEntry, SliceUse, SplitOverlap, Vouch
 
@@ -40,7 +40,11 @@ def _overlaps(db: Db, *conditions: ColumnElement[bool]) -> list[Overlap]:
 
 def overlapping_panels(db: Db, manifest: Manifest) -> list[str]:
     """The datasets whose panel holds much of this one, or this one much of it. That includes its own."""
-    ours = manifest.panel.file
+    return _sharing_panel(db, manifest.panel.file)
+
+
+@once_per_read
+def _sharing_panel(db: Db, ours: str) -> list[str]:
     found = _overlaps(db, (SplitOverlap.split == ours) | (SplitOverlap.other == ours))
     files = {ours, *(file for each in found if is_much([each]) for file in (each.split, each.other))}
     stored = db.execute(select(Dataset.name, Dataset.manifest).order_by(Dataset.id))
@@ -51,9 +55,20 @@ def overlapping_panels(db: Db, manifest: Manifest) -> list[str]:
     ]
 
 
+_TOUCHED = union(
+    *(
+        select(column).where(column.in_(bindparam("files")))
+        for column in (SliceUse.slice, SplitOverlap.split, SplitOverlap.other)
+    )
+)
+
+
 def slice_states(db: Db, dataset: Dataset) -> list[SliceState]:
     free: SliceState = "unvouched" if needs_vouching(db, dataset) else "sealed"
-    return [_use_of(db, split.file) or free for split in read_manifest(dataset.manifest).sealed]
+    files = [split.file for split in read_manifest(dataset.manifest).sealed]
+    # Most slices overlap nothing and are unused, which one query can show for all of them.
+    touched = set(db.scalars(_TOUCHED, {"files": files}))
+    return [(file in touched and _use_of(db, file)) or free for file in files]
 
 
 def spent_slices(db: Db, manifest: Manifest) -> frozenset[str]:

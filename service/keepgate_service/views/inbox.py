@@ -14,7 +14,7 @@ from keepgate_service.sheets.schemas import SheetSummary
 from keepgate_service.states import UNSTARTED, SheetState
 from keepgate_service.store.sheets import release_of
 from keepgate_service.views.holds import HoldWithReach, list_holds
-from keepgate_service.views.waiting import Need, Wait, wait_of
+from keepgate_service.views.waiting import Need, Wait, waits_of
 
 # Of each state, those that have waited longest. The sheet list pages through the rest.
 MOST_OF_A_STATE = 25
@@ -44,6 +44,10 @@ class Inbox(Answer):
     idle_pods: list[str]
 
 
+def _held_by(db: Db, sheet: StagedSheet) -> list[str]:
+    return [hold.name for hold in holds_over(db, sheet, release_of(db, sheet.name)) if hold.blocks]
+
+
 def inbox(db: Db) -> Inbox:
     waits: list[tuple[StagedSheet, Wait]] = []
     running = []
@@ -53,8 +57,9 @@ def inbox(db: Db) -> Inbox:
             .where(StagedSheet.state == state)
             .order_by(StagedSheet.changed_at, StagedSheet.id)
         )
-        for sheet in db.scalars(oldest.limit(MOST_OF_A_STATE)).all():
-            if wait := wait_of(db, sheet):
+        sheets = db.scalars(oldest.limit(MOST_OF_A_STATE)).all()
+        for sheet, wait in zip(sheets, waits_of(db, sheets), strict=True):
+            if wait:
                 waits.append((sheet, wait))
             if state in (SheetState.RUNNING, SheetState.CONFIRMING):
                 running.append(SheetSummary.model_validate(sheet))
@@ -63,7 +68,7 @@ def inbox(db: Db) -> Inbox:
     ):
         waits.append((sheet, Wait("retry", "some of its work failed three times; the owner may retry it")))
 
-    unblocks = defaultdict(list)
+    holds, unblocks = list_holds(db), defaultdict(list)
     followers = StagedSheet.after.in_([sheet.name for sheet, _ in waits]), StagedSheet.state.in_(UNSTARTED)
     for after, name in db.execute(
         select(StagedSheet.after, StagedSheet.name).where(*followers).order_by(StagedSheet.id)
@@ -76,7 +81,7 @@ def inbox(db: Db) -> Inbox:
             waiting=wait.why,
             waiting_seconds=(db.now - sheet.changed_at).total_seconds(),
             unblocks=unblocks[sheet.name],
-            held_by=[hold.name for hold in holds_over(db, sheet, release_of(db, sheet.name)) if hold.blocks],
+            held_by=_held_by(db, sheet) if holds else [],
         )
         for sheet, wait in waits
     ]
@@ -89,6 +94,6 @@ def inbox(db: Db) -> Inbox:
         items=items,
         counts=dict(counts.all()),
         running=running,
-        holds=list_holds(db),
+        holds=holds,
         idle_pods=[pod.name for pod in list_pods(db).items if pod.idle],
     )

@@ -1,12 +1,13 @@
 """Why a sheet is not moving, and who can move it."""
 
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, func, select
 
 from keepgate_service.context import Db
 from keepgate_service.errors import Refusal
-from keepgate_service.models import Pod, Run, StagedSheet
+from keepgate_service.models import Dataset, LedgerEntry, Pod, Review, Run, StagedSheet
 from keepgate_service.releases import gate
 from keepgate_service.runs.queue import most_runs, wanted_code
 from keepgate_service.runs.trouble import trouble_of
@@ -14,12 +15,44 @@ from keepgate_service.states import SheetState, Status
 from keepgate_service.store.inherited import pins_for
 from keepgate_service.store.sheets import definition_of
 
+MOST_REMEMBERED = 1024
+
 Need = Literal["review", "amendment", "release", "sheet", "hold", "worker", "retry", "attention"]
 
 
 class Wait(NamedTuple):
     needs: Need
     why: str
+
+
+_LAST_ENTRY = select(LedgerEntry.hash).order_by(LedgerEntry.seq.desc()).limit(1)
+_HISTORIES = select(
+    StagedSheet.name,
+    _LAST_ENTRY.where(LedgerEntry.sheet == StagedSheet.name).scalar_subquery(),
+    select(func.max(Review.id)).where(Review.verdict == "NOT_FIT").scalar_subquery(),
+    select(func.max(Dataset.id)).scalar_subquery(),
+).where(StagedSheet.name.in_(bindparam("names")), StagedSheet.state.in_((SheetState.STAGED, SheetState.FIT)))
+_known: dict[tuple[object, ...], Wait | None] = {}
+
+
+def waits_of(db: Db, sheets: Sequence[StagedSheet]) -> Iterator[Wait | None]:
+    """For a list that is read again and again. It only informs; the gate works everything out anew.
+
+    If a sheet is not released and builds on no other, its wait depends only on its own entries, on
+    rejections, and on which datasets overlap. So it is remembered until one of those changes.
+    """
+    rows = db.execute(_HISTORIES, {"names": [sheet.name for sheet in sheets]}) if sheets else ()
+    histories = {row.name: tuple(row) for row in rows}
+    for sheet in sheets:
+        history = histories.get(sheet.name)
+        wait = _known.get(history) if history else None
+        if not wait:
+            wait = wait_of(db, sheet)
+            if history and not definition_of(db, sheet).builds_on:
+                if len(_known) >= MOST_REMEMBERED:
+                    _known.clear()
+                _known[history] = wait
+        yield wait
 
 
 def wait_of(db: Db, sheet: StagedSheet) -> Wait | None:
