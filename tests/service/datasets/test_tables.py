@@ -60,7 +60,7 @@ TYPED = [row | {"size": float(row["size"]), "day": datetime.date.fromisoformat(r
 SPELLINGS = {
     "excel.csv": "\ufeffsep=;\r\nA title\r\n;;\r\n" + as_csv(ROWS, german, delimiter=";") + ";;;;;;\r\n",
     "quoted.tsv": as_csv(ROWS, delimiter="\t", quoting=csv.QUOTE_ALL, lineterminator="\n"),
-    "thousands.csv": as_csv(ROWS, lambda cell: f"${cell:,}" if type(cell) is int else cell),
+    "thousands.csv": as_csv(ROWS, lambda cell: f"${cell:,}" if type(cell) in (int, float) else cell),
     "units.csv": CLEAN.replace("\r\n", "\r\n,,cm,USD,,,\r\n", 1),
     "pandas.csv": as_csv([{"": n} | row for n, row in enumerate(ROWS)]),
     "joined.txt": as_csv(ROWS[:90]) + "  \r\n" + as_csv(ROWS[90:]),

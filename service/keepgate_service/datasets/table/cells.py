@@ -32,7 +32,7 @@ MISSING = pa.array(
 # Stands for a batch of just such words, which fits any type but would have to be read again as text.
 ONLY_MISSING = pa.int8()
 LONGEST_NUMBER, SAMPLE_CELLS, SAMPLE_ROWS = 400, 64, 5000
-NUMBER_LIKE = r"^[-+−(]?[$€£]?\s?[\d.,'\p{Zs}]*\d[\d.,]*([eE][-+]?\d+)?\p{Zs}?[$€£%]?[-)]?$"
+NUMBER_LIKE = r"^[-+−(]?[$€£]?-?\s?[\d.,'\p{Zs}]*\d[\d.,]*([eE][-+]?\d+)?\p{Zs}?[$€£%]?[-)]?$"
 AMBIGUOUS = r"^\D*[1-9]\d{0,2}%s\d{3}\D*$"
 
 Reading = Callable[[pa.Array, str], pa.Array]
@@ -191,7 +191,9 @@ def _dressed(text: pa.Array, decimal: str) -> pa.Array:
     thousands = "," if decimal == "." else "."
     if pc.any(pc.match_substring_regex(text, rf"[^-+\deE{decimal}]|-$")).as_py():
         digits = rf"(\d*|[1-9]\d{{0,2}}([{thousands}' ]\d{{3}})+)([{decimal}]\d*)?([eE][-+]?\d+)?"
-        if not pc.all(pc.match_substring_regex(text, rf"^[-+(]?[$€£]? ?{digits} ?[$€£%]?[-)]?$")).as_py():
+        if not pc.all(
+            pc.match_substring_regex(text, rf"^([-+(]?[$€£]?|[$€£][-(]) ?{digits} ?[$€£%]?[-)]?$")
+        ).as_py():
             raise pa.ArrowInvalid("not numbers")
         for pattern, plain in (rf"[{thousands}' $€£]", ""), (r"^\((.*)\)$|^(.*)-$", r"-\1\2"), ("%$", "e-2"):
             text = pc.replace_substring_regex(text, pattern, plain)
