@@ -12,6 +12,7 @@ from pathlib import Path
 import yaml
 
 from keepgate_service.operations.backup import back_up
+from tests.labcode.folders import write
 from tests.support.lab import ANSWERS, Lab
 from tests.support.small import sample_text, sheet_text
 
@@ -28,6 +29,23 @@ TRAINED = {
     },
     "jump": {"config": {"rule": "jump", "read": "port"}, "parent": "moves"},
     "hinge": {"trainer": "float_hinge", "config": {"batches": 20}},
+    "ngram": {
+        "trainer": "ngram",
+        "config": {"order": 3},
+        "seeds": {"draw": 3},
+        "bars": {"ahead": "beats(unigram, top1)"},
+        "fresh": {"again": "beats(unigram, top1)"},
+    },
+}
+OWN_CODE = {
+    "train.py": "from keepgate.trainer import current\n"
+    "run = current()\n"
+    "(run.outputs / 'model.txt').write_text(str(run.seed))\n",
+    "predict.py": "import random\n"
+    "from keepgate.trainer import current\n"
+    "run = current()\n"
+    "guesses = random.Random(run.seed).choices('ab', k=run.config['rows'])\n"
+    "(run.folder / 'predictions.csv').write_text('\\n'.join(['prediction', *guesses]))\n",
 }
 
 
@@ -37,29 +55,42 @@ def counting_sheet():
     return json.dumps(sheet | changes | {"config": {"batches": 20, "batch_rows": 100}})
 
 
+def own_code_sheet(lab):
+    """A lab's folder on a table."""
+    table = "x,y\n" + "".join(f"{number},{'ab'[number % 2]}\n" for number in range(400))
+    added = lab.author.add_dataset("table", write(lab.folder, {"t.csv": table}) / "t.csv", label="y")
+    write(lab.folder / "code", OWN_CODE)
+    trainer = {"code": "code", "train": "python train.py", "predict": "python predict.py"}
+    keys = {"dataset": "table", "config": {"rows": added["rows"]}, "controls": ["majority"], "noise": None}
+    text = sheet_text("own", trainer=trainer, bars={"ahead": "beats(majority)"}, **keys)
+    return write(lab.folder, {"own.json": text}) / "own.json"
+
+
 def live(lab):
     """Every step of the gate, and a model of each kind."""
     owner, author = lab.owner, lab.author
     lab.add_dataset(text=sample_text(1500), rows=300)
-    lab.start_worker(card="none", usd_per_hour="1.5", commands=f"counts={EXAMPLES / 'count_trainer.py'}")
+    command = f"counts={EXAMPLES / 'count_trainer.py'}"
+    lab.start_worker(card="none", usd_per_hour="1.5", commands=command, run_lab_code=1)
     owner.hold("budget", "costly", "until the grant")
     for name, changes in TRAINED.items():
         lab.decide(sheet_text(name, **changes))
     lab.decide(counting_sheet())
+    lab.decide(own_code_sheet(lab))
     lab.stop_workers()
 
     author.stage(sheet_text("given-up"))
     lab.tokens["guest"] = author.invite("given-up", "guest")["token"]
     lab.client("guest").review("given-up", "NOT_FIT", **ANSWERS)
     author.stage(sheet_text("given-up", seeds=[1, 2, 3]), "a third seed")
-    lab.reviewer.review("given-up", "FIT", **ANSWERS)
+    lab.reviewer.review("given-up", "FIT", comment="It has a third seed now.", **ANSWERS)
     owner.tag("given-up", "costly")
     lab.release("given-up")
     owner.revoke("given-up", "too dear")
     author.withdraw("given-up")
     owner.lift_hold("budget", lab.passphrase)
     owner.revoke_member("guest")
-    lab.launch(sheet_text("unused"))
+    lab.launch(sheet_text("unused", noise=5))
     owner.change_passphrase(lab.passphrase, lab.passphrase)
     owner.correct(1, "Ce n’était qu’un essai.")
 

@@ -14,8 +14,6 @@ from fastapi.testclient import TestClient
 from keepgate.canonical import sha256_hex
 from keepgate.verify.ledger import verify_ledger
 from keepgate_kernels.device import open_device
-from keepgate_kernels.evaluation import evaluate
-from keepgate_kernels.model import load_model
 from keepgate_kernels.rows import Corpus
 from keepgate_kernels.trainers import TRAINERS
 from keepgate_service.app import create_app
@@ -46,8 +44,8 @@ def holds(found, known):
     return found == known
 
 
-def test_there_is_an_archive():
-    assert "0.1.0.tar.xz" in ARCHIVES
+def test_there_is_an_archive_of_each_format():
+    assert {"0.1.0.tar.xz", "0.2.0.tar.xz"} <= ARCHIVES.keys()
 
 
 def test_its_ledger_verifies(frozen):
@@ -99,13 +97,21 @@ def test_its_models_score_on_its_dataset_as_their_records_say(frozen):
     blobs, device = folder / "backup" / "blobs", open_device("host")
     entries = map(json.loads, (folder / "ledger.jsonl").read_text().splitlines())
     manifest = next(entry["data"]["manifest"] for entry in entries if entry["kind"] == "dataset_added")
-    panel = Corpus(
-        **safetensors.numpy.load_file(blobs / manifest["panel"]["file"]), vocabulary=manifest["vocabulary"]
+    training, panel = (
+        Corpus(
+            **safetensors.numpy.load_file(blobs / manifest[split]["file"]), vocabulary=manifest["vocabulary"]
+        )
+        for split in ("training", "panel")
     )
     runs = [run for run in known["runs"] if run["record"]["trainer"] in TRAINERS]
     assert len({run["record"]["trainer"] for run in runs}) > 1
     for run in runs:
-        metrics = evaluate(device, load_model((blobs / run["model_digest"]).read_bytes()), panel).metrics
+        job = TRAINERS[run["record"]["trainer"]].job_class()
+        metrics = (
+            job.load(device, (blobs / run["model_digest"]).read_bytes(), lambda: training)
+            .score(panel)
+            .metrics
+        )
         assert all(metrics[name] == run["metrics"][name] for name in ("rows", "top1", "top8"))
     tokenizer = (blobs / manifest["tokenizer"]).read_bytes()
     assert text.decode(tokenizer, text.encode(tokenizer, "ba de é", manifest["vocabulary"])) == "ba de é"

@@ -3,6 +3,8 @@
 import json
 from contextlib import closing
 
+import pytest
+
 from keepgate.verify.ledger import verify_ledger
 from keepgate_service.bootstrap import open_service
 from keepgate_service.operations.backup import DATABASE
@@ -12,6 +14,7 @@ from tests.service.conftest import api  # noqa: F401
 from tests.support.desk import Desk, ok
 
 
+@pytest.mark.parametrize("frozen", ["0.1.0.tar.xz"], indirect=True)
 def test_a_waiting_sheet_is_released_and_judged_by_the_new_rules(frozen, api):  # noqa: F811
     folder, known = frozen
     (folder / "backup" / DATABASE).rename(folder / "backup" / "keepgate.sqlite")

@@ -27,7 +27,7 @@ ROUTES = {
     "owner": """POST members, DELETE members/{name}, POST members/{name}/token, POST keys/change,
         POST keys/recover, POST sheets/{name}/tags, POST sheets/{name}/release, POST sheets/{name}/revoke,
         POST sheets/{name}/stop, POST sheets/{name}/retry, POST holds, POST holds/{name}/lift,
-        POST runs/{run}/stop, POST runs/{run}/retry""",
+        POST runs/{run}/stop, POST runs/{run}/retry, POST datasets/{name}/vouch""",
     "lab": """POST datasets, POST sheets, POST sheets/{name}/withdraw, POST sheets/{name}/invites,
         PUT code/{digest}""",
     "lab reviewer": "POST sheets/{name}/reviews",

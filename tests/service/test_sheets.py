@@ -109,7 +109,7 @@ def test_a_model_is_never_scored_on_text_that_it_was_trained_on(desk):
         ok(desk.send("lab-a", "POST", "datasets", params=recipe, files={"files": ("a.txt", sample_text())}))
     desk.decide("first")
     config = {"batches": 0, "start": {"sheet": "first", "arm": "a"}}
-    assert "trained on text that larger holds out" in desk.stage(dataset="larger", config=config).text
+    assert "in first, on data that larger holds out" in desk.stage(dataset="larger", config=config).text
     ok(desk.stage(dataset="smaller", config=config))
 
 
