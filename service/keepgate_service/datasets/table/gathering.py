@@ -81,7 +81,7 @@ def gather(
         typed = _Typed(
             part, batch.file, table.num_rows, unlabelled + more, np.zeros(table.num_rows, np.uint64)
         )
-        _hash(typed, table, target, [*apart, _find(group, table.column_names)])
+        _hash(typed, table, target, _find(group, table.column_names), apart)
         with pa.ipc.new_file(scratch / f"rows-{number}", table.schema) as writer:
             writer.write_table(table)
         return typed
@@ -133,14 +133,14 @@ def _labelled(table: pa.Table, label: str | None) -> tuple[pa.Table, int]:
     return table.filter(is_labelled), int(is_filled.sum())
 
 
-def _hash(typed: _Typed, table: pa.Table, label: str | None, apart: list[str | None]) -> None:
+def _hash(typed: _Typed, table: pa.Table, label: str | None, group: str | None, apart: list[str]) -> None:
     for name, chunked in zip(table.column_names, table.columns, strict=True):
         column = chunked.combine_chunks()
         typed.kinds[name] = column.type
         typed.extra_bytes += _extra_bytes(column)
         if name != label:
             hashes = cell_hashes(column, zlib.crc32(name.casefold().encode()))
-            if name in apart:
+            if name == group or (name in apart and column.type != cells.REAL):
                 typed.apart[name] = hashes
             else:
                 typed.hashes += hashes
