@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import shutil
 import time
 from importlib.resources import files
 from pathlib import Path
@@ -31,6 +32,13 @@ AS_LAB = [
     "sheet stage first.yaml",
     "sheet stage amended.yaml --reason seeds",
     "sheet diff typed",
+    "sheet diff typed sheet-0",
+    "sheet get typed",
+    "sheet new own.yaml --code demo --dataset text",
+    "try demo/sheet.yaml",
+    "sheet stage demo/sheet.yaml",
+    "sheet code demo --diff",
+    "board text",
     "sheet invite typed",
     "sheet list",
     "sheet show sheet-0",
@@ -80,6 +88,8 @@ def _write_files() -> None:
     }
     for name, content in contents.items():
         Path(name).write_text(content)
+    demo = shutil.copytree(str(files("keepgate_sheets") / "demo-code"), Path("demo")) / "sheet.yaml"
+    demo.write_text(demo.read_text().replace("counts_from: panel", "counts_from: training, again: true"))
 
 
 def _release(phrase: str, variables: dict[str, str]) -> float:

@@ -39,7 +39,7 @@ ARMS = {"A": {"objective": "A"}, "R": {"objective": "R"}}
 SEEDS = [1, 2, 3, 4, 5]
 LABS = ("lab-a", "lab-b", "lab-c")
 WAITING_SHEETS = 20
-SIZES = {"fresh": 1, "small": 100, "large": 10_000}
+SIZES = {"fresh": 1, "small": 100, "medium": 1000, "large": 10_000}
 READY = "READY"
 
 

@@ -2,22 +2,27 @@
 
 import time
 from collections import defaultdict
+from pathlib import Path
 from typing import Any
 
 import httpx2
 
 from benchmarks.labs import Served
 from keepgate.canonical import sha256_hex
-from tests.support.desk import LAST, PASSPHRASE, Desk, Pod, ok, point
-from tests.support.small import sample_text
+from keepgate.files import digest_of
+from keepgate.labcode.archive import write_archive
+from tests.labcode.folders import write
+from tests.support.desk import PASSPHRASE, Desk, Pod, ok, point
+from tests.support.small import sample_text, sheet_text
 
 FRESH = {"fresh": {"again": "top1 > unigram.top1"}}
+OWN_CODE = {"code": "code", "train": "python train.py", "predict": "python predict.py"}
 FILTERS = [
     "lab=lab-b",
     "verdict=KEEP",
     "dataset=text",
     "setting=kept_cells=16",
-    "setting=batches=207",
+    "setting=batches=200",
     "q=dose",
 ]
 FILTERS += ["q=nowhere", "sort=-verdict", "order=oldest", "limit=1000"]
@@ -33,7 +38,8 @@ READS = [
     ),
     *(f"{noun}?{query}" for noun in ("sheets", "runs") for query in FILTERS),
     *("sheets/sheet-0", "sheets/sheet-0/report", "runs/1", "runs/1/model", "runs/1/inputs"),
-    *("ledger", "ledger?sheet=sheet-0", "ledger?kind=key_set", "ledger/head"),
+    *("sheets/sheet-0/file", "sheets/sheet-0/diff/sheet-1", "runs/1/rows", "runs?sort=-metric.top1"),
+    *("datasets/text/board", "ledger", "ledger?sheet=sheet-0", "ledger?kind=key_set", "ledger/head"),
 ]
 
 
@@ -86,8 +92,12 @@ def _runs(desk: TimingDesk, turn: int) -> None:
     training = desk.get("datasets/text")["manifest"]["training"]["file"]
     pod.fetch(claim, training)
     pod.beat(claim)
+    desk.send("lab-a", "GET", f"datasets/text/files/{training}")
+    desk.send("pod-1", "GET", f"pods/{pod.id}/work")
+    desk.send("pod-1", "PUT", f"uploads/{digest}/0", content=log)
+    desk.send("pod-1", "GET", f"uploads/{digest}")
     desk.send("pod-1", "PUT", f"claims/{claim['id']}/files/{digest}", content=log)
-    pod.each(claim, checkpoints=[point(0, 0), point(LAST, 400)])
+    pod.each(claim, checkpoints=[point(0, 0)])
     pod.each(claim, end={"outcome": "error", "log": digest, "outputs": {"notes": digest}})
     for file in ("log", "outputs/notes", f"inputs/{training}"):
         desk.send("viewer", "GET", f"runs/{claim['runs'][0]['id']}/{file}")
@@ -102,6 +112,20 @@ def _runs(desk: TimingDesk, turn: int) -> None:
     desk.post("owner", f"runs/{first}/stop")
     desk.post("owner", f"sheets/{name}/stop")
     pod.leave()
+
+
+def _code(desk: TimingDesk, turn: int) -> None:
+    name, folder = (
+        f"own-{turn}",
+        write(Path("code"), {"train.py": f"print({turn})\n" * 500, "predict.py": ""}),
+    )
+    write_archive(folder, archive := Path("code.tar"))
+    pins = {"archive": digest_of(archive), "python": "3.15"}
+    desk.send("lab-a", "PUT", f"code/{pins['archive']}", content=archive.read_bytes())
+    desk.post("lab-a", "sheets", text=sheet_text(name, trainer=OWN_CODE, config={}), code=pins)
+    for part in ("", "/diff", "/archive"):
+        desk.send("viewer", "GET", f"sheets/{name}/code{part}")
+    desk.send("viewer", "GET", f"sheets/{name}/code/file", params={"path": "train.py"})
 
 
 def _members(desk: TimingDesk, lab: Served, turn: int) -> None:
@@ -120,6 +144,7 @@ def call_routes(desk: TimingDesk, lab: Served, turns: int) -> None:
             desk.send("viewer", "GET", path)
         _sheets(desk, turn)
         _runs(desk, turn)
+        _code(desk, turn)
         _members(desk, lab, turn)
     text = {"files": ("a.txt", sample_text(seed=1))}
     desk.send("lab-a", "POST", "datasets", params={"name": "by-route"}, files=text)

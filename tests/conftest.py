@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -5,6 +6,12 @@ import pytest
 from keepgate import local, signing
 from tests.support.forking import Forked
 from tests.support.servers import Postgres, Redis
+
+
+def pytest_collection_finish():
+    """Or the collector would walk every imported library again and again."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="session", autouse=True)
