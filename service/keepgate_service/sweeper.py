@@ -17,9 +17,11 @@ from keepgate.ledger import SERVICE
 from keepgate_service.context import Db, Service
 from keepgate_service.models import Claim, LedgerEntry, Pod, Release, StagedSheet
 from keepgate_service.releases.releasing import expire_releases, overdue
-from keepgate_service.runs import leases, queue, transient_files, verdicts
+from keepgate_service.runs import leases, queue, trainings, transient_files, verdicts
 from keepgate_service.uploads import clear_abandoned
 
+# Giving up on a worker that owes a model loses that model for good, so it is waited for longer.
+LEASES_FOR_A_MODEL = 4
 TIDY_SECONDS = 3600
 WATCH_SECONDS = 0.05
 
@@ -32,6 +34,10 @@ def _silent(db: Db) -> tuple[Sequence[Claim], Sequence[Pod]]:
     if db.service.steady_since > cutoff:
         return [], []
     claims = db.scalars(select(Claim).where(Claim.closed.is_(None), Claim.renewed_at <= cutoff)).all()
+    long_ago = db.now - timedelta(seconds=LEASES_FOR_A_MODEL * db.service.settings.lease_seconds)
+    claims = [
+        claim for claim in claims if claim.renewed_at <= long_ago or not trainings.owes_model(db, claim)
+    ]
     return claims, db.scalars(select(Pod).where(Pod.seen_at <= cutoff)).all()
 
 

@@ -3,6 +3,7 @@
 import pytest
 
 from keepgate.canonical import sha256_hex
+from keepgate_service.sweeper import LEASES_FOR_A_MODEL
 from tests.support.desk import LAST, code, ok, point
 
 COMMAND = {"command": "mine", "digest": "a" * 64, "metrics": ["top1"]}
@@ -82,7 +83,7 @@ def test_a_failed_attempt_sheds_no_nan(desk, start):
 def test_a_last_score_stands_however_its_attempt_ends(desk, start, end):
     pod, claim = start()
     ok(pod.each(claim, checkpoints=[point(LAST, 1)], end=end))
-    desk.lapse()
+    desk.wait(LEASES_FOR_A_MODEL * desk.service.settings.lease_seconds + 1)
     assert desk.pod("pod-2", trainers=[OFFER]).claim() is None
     assert (desk.sheet()["verdict"], len(record(desk)["attempts"])) == ("negative", 1)
 
@@ -91,6 +92,8 @@ def test_a_worker_that_was_cut_off_after_its_last_score_may_still_bring_the_mode
     pod, claim = start()
     ok(pod.each(claim, checkpoints=[point(LAST, 1)]))
     desk.lapse()
+    assert desk.pod("pod-2", trainers=[OFFER]).claim() is None
+    desk.wait(LEASES_FOR_A_MODEL * desk.service.settings.lease_seconds)
     ok(pod.each(claim, [b"model"], end={"outcome": "finished", "model": sha256_hex(b"model")}))
     assert record(desk)["model_digest"] == sha256_hex(b"model")
 

@@ -60,10 +60,11 @@ class Outbox:
                 shutil.rmtree(kept)
         threading.Thread(target=self._deliver_all, name="outbox", daemon=True).start()
 
-    def post(self, parcel: Parcel) -> None:
+    def post(self, parcel: Parcel, *, is_irreplaceable: bool = False) -> None:
+        """What no later attempt could make again goes to disk at once."""
         with self._changed:
             self._parcels.append(parcel)
-            if self._failing or len(self._parcels) > MOST_IN_MEMORY:
+            if is_irreplaceable or self._failing or len(self._parcels) > MOST_IN_MEMORY:
                 self._keep()
             self._changed.notify_all()
 

@@ -215,7 +215,11 @@ class Work:
             body = report.model_dump_json().encode()
             snapshots = [uploads.get(run.snapshot.digest) for run in report.runs if run.snapshot]
             answered = partial(self._answered, [file for file in snapshots if isinstance(file, Path)])
-            self._bench.outbox.post(Parcel(self.claim.id, "report", body, uploads, answered, self._refused))
+            is_built_in = not self._signed or self._signed.sheet.kind == "built_in"
+            self._bench.outbox.post(
+                Parcel(self.claim.id, "report", body, uploads, answered, self._refused),
+                is_irreplaceable=not is_built_in and any(run.end for run in report.runs),
+            )
         for update in updates:
             if update.outcome:
                 del self._open[update.task.run]

@@ -8,7 +8,8 @@ from sqlalchemy import delete, select
 
 from keepgate.rules.results import exact
 from keepgate_service.context import Db
-from keepgate_service.models import Attempt, Checkpoint, Run, StagedSheet
+from keepgate_service.models import Attempt, Checkpoint, Claim, Run, StagedSheet
+from keepgate_service.states import Status
 from keepgate_service.store.sheets import definition_named
 from keepgate_service.store.slices import has_opened_slice
 
@@ -20,6 +21,12 @@ def is_scored(db: Db, run: Run) -> bool:
 def may_train_again(db: Db, run: Run) -> bool:
     """A built-in trainer would only give the same model again. Other code could try for a better score."""
     return definition_named(db, run.sheet).kind == "built_in" or not is_scored(db, run)
+
+
+def owes_model(db: Db, claim: Claim) -> bool:
+    """Whether the claim holds a run that has its last score, and that no other attempt may train."""
+    held = select(Run).where(Run.sheet == claim.sheet, Run.status == Status.RUNNING, Run.claim == claim.id)
+    return not all(may_train_again(db, run) for run in db.scalars(held).all())
 
 
 def has_diverged(db: Db, run: Run) -> bool:
