@@ -31,6 +31,7 @@ BURST = 40
 LIST_BURST = 10
 STEPS = range(1, 11)
 STARTS = 5
+SIZES = ("small", "large")
 
 Request = tuple[str, str, Any]
 
@@ -149,11 +150,12 @@ def time_commands(lab: labs.Served) -> None:
 @click.argument("folder", metavar="LABS", type=click.Path(file_okay=False, path_type=Path))
 @click.option("--mlflow", type=click.Path(exists=True, path_type=Path), required=True)
 @click.option("--requests-only", is_flag=True, help="Leave out start-up, the commands and `verify`.")
-def main(folder: Path, mlflow: Path, requests_only: bool) -> None:
+@click.option("--size", "sizes", type=click.Choice(SIZES), multiple=True, default=SIZES, help="Of the lab.")
+def main(folder: Path, mlflow: Path, requests_only: bool, sizes: tuple[str, ...]) -> None:
     with contextlib.ExitStack() as stack:
         copies = {
             f"{10 * labs.SIZES[size]:,} records": stack.enter_context(labs.copy_of(folder, size))
-            for size in ("small", "large")
+            for size in sizes
         }
         if not requests_only:
             for name, copy in copies.items():
