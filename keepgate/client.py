@@ -1,6 +1,7 @@
 """The Python client. Each method is one route of the API, and returns that route's JSON."""
 
 import json
+import re
 import shutil
 import tempfile
 import time
@@ -140,7 +141,7 @@ class Client(Connection):
 
     def _send_code(self, text: str, sheet_file: Path) -> Json | None:
         # Most sheets have no code, and need not wait for the parser's imports.
-        if "predict" not in text:
+        if not re.search(r"predict\W*:", text):
             return None
         from keepgate.labcode.package import package_of
 
