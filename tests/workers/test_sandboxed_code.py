@@ -258,6 +258,17 @@ def test_bad_predictions_are_a_fault_that_names_the_first(table, script, words):
     assert (end.outcome, end.checkpoint) == ("fault", None) and words in end.reason
 
 
+def test_a_shared_folder_may_hold_a_shared_link(table, tmp_path):
+    """As a GPU driver's does."""
+    write(tmp_path, {"driver/lib64/one": "", "elsewhere/two": ""})
+    (tmp_path / "driver/lib").symlink_to("lib64")
+    (tmp_path / "driver/more").symlink_to(tmp_path / "elsewhere")
+    shared = [tmp_path / "driver" / name for name in ("", "lib", "more")]
+    table.adapter = replace(table.adapter, shared_paths=shared)
+    script = f"cat {tmp_path}/driver/lib/one {tmp_path}/driver/more/two && {PREDICT}"
+    assert table.train({"predict.sh": script}).outcome == "finished"
+
+
 @pytest.mark.parametrize("leak", ["echo sealed words; exit 1", PREDICT.replace("dog", "sealed words")])
 def test_nothing_that_predict_says_of_a_slice_is_kept(table, tmp_path, leak):
     # It behaves on the panel; a flag tells it when the slice has been opened.

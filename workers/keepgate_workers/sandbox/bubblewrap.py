@@ -40,7 +40,7 @@ class Bubblewrap(Sandbox):
             (room.folder / name).write_text(text)
             options += ["--ro-bind", room.folder / name, Path("/etc", name)]
         home = self.home.resolve()
-        for path in room.shared_paths():
+        for path in _mount_points(room.shared_paths()):
             options += ["--ro-bind", path, path]
             if home.is_relative_to(path.resolve()) and home.exists():
                 hidden = path / home.relative_to(path.resolve())
@@ -49,3 +49,10 @@ class Bubblewrap(Sandbox):
             options += ["--dev-bind", device, device]
         options += ["--remount-ro", "/dev", "--remount-ro", os.sep, "--chdir", self.inside(room, "code")]
         return [self._program, *map(str, options), "--", *words]
+
+
+def _mount_points(paths: Sequence[Path]) -> list[Path]:
+    """A path within another comes with it, and may be a link, which takes no mount: its target does."""
+    outer = [path for path in paths if not any(parent in paths for parent in path.parents)]
+    targets = dict.fromkeys(path.resolve() for path in paths if path not in outer)
+    return outer + [target for target in targets if not any(map(target.is_relative_to, outer))]

@@ -133,6 +133,8 @@ class Builder:
         ]
         temporary = str(self.sandbox.inside(room, "tmp"))
         variables |= {"PATH": SYSTEM_PATH, "HOME": temporary, "TMPDIR": temporary, "UV_LINK_MODE": "copy"}
+        # The room has a copy of the system's settings, whose own file it may not be allowed to open.
+        variables["UV_NO_SYSTEM_CONFIG"] = "1"
         words = [str(self.sandbox.inside(room, "run") / "uv"), "-q", "--no-python-downloads", *arguments]
         watch, output = replace(self.limits, output=float("inf")).watch([]), Log()
         with Process(Launch(self.sandbox.confined(room, words), room.code, variables, watch), output) as uv:

@@ -1,5 +1,6 @@
 """One type and one value for every spelling of a cell, whatever file it came from."""
 
+import unicodedata
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
@@ -215,6 +216,8 @@ def _tidy(text: pa.Array) -> pa.Array:
     text = pc.utf8_trim_whitespace(text)
     if pc.any(pc.match_substring(text, "\r")).as_py():
         text = pc.replace_substring_regex(text, "\r\n?", "\n")
-    if not pc.all(pc.string_is_ascii(text)).as_py():
-        text = pc.utf8_normalize(text, "NFC")
+    if pc.any(accented := pc.invert(pc.string_is_ascii(text)).fill_null(False)).as_py():
+        # PyArrow 25's own function takes accents apart in place of composing them.
+        composed = [unicodedata.normalize("NFC", cell) for cell in text.filter(accented).to_pylist()]
+        text = pc.replace_with_mask(text, accented, pa.array(composed, text.type))
     return pc.if_else(pc.equal(pc.binary_length(text), 0), None, text)
