@@ -40,7 +40,7 @@ def lock_folder(folder: Path, scripts: Sequence[str]) -> tuple[str, str]:
         sources = [*headers, *(["pyproject.toml"] if project else [])]
         if (folder / "requirements.txt").is_file() and not (project or {}).get("dependencies"):
             sources.append("requirements.txt")
-        options = ["--generate-hashes", "--universal", "--python-version", python]
+        options = ["--generate-hashes", "--universal", "--python-version", python, "--no-python-downloads"]
         text = _uv(folder, "pip", "compile", *options, *PLAIN, "--", *sources) if sources else ""
     # The commands run in the folder itself, so it need not be installed.
     text = re.sub(r"^(-e )?\./?\n", "", text, flags=re.MULTILINE)

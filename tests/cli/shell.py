@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shlex
+import signal
 import sys
 from dataclasses import dataclass
 
@@ -54,6 +55,8 @@ class Shell:
             encoding="utf-8",
             # Ctrl-C makes a terminal drop its pending output, perhaps half-way through a character.
             codec_errors="replace",
+            # A suite that was started in the background ignores Ctrl-C, and so would its children.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
             timeout=200,
             dimensions=(24, 200),
         )
