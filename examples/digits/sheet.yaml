@@ -6,7 +6,7 @@ dataset: digits
 device: host
 config: {n_estimators: 50}
 arms:
-  shallow: {max_depth: 2}
+  shallow: {max_depth: 1}
   deep: {max_depth: 12}
 seeds: {draw: 3}
 controls: [shallow]
