@@ -70,7 +70,8 @@ def test_a_sweep_starts_from_checkpoints_and_reproduces_the_earlier_run(lab):
         "name": "sweep",
         "config": {"batches": 0},
         "arms": arms,
-        "grid": {"kept_cells": [8, 12]},
+        # All 256 cells admit every row, so the outcome holds whatever seeds were drawn.
+        "grid": {"kept_cells": [8, 256]},
         "seeds": {"from": "stepped"},
         "controls": [{"sheet": "stepped", "arm": "a", "as": "before"}],
         "checks": {arm: f"{arm}_kept_cells_8.loss == before.loss@{arm[2:]}" for arm in arms},
