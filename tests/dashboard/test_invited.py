@@ -5,7 +5,8 @@ import re
 import pytest
 
 from keepgate_service.dashboard.app import create_pages
-from tests.support.desk import ANSWERS, ok
+from tests.support.desk import ANSWERS, ROWS, ok
+from tests.support.small import sample_text
 
 # Whatever is not the guest's to know has this in its name or text.
 SECRET = "hush"
@@ -39,6 +40,9 @@ def assert_no_leak(told):
 def test_no_route_tells_an_invited_reviewer_of_other_labs_work(desk, visit):
     other = f"lab-{SECRET}"
     desk.tokens[other] = ok(desk.owner("members", name=other, role="lab"))["token"]
+    # The same text again has the same panel, so that lab too has supplied this sheet's data.
+    copy = {"name": f"{SECRET}-data", "vocabulary": 400, "rows": ROWS}
+    ok(desk.send(other, "POST", "datasets", params=copy, files={"files": ("a.txt", sample_text())}))
     desk.decide(f"{SECRET}-ran", top1=0, member=other, noise=5)
     ok(desk.stage(f"{SECRET}-rejected", member=other))
     ok(desk.review(f"{SECRET}-rejected", "NOT_FIT", reachable="Chance clears this bar."))
@@ -69,5 +73,7 @@ def test_no_route_tells_an_invited_reviewer_of_other_labs_work(desk, visit):
     ok(pod.each(pod.claim(), end={"outcome": "error", "reason": f"{SECRET}-pod lost its card"}))
     ok(pod.finish(pod.claim()))
     assert "lost its card" in desk.send("viewer", "GET", "sheets/s/report").text
-    assert "KEEP" in desk.send("guest", "GET", "sheets/s/report").text
+    assert desk.sheet()["judgement"]["data_supplied_by"] == ["lab-a", other]
+    report = desk.send("guest", "GET", "sheets/s/report").text
+    assert "KEEP" in report and "lab-a, another member" in report
     assert_no_leak(everything(desk, guest))

@@ -1,4 +1,4 @@
-"""What an invited reviewer sees of its sheet: nothing of holds, workers or other labs' sheets."""
+"""What an invited reviewer sees of its sheet: nothing of holds, workers or other labs' work."""
 
 from typing import Any
 
@@ -29,6 +29,8 @@ def for_invited(view: SheetView, definition: Sheet) -> SheetView:
     judgement = _unnamed(view.judgement)
     if judgement:
         judgement["arms"] = {name: _unnamed(arm) for name, arm in judgement["arms"].items()}
+        suppliers = (name if name == view.lab else "another member" for name in judgement["data_supplied_by"])
+        judgement["data_supplied_by"] = list(dict.fromkeys(suppliers))
     return view.model_copy(
         update={
             "fitness": view.fitness | {"outlook": _unnamed(view.fitness["outlook"])},
