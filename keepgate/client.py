@@ -13,7 +13,7 @@ from urllib.parse import quote
 from keepgate.connection import Connection, Json, ServiceError, Unreachable, given, is_transient
 from keepgate.errors import KeepgateError
 from keepgate.progress import Progress, unwatched
-from keepgate.sheet.limits import MAX_SHEET_BYTES, read_head
+from keepgate.sheet.reading import read_head, text_of
 from keepgate.upload import DATASET_FIELDS, Body, multipart
 
 __all__ = ["Client", "ServiceError", "Unreachable"]
@@ -129,13 +129,7 @@ class Client(Connection):
             if "\n" not in sheet and sheet.endswith((".yaml", ".yml", ".json")):
                 raise KeepgateError(f"a string is taken as a sheet's text; for a file, pass Path({sheet!r})")
             return self._post("sheets", text=sheet, code=self._send_code(sheet, Path("sheet")), **options)
-        data = read_head(sheet)
-        if len(data) > MAX_SHEET_BYTES:
-            raise KeepgateError(f"{sheet} is larger than {MAX_SHEET_BYTES // 1024} KiB, the most for a sheet")
-        try:
-            text = data.decode(json.detect_encoding(data))
-        except UnicodeDecodeError:
-            raise KeepgateError(f"{sheet} is not UTF-8 text; save it as UTF-8") from None
+        text = text_of(read_head(sheet), str(sheet))
         code = self._send_code(text, sheet)
         return self._post("sheets", text=text, filename=sheet.name, code=code, **options)
 

@@ -21,7 +21,7 @@ from keepgate.client import Client
 from keepgate.connection import Json
 from keepgate.errors import KeepgateError, failure
 from keepgate.fitness.report import check_sheet
-from keepgate.sheet.limits import read_head
+from keepgate.sheet.reading import read_head
 from keepgate.sheet.schema import json_schema
 from keepgate.sheet.template import new_sheet
 from keepgate.wording import brief, nearest

@@ -24,7 +24,7 @@ from keepgate.cli.members import show_token
 from keepgate.cli.progress import progress_if_slow
 from keepgate.cli.terminal import Columns, markdown, page, say, verbatim, when
 from keepgate.errors import KeepgateError
-from keepgate.sheet.limits import read_head
+from keepgate.sheet.reading import read_head
 from keepgate.wording import verdict_words
 
 

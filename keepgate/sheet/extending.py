@@ -6,9 +6,9 @@ from pathlib import Path
 import yaml
 
 from keepgate.sheet.arms import merged
-from keepgate.sheet.limits import MAX_SHEET_BYTES
 from keepgate.sheet.parts import SECTIONS
 from keepgate.sheet.problems import SheetError
+from keepgate.sheet.reading import read_head
 from keepgate.sheet.source import Item, Source, read_source
 from keepgate.wording import brief
 
@@ -96,8 +96,7 @@ def beside(file: str) -> FindWritten:
         paths = (path for path in Path(file).parent.glob("*") if path.suffix in (".yaml", ".yml", ".json"))
         for path in sorted(paths, key=lambda path: (path.stem != name, path)):
             try:
-                with path.open("rb") as opened:
-                    text = opened.read(MAX_SHEET_BYTES + 1)
+                text = read_head(path)
                 if read_source(text, str(path)).at("name").text == name:
                     return text
             except (OSError, SheetError):

@@ -1,7 +1,5 @@
 """What staging refuses as too large. Stored sheets are never held to these again."""
 
-from pathlib import Path
-
 MAX_SHEET_BYTES = 256 * 1024
 MAX_NESTING = 12
 MAX_TEXT = 4000
@@ -18,9 +16,3 @@ MAX_TERMS = 1_000_000
 # What a rule counts for besides its terms, since its result is kept for every run.
 RULE_TERMS = 7
 MAX_PROBLEMS = 100
-
-
-def read_head(file: Path) -> bytes:
-    """All of a sheet's file, or enough of it to see that it is too long."""
-    with file.open("rb") as source:
-        return source.read(MAX_SHEET_BYTES + 1)

@@ -12,6 +12,7 @@ import yaml
 from keepgate.numbers import GROUPED, one_or_two
 from keepgate.sheet.limits import MAX_NESTING, MAX_PROBLEMS, MAX_SHEET_BYTES
 from keepgate.sheet.problems import Problem, SheetError
+from keepgate.sheet.reading import NotText, text_of
 from keepgate.wording import brief
 
 KeyPath = tuple[str | int, ...]
@@ -109,12 +110,10 @@ def read_source(data: str | bytes, file: str) -> Source:
     source = Source(file)
     if isinstance(data, str):
         data = data[: MAX_SHEET_BYTES + 1].encode(errors="surrogatepass")
-    if len(data) > MAX_SHEET_BYTES:
-        source.give_up(1, f"the sheet is larger than {MAX_SHEET_BYTES // 1024} KiB", "split it into several")
     try:
-        text = data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError as error:
-        source.give_up(data.count(b"\n", 0, error.start) + 1, "this is not UTF-8 text", "save it as UTF-8")
+        text = text_of(data, file)
+    except NotText as error:
+        source.give_up(error.line, error.message, error.suggestion)
     source.is_json = text.lstrip().startswith("{")
     if source.is_json:
         text = _ESCAPE.sub(
