@@ -4,12 +4,14 @@ from keepgate.errors import KeepgateError
 
 
 class Refusal(KeepgateError):
+    """The message starts with the name of what it is `about`. Where that is shown already, use `reason`."""
+
     status: int
     code: str
 
-    def __init__(self, detail: str, code: str | None = None) -> None:
-        super().__init__(detail)
-        self.code = code or self.code
+    def __init__(self, reason: str, code: str | None = None, *, about: str | None = None) -> None:
+        super().__init__(f"{about}: {reason}" if about else reason, code=code)
+        self.reason = reason
 
 
 class Unauthorized(Refusal):

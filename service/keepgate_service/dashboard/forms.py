@@ -1,6 +1,5 @@
 """A form that was refused comes back on the page that it was sent from, with its text and the reason."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from urllib.parse import unquote
@@ -10,6 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
 from starlette.types import Receive, Scope, Send
 
+from keepgate_service.errors import Refusal
 from keepgate_service.problems import Problem, explain
 
 FILTER = "filter"
@@ -28,7 +28,10 @@ def problem_of(error: Exception) -> Problem:
     """In the API's own words."""
     if isinstance(error, ValidationError):
         error = RequestValidationError([each | {"loc": ("form", *each["loc"])} for each in error.errors()])
-    return Problem.model_validate_json(bytes(explain(error).body))
+    problem = Problem.model_validate_json(bytes(explain(error).body))
+    if isinstance(error, Refusal) and error.code in FIELD_OF:
+        problem.errors = [{"key": FIELD_OF[error.code], "message": error.reason}]
+    return problem
 
 
 @dataclass
@@ -56,9 +59,6 @@ class Form:
         if not self.refusal:
             return None
         found = [each["message"] for each in self.refusal.errors if each["key"].split(".")[0] == name]
-        if FIELD_OF.get(self.code or "") == name:
-            # The gate's reasons begin with the sheet's name.
-            found.append(re.sub(r"^[\w.-]+: ", "", self.refusal.detail))
         self.is_explained |= bool(found)
         return found[0] if found else None
 

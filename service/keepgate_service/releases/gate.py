@@ -246,7 +246,7 @@ def refusal(rules: list[Rule], case: Case) -> Refusal | None:
     for rule in rules:
         if reason := rule(case):
             kind = Forbidden if rule in _ABOUT_THE_CALLER else Conflict
-            return kind(f"{case.sheet.name}: {reason}", rule.__name__)
+            return kind(reason, rule.__name__, about=case.sheet.name)
     return None
 
 

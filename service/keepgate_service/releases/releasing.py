@@ -98,7 +98,9 @@ def revoke(db: Db, caller: Caller, name: str, reason: str | None) -> StagedSheet
     caller.require("owner")
     sheet = find_sheet(db, name)
     if sheet.state in (SheetState.RUNNING, SheetState.CONFIRMING):
-        raise Conflict(f"{name}: its release has been used; `keepgate stop {name}` ends its runs", "started")
+        raise Conflict(
+            f"its release has been used; `keepgate stop {name}` ends its runs", "started", about=name
+        )
     gate.check(gate.REVOKE, gate.Case(db, sheet, caller))
     void_release(db, caller.name, sheet, "revoked", reason)
     return sheet

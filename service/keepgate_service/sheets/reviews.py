@@ -56,8 +56,9 @@ def _require_unchanged(db: Db, name: str, read: dict[str, str]) -> None:
     for other in built_on(db, name) if read else ():
         if not find_sheet(db, other).digest.startswith(read.get(other, "")):
             raise Conflict(
-                f"{name}: {other}, which it builds on, was amended since; read that, and review again",
+                f"{other}, which it builds on, was amended since; read that, and review again",
                 "amended_since",
+                about=name,
             )
 
 
@@ -66,9 +67,10 @@ def _is_repeat(case: gate.Case, caller: Caller, said: Reviewed) -> bool:
     own = [fit.said for fit in case.fits_in_force if fit.row.reviewer == caller.name]
     if own and said not in own:
         raise Conflict(
-            f"{case.sheet.name}: you have already found revision {said.revision} FIT, and that stands; "
+            f"you have already found revision {said.revision} FIT, and that stands; "
             "to take it back, find it NOT_FIT",
             "already_reviewed",
+            about=case.sheet.name,
         )
     return bool(own)
 

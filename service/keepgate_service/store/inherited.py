@@ -72,7 +72,7 @@ def pins_for(db: Db, definition: Sheet, nonce: str) -> dict[str, Any]:
 
 
 def _too_early(definition: Sheet, why: str) -> NoReturn:
-    raise Conflict(f"{definition.name}: {why}", "too_early")
+    raise Conflict(why, "too_early", about=definition.name)
 
 
 def _records(db: Db, sheet: str, arm: str) -> dict[int, tuple[str, RunEnded]]:

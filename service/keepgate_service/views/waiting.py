@@ -71,19 +71,15 @@ def wait_of(db: Db, sheet: StagedSheet) -> Wait | None:
                 gate.check(gate.RELEASABLE, case)
                 pins_for(db, definition_of(db, sheet), nonce="")
             except Refusal as refusal:
-                return Wait("sheet", _reason(sheet, refusal))
+                return Wait("sheet", refusal.reason)
             return Wait("release", "it waits for the owner's release")
     if trouble := trouble_of(db, sheet):
         return Wait("attention", trouble)
     if not (wanted := wanted_code(db, sheet)):
         return None
     if refused := gate.refusal(gate.START, case):
-        return Wait("hold" if refused.code == "held" else "release", _reason(sheet, refused))
+        return Wait("hold" if refused.code == "held" else "release", refused.reason)
     return Wait("worker", _missing_worker(db, sheet, wanted))
-
-
-def _reason(sheet: StagedSheet, refusal: Refusal) -> str:
-    return str(refusal).removeprefix(f"{sheet.name}: ")
 
 
 def _missing_worker(db: Db, sheet: StagedSheet, wanted: dict[str, str]) -> str:
