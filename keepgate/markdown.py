@@ -7,7 +7,8 @@ from typing import Any
 
 from keepgate.fitness.report import FitnessReport
 from keepgate.numbers import spelled
-from keepgate.rules.explain import Comparison, Judgement, RuleResult
+from keepgate.rules.by_seed import FEW_SEEDS, Result, by_rule_and_arm
+from keepgate.rules.explain import Judgement, RuleResult
 from keepgate.rules.reasons import BASIS_WORDS
 from keepgate.sheet.diff import written
 from keepgate.sheet.model import Sheet
@@ -21,7 +22,6 @@ REVIEW_TEXTS = ("measures", "computable", "reachable", "timely", "comment")
 _MARKUP = re.compile(
     r"[\\`*\[\]&|~#$@]|<(?![ =])|(?<! )>|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+=]", re.IGNORECASE
 )
-_SEEDS_SHOWN = 4
 _HOLDS = {True: "holds", False: "**false**", None: "**unknown**"}
 
 
@@ -215,26 +215,22 @@ def _effects(judgement: Judgement) -> list[str]:
 
 
 def _results(rules: Sequence[RuleResult]) -> list[str]:
-    by_rule = defaultdict(list)
-    for rule in rules:
-        by_rule[rule.arm, rule.section, rule.name].append(rule)
     rows, notes = [], []
-    for (arm, section, name), seeds in by_rule.items():
-        shown = [(str(rule.seed), rule) for rule in seeds]
-        if len(seeds) > 1 and len({rule.model_dump_json(exclude={"seed"}) for rule in seeds}) == 1:
-            shown = [("all", seeds[0])]
-        elif len(seeds) > _SEEDS_SHOWN:
-            worst = min(seeds, key=lambda rule: ((False, None, True).index(rule.holds), rule.margin or 0))
-            held = sum(rule.holds is True for rule in seeds)
-            shown = [(f"{worst.seed} (holds on {held} of {len(seeds)})", worst)]
-            notes = [f"With more than {_SEEDS_SHOWN} seeds, each rule is shown on its worst."]
-        for seed, rule in shown:
-            rows.append([_text(arm), _text(f"{section}.{name}"), seed, *_figures(rule)])
-            rows += [["", _code(part.rule), "", *_figures(part)] for part in rule.comparisons]
+    for each in by_rule_and_arm(rule.model_dump() for rule in rules):
+        shown, tally = each.shown(), ""
+        if each.is_cut():
+            held = sum(result["holds"] is True for result in each.results)
+            shown, tally = shown[:1], f" (holds on {held} of {len(each.results)})"
+            notes = [f"With more than {FEW_SEEDS} seeds, each rule is shown on its worst."]
+        for rule in shown:
+            seed = "all" if rule["seed"] is None else f"{rule['seed']}{tally}"
+            rows.append([_text(each.arm), _text(f"{each.section}.{each.name}"), seed, *_figures(rule)])
+            rows += [["", _code(part["rule"]), "", *_figures(part)] for part in rule["comparisons"]]
     return [_table(["Arm", "Rule", "Seed", "Value", "Threshold", "Margin", "Result"], rows), *notes]
 
 
-def _figures(rule: Comparison) -> list[str]:
-    numbers = (rule.value, rule.threshold, rule.margin)
+def _figures(rule: Result) -> list[str]:
+    numbers = (rule["value"], rule["threshold"], rule["margin"])
     value, threshold, margin = ("" if number is None else spelled(number) for number in numbers)
-    return [value, _code(f"{rule.comparison} {threshold}") if threshold else "", margin, _HOLDS[rule.holds]]
+    needs = _code(f"{rule['comparison']} {threshold}") if threshold else ""
+    return [value, needs, margin, _HOLDS[rule["holds"]]]

@@ -1,6 +1,5 @@
 """How sheets and verdicts look in a terminal."""
 
-import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -8,8 +7,10 @@ import click
 
 from keepgate.cli.terminal import Columns, Json, fields, heading, markdown, say, tabulate, when
 from keepgate.errors import KeepgateError
+from keepgate.rules.by_seed import by_rule_and_arm
 from keepgate.wording import verdict_words
 
+MOST_SEEDS = 8
 HOLD_COLUMNS: Columns = {
     "hold": "name",
     "on": "tag",
@@ -138,11 +139,12 @@ def judgement(result: Json) -> None:
 
     if result["rules"]:
         say()
+        rules = by_rule_and_arm(result["rules"])
         tabulate(
-            [row for rule in _once_if_alike(result["rules"]) for row in _with_comparisons(rule)],
+            [row for rule in rules for one in rule.shown(MOST_SEEDS) for row in _with_comparisons(dict(one))],
             {
                 "arm": "arm",
-                "seed": "seed",
+                "seed": lambda rule: "all" if rule["seed"] is None else rule["seed"],
                 "rule": "label",
                 "result": lambda rule: {True: "holds", False: "fails", None: "unknown"}[rule["holds"]],
                 "value": lambda rule: _number(rule["value"]),
@@ -150,6 +152,8 @@ def judgement(result: Json) -> None:
                 "margin": lambda rule: _number(rule["margin"]),
             },
         )
+        if any(rule.is_cut(MOST_SEEDS) for rule in rules):
+            say(f"Each rule is shown on its {MOST_SEEDS} worst seeds; --json has them all.")
     say()
     if result["effects"]:
         effects = [Effect.model_validate(effect) for effect in result["effects"]]
@@ -173,17 +177,6 @@ def judgement(result: Json) -> None:
         say(f"Data supplied by: {', '.join(suppliers)}.")
     if result["tries"]:
         say(f"Tries on this panel: {Tries.model_validate(result['tries'])}.")
-
-
-def _once_if_alike(rules: list[Json]) -> list[Json]:
-    """A rule over all seeds, such as `beats`, has the same figures on each."""
-    shown: list[Json] = []
-    for _, group in itertools.groupby(rules, lambda rule: (rule["arm"], rule["section"], rule["name"])):
-        seeds = list(group)
-        merged = seeds[0] | {"seed": "all"}
-        is_alike = len(seeds) > 1 and all(rule | {"seed": "all"} == merged for rule in seeds)
-        shown += [merged] if is_alike else seeds
-    return shown
 
 
 def _with_comparisons(rule: Json) -> list[Json]:

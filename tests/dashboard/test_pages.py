@@ -76,7 +76,7 @@ def test_a_sheet_that_only_measures_shows_its_outcomes_and_what_it_builds_on(des
     after = {"sheet": "first", "verdict": "KEEP"}
     desk.decide(bars=None, noise=None, decides=None, outcomes=outcomes, after=after, **earlier)
     viewer = visit("viewer")
-    for text in ("those of first", "before (arm a of first)", "first has the verdict KEEP", "otherwise"):
+    for text in ("the 2 of first", "before (arm a of first)", "first has the verdict KEEP", "otherwise"):
         assert text in viewer.read("/sheets/s")
     for text in ("measured", "level outcome", "400 ≤ 400"):
         assert text in viewer.read("/sheets/s/result")
@@ -131,7 +131,8 @@ def test_a_sheet_of_128_runs_shows_its_worst_seeds_and_all_on_request(desk, visi
     lines = viewer.charts("/sheets/s/result")["top1"]["lines"]
     assert [line["label"] for line in lines] == ["k12", "k1", "k2", "k3", "k4", "k5", "k6", "k7"]
     page = viewer.read("/sheets/s/result")
-    assert "holds on 113 of 128" in page and page.count("✗ false") == 7 and page.count("✓ holds") == 25
+    assert "holds on 113 of 128" in page and page.count("✗ false") == 7 and page.count("✓ holds") == 22
+    assert "k12 all 400" in page
     assert viewer.read("/sheets/s/result?arm=k16").count("✓ holds") == 7
 
 

@@ -15,6 +15,7 @@ from pydantic import BaseModel
 
 from keepgate.display import dollars, duration, safe_lines
 from keepgate.fitness.outlook import Outlook
+from keepgate.markdown import seeds_in_words
 from keepgate.rules.reasons import BASIS_WORDS, with_interval
 from keepgate.rules.standing import Tries
 from keepgate.sheet.diff import written
@@ -137,6 +138,7 @@ _FILTERS = (
     with_standing,
     tries,
     state_words,
+    seeds_in_words,
 )
 templates.filters |= {each.__name__: each for each in _FILTERS}
 templates.globals.update(

@@ -1,20 +1,16 @@
 """A judgement's rules arranged for reading: a table for each rule, and the levels to draw on charts."""
 
-import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from keepgate.rules.by_seed import Result, RuleOnArm, by_rule_and_arm
 from keepgate.sheet.model import Sheet
 from keepgate.sheet.parts import RULE_GROUPS
 from keepgate.wording import listed
 from keepgate_service.dashboard.curves import Mark
 from keepgate_service.dashboard.plots import Scale
 
-Rule = Mapping[str, Any]
-"""A `RuleResult`, as the stored judgement has it."""
-
-_OVER_SEEDS = re.compile(r"\b(beats|any_seed|all_seeds)\(")
 _SECTION_ORDER = ("bars", "fresh", "outcomes", *RULE_GROUPS)
 
 
@@ -22,36 +18,22 @@ class RuleTable(NamedTuple):
     section: str
     name: str
     rule: str
-    rows: list[Rule]
+    rows: list[Result]
     tally: dict[bool | None, int]
-    """Over every arm and seed, shown or not."""
+    """Over every arm and seed, shown or not; by arm, where no arm's seeds differ."""
     scale: Scale
 
 
-def _worst_first(rule: Rule) -> tuple[int, float]:
-    return (False, None, True).index(rule["holds"]), rule["margin"] or 0
-
-
-def _shown(seeds: list[Rule], most: int) -> list[Rule]:
-    """A rule over all seeds, such as `beats`, has the same figures on each, and is shown once."""
-    for_all = {**seeds[0], "seed": None}
-    if _OVER_SEEDS.search(seeds[0]["rule"]) and all({**rule, "seed": None} == for_all for rule in seeds):
-        return [for_all]
-    return seeds if len(seeds) <= most else sorted(seeds, key=_worst_first)[:most]
-
-
-def rule_tables(rules: Sequence[Rule], arms: Collection[str], most_seeds: int) -> list[RuleTable]:
+def rule_tables(rules: Sequence[Result], arms: Collection[str], most_seeds: int) -> list[RuleTable]:
     """An arm with more than `most_seeds` seeds is shown by its worst."""
-    grouped: dict[tuple[str, str], dict[str, list[Rule]]] = defaultdict(lambda: defaultdict(list))
-    for rule in rules:
-        grouped[rule["section"], rule["name"]][rule["arm"]].append(rule)
+    grouped: dict[tuple[str, str], dict[str, RuleOnArm]] = defaultdict(dict)
+    for rule in by_rule_and_arm(rules):
+        grouped[rule.section, rule.name][rule.arm] = rule
     tables = []
     for (section, name), by_arm in grouped.items():
-        rows = []
-        for seeds in (by_arm[arm] for arm in arms if arm in by_arm):
-            rows += _shown(seeds, most_seeds)
-        if rows:
-            results = [rule["holds"] for seeds in by_arm.values() for rule in _shown(seeds, len(seeds))]
+        if rows := [row for arm in arms if arm in by_arm for row in by_arm[arm].shown(most_seeds)]:
+            per_arm = 1 if all(rule.is_alike for rule in by_arm.values()) else None
+            results = [result["holds"] for rule in by_arm.values() for result in rule.results[:per_arm]]
             tally = {holds: results.count(holds) for holds in (True, False, None)}
             figures = [0, *(row[key] or 0 for row in rows for key in ("value", "threshold"))]
             scale = Scale(min(figures), max(figures) * 1.04)
@@ -65,7 +47,7 @@ def _label(definition: Sheet, name: str) -> str:
 
 
 def bar_marks(
-    definition: Sheet, rules: Sequence[Rule], fitness: Mapping[str, Any], arms: Collection[str]
+    definition: Sheet, rules: Sequence[Result], fitness: Mapping[str, Any], arms: Collection[str]
 ) -> list[Mark]:
     """Each bar's hardest threshold on these arms; until one is known, what the fitness report worked out."""
     levels: dict[tuple[str, str], list[tuple[str, float]]] = defaultdict(list)

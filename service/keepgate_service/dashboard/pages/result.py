@@ -8,6 +8,7 @@ from fastapi import APIRouter, Query, Response
 from sqlalchemy import func, select
 
 from keepgate.ledger import Kind
+from keepgate.rules.by_seed import FEW_SEEDS, Result
 from keepgate.rules.explain import judge
 from keepgate.sheet.model import Sheet
 from keepgate.sheet.parts import VERDICTS
@@ -37,7 +38,7 @@ router = APIRouter()
 # What one page shows of a sheet that may have 4,096 runs of 1,000 checkpoints.
 MOST_ARMS = 128
 MOST_RUNS = 32
-FEW_SEEDS, MANY_SEEDS = 4, 128
+MANY_SEEDS = 128
 MOST_MAPS = 8
 MOST_EFFECTS = 3
 CONTROLS_DRAWN = 2
@@ -63,7 +64,7 @@ def _arms_in_order(db: Db, sheet: SheetView, definition: Sheet) -> list[str]:
     return [*judged[:room], *controls, *judged[room:]]
 
 
-def _rules(db: Db, row: StagedSheet, sheet: SheetView, definition: Sheet) -> list[rulings.Rule]:
+def _rules(db: Db, row: StagedSheet, sheet: SheetView, definition: Sheet) -> list[Result]:
     if sheet.judgement:
         return list(sheet.judgement["rules"])
     if not sheet.runs or definition.run_count > MOST_JUDGED_LIVE:
