@@ -16,6 +16,7 @@ WORDS = {
     "no_last_checkpoint": "it ended at step {step} of {last_step}, with no last checkpoint",
     "not_finite": "a metric that it reported is not finite",
     "no_model": "it ended with no model",
+    "model_lost": "its model was lost after its last score, and training it again gave {result}",
     "stopped_unasked": "the worker stopped it, but no stop rule holds and the owner did not ask",
 }
 

@@ -235,6 +235,10 @@ class Sheet(Frozen):
         return step == self.arm(arm).last_step or self.needs_hits
 
     @cached_property
+    def metrics_read(self) -> set[str]:
+        return {read.metric or self.terms.main for read in self._every_read}
+
+    @cached_property
     def _every_read(self) -> set[Read]:
         return set().union(
             *(self.names.reads(rule) for group in self._rules.values() for rule in group.values())

@@ -48,7 +48,7 @@ SHEET_MOVES: Moves = {
 
 RUN_MOVES: Moves = {
     None: {Status.QUEUED},
-    Status.QUEUED: {Status.RUNNING, Status.STOPPED, Status.FINISHED},
+    Status.QUEUED: {Status.RUNNING, Status.STOPPED},
     Status.RUNNING: {Status.QUEUED, Status.FINISHED, Status.STOPPED, Status.FAULT, Status.FAILED},
     Status.FAILED: {Status.QUEUED},
     Status.FINISHED: set(),

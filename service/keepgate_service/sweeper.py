@@ -20,7 +20,7 @@ from keepgate_service.releases.releasing import expire_releases, overdue
 from keepgate_service.runs import leases, queue, trainings, transient_files, verdicts
 from keepgate_service.uploads import clear_abandoned
 
-# Giving up on a worker that owes a model loses that model for good, so it is waited for longer.
+# A model that a worker still owes may not come out the same twice, so that worker is waited for longer.
 LEASES_FOR_A_MODEL = 4
 TIDY_SECONDS = 3600
 WATCH_SECONDS = 0.05

@@ -166,12 +166,23 @@ def test_a_result_outlives_both_the_service_and_the_worker(lab, patient):
     assert int(lab.author.download(f"/v1/runs/{run['id']}/model")) == pid == patient.pid()
 
 
-def test_a_killed_worker_takes_its_command_along(lab, patient):
+def test_a_killed_worker_takes_its_command_along_and_a_model_that_was_due_is_trained_again(lab, patient):
+    # Its last score comes before it waits and saves.
+    patient.path.write_text(
+        patient.path.read_text().replace('0, "metrics": {"top1": 0', '1, "metrics": {"top1": 400')
+    )
     worker = lab.start_worker(commands=patient.registration)
-    lab.launch(patient.sheet("orphan"))
+    name = lab.launch(patient.sheet("orphan"))
     pid = lab.eventually(patient.pid)
+    lab.eventually(lambda: only_run(lab, name)["checkpoints"])
     worker.kill()
     lab.eventually(lambda: not psutil.pid_exists(pid), 10)
+    patient.go()
+    lab.start_worker(commands=patient.registration)
+    lab.decided(name)
+    run = only_run(lab, name)
+    assert outcomes(run) == ["lapsed", "finished"]
+    assert int(lab.author.download(f"/v1/runs/{run['id']}/model")) == patient.pid() != pid
 
 
 def test_a_pod_with_a_dead_broker_does_the_work_and_exits_when_idle(lab):

@@ -33,14 +33,6 @@ class Aftermath:
         for entry in self.entries:
             self.by_kind[entry["kind"]].append(entry)
         self.records = {entry["data"]["run"]: entry["data"] for entry in self.by_kind["record"]}
-        self.cut_off = {
-            number
-            for number, record in self.records.items()
-            if not record["model_digest"]
-            and record["attempts"][-1]["outcome"] == "lapsed"
-            and record["attempts"][-1]["pod"] in rig.killed
-        }
-        """Commands whose worker was killed after their last score. That stands, so the model is lost."""
         self.attempt_of = {
             (entry["data"]["claim"], run["id"]): run["attempt"]
             for entry in self.by_kind["claimed"]
@@ -101,12 +93,6 @@ def the_results_are_those_of_an_undisturbed_run(after):
     expected = {kind: after.outcome(UNDISTURBED.format(kind)) for kind in after.workload.kinds}
     for name, kind in after.workload.released.items():
         found = after.outcome(name)
-        if any(run["id"] in after.cut_off for run in after.owner.runs(name)):
-            assert found[0]["verdict"] == "inconclusive", name
-            assert [points for *_, points in found[1].values()] == [
-                points for *_, points in expected[kind][1].values()
-            ]
-            continue
         assert found == expected[kind], (name, found, expected[kind])
 
 
@@ -123,8 +109,7 @@ def nothing_acknowledged_is_lost(after):
                 attempt = record["attempts"][after.attempt_of[claim, part["run"]] - 1]
                 assert attempt["outcome"] == part["end"]["outcome"], (claim, part["run"])
     for number, record in after.records.items():
-        if number not in after.cut_off:
-            after.owner.download(f"/v1/runs/{number}/model", sha256=record["model_digest"])
+        after.owner.download(f"/v1/runs/{number}/model", sha256=record["model_digest"])
 
 
 def a_superseded_attempt_cannot_write(after):

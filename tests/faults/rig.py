@@ -26,7 +26,6 @@ class Rig:
         self.workers, self.pod_names = {}, {}
         self.harmed = defaultdict(list)
         """By pod, the spans of time in which it may rightly have lost an attempt."""
-        self.killed = set()
         self.answered = []
         """Each request of a worker that the service answered, as (path, request, status, reply)."""
 
@@ -88,7 +87,6 @@ class Rig:
     def kill_worker(self):
         member = self._busy_member()
         with self._harming(member):
-            self.killed.add(self.pod_names[member])
             self.workers[member].kill()
             yield
         self._start_worker(member)

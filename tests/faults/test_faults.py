@@ -81,4 +81,3 @@ def test_nothing_is_lost_or_run_twice(tmp_path, production):
     assert FAULTS or struck.keys() == {fault.__name__ for group in rig.faults() for fault in group}
     attempts = Counter(each["outcome"] for record in after.records.values() for each in record["attempts"])
     print(f"\nfaults: {dict(struck)}\nsheets: {len(workload.released)}, attempts: {dict(attempts)}")
-    print(f"models lost to a kill after the last score: {len(after.cut_off)}")

@@ -14,14 +14,14 @@ from tests.support.small import sheet_text
 
 AT_ONCE = 2
 PATIENCE_SECONDS = 120
-# Unlike the built-in trainer, it needs the worker's disk. It saves first, as a last score stands for good.
+# Unlike the built-in trainer, it needs the worker's disk. It saves a while after its last score.
 COMMAND = """#!/bin/sh
 set -e
-grep -o '"seed": *[0-9]*' run.json > outputs/model
 for step in 0 1 2; do
   echo "{\\"step\\": $step, \\"metrics\\": {\\"top1\\": $((200 * step))}}"
   sleep 0.15
 done
+grep -o '"seed": *[0-9]*' run.json > outputs/model
 """
 
 

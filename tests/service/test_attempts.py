@@ -79,13 +79,42 @@ def test_a_failed_attempt_sheds_no_nan(desk, start):
     assert (desk.sheet()["verdict"], record(desk)["status"]) == ("blocked", "fault")
 
 
-@pytest.mark.parametrize("end", [ERROR, {"outcome": "gave_back"}, None])
-def test_a_last_score_stands_however_its_attempt_ends(desk, start, end):
-    pod, claim = start()
-    ok(pod.each(claim, checkpoints=[point(LAST, 1)], end=end))
+def lose_the_model(desk, start, end):
+    """Gives the next attempt's pod and claim."""
+    pod, claim = start(trainer=COMMAND | {"metrics": ["top1", "seconds"]})
+    ok(pod.each(claim, checkpoints=[{"step": LAST, "metrics": {"top1": 1, "seconds": 7}}], end=end))
     desk.wait(LEASES_FOR_A_MODEL * desk.service.settings.lease_seconds + 1)
-    assert desk.pod("pod-2", trainers=[OFFER]).claim() is None
-    assert (desk.sheet()["verdict"], len(record(desk)["attempts"])) == ("negative", 1)
+    pod = desk.pod("pod-2", trainers=[OFFER])
+    return pod, pod.claim()
+
+
+def bring_model(pod, claim, **last):
+    end = {"outcome": "finished", "model": sha256_hex(b"model")}
+    return ok(pod.each(claim, [b"model"], checkpoints=[{"step": LAST} | last], end=end))
+
+
+@pytest.mark.parametrize("end", [ERROR, {"outcome": "gave_back"}, None])
+def test_a_model_that_is_lost_after_its_last_score_is_trained_again(desk, start, end):
+    bring_model(*lose_the_model(desk, start, end), metrics={"top1": 1, "seconds": 8})
+    assert (record(desk)["status"], record(desk)["model_digest"]) == ("finished", sha256_hex(b"model"))
+    assert record(desk)["checkpoints"][0]["metrics"] == {"top1": 1, "seconds": 7}
+
+
+@pytest.mark.parametrize(
+    ("last", "words"),
+    [
+        ({"metrics": {"top1": 900}}, "top1 = 900, not 1"),
+        ({"metrics": {"top1": 1}, "by_row": sha256_hex(b"model")}, "other results by row"),
+    ],
+)
+def test_a_last_score_stands_against_a_second_training(desk, start, last, words):
+    pod, claim = lose_the_model(desk, start, None)
+    assert bring_model(pod, claim, **last)["lost"] == [run["id"] for run in claim["runs"]]
+    sealed = record(desk)
+    assert (sealed["status"], sealed["model_digest"]) == ("fault", None)
+    assert scores(sealed["checkpoints"]) == {LAST: 1}
+    assert words in desk.runs()[0]["reason"]
+    assert (desk.sheet()["verdict"], pod.claim()) == ("blocked", None)
 
 
 def test_a_worker_that_was_cut_off_after_its_last_score_may_still_bring_the_model(desk, start):

@@ -226,11 +226,23 @@ def test_it_may_save_when_the_worker_shuts_down_even_under_a_shell_that_dies(run
     assert (saved.snapshot[0], saved.snapshot[1].read_text(), end.outcome) == (2, "saved", "gave_back")
 
 
-def test_half_a_model_is_not_stored_but_its_score_stands(run, monkeypatch):
-    monkeypatch.setitem(training.GRACE_SECONDS, "gave_back", 0.1)
-    end = run(f"echo half > outputs/model; {WHOLE}; sleep 300", halt_at(10, "gave_back"))[-1]
-    assert (end.outcome, end.model) == ("finished", None)
-    assert "before it had saved its model" in end.reason
+def test_a_worker_that_shuts_down_waits_for_the_model_of_a_last_score(run, monkeypatch):
+    monkeypatch.setitem(training.GRACE_SECONDS, "gave_back", 0)
+    end = run(f"{WHOLE}; sleep 0.3; echo whole > outputs/model", halt_at(10, "gave_back"))[-1]
+    assert (end.outcome, end.model.read_text()) == ("finished", "whole\n")
+
+
+@pytest.mark.parametrize("why", ["gave_back", "stopped"])
+def test_a_command_that_is_killed_as_it_saves_has_not_finished(run, monkeypatch, why):
+    monkeypatch.setattr(training, "SAVING_SECONDS", 0)
+    monkeypatch.setitem(training.GRACE_SECONDS, why, 0)
+    updates = run(f"echo half > outputs/model; {WHOLE}; sleep 300", halt_at(10, why))
+    assert (updates[-1].outcome, updates[-1].model, curve(updates)[10]) == (why, None, 2)
+
+
+def test_a_command_that_finds_no_room_for_its_model_has_not_finished(run):
+    with pytest.raises(OSError, match="No space left"):
+        run(f"{WHOLE}; cat run.json > /dev/full")
 
 
 def test_it_runs_from_a_copy_of_just_what_is_pinned(run, tmp_path):

@@ -1,16 +1,32 @@
 """Telling a run that is too large for a worker's disk from a disk that fails every run."""
 
+import errno
 import os
+import shutil
 from pathlib import Path
 
 from keepgate.errors import KeepgateError
 from keepgate.files import NO_ROOM
+from keepgate_workers.programs.log import Log
 
 PROBE_BYTES = 2**20
+LAST_WORDS_BYTES = 2000
 
 
 class DiskFailed(KeepgateError):
     """Claiming again at once would only repeat the failure."""
+
+
+def require_room(folder: Path, log: Log | None = None) -> None:
+    """For a program that has failed in this folder: raises OSError if a full disk is why.
+
+    Its `log` still shows that when there is room again, as there is once it has removed its unfinished file.
+    """
+    full = OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+    if shutil.disk_usage(folder).free < PROBE_BYTES or (
+        log and str(full.strerror) in log.tail(LAST_WORDS_BYTES)
+    ):
+        raise full
 
 
 def fault_of(folder: Path) -> OSError | None:

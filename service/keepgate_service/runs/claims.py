@@ -13,7 +13,7 @@ from keepgate.signing import SignedRelease
 from keepgate_service.context import Db
 from keepgate_service.errors import NotFound
 from keepgate_service.models import Attempt, Checkpoint, Claim, Pod, Run, StagedSheet
-from keepgate_service.runs import leases, queue, records, trainings, verdicts
+from keepgate_service.runs import leases, queue, trainings, verdicts
 from keepgate_service.states import SheetState, Status
 from keepgate_service.store import keys
 from keepgate_service.store.accounts import Caller
@@ -38,7 +38,9 @@ def claim_work(db: Db, caller: Caller, pod: Pod, claim_id: str) -> protocol.Clai
     if not (work := queue.next_work(db, pod)):
         return None
     sheet, trainer = work
-    if _end_what_gets_no_second_try(db, sheet):
+    if sheet.state == SheetState.CONFIRMING and trainings.has_seen_slice(db, sheet):
+        # Its worker fell silent after opening the slice, and such code gets no second look.
+        verdicts.conclude(db, SERVICE, sheet, [])
         return claim_work(db, caller, pod, claim_id)
     if sheet.state == SheetState.RELEASED:
         _use_release(db, sheet)
@@ -100,19 +102,6 @@ def claim_work(db: Db, caller: Caller, pod: Pod, claim_id: str) -> protocol.Clai
     if queue.wanted_code(db, sheet):
         db.wake(sheet.device)
     return _message(db, claim, sheet, runs)
-
-
-def _end_what_gets_no_second_try(db: Db, sheet: StagedSheet) -> bool:
-    """Whether there was any: work whose worker fell silent after a last score, or after opening the slice."""
-    if sheet.state == SheetState.CONFIRMING:
-        if is_over := trainings.has_seen_slice(db, sheet):
-            verdicts.conclude(db, SERVICE, sheet, [])
-        return is_over
-    tried = select(Run).where(Run.sheet == sheet.name, Run.status == Status.QUEUED, Run.attempt > 0)
-    if scored := [run for run in db.scalars(tried).all() if not trainings.may_train_again(db, run)]:
-        records.seal(db, SERVICE, sheet, dict.fromkeys(scored, Status.FINISHED))
-        verdicts.advance(db, sheet)
-    return bool(scored)
 
 
 def _share(db: Db, pod: Pod, queued: Select[Run]) -> int:

@@ -94,10 +94,6 @@ def _status_after(db: Db, run: Run, outcome: str) -> Status:
     if trainings.has_diverged(db, run):
         return Status.FAULT
     run.failures += outcome != GAVE_BACK
-    # After a lapse its worker may yet come back with the model, until the run is next asked for.
-    may_return = outcome == LAPSED and run.failures < MOST_ATTEMPTS
-    if not (may_return or trainings.may_train_again(db, run)):
-        return Status.FINISHED
     return Status.FAILED if run.failures >= MOST_ATTEMPTS else Status.QUEUED
 
 
@@ -148,14 +144,18 @@ def close_confirmation(db: Db, actor: str, claim: Claim, outcome: str, why: EndC
         db.wake(sheet.device)
 
 
+def imposed_ending(claim: Claim, attempt: Attempt, outcome: str, why: EndCause) -> dict[str, Any]:
+    """For an attempt that the service ends without a word from its worker."""
+    return _so_far(attempt) | {"outcome": outcome, "seconds": costs.share_of(claim)} | explanation(why)
+
+
 def end_claim(db: Db, actor: str, claim: Claim, outcome: str, why: EndCause) -> None:
-    """End whatever a claim still holds, without a word from its worker."""
+    """End whatever a claim still holds."""
     if claim.kind == "confirm":
         close_confirmation(db, actor, claim, outcome, why)
         return
-    ending = {"outcome": outcome, "seconds": costs.share_of(claim)} | explanation(why)
     held = [
-        (run, attempt, _so_far(attempt) | ending)
+        (run, attempt, imposed_ending(claim, attempt, outcome, why))
         for run, attempt in attempts_of(db, claim)
         if holds(attempt, run)
     ]

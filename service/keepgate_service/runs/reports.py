@@ -10,7 +10,7 @@ from typing import Any
 from sqlalchemy import insert, select
 
 from keepgate import protocol
-from keepgate.entries.causes import cause, explanation
+from keepgate.entries.causes import EndCause, cause, explanation
 from keepgate.entries.verdicts import SliceScore
 from keepgate.manifest import Manifest
 from keepgate.protocol import Directions, Ending, RunReport
@@ -107,7 +107,10 @@ def take_report(
                     trainings.start_over(db, run, attempt)
                     recorded |= recorded_of(db, [run.id])
                 rows += _take_checkpoints(prepared, run, part, recorded[run.id])
-                if part.end:
+                if why := _changed_score(prepared, run, recorded[run.id]):
+                    ended[run.id] = run, attempt, leases.imposed_ending(claim, attempt, "fault", why)
+                    directions.lost.append(run.id)
+                elif part.end:
                     ended[run.id] = run, attempt, _ending(definition, run, part.end, recorded[run.id])
                 elif run.stop_rule or run.stopped_by_owner:
                     directions.stop.append(run.id)
@@ -127,6 +130,14 @@ def _has_started_over(run: Run, attempt: Attempt, part: RunReport, recorded: Rec
     if resumed is None or recorded.last > resumed or recorded.last == run.last_step:
         return False
     return run.last_step > 0 and any(point.step < resumed for point in part.checkpoints)
+
+
+def _changed_score(prepared: PreparedReport, run: Run, recorded: Recorded) -> EndCause | None:
+    """For an attempt that trains a lost model again."""
+    first, again = recorded, prepared.scores[run.id]
+    if run.attempt == 1 or run.last_step not in again or run.last_step not in first:
+        return None
+    return trainings.changed_score(prepared.definition, first[run.last_step], again[run.last_step])
 
 
 def _note_environment(claim: Claim, report: protocol.Report) -> None:

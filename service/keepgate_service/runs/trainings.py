@@ -2,11 +2,16 @@
 
 An attempt carries an earlier one's training on only through its snapshot. Whatever was scored beyond that is
 set aside: it stays with the attempt that reported it, for all to see, and decides nothing.
+
+A last score is never set aside. If its worker is lost before it has brought the model, another attempt trains
+the model again, and that model is taken only if it has the same score.
 """
 
 from sqlalchemy import delete, select
 
-from keepgate.rules.results import exact
+from keepgate.entries.causes import EndCause, cause
+from keepgate.rules.results import Scores, exact
+from keepgate.sheet.model import Sheet
 from keepgate_service.context import Db
 from keepgate_service.models import Attempt, Checkpoint, Claim, Run, StagedSheet
 from keepgate_service.states import Status
@@ -18,15 +23,21 @@ def is_scored(db: Db, run: Run) -> bool:
     return db.scalar(select(Checkpoint.step).filter_by(run=run.id, step=run.last_step)) is not None
 
 
-def may_train_again(db: Db, run: Run) -> bool:
-    """A built-in trainer would only give the same model again. Other code could try for a better score."""
-    return definition_named(db, run.sheet).kind == "built_in" or not is_scored(db, run)
-
-
 def owes_model(db: Db, claim: Claim) -> bool:
-    """Whether the claim holds a run that has its last score, and that no other attempt may train."""
+    """Whether the claim holds a run that has its last score, and whose trainer may not give it again."""
     held = select(Run).where(Run.sheet == claim.sheet, Run.status == Status.RUNNING, Run.claim == claim.id)
-    return not all(may_train_again(db, run) for run in db.scalars(held).all())
+    is_built_in = definition_named(db, claim.sheet).kind == "built_in"
+    return not is_built_in and any(is_scored(db, run) for run in db.scalars(held).all())
+
+
+def changed_score(sheet: Sheet, first: Scores, again: Scores) -> EndCause | None:
+    """How a second training's last score differs from the first, in anything that a verdict rests on."""
+    for name in sorted(sheet.metrics_read):
+        if (before := first.metrics.get(name)) != (now := again.metrics.get(name)):
+            return cause("model_lost", result=f"{name} = {now}, not {before}")
+    if first.by_row != again.by_row:
+        return cause("model_lost", result="other results by row")
+    return None
 
 
 def has_diverged(db: Db, run: Run) -> bool:

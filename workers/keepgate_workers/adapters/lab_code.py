@@ -15,6 +15,7 @@ from keepgate.protocol import Checkpoint
 from keepgate.rules.results import metric_value
 from keepgate.sheet.parts import LabCode
 from keepgate.tables import BadPredictions, score_predictions, write_inputs
+from keepgate_workers import disk
 from keepgate_workers.adapters.adapter import Order, Split, panel_of
 from keepgate_workers.programs import outputs
 from keepgate_workers.programs.conversation import converse
@@ -141,6 +142,8 @@ class LabCodeAdapter:
                 else:
                     scores = self._predict_rows(order, room, split, log, check)
             except BadPredictions as error:
+                if not split.is_sealed:
+                    disk.require_room(room.run, log)
                 problem = error.sealed_message if split.is_sealed else str(error)
                 raise PredictFailed(f"predict failed: {problem}") from None
         metrics = {name: metric_value(value) for name, value in scores.metrics.items()}

@@ -1,7 +1,6 @@
 """Following a program while it trains: its checkpoints, its snapshots, and how it ends."""
 
 import contextlib
-import errno
 import os
 import secrets
 import shutil
@@ -11,16 +10,17 @@ from pathlib import Path
 
 from keepgate.protocol import Checkpoint
 from keepgate.rules.results import exact
+from keepgate_workers import disk
 from keepgate_workers.programs.curve import Curve
 from keepgate_workers.programs.lines import MAX_STEP, BadReport, Line
 from keepgate_workers.programs.outputs import ARCHIVE, collect, is_file_name
 from keepgate_workers.programs.process import Launch, Process
 from keepgate_workers.task import Task, Update, halted, reach
 
-FULL_DISK_BYTES = 2**20
 # How long a program has to save and exit. The owner's stop must take effect within two seconds.
 GRACE_SECONDS = {"gave_back": 10.0, "stopped": 1.0, "lost": 0.0}
-NO_MODEL = "left no model in outputs/"
+# A worker that shuts down waits this long for a model whose last score is on record.
+SAVING_SECONDS = 600.0
 REPORT_FORM = '{"step": 10, "metrics": {"loss": 2.5}}'
 
 
@@ -42,7 +42,6 @@ class Training:
         self._end = task.arm.last_step if curve.has_end else MAX_STEP
         self.last: Checkpoint | None = None
         """What the program reported for its last step."""
-        self._was_cut_short = False
 
     def follow(self, launch: Launch) -> Generator[list[Update], None, Update]:
         """Run the program, yield what is to be recorded meanwhile, and return its ending."""
@@ -65,12 +64,10 @@ class Training:
                 shutil.move(self._folder / "outputs", keep_in / "outputs")
             left = collect(keep_in / "outputs", keep_in / ARCHIVE, log, all_is_model=all_is_model)
             end.outputs = left.files
-            # One that was killed as it saved may have left half a model.
-            if end.outcome == "finished" and not self._was_cut_short:
+            if end.outcome == "finished":
                 end.model, end.weights = left.model, left.weights
         if end.outcome == "finished" and not end.model:
-            why = "was ended before it had saved its model" if self._was_cut_short else NO_MODEL
-            end.reason = "; ".join(filter(None, [end.reason, f"{self._name} {why}"]))
+            end.reason = "; ".join(filter(None, [end.reason, f"{self._name} left no model in outputs/"]))
         end.log = log.content()
 
     def add_last_scores(self, end: Update, point: Checkpoint) -> None:
@@ -86,7 +83,10 @@ class Training:
             yield from self._read(chunk, has_ended=False)
             if task.halt:
                 # One that has reported its last step is saving its model, which a signal would spoil.
-                process.end_within(GRACE_SECONDS[task.halt], with_signal=self.last is None)
+                is_saving = self.last is not None
+                is_awaited = is_saving and self._scores_itself and task.halt == "gave_back"
+                seconds = SAVING_SECONDS if is_awaited else GRACE_SECONDS[task.halt]
+                process.end_within(seconds, with_signal=not is_saving)
         # What an interrupted program had begun to report may lack its other lines.
         yield from self._read(b"\n", has_ended=not process.was_interrupted)
 
@@ -161,11 +161,13 @@ class Training:
 
     def _ending(self, process: Process) -> Update:
         task, failure = self._task, process.failure
-        self._was_cut_short = bool(process.broken_limit or (process.was_interrupted and failure))
         if process.broken_limit:
             return Update(task, outcome="fault", reason=f"{self._name} {failure}")
-        if process.was_interrupted and not (self.last and self._scores_itself):
+        # One that did not end well when it was told to may have left half a model.
+        if process.was_interrupted and (failure or not (self.last and self._scores_itself)):
             return halted(task)
+        if failure:
+            disk.require_room(self._folder, task.log if self.last else None)
         if self.last and failure and not self._curve.has_end and self._scores_itself:
             reason = f"{self._name} {failure} after it had reported a score, so it is not run again"
             return Update(task, outcome="fault", reason=reason)
@@ -176,8 +178,6 @@ class Training:
                 return Update(task, outcome="fault", reason=reason)
             reason = f"{self._name} {failure} after it reported its last step" if failure else ""
             return Update(task, outcome="finished", reason=reason)
-        if failure and shutil.disk_usage(self._folder).free < FULL_DISK_BYTES:
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         if failure:
             return Update(task, outcome="error", reason=f"{self._name} {failure}")
         if self._curve.reader.near_miss:
