@@ -34,6 +34,15 @@ def babble(device: Device, count: int, seed: int) -> Array:
     return device.download(tokens, np.uint16)
 
 
+def write_babble(device: Device, count: int, path: Path) -> None:
+    """The training text, as a token file."""
+    text = babble(device, count, seed=1)
+    device.trim()
+    with path.open("wb") as file:
+        file.write(struct.pack("<4sIQI44x", b"UORT", 1, len(text), VOCABULARY))
+        text.tofile(file)
+
+
 def timed_run(device: Device, splits: list[tuple[Array, Array]], **settings: Any) -> tuple[float, str]:
     began = time.perf_counter()
     training, panel = (Corpus(*split, VOCABULARY) for split in splits)
@@ -66,17 +75,8 @@ def time_kenlm(program: Path, tokens: Array, order: int) -> float:
 @click.option(
     "--lmplz", type=click.Path(exists=True, path_type=Path), help="KenLM's program, to time beside."
 )
-@click.option(
-    "--write", type=click.Path(path_type=Path), help="Only write the training text, as a token file."
-)
-def main(kind: str, tokens: int, rows: int, order: int, lmplz: Path | None, write: Path | None) -> None:
+def main(kind: str, tokens: int, rows: int, order: int, lmplz: Path | None) -> None:
     device = open_device(kind)
-    if write:
-        text = babble(device, tokens, seed=1)
-        with write.open("wb") as file:
-            file.write(struct.pack("<4sIQI44x", b"UORT", 1, len(text), VOCABULARY))
-            text.tofile(file)
-        return
     click.echo(device.describe())
     small, *splits = (
         (text := babble(device, count, seed), text != 0) for seed, count in enumerate((10**4, tokens, rows))

@@ -1,8 +1,11 @@
 """Token streams, and the rows that the kernels read from them."""
 
+import os
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from typing import Self
 
 import numpy as np
@@ -51,34 +54,44 @@ class Corpus:
         self.tokens = tokens.astype(np.uint16, copy=False)
         self.is_target = is_target
         self._opens = opens
-        if not any(is_row.any() for _, _, is_row in self._stretches()):
+        if not any(self._rows_by_stretch()):
             raise ModelError("the corpus has no targets")
         self._placed: dict[Device, Placed] = {}
 
-    def _stretches(self) -> Iterator[tuple[int, Array, Array]]:
-        """For each stretch of the tokens: where it begins, which open a document, and which end a row."""
+    def _flags(self, first: int, end: int) -> tuple[Array, Array]:
+        """Which of these tokens open a document, and which are a row's target."""
+        part = slice(first, end)
+        opens = self.tokens[part] == START_MARKER if self._opens is None else self._opens[part].copy()
+        opens[0] |= first == 0
+        return opens, (self.is_target[part] != 0) & ~opens
+
+    def _rows_by_stretch(self) -> Iterator[int]:
         for first in range(0, len(self.tokens), STRETCH):
-            part = slice(first, first + STRETCH)
-            opens = self.tokens[part] == START_MARKER if self._opens is None else self._opens[part].copy()
-            opens[0] |= first == 0
-            yield first, opens, (self.is_target[part] != 0) & ~opens
+            yield int(np.count_nonzero(self._flags(first, first + STRETCH)[1]))
 
     @cached_property
-    def _count(self) -> int:
-        return sum(int(np.count_nonzero(is_row)) for _, _, is_row in self._stretches())
+    def _rows_before(self) -> list[int]:
+        """For each stretch, and then for the corpus's end."""
+        return list(accumulate(self._rows_by_stretch(), initial=0))
 
     @cached_property
     def _rows(self) -> tuple[Array, Array]:
         positions, lengths = np.empty(len(self), np.uint32), np.empty(len(self), np.uint8)
-        done = opened = 0
-        for first, opens, is_row in self._stretches():
-            places = np.arange(first, first + len(opens), dtype=np.uint32)
-            starts = np.concatenate([np.array([opened], np.uint32), places[opens]])
-            depth = places - np.repeat(starts, np.diff(np.r_[first, starts[1:], first + len(opens)]))
-            found = places[is_row]
-            positions[done : done + len(found)] = found
-            lengths[done : done + len(found)] = np.minimum(depth, MAX_CONTEXT).astype(np.uint8)[is_row]
-            done, opened = done + len(found), starts[-1]
+
+        def lay_out(stretch: int) -> None:
+            # A document that opened before this lead gives its rows the greatest length, wherever it opened.
+            lead = min(stretch * STRETCH, MAX_CONTEXT)
+            first = stretch * STRETCH - lead
+            opens, is_row = self._flags(first, first + lead + STRETCH)
+            opens[0], is_row[:lead] = True, False
+            starts, places = np.flatnonzero(opens), np.arange(len(opens), dtype=np.uint32)
+            depths = places - np.repeat(places[starts], np.diff(starts, append=len(opens)))
+            rows = slice(*self._rows_before[stretch : stretch + 2])
+            positions[rows] = places[is_row] + np.uint32(first)
+            lengths[rows] = np.minimum(depths, MAX_CONTEXT).astype(np.uint8)[is_row]
+
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            list(pool.map(lay_out, range(len(self._rows_before) - 1)))
         return positions, lengths
 
     @property
@@ -100,7 +113,7 @@ class Corpus:
         return cls(tokens, is_target, vocabulary, opens=np.roll(is_target, 1))
 
     def __len__(self) -> int:
-        return self._count
+        return self._rows_before[-1]
 
     def row(self, index: int) -> list[int]:
         end = int(self.positions[index])

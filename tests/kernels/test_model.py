@@ -80,7 +80,9 @@ def test_an_earlier_model_gives_its_codes_and_the_gates_that_both_reads_have():
         start_model(config, 51, 1, earlier.export())
 
 
-def test_a_row_stops_at_its_documents_start():
+@pytest.mark.parametrize("stretch", [100, 500, 10**6])
+def test_a_row_stops_at_its_documents_start(monkeypatch, stretch):
+    monkeypatch.setattr("keepgate_kernels.rows.STRETCH", stretch)
     tokens, is_target = samples.text(50, 3000, document=200)
     corpus = Corpus(tokens, is_target, 50)
     expected = [row[-243:] for row, _ in ref.rows_of(tokens, is_target)]

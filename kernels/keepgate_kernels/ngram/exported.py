@@ -8,16 +8,11 @@ import numpy as np
 from keepgate_kernels.device import Device
 from keepgate_kernels.errors import ModelError
 from keepgate_kernels.job import Score, check_prompt
-from keepgate_kernels.ngram.kernels import SCORE_ROWS
 from keepgate_kernels.ngram.model import load_model
-from keepgate_kernels.ngram.predicting import REACH, Predictor
-from keepgate_kernels.ngram.text import Text, text_of
+from keepgate_kernels.ngram.predicting import Predictor
+from keepgate_kernels.ngram.text import text_of
 from keepgate_kernels.per_byte import per_byte
-from keepgate_kernels.rows import END_MARKER, Corpus
-
-READ_TOKENS = REACH + SCORE_ROWS.constant("LONGEST_MATCH") + 2
-# To generate from a corpus up to this size, all its contexts are counted at once.
-SMALL_CORPUS = 2**22
+from keepgate_kernels.rows import Corpus
 
 
 class ExportedNgram:
@@ -46,14 +41,9 @@ class ExportedNgram:
 
     def generate(self, prompt_ids: Sequence[int], count: int) -> list[int]:
         check_prompt(prompt_ids, count, self.vocabulary)
-        if self._training and self._training.count <= SMALL_CORPUS:
-            self.predictor.count_every_context()
-        # Any token but the start marker will do in a target's place: no mass depends on it.
-        tokens = np.array([*prompt_ids, *[END_MARKER] * count], np.uint16)
+        tokens = np.array([*prompt_ids, *[0] * count], np.uint16)
         for place in range(len(prompt_ids), len(tokens)):
-            row = tokens[max(0, place - READ_TOKENS) : place + 1]
-            text = Text.of(self._device, row, np.arange(len(row)) == len(row) - 1, self.vocabulary)
-            tokens[place] = self.predictor.outcomes(text)["best"][-1]
+            tokens[place] = self.predictor.likeliest_after(tokens[:place])
         generated: list[int] = tokens[len(prompt_ids) :].tolist()
         return generated
 

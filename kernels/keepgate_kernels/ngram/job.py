@@ -27,9 +27,10 @@ class NgramJob:
         self._files = [load_model(run.snapshot).export() if run.snapshot else blank for run in runs]
         self.steps = [int(file != blank) for file in self._files]
         self.faults: dict[int, str] = {}
-        # Runs share the counts of the whole split, and equal models share their score.
+        # Runs share the counts of the whole split.
         self._counted: dict[tuple[int, int | None], NgramModel] = {}
-        self._scores: dict[tuple[bytes, Corpus], Score] = {}
+        # An arm's seeds may give equal models. A score is as large as its panel, so only the last is kept.
+        self._last_score: tuple[bytes, Corpus, Score] | None = None
 
     def advance(self, until: Mapping[int, int], halt: Halt = never) -> None:
         with suppress(Halted):
@@ -41,10 +42,10 @@ class NgramJob:
                     self.steps[run] = 1
 
     def score(self, run: int, panel: Corpus) -> Score:
-        key = (self._files[run], panel)
-        if key not in self._scores:
-            self._scores[key] = self.load(self._device, self._files[run], lambda: self._training).score(panel)
-        return self._scores[key]
+        file = self._files[run]
+        if not self._last_score or self._last_score[:2] != (file, panel):
+            self._last_score = file, panel, self.load(self._device, file, lambda: self._training).score(panel)
+        return self._last_score[2]
 
     def export(self, run: int) -> bytes:
         return self._files[run]

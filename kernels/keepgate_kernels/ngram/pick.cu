@@ -1,23 +1,32 @@
-// Lists the rows that follow a token from `low` to below `high`, or else the start markers.
+// Lists the rows that have a given ending, or else the start markers.
 #include "sieve.cuh"
 
 struct PickArguments {
   Sieve sieve;
   Text text;
   u32* positions;
-  u32 low;
+  u32 low;  // the last token is from this to below `high`
   u32 high;
+  const u16* olders;  // the tokens before it, the latest first
+  u32 older_count;
   bool wants_starts;
 };
 
+INLINE bool is_wanted(const PickArguments& arguments, u32 position) {
+  const u16* tokens = arguments.text.tokens;
+  if (arguments.wants_starts) return position == 0 || tokens[position] == START_MARKER;
+  if (position <= arguments.older_count || tokens[position - 1] - arguments.low >= arguments.high - arguments.low) return false;
+  for (u32 i = 0; i < arguments.older_count; ++i) {
+    if (tokens[position - 2 - i] != arguments.olders[i]) return false;
+  }
+  return is_row(arguments.text, position);
+}
+
 INLINE void pick_block(const PickArguments& arguments, NoShared&, int block, int) {
-  const Text& text = arguments.text;
-  u32 low = arguments.low, width = arguments.high - low;
   sift(arguments.sieve, block, [&](u32 position, bool exists, Tally* tallies) {
-    bool is_wanted = exists && (arguments.wants_starts ? position == 0 || text.tokens[position] == START_MARKER
-                                : position > 0 && text.tokens[position - 1] - low < width && is_row(text, position));
-    u32 place = tallies[0].place(is_wanted);
-    if (is_wanted && arguments.sieve.is_writing) arguments.positions[place] = position;
+    bool is_kept = exists && is_wanted(arguments, position);
+    u32 place = tallies[0].place(is_kept);
+    if (is_kept && arguments.sieve.is_writing) arguments.positions[place] = position;
   });
 }
 

@@ -1,6 +1,6 @@
 """An n-gram model on a device, with the training split that it counts from, if it needs one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,11 +10,14 @@ from keepgate_kernels.ngram.counting import Level, Tables, levels_for, parts
 from keepgate_kernels.ngram.kernels import SCORE_ROWS
 from keepgate_kernels.ngram.model import FACTORS_SHAPE, NgramModel
 from keepgate_kernels.ngram.pruning import placed
-from keepgate_kernels.ngram.text import Cursor, Text
+from keepgate_kernels.ngram.single_rows import grams_after
+from keepgate_kernels.ngram.text import MAX_ORDER, Cursor, Text
+from keepgate_kernels.rows import END_MARKER
 from keepgate_kernels.source import Array
 
 OUTCOME, SAMPLE = map(SCORE_ROWS.struct, ("Outcome", "Sample"))
 REACH, TILE_ROWS, SHARED_VOCABULARY = map(SCORE_ROWS.constant, ("REACH", "TILE_ROWS", "SHARED_VOCABULARY"))
+READ_TOKENS = REACH + SCORE_ROWS.constant("LONGEST_MATCH") + 2
 RECENCY = (2**20 // (np.arange(REACH + 1) + 16)).astype(np.uint32)
 RAREST = 2**20
 # The most frequent tokens each have a bucket as a row's last token. The rest share by their frequency.
@@ -40,34 +43,42 @@ class Predictor:
         self._cache = {name: device.upload(table) for name, table in cache.items()}
         self._factors = 0 if model.factors is None else device.upload(model.factors)
 
-    def count_every_context(self) -> None:
-        """For a small corpus, this is quicker than counting again for each of many single rows."""
-        if self._training and not self._whole:
-            rows = self._training.rows(range(self._model.vocabulary))
-            self._whole = self._tables(list(levels_for(rows, None, self._model.summary.order)))
-
     def outcomes(self, panel: Text) -> Array:
         """The `Outcome` struct of score_rows.cu, at each position of the panel."""
         outcomes = self._device.zeros(panel.count * OUTCOME.itemsize)
-        self._predict(panel, outcomes=outcomes)
+        self._predict(panel, self._counted_for(panel), outcomes=outcomes)
         return self._device.download(outcomes, OUTCOME)
+
+    def likeliest_after(self, past: Array) -> int:
+        device, model = self._device, self._model
+        # Any token but the start marker will do in the target's place: no mass depends on it.
+        tokens = np.append(past[-READ_TOKENS:], np.uint16(END_MARKER))
+        row = Text.of(device, tokens, np.arange(len(tokens)) == len(tokens) - 1, model.vocabulary)
+        if not (tables := self._whole):
+            assert self._training
+            grams = grams_after(self._training, past[-MAX_ORDER:].tolist(), model.summary.order)
+            tables = self._tables(placed(device, list(grams)))
+        outcomes = device.zeros(row.count * OUTCOME.itemsize)
+        self._predict(row, [(tables, row.rows(range(model.vocabulary)))], outcomes=outcomes)
+        return int(device.download(outcomes, OUTCOME, first=row.count - 1)["best"][0])
 
     def masses(self, panel: Text) -> Array:
         """Every token's mass, at each position of a small panel."""
         masses = self._device.zeros(8 * panel.count * panel.vocabulary)
-        self._predict(panel, outcomes=self._device.zeros(panel.count * OUTCOME.itemsize), all_masses=masses)
+        outcomes = self._device.zeros(panel.count * OUTCOME.itemsize)
+        self._predict(panel, self._counted_for(panel), outcomes=outcomes, all_masses=masses)
         return self._device.download(masses, np.uint64).reshape(panel.count, -1)
 
     def samples(self, panel: Text) -> Buffer:
         """The `Sample` struct of weights.cuh, at each position of the panel."""
         samples = self._device.zeros(panel.count * SAMPLE.itemsize)
-        self._predict(panel, samples=samples)
+        self._predict(panel, self._counted_for(panel), samples=samples)
         return samples
 
-    def _predict(self, panel: Text, **results: Any) -> None:
+    def _predict(self, panel: Text, counted: Iterable[tuple[Tables, Cursor]], **results: Any) -> None:
         device, model = self._device, self._model
         starts = device.upload(panel.starts)
-        for tables, rows in self._counted_for(panel):
+        for tables, rows in counted:
             blocks = min(device.parallel_blocks(SCORE_ROWS), rows.count // TILE_ROWS + 1)
             spilled = blocks * model.vocabulary * (model.vocabulary > SHARED_VOCABULARY)
             device.launch(

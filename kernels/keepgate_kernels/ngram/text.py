@@ -1,6 +1,6 @@
 """A corpus on a device, and cursors that match its rows to longer and longer contexts."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -65,6 +65,16 @@ class Text:
         positions, count = self._pick(low=last_tokens.start, high=last_tokens.stop)
         return Cursor(self, positions, self.device.zeros(4 * count), count, length=0, known=1)
 
+    def rows_after_context(self, context: Sequence[int]) -> "Cursor":
+        """The rows that have this context, whose tokens are given from the latest back."""
+        last, *olders = context
+        ending = {
+            "olders": self.device.upload(np.array(olders, np.uint16)) if olders else 0,
+            "older_count": len(olders),
+        }
+        positions, count = self._pick(low=last, high=last + 1, **ending)
+        return Cursor(self, positions, self.device.zeros(4 * count), count, length=len(context), known=1)
+
     @cached_property
     def starts(self) -> Array:
         """Where each document begins."""
@@ -100,6 +110,13 @@ class Lists:
     tokens: Buffer
     before: Buffer | None
     entries: int
+
+    @classmethod
+    def of_one(cls, device: Device, token: int) -> "Lists":
+        """One context, with one token and no count."""
+        return cls(
+            device.upload(np.array([0, 1], np.uint32)), device.upload(np.array([token], np.uint16)), None, 1
+        )
 
     def pack(self) -> Array:
         return GATHER.pack("Lists", firsts=self.firsts, tokens=self.tokens, before=self.before or 0)

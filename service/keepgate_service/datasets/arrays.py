@@ -16,7 +16,7 @@ Flags = NDArray[np.bool_]
 Hashes = NDArray[np.uint64]
 
 # Each thread holds a batch and its temporary arrays, so more of them cost memory.
-THREADS = min(os.cpu_count() or 1, 4)
+THREADS = min(os.cpu_count() or 1, 8)
 
 
 def in_threads[Given, Made](work: Callable[[Given], Made], batches: Iterable[Given]) -> Iterator[Made]:

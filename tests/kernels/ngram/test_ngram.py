@@ -9,7 +9,7 @@ import pytest
 from keepgate_kernels.device import open_device
 from keepgate_kernels.errors import ModelError
 from keepgate_kernels.job import Run
-from keepgate_kernels.ngram import counting, exported, golomb, kernels
+from keepgate_kernels.ngram import counting, golomb, kernels
 from keepgate_kernels.ngram.config import NgramConfig
 from keepgate_kernels.ngram.fitting import set_aside
 from keepgate_kernels.ngram.job import NgramJob
@@ -201,14 +201,22 @@ def test_numbers_come_back_from_their_code():
     assert [array.tolist() for array in golomb.decode(code)] == [array.tolist() for array in arrays]
 
 
-@pytest.mark.parametrize("small", [1, 10**6])
-def test_generation_takes_each_rows_greatest_mass(device, monkeypatch, small):
-    monkeypatch.setattr(exported, "SMALL_CORPUS", small)
-    training = text(200, 5000, 1)
-    file = train(device, training)
-    tokens = [0, 5, 9, *load(device, training, file).generate([0, 5, 9], 20)]
-    panel = Corpus(np.array(tokens), np.arange(len(tokens)) > 2, 200)
-    assert masses_of(device, load(device, training, file), panel).argmax(axis=1).tolist() == tokens[3:]
+def test_generation_takes_each_rows_greatest_mass(device):
+    """The models share a training split, and so the counts that generating keeps."""
+    training, prompts = text(200, 5000, 1), text(200, 60, 2, document=6, masked=0)
+    for settings in (
+        {},
+        PLAIN | {"order": 3},
+        PLAIN | {"order": 1},
+        PLAIN | {"order": 11},
+        {"max_bytes": SMALL},
+    ):
+        model = load(device, training, train(device, training, **settings))
+        following = [model.generate(prompts.tokens[:end].tolist(), 1)[0] for end in prompts.positions]
+        assert following == masses_of(device, model, prompts).argmax(axis=1).tolist()
+    tokens = [5, 9, *model.generate([5, 9], 10)]
+    panel = Corpus(np.array(tokens), np.arange(len(tokens)) > 1, 200)
+    assert masses_of(device, model, panel).argmax(axis=1).tolist() == tokens[2:]
 
 
 def test_a_run_starts_uniform_halts_and_resumes(device):

@@ -3,6 +3,7 @@
 import platform
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -36,12 +37,16 @@ class BuiltInAdapter:
     def score(
         self, order: Order, models: Mapping[Task, Path | None], open_slice: Callable[[], Split]
     ) -> Iterator[Checkpoint]:
+        load = cache(lambda trainer, file: builtin.load(self.device, trainer, file, order.dataset))
         loaded = {
-            task: builtin.load(self.device, task.arm.trainer, task.required(path).read_bytes(), order.dataset)
-            for task, path in models.items()
+            task: load(task.arm.trainer, task.required(path).read_bytes()) for task, path in models.items()
         }
         split = open_slice()
+        last = None
         for task, model in loaded.items():
             if task.halt:
                 raise InterruptedError
-            yield builtin.score(model, order.dataset, split.file)
+            # An arm's seeds may give equal models, which are scored once.
+            if model is not last:
+                last, point = model, builtin.score(model, order.dataset, split.file)
+            yield point

@@ -4,6 +4,7 @@ The index has a hash of each item, of each line, and of windows at regular steps
 items' hashes whatever their order, and by its windows however it was cut into items.
 """
 
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -25,6 +26,8 @@ SHORTEST_LINE = 8
 # A window or line that occurs more often is a stock phrase, such as a licence, and no sign of a copy.
 MOST_COPIES = 8
 SIEVE_BITS = 28
+# Threads that each made an index's sieve would each take its time and memory.
+_making_sieve = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -84,7 +87,9 @@ class Index:
         if not len(self.hashes):
             return np.empty(0, np.int64)
         if len(hashes) * 256 > len(self.hashes):
-            places = np.flatnonzero(self._sieve[_top_bits(hashes, self._sieve)])
+            with _making_sieve:
+                sieve = self._sieve
+            places = np.flatnonzero(sieve[_top_bits(hashes, sieve)])
         else:
             places = np.arange(len(hashes))
         places = places[np.argsort(hashes[places])]
