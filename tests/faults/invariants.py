@@ -6,8 +6,8 @@ from collections import Counter, defaultdict
 from datetime import datetime
 
 from keepgate.verify.ledger import verify_ledger
+from tests.faults.workload import UNDISTURBED
 
-UNDISTURBED = "undisturbed-{}"
 # The one metric that depends on the clock.
 TIMED = "tokens_per_second"
 OF_EARLIER_SHEETS = ("tries", "caveats")

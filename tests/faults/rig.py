@@ -7,6 +7,8 @@ from datetime import UTC, datetime, timedelta
 from unittest import mock
 from urllib.parse import urlsplit
 
+from sqlalchemy.exc import OperationalError
+
 from keepgate import broker
 from keepgate.errors import KeepgateError
 from tests.faults.disk import Disk
@@ -14,15 +16,27 @@ from tests.support.lab import Lab
 from tests.support.proxy import Proxy
 from tests.support.servers import Nginx, Postgres, Redis
 
-LEASE_SECONDS = 3
+LEASE_SECONDS = 2
 MEMBERS = ("pod-a", "pod-b")
+
+
+@contextlib.contextmanager
+def _unless_locked():
+    """A paused worker may hold the embedded broker's file, which then takes no message from anyone."""
+    try:
+        yield
+    except OperationalError as error:
+        if "database is locked" not in str(error):
+            raise
 
 
 class Rig:
     """`production` is PostgreSQL, Redis and nginx; otherwise both database and broker are SQLite files."""
 
-    def __init__(self, folder, production, command, chance):
-        self.folder, self.production, self.command, self.chance = folder, production, command, chance
+    def __init__(self, folder, production, chance, disk_size, **worker_settings):
+        self.folder, self.production, self.chance = folder, production, chance
+        self._disk_size = disk_size
+        self._worker_settings = {"ask_seconds": 1, "snapshot_seconds": 0.3, **worker_settings}
         self.workers, self.pod_names = {}, {}
         self.harmed = defaultdict(list)
         """By pod, the spans of time in which it may rightly have lost an attempt."""
@@ -31,14 +45,14 @@ class Rig:
 
     def __enter__(self):
         with contextlib.ExitStack() as stack:
-            self.disk = stack.enter_context(Disk())
+            self.disk = stack.enter_context(Disk(self._disk_size))
             self.postgres = self.redis = self.nginx = database_url = None
             if self.production:
                 with mock.patch("tempfile.tempdir", str(self.disk.path)):
                     self.postgres = stack.enter_context(Postgres(durable=True))
                 self.redis = stack.enter_context(Redis())
                 database_url = self.postgres.url(self.postgres.new_database())
-            settings = {"lease_seconds": LEASE_SECONDS, "sweep_seconds": 0.2, "max_pods": 16}
+            settings = {"lease_seconds": LEASE_SECONDS, "sweep_seconds": 0.3, "max_pods": 16}
             self.lab = lab = Lab(self.folder, database_url, self.redis and self.redis.url, **settings)
             # The logs stay where there is room for them.
             lab.home = self.disk.path / "home"
@@ -61,9 +75,10 @@ class Rig:
 
     def _start_worker(self, member):
         name = self.pod_names[member] = f"pod-{len(self.lab.workers) + 1}"
-        settings = {"pod_name": name, "commands": self.command, "ask_seconds": 0.5, "snapshot_seconds": 0.3}
         url = (self.nginx or self.proxy).url
-        self.workers[member] = self.lab.start_worker(member, wait=False, url=url, **settings)
+        self.workers[member] = self.lab.start_worker(
+            member, wait=False, url=url, pod_name=name, **self._worker_settings
+        )
 
     def check_alive(self):
         """Nothing may die but by the harness's hand."""
@@ -130,14 +145,15 @@ class Rig:
 
     @contextlib.contextmanager
     def repeat_messages(self):
-        for _ in range(10):
-            broker.publish(self.celery, "host")
+        with _unless_locked():
+            for _ in range(10):
+                broker.publish(self.celery, "host")
         yield
 
     @contextlib.contextmanager
     def drop_messages(self):
         def purge():
-            with self.celery.connection_for_write() as connection:
+            with _unless_locked(), self.celery.connection_for_write() as connection:
                 connection.default_channel.queue_purge(broker.queue_name("host"))
 
         purge()

@@ -1,4 +1,6 @@
-"""Sheets run while faults strike. By default each kind of fault strikes once; for a long run:
+"""Sheets run while faults strike. By default each kind of fault strikes once, on the production set-up.
+
+A long run takes the embedded set-up too, and labs' code as a further kind of sheet:
 
     KEEPGATE_TEST_FAULTS=200 KEEPGATE_TEST_SEED=7 pytest tests/faults -s
 
@@ -13,25 +15,23 @@ from collections import Counter
 
 import pytest
 
-from tests.faults.invariants import INVARIANTS, UNDISTURBED, Aftermath
+from tests.faults.invariants import INVARIANTS, Aftermath
 from tests.faults.rig import LEASE_SECONDS, Rig
-from tests.faults.workload import Workload, write_command
+from tests.faults.workload import Workload, kinds_of_sheet, lab_code_sheet, write_command
 
 FAULTS = int(os.environ.get("KEEPGATE_TEST_FAULTS", 0))
 SEED = int(os.environ.get("KEEPGATE_TEST_SEED", 0))
-PAST_THE_LEASE = LEASE_SECONDS + 1
+PAST_THE_LEASE = LEASE_SECONDS + 0.7
 
 
 def each_once(rig):
     """The service's own faults come apart from the workers', or a lost attempt would prove nothing."""
     yield [rig.pause_worker, rig.repeat_requests, rig.repeat_messages], PAST_THE_LEASE
-    yield [rig.drop_messages, rig.fill_disk], 1
-    if rig.production:
-        yield [rig.kill_redis, rig.kill_postgres], PAST_THE_LEASE
-        yield [rig.make_postgres_read_only], 0.5
-        yield [rig.misroute_requests], 0.5
-    yield [rig.kill_api], 0 if rig.production else LEASE_SECONDS
-    yield [rig.kill_worker, rig.drop_requests], 0.5
+    yield [rig.kill_worker, rig.drop_requests], 0.3
+    yield [rig.drop_messages, rig.fill_disk], 0.5
+    yield [rig.make_postgres_read_only], 0.3
+    yield [rig.kill_redis, rig.kill_postgres], PAST_THE_LEASE
+    yield [rig.misroute_requests, rig.kill_api], 0
 
 
 def at_random(rig, chance, count):
@@ -56,19 +56,25 @@ def wait_for_work(rig, workload):
 
 
 @pytest.mark.timeout(300 + 20 * FAULTS)
-@pytest.mark.parametrize("production", [True, False], ids=["production", "embedded"])
-def test_nothing_is_lost_or_run_twice(tmp_path, production):
+@pytest.mark.parametrize("set_up", ["production", "embedded"] if FAULTS else ["production"])
+def test_nothing_is_lost_or_run_twice(tmp_path, set_up):
     chance, command, struck = random.Random(SEED), write_command(tmp_path), Counter()
-    with Rig(tmp_path, production, command, random.Random(SEED)) as rig:
-        workload = Workload(rig.lab, command)
-        for kind in workload.kinds:
+    kinds = kinds_of_sheet(command) | ({"code": lab_code_sheet(tmp_path)} if FAULTS else {})
+    settings = {
+        "disk_size": "512m" if FAULTS else "128m",
+        "commands": command,
+        "run_lab_code": "code" in kinds,
+    }
+    with Rig(tmp_path, set_up == "production", random.Random(SEED), **settings) as rig:
+        workload = Workload(rig.lab, kinds)
+        for kind in kinds:
             workload.make_fit(f"never-released-{kind}", kind)
-            workload.decide(UNDISTURBED.format(kind), kind)
+        workload.decide_undisturbed()
         with workload.running():
             for faults, seconds in at_random(rig, chance, FAULTS) if FAULTS else each_once(rig):
                 # Each blow must land on a lab that has got over the last, and is at work.
                 wait_for_work(rig, workload)
-                time.sleep(chance.uniform(0, 0.5))
+                time.sleep(chance.uniform(0, 0.5 if FAULTS else 0.1))
                 with contextlib.ExitStack() as stack:
                     for fault in faults:
                         stack.enter_context(fault())

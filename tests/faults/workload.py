@@ -9,9 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 from keepgate.connection import is_transient
 from keepgate.errors import KeepgateError
 from keepgate_workers.programs.registry import parse_command
+from tests.labcode.folders import write
 from tests.support.lab import ANSWERS
 from tests.support.small import sheet_text
 
+UNDISTURBED = "undisturbed-{}"
 AT_ONCE = 2
 PATIENCE_SECONDS = 120
 # Unlike the built-in trainer, it needs the worker's disk. It saves a while after its last score.
@@ -23,6 +25,10 @@ for step in 0 1 2; do
 done
 grep -o '"seed": *[0-9]*' run.json > outputs/model
 """
+LAB_CODE = {
+    "train.sh": """cd "$KEEPGATE_RUN"; sleep 0.3; grep -o '"seed": *[0-9]*' run.json > outputs/model""",
+    "predict.sh": """test -s "$KEEPGATE_RUN/outputs/model" && sed -u s/tokens/predictions/""",
+}
 
 
 def write_command(folder):
@@ -34,12 +40,11 @@ def write_command(folder):
 
 def kinds_of_sheet(command):
     trainer = {"command": "slow", "digest": parse_command(command).digest(), "metrics": ["top1"]}
-    learns = {"learns": "top8 > start.top8"}
     return {
         "fresh": {
             "config": {"batches": 2000},
             "checkpoints": [500, 1000],
-            "bars": learns,
+            "bars": {"learns": "top8 > start.top8"},
             "fresh": {"again": "top8 > 0"},
         },
         "stops": {
@@ -50,6 +55,12 @@ def kinds_of_sheet(command):
         },
         "command": {"trainer": trainer, "config": {"batches": 2}, "checkpoints": [1]},
     }
+
+
+def lab_code_sheet(folder):
+    """It has no fresh rule, since a fault while such code has the slice rightly spends it."""
+    code = str(write(folder / "mylab", LAB_CODE))
+    return {"trainer": {"code": code, "train": "sh train.sh", "predict": "sh predict.sh"}, "config": None}
 
 
 def patiently(action, done_already=()):
@@ -67,8 +78,8 @@ def patiently(action, done_already=()):
 
 
 class Workload:
-    def __init__(self, lab, command):
-        self.lab, self.kinds = lab, kinds_of_sheet(command)
+    def __init__(self, lab, kinds):
+        self.lab, self.kinds = lab, kinds
         self.released = {}
         """The kind of each sheet that was released."""
         self.heads = []
@@ -92,7 +103,7 @@ class Workload:
         self.heads.append(patiently(owner.ledger_head))
 
     def _is_settled(self, name):
-        time.sleep(0.1)
+        time.sleep(0.2)
         owner, passphrase = self.lab.owner, self.lab.passphrase
         sheet = patiently(lambda: owner.sheet(name))
         # Three faults in a row may have hit one run, or one confirmation.
@@ -100,6 +111,11 @@ class Workload:
             patiently(lambda: owner.retry(name, passphrase), ("nothing_to_retry", "slice_scored"))
             return False
         return sheet["verdict"]
+
+    def decide_undisturbed(self):
+        """One sheet of each kind, for the others to be compared with."""
+        with ThreadPoolExecutor(AT_ONCE) as pool:
+            list(pool.map(lambda kind: self.decide(UNDISTURBED.format(kind), kind), self.kinds))
 
     def _keep_deciding(self):
         while not self._ending.is_set():

@@ -4,11 +4,12 @@ import logging
 import threading
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from keepgate.broker import WAKE_TASK, celery_app, publish, queue_name
 from keepgate.protocol import Claim
-from keepgate_workers.pod import Pod
+from keepgate_workers.pod import HAND_OVER_SECONDS, Pod
 
 RESTART_SECONDS = 2
 # Whoever reaches the broker may look at a worker, but not command it. A stop comes from the service.
@@ -28,12 +29,15 @@ def _consume(url: str, devices: Sequence[str], name: str, pod: Pod) -> None:
     app.set_default()
     _register(app, pod)
     # Another pod may take a device's wake-up and be unable to use it, so each has a queue of its own too.
-    own = f"pod.{name}"
+    own, publisher = f"pod.{name}", ThreadPoolExecutor(1, "publisher")
 
     def hand_over() -> bool:
+        # A broker that hangs, as the embedded one does while a paused worker holds it, must not hold up work.
+        sent = publisher.submit(publish, app, own)
         try:
-            publish(app, own)
+            sent.result(HAND_OVER_SECONDS)
         except Exception as error:
+            sent.cancel()
             log.debug("the broker took no task: %s", error)
             return False
         return True
