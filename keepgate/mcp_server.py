@@ -20,10 +20,7 @@ from pydantic import Field
 from keepgate.client import Client
 from keepgate.connection import Json
 from keepgate.errors import KeepgateError, failure
-from keepgate.fitness.report import check_sheet
 from keepgate.sheet.reading import read_head
-from keepgate.sheet.schema import json_schema
-from keepgate.sheet.template import new_sheet
 from keepgate.wording import brief, nearest
 
 INSTRUCTIONS = """\
@@ -57,6 +54,9 @@ class Tools:
 
     def sheet_schema(self) -> Json:
         """The JSON Schema of a sheet, with every trainer's settings, and a commented example to copy."""
+        from keepgate.sheet.schema import json_schema
+        from keepgate.sheet.template import new_sheet
+
         return {"example": new_sheet(), "schema": json_schema()}
 
     def list_datasets(self, limit: Limit = 20) -> Json:
@@ -66,6 +66,8 @@ class Tools:
     def check_sheet(self, text: SheetText = "", path: SheetPath = "") -> Json:
         """Find every problem in a sheet, each with its line and a suggestion. Needs no service, and records
         nothing. To check it against its dataset too, call stage_sheet with `dry_run`."""
+        from keepgate.fitness.report import check_sheet
+
         sheet = _one_of(text, path)
         draft, fitness = check_sheet(read_head(sheet) if isinstance(sheet, Path) else sheet, path or "sheet")
         return {"name": draft.name, "warnings": fitness.warnings, "fitness": fitness.model_dump(mode="json")}

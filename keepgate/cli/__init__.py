@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from keepgate import startup
 from keepgate.cli.base import Group, other_failures_as_json
 
 # In the order of a sheet's life, as `--help` shows them: each command, and the module that defines it.
@@ -38,6 +39,10 @@ MODULES = {name: module for section in SECTIONS.values() for name, module in sec
 
 
 class Keepgate(Group):
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        startup.begin()
+        return super().__call__(*args, **options)
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         # Click gives up at the first wrong argument, which may come before this one.
         ctx.meta["json_in_arguments"] = "--json" in itertools.takewhile(lambda word: word != "--", args)

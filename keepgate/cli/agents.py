@@ -2,6 +2,7 @@
 
 import click
 
+from keepgate import startup
 from keepgate.cli.base import Command
 
 
@@ -12,6 +13,10 @@ def mcp() -> None:
     The agent acts as the member whose token is in KEEPGATE_TOKEN. No tool releases a sheet.
     """
     from keepgate.client import Client
-    from keepgate.mcp_server import create_server
 
-    create_server(Client).run("stdio")
+    with startup.models_built_on_use():
+        from keepgate.mcp_server import create_server
+
+    server = create_server(Client)
+    startup.loaded()
+    server.run("stdio")

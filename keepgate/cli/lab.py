@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from keepgate import startup
 from keepgate.cli.base import Command, answer, connect, exit_on_signals, passphrase_option, read_secret
 from keepgate.cli.terminal import fields, heading, note, say, to_copy
 from keepgate.errors import KeepgateError
@@ -184,5 +185,6 @@ def worker(**options: Any) -> None:
     from keepgate_workers.main import run_worker
     from keepgate_workers.settings import load_settings
 
+    startup.loaded()
     run_worker(load_settings(**options))
     answer({"stopped": True}, lambda: None)

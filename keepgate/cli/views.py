@@ -7,6 +7,7 @@ import click
 
 from keepgate.cli.terminal import Columns, Json, fields, heading, markdown, say, tabulate, when
 from keepgate.errors import KeepgateError
+from keepgate.fitness.outlook_words import outlook_lines
 from keepgate.rules.by_seed import by_rule_and_arm
 from keepgate.wording import verdict_words
 
@@ -74,11 +75,8 @@ def fitness(report: Json) -> None:
     tabulate(report["bars"], {"bar": "bar", "arms": "arms", "rule": "rule", "on this panel": "needs"})
     for finding in report["findings"]:
         say(f"Warning: {finding['message']}")
-    if report.get("outlook"):
-        from keepgate.fitness.outlook import Outlook
-
-        for line in Outlook.model_validate(report["outlook"]).lines:
-            say(line)
+    for line in outlook_lines(report["outlook"]) if report.get("outlook") else ():
+        say(line)
 
 
 def changes(diff: Json) -> None:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from statistics import NormalDist
 
-from keepgate.numbers import spelled
+from keepgate.fitness.outlook_words import outlook_lines
 from keepgate.rules.standing import Background, Caveat, caveats_of
 from keepgate.sheet.beats import level_of, tests_in
 from keepgate.sheet.facts import Frozen
@@ -28,11 +28,6 @@ class Detectable(Frozen):
     effect: int | float | None
     """The effect in the metric if the seeds differ only by chance on each row; given for hits and shares."""
 
-    def __str__(self) -> str:
-        between = f"{spelled(self.seed_deviations)} standard deviations between seeds"
-        rows = f"{spelled(self.effect)} in {self.metric} or " if self.effect else ""
-        return f"{self.test} could detect about {rows}{between}{', whichever is more' if rows else ''}"
-
 
 class Outlook(Frozen):
     can_be_confirmed: bool
@@ -44,12 +39,7 @@ class Outlook(Frozen):
 
     @property
     def lines(self) -> list[str]:
-        lines = [f"A KEEP {'can' if self.can_be_confirmed else 'cannot'} be confirmed."]
-        lines += [f"Provisional, as {caveat.message}; {caveat.remedy}." for caveat in self.caveats]
-        lines += [f"{detectable}." for detectable in self.detectable]
-        if self.slices_left is not None:
-            lines.append(f"Fresh slices left: {self.slices_left}.")
-        return lines
+        return outlook_lines(self.model_dump())
 
 
 def outlook(

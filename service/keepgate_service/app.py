@@ -8,7 +8,7 @@ from fastapi import FastAPI
 
 from keepgate_service import problems
 from keepgate_service.context import Service
-from keepgate_service.dashboard import app as dashboard
+from keepgate_service.dashboard import mounting as dashboard
 from keepgate_service.limits import BodyLimit
 from keepgate_service.operations.traffic import Traffic
 from keepgate_service.routes import (

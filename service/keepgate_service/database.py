@@ -147,16 +147,30 @@ def begin(connection: Connection, *, write: bool) -> None:
 
 def migrate(engine: Engine) -> None:
     """Bring the schema up to date, in one transaction under the writer lock."""
+    with engine.begin() as connection:
+        begin(connection, write=True)
+        if not _is_up_to_date(connection):
+            _require_unicode(connection)
+            _upgrade(connection)
+
+
+def _is_up_to_date(connection: Connection) -> bool:
+    """Asked without Alembic, which is slow to load. A migration's file starts with its revision."""
+    if not inspect(connection).has_table("alembic_version"):
+        return False
+    names = (file.name for file in (files("keepgate_migrations") / "versions").iterdir())
+    latest = max(name for name in names if name[0].isdigit()).partition("_")[0]
+    return connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar() == latest
+
+
+def _upgrade(connection: Connection) -> None:
     from alembic import command
     from alembic.config import Config
     from alembic.util import CommandError
 
-    with engine.begin() as connection:
-        begin(connection, write=True)
-        _require_unicode(connection)
-        config = Config(attributes={"connection": connection})
-        config.set_main_option("script_location", str(files("keepgate_migrations")).replace("%", "%%"))
-        try:
-            command.upgrade(config, "head")
-        except CommandError as error:
-            raise KeepgateError(f"this database is from a later Keepgate; upgrade it ({error})") from error
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(files("keepgate_migrations")).replace("%", "%%"))
+    try:
+        command.upgrade(config, "head")
+    except CommandError as error:
+        raise KeepgateError(f"this database is from a later Keepgate; upgrade it ({error})") from error

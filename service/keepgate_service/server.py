@@ -1,12 +1,12 @@
 """One API process, on uvicorn."""
 
 import asyncio
-import gc
 import socket
 from collections.abc import Callable
 
 import uvicorn
 
+from keepgate import startup
 from keepgate.errors import KeepgateError
 from keepgate_service.app import create_app
 from keepgate_service.bootstrap import open_service
@@ -64,8 +64,7 @@ def serve(
         timeout_keep_alive=KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=SHUTDOWN_SECONDS,
     )
-    # What is loaded by now lives as long as the process, so collections need not walk it.
-    gc.freeze()
+    startup.loaded()
     with listener:
         on_ready(_url(listener, address))
         _Server(config, service, on_stop).run([listener])

@@ -3,20 +3,16 @@
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from fastapi import Depends, FastAPI, Request, Response
+from fastapi import FastAPI, Request, Response
 from fastapi.responses import RedirectResponse
-from fastapi.security import HTTPAuthorizationCredentials
 from fastapi.staticfiles import StaticFiles
 from pydantic import ValidationError
-from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
-from starlette.types import Message, Receive, Scope, Send
 
 from keepgate_service import problems, web
-from keepgate_service.dashboard import sessions, visits
-from keepgate_service.dashboard.addresses import way_to_root
+from keepgate_service.dashboard import visits
 from keepgate_service.dashboard.pages import (
     board,
     code,
@@ -37,14 +33,6 @@ from keepgate_service.routes import ledger as ledger_routes
 from keepgate_service.routes import runs as run_routes
 from keepgate_service.routes import sheets as sheet_routes
 
-HEADERS = {
-    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; font-src 'self'; "
-    "img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
-    "Cross-Origin-Opener-Policy": "same-origin",
-    "Cross-Origin-Resource-Policy": "same-origin",
-    "Referrer-Policy": "same-origin",
-    "X-Content-Type-Options": "nosniff",
-}
 DOWNLOADS: dict[str, Callable[..., Any]] = {
     "/sheets/{name}/file": sheet_routes.get_file,
     "/runs/{run}/model": run_routes.get_model,
@@ -84,38 +72,3 @@ def create_pages(api: FastAPI) -> FastAPI:
     pages.get("/sheets/{name}/report", response_class=sheet_routes.MarkdownResponse)(sheet_routes.get_report)
     pages.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))
     return pages
-
-
-def make_sign_in_link(
-    service: web.ServiceDep,
-    _: web.Anyone,
-    token: Annotated[HTTPAuthorizationCredentials, Depends(web.bearer)],
-) -> sessions.Link:
-    """A link that signs a browser in to the dashboard as the caller, once, within ten minutes."""
-    with service.write() as db:
-        return sessions.make_link(db, token.credentials)
-
-
-def install(api: FastAPI) -> None:
-    """Have the pages answer whatever is outside /v1 and matches no route of the API."""
-    pages, not_found = create_pages(api), api.router.default
-
-    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or scope["path"].startswith("/v1/"):
-            return await not_found(scope, receive, send)
-        caching = "max-age=3600" if scope["path"].startswith("/static/") else "no-store"
-
-        async def send_guarded(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                headers = MutableHeaders(scope=message)
-                headers.update(HEADERS | {"Cache-Control": caching})
-                if headers.get("location", "").startswith("/"):
-                    headers["location"] = way_to_root(scope) + headers["location"]
-            await send(message)
-
-        return await pages(scope, receive, send_guarded)
-
-    api.router.default = serve
-    api.post("/v1/sign-in-links", status_code=201, tags=["members"], responses=problems.DOCUMENTED)(
-        make_sign_in_link
-    )

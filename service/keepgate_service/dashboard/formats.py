@@ -14,7 +14,7 @@ from markupsafe import Markup, escape
 from pydantic import BaseModel
 
 from keepgate.display import dollars, duration, safe_lines
-from keepgate.fitness.outlook import Outlook
+from keepgate.fitness.outlook_words import outlook_lines
 from keepgate.markdown import seeds_in_words
 from keepgate.rules.reasons import BASIS_WORDS, with_interval
 from keepgate.rules.standing import Tries
@@ -83,10 +83,6 @@ def with_standing(reason: str) -> str:
     return re.sub(r"^KEEP\b", verdict_words("KEEP", "provisional"), reason)
 
 
-def outlook(stored: Mapping[str, Any]) -> list[str]:
-    return Outlook.model_validate(stored).lines
-
-
 def tries(counts: Mapping[str, int]) -> str:
     return str(Tries(**counts))
 
@@ -134,7 +130,7 @@ _FILTERS = (
     duration,
     written,
     interval,
-    outlook,
+    outlook_lines,
     with_standing,
     tries,
     state_words,
