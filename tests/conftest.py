@@ -8,10 +8,15 @@ from tests.support.forking import Forked
 from tests.support.servers import Postgres, Redis
 
 
-def pytest_collection_finish():
+def pytest_collection():
     """Or the collector would walk every imported library again and again."""
+    gc.disable()
+
+
+def pytest_collection_finish():
     gc.freeze()
     gc.set_threshold(50_000)
+    gc.enable()
 
 
 @pytest.fixture(scope="session", autouse=True)

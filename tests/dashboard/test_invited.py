@@ -2,9 +2,8 @@
 
 import re
 
-import pytest
-
 from keepgate_service.dashboard.app import create_pages
+from tests.service.datasets.corpus import add
 from tests.support.desk import ANSWERS, ROWS, ok
 from tests.support.small import sample_text
 
@@ -36,13 +35,11 @@ def assert_no_leak(told):
         )
 
 
-@pytest.mark.parametrize("template_lab", ["sqlite"], indirect=True)
 def test_no_route_tells_an_invited_reviewer_of_other_labs_work(desk, visit):
     other = f"lab-{SECRET}"
     desk.tokens[other] = ok(desk.owner("members", name=other, role="lab"))["token"]
     # The same text again has the same panel, so that lab too has supplied this sheet's data.
-    copy = {"name": f"{SECRET}-data", "vocabulary": 400, "rows": ROWS}
-    ok(desk.send(other, "POST", "datasets", params=copy, files={"files": ("a.txt", sample_text())}))
+    add(desk, f"{SECRET}-data", {"a.txt": sample_text()}, other, vocabulary=400, rows=ROWS)
     desk.decide(f"{SECRET}-ran", top1=0, member=other, noise=5)
     ok(desk.stage(f"{SECRET}-rejected", member=other))
     ok(desk.review(f"{SECRET}-rejected", "NOT_FIT", reachable="Chance clears this bar."))

@@ -11,8 +11,7 @@ from keepgate_service.operations.backup import back_up
 from keepgate_service.operations.restore import restore
 from keepgate_service.settings import Settings
 from tests.histories import memoriser
-from tests.service.datasets.corpus import token_file
-from tests.service.datasets.test_slices import add
+from tests.service.datasets.corpus import add, token_file
 from tests.support.desk import LAST, Desk, ok
 
 DOCUMENTS = 6

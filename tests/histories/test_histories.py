@@ -10,8 +10,6 @@ import pytest
 from tests.histories.history import History
 from tests.service.conftest import api, desk, template_lab  # noqa: F401
 
-pytestmark = pytest.mark.parametrize("template_lab", ["sqlite"], indirect=True)
-
 STEPS = 70
 USUAL = (0, 3)
 MORE = int(os.environ.get("KEEPGATE_TEST_HISTORIES", 0))

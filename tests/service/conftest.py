@@ -1,3 +1,4 @@
+import os
 import shutil
 from contextlib import closing
 
@@ -8,10 +9,12 @@ from keepgate.verify.ledger import verify_ledger
 from keepgate_service import bootstrap
 from keepgate_service.app import create_app
 from keepgate_service.settings import Settings
+from tests.service.datasets.corpus import add
 from tests.support.desk import PASSPHRASE, ROWS, Desk, ok
 from tests.support.small import sample_text
 
 MEMBERS = {"lab-a": "lab", "lab-b": "lab", "viewer": "viewer", "pod-1": "worker", "pod-2": "worker"}
+USUAL_DATABASE = os.environ.get("KEEPGATE_TEST_DATABASE", "sqlite")
 # Pytest would make a session's fixture anew whenever the tests change database.
 TEMPLATES = {}
 
@@ -24,13 +27,14 @@ def api(tmp_path_factory):
         yield http
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
+@pytest.fixture
 def template_lab(request, api, tmp_path_factory):
     """A lab with members and a dataset, for tests to copy."""
-    if request.param not in TEMPLATES:
-        server = request.getfixturevalue("postgres") if request.param == "postgresql" else None
-        TEMPLATES[request.param] = make_template(api, tmp_path_factory.mktemp("lab"), server)
-    return TEMPLATES[request.param]
+    kind = getattr(request, "param", USUAL_DATABASE)
+    if kind not in TEMPLATES:
+        server = request.getfixturevalue("postgres") if kind == "postgresql" else None
+        TEMPLATES[kind] = make_template(api, tmp_path_factory.mktemp("lab"), server)
+    return TEMPLATES[kind]
 
 
 def make_template(api, home, server):
@@ -41,8 +45,7 @@ def make_template(api, home, server):
     with closing(desk.service):
         for name, role in MEMBERS.items():
             desk.tokens[name] = ok(desk.owner("members", name=name, role=role))["token"]
-        recipe = {"name": "text", "vocabulary": 400, "rows": ROWS}
-        ok(desk.send("lab-a", "POST", "datasets", params=recipe, files={"files": ("a.txt", sample_text())}))
+        add(desk, "text", {"a.txt": sample_text()}, vocabulary=400, rows=ROWS)
     return settings.home, server, database, secrets | {"tokens": desk.tokens}
 
 

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from keepgate_service import clock
-from tests.support.desk import ok
+from tests.support.desk import ok, on_both_databases
 
 HOUR, DAY = 3600, 24 * 3600
 
@@ -41,6 +41,7 @@ def test_after_a_jump_back_time_goes_on_until_the_system_clock_catches_up(after)
     assert after(5 * DAY, -HOUR) == pytest.approx(100 + 5 * DAY - HOUR)
 
 
+@on_both_databases
 def test_the_ledgers_times_never_go_back(desk):
     ok(desk.stage())
     desk.service.ahead = timedelta(hours=-1)

@@ -21,7 +21,7 @@ from keepgate_service.settings import Settings
 from keepgate_service.states import RUN_MOVES, SHEET_MOVES, SheetState, Status, WrongMove
 from keepgate_service.store import ledger
 from keepgate_service.views import ledger as ledger_views
-from tests.support.desk import PASSPHRASE, code, ok, together
+from tests.support.desk import PASSPHRASE, code, ok, on_both_databases, together
 
 APPEND_ONLY = [
     "ledger",
@@ -34,11 +34,13 @@ APPEND_ONLY = [
 ]
 
 
+@on_both_databases
 def test_the_migration_makes_the_models(desk):
     with desk.service.connect() as connection:
         assert compare_metadata(MigrationContext.configure(connection), Base.metadata) == []
 
 
+@on_both_databases
 def test_an_unknown_state_is_refused_and_every_known_one_is_not(desk):
     desk.launch()
     desk.pod().claim()
@@ -60,6 +62,7 @@ def test_a_move_that_the_tables_lack_is_refused():
     assert SHEET_MOVES.keys() == {None, *SheetState} and RUN_MOVES.keys() == {None, *Status}
 
 
+@on_both_databases
 def test_evidence_cannot_be_rewritten(desk):
     desk.decide(device="cuda", fresh={"holds": "top1 > unigram.top1 + noise"})
     pod = desk.pod()
@@ -96,6 +99,7 @@ def test_evidence_cannot_be_rewritten(desk):
                 pytest.fail(statement)
 
 
+@on_both_databases
 def test_a_run_needs_a_used_release(desk):
     desk.launch()
     run = {
@@ -111,6 +115,7 @@ def test_a_run_needs_a_used_release(desk):
         db.add(Run(**run, trainer="discrete", code_digest="", configuration="", last_step=1))
 
 
+@on_both_databases
 def test_processes_append_at_once_and_every_export_verifies(desk, monkeypatch):
     monkeypatch.setattr(ledger, "EXPORT_BATCH", 7)
     first = desk.get("ledger/head")
@@ -131,6 +136,7 @@ def test_processes_append_at_once_and_every_export_verifies(desk, monkeypatch):
     assert verify_ledger(desk.export()).entries == first["seq"] + 45
 
 
+@on_both_databases
 def test_a_page_of_large_entries_ends_early_and_none_is_lost(desk, monkeypatch):
     monkeypatch.setattr(ledger_views, "EXPORT_BATCH", 2)
     whole = desk.get("ledger", limit=5, order="oldest")["items"]
@@ -143,6 +149,7 @@ def test_a_page_of_large_entries_ends_early_and_none_is_lost(desk, monkeypatch):
     )
 
 
+@on_both_databases
 def test_a_refused_transaction_leaves_nothing_and_wakes_nobody(desk):
     before = desk.export()
     with pytest.raises(KeepgateError), desk.service.write() as db:
@@ -153,6 +160,7 @@ def test_a_refused_transaction_leaves_nothing_and_wakes_nobody(desk):
     assert (desk.export(), desk.wakes) == (before, [])
 
 
+@on_both_databases
 def test_a_correction_is_a_new_entry(desk):
     ok(desk.stage())
     staged = desk.get("ledger", sheet="s", kind="staged")["items"][0]

@@ -12,7 +12,7 @@ from keepgate import signing
 from keepgate.protocol import Claim
 from keepgate_service import models
 from keepgate_service.store.sheets import find_sheet, release_of
-from tests.support.desk import PASSPHRASE, code, ok, together
+from tests.support.desk import PASSPHRASE, code, ok, on_both_databases, together
 
 WEEK = 7 * 24 * 3600
 
@@ -117,6 +117,7 @@ def test_a_release_written_into_the_database_runs_nothing(desk, forgery):
     assert "not one that the owner signed" in desk.sheet()["waiting"]
 
 
+@on_both_databases
 def test_a_sheet_swapped_in_the_database_runs_nothing(desk):
     desk.launch()
     with desk.service.write() as db:
@@ -198,6 +199,7 @@ def test_a_hold_stops_earlier_releases_until_it_is_lifted(desk):
     assert code(desk.owner("holds/budget/lift"), 404)
 
 
+@on_both_databases
 def test_despite_waives_only_the_holds_named_as_they_stood(desk):
     for name in ("one", "two"):
         ok(desk.post("owner", "holds", name=name, tag="all"))
@@ -232,6 +234,7 @@ RIVALS = {
 }
 
 
+@on_both_databases
 def test_either_a_claim_wins_or_what_would_void_its_release(desk):
     pod = desk.pod()
     for name, rival in [(f"{kind}-{n}".replace("_", "-"), RIVALS[kind]) for kind in RIVALS for n in range(2)]:
@@ -241,6 +244,7 @@ def test_either_a_claim_wins_or_what_would_void_its_release(desk):
         assert len(desk.runs(name)) == (2 if claim else 0)
 
 
+@on_both_databases
 def test_no_claim_comes_after_the_hold_that_raced_it(desk):
     pod = desk.pod()
     desk.launch()
@@ -249,6 +253,7 @@ def test_no_claim_comes_after_the_hold_that_raced_it(desk):
     assert [entry["seq"] < hold for entry in desk.entries("claimed")] == ([True] if claim else [])
 
 
+@on_both_databases
 def test_simultaneous_releases_and_claims_make_each_run_once(desk):
     desk.fit(seeds=list(range(6)))
     assert sorted(each.status_code for each in together(*[desk.release] * 6)) == [200] + [409] * 5

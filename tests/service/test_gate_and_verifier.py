@@ -206,7 +206,6 @@ def allowed_by(side):
     return {(action, actor) for action in ALLOWED for actor in ACTORS if side.allows(action, actor)}
 
 
-@pytest.mark.parametrize("template_lab", ["sqlite"], indirect=True)
 @pytest.mark.parametrize("state", STATES)
 def test_the_service_allows_just_what_the_table_does(desk, state):
     assert allowed_by(OnService(desk, state)) == allowed_in(state)

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from keepgate_service.runs import verdicts
-from tests.support.desk import code, ok
+from tests.support.desk import code, ok, on_both_databases
 
 FRESH = {"fresh": {"again": "top1 > 300"}, "device": "cuda"}
 
@@ -29,6 +29,7 @@ def test_the_desk_notices_a_file_that_is_read_under_the_lock(desk):
         desk.service.blobs.read(digest)
 
 
+@on_both_databases
 def test_the_lab_takes_writes_while_a_sheet_is_judged_but_no_retry_of_it(desk, monkeypatch):
     def meanwhile():
         ok(desk.post("owner", "holds", name="meanwhile", tag="other"))

@@ -1,10 +1,7 @@
-import pytest
-
 from keepgate_service.runs import pieces
 from tests.support.desk import code, ok, point
 
 
-@pytest.mark.parametrize("template_lab", ["sqlite"], indirect=True)
 def test_a_large_report_is_taken_run_by_run_and_can_be_sent_again(desk, monkeypatch):
     monkeypatch.setattr(pieces, "CHECKPOINTS_IN_A_PIECE", 1)
     desk.launch()

@@ -1,12 +1,14 @@
-from tests.support.desk import Pod, code, ok, together
+from tests.support.desk import Pod, code, ok, on_both_databases, together
 
 
+@on_both_databases
 def test_the_caps_hold_under_a_race(desk):
     pods = [Pod(desk, usd_per_hour="1") for _ in range(8)]
     assert sorted(each.status_code for each in together(*[pod.join for pod in pods])) == [200] * 4 + [409] * 4
     assert desk.get("pods")["usd_per_hour"] == "4"
 
 
+@on_both_databases
 def test_the_price_cap_is_exact_and_a_dead_pods_place_lapses(desk):
     desk.pod(usd_per_hour="7.9")
     alive = desk.pod("pod-2", usd_per_hour="0.1")
@@ -34,6 +36,7 @@ def test_a_member_cannot_touch_anothers_pod(desk):
     assert desk.sheet()["runs"] == {"queued": 2}
 
 
+@on_both_databases
 def test_an_idle_pod_is_flagged_once_and_a_busy_one_never(desk):
     desk.service.settings.idle_seconds = 30
     desk.launch()

@@ -3,11 +3,9 @@
 import pytest
 
 from keepgate.fitness import report
-from tests.service.datasets.test_slices import add
+from tests.service.datasets.corpus import add
 from tests.support.desk import ROWS, code, ok
 from tests.support.small import sample_text
-
-pytestmark = pytest.mark.parametrize("template_lab", ["sqlite"], indirect=True)
 
 COMMAND = {"trainer": {"command": "mine", "digest": "1" * 64, "metrics": ["top1"]}}
 

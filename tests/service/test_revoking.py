@@ -1,7 +1,8 @@
 from keepgate_service.sheets import staging
-from tests.support.desk import code, ok
+from tests.support.desk import code, ok, on_both_databases
 
 
+@on_both_databases
 def test_a_request_under_way_when_its_member_is_revoked_changes_nothing(desk, monkeypatch):
     prepare = staging.prepare
 

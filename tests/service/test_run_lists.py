@@ -3,7 +3,7 @@
 import csv
 import io
 
-from tests.support.desk import LAST, code, ok, point
+from tests.support.desk import LAST, code, ok, on_both_databases, point
 
 SCORES = {"a": 9, "b": "-0.5", "c": "NaN", "d": 100, "e": "9.25", "f": "1e320", "g": 9}
 
@@ -20,6 +20,7 @@ def table(desk, **filters):
     return list(csv.DictReader(io.StringIO(desk.send("viewer", "GET", "runs.csv", params=filters).text)))
 
 
+@on_both_databases
 def test_runs_sort_by_a_metric_and_carry_their_settings(desk):
     command = {"command": "mine", "digest": "ab" * 32, "metrics": ["top1", "loss", "unused"]}
     arms = {arm: {"optim": {"rate": -place, "name": "=evil()"}} for place, arm in enumerate([*SCORES, "h"])}
@@ -46,6 +47,7 @@ def test_runs_sort_by_a_metric_and_carry_their_settings(desk):
     assert (rows[0]["setting.optim.rate"], rows[0]["setting.optim.name"]) == ("-5", "'=evil()")
 
 
+@on_both_databases
 def test_scores_come_with_the_step_that_they_are_from(desk):
     desk.launch(seeds=[1])
     pod = desk.pod()
@@ -57,6 +59,7 @@ def test_scores_come_with_the_step_that_they_are_from(desk):
         assert (int(run["step"]), int(run["metrics_step"])) == (LAST - 1, 0)
 
 
+@on_both_databases
 def test_a_mistyped_name_gets_a_suggestion(desk):
     desk.decide("pilot", arms={"wide": {}})
     for route in ("runs", "runs.csv"):

@@ -9,7 +9,7 @@ from sqlalchemy.exc import OperationalError
 
 from keepgate.canonical import sha256_hex
 from keepgate.protocol import Claim
-from tests.support.desk import LAST, ROWS, Pod, code, ok, point
+from tests.support.desk import LAST, ROWS, Pod, code, ok, on_both_databases, point
 
 FINE = {"stop": [], "lost": []}
 STOPS = {"checkpoints": [50, 100], "stops": {"hopeless": "top1 < 5"}}
@@ -105,6 +105,7 @@ def test_a_bad_report_is_refused_whole(desk):
         ({"end": {"outcome": "stopped"}}, "no stop rule holds"),
     ],
 )
+@on_both_databases
 def test_an_ending_that_the_record_belies_is_an_error(desk, part, reason):
     pod, claim = started(desk)
     assert [ok(pod.each(claim, **part)), ok(pod.each(claim, **part))] == [FINE, FINE]
@@ -133,6 +134,7 @@ def test_paired_rules_read_the_hits(desk):
     assert [(bar["value"], bar["threshold"]) for bar in desk.sheet()["bars"]] == [(missed, 0)] * 2
 
 
+@on_both_databases
 def test_a_command_that_reports_nan_twice_is_blocked_and_keeps_its_files(desk):
     desk.launch(trainer=COMMAND)
     assert desk.pod().claim() is None
@@ -172,6 +174,7 @@ def test_a_fault_is_final_and_blocks(desk):
     assert code(desk.owner("sheets/s/retry")) == "nothing_to_retry"
 
 
+@on_both_databases
 def test_another_attempt_resumes_and_the_lapsed_one_is_refused(desk):
     pod, claim = started(desk, checkpoints=[100])
     snapshot = {"step": 100, "digest": sha256_hex(b"state")}
@@ -196,6 +199,7 @@ def test_another_attempt_resumes_and_the_lapsed_one_is_refused(desk):
     assert record["checkpoints"] == [point(0, 0), point(100, 7), point(LAST, 400)]
 
 
+@on_both_databases
 def test_a_lapsed_attempt_may_report_until_another_takes_over(desk):
     pod, claim = started(desk)
     desk.wait(20)
@@ -206,6 +210,7 @@ def test_a_lapsed_attempt_may_report_until_another_takes_over(desk):
     assert desk.runs()[0]["seconds"] == 3
 
 
+@on_both_databases
 def test_heartbeats_keep_the_lease_and_show_progress(desk):
     pod, claim = started(desk)
     for step in (10, 20, 30):
@@ -225,6 +230,7 @@ def test_the_services_own_downtime_costs_no_attempt(desk):
     assert statuses(desk) == [("queued", 1)] * 2
 
 
+@on_both_databases
 def test_three_attempts_fail_a_run_and_the_owner_may_retry_it(desk):
     desk.launch()
     pod = desk.pod(most_runs=1)

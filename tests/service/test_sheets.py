@@ -4,7 +4,8 @@ import csv
 import io
 
 from keepgate_service.views import run_lists
-from tests.support.desk import ROWS, code, ok
+from tests.service.datasets.corpus import add
+from tests.support.desk import ROWS, code, ok, on_both_databases
 from tests.support.small import sample_text
 
 
@@ -12,6 +13,7 @@ def names(desk, **filters):
     return [sheet["name"] for sheet in desk.get("sheets", **filters)["items"]]
 
 
+@on_both_databases
 def test_a_bad_sheet_is_refused_with_its_problems_and_leaves_nothing(desk):
     head = desk.get("ledger/head")
     response = desk.stage(bars={"typo": "topp1 > 3"})
@@ -67,6 +69,7 @@ def test_after_waits_for_the_verdict_that_it_names(desk):
     ok(desk.release("if-keep"))
 
 
+@on_both_databases
 def test_an_amendment_cannot_make_a_sheet_follow_itself(desk):
     def following(name):
         return {"parent": name}, {"after": {"sheet": name, "verdict": "KEEP"}}
@@ -78,6 +81,7 @@ def test_an_amendment_cannot_make_a_sheet_follow_itself(desk):
         assert "third itself follows first" in desk.stage("first", "a circle", **link).json()["detail"]
 
 
+@on_both_databases
 def test_a_cuda_sheet_cannot_rest_on_a_rehearsal(desk):
     ok(desk.stage("first", device="cuda"))
     after = {"after": {"sheet": "first", "verdict": "KEEP"}}
@@ -105,14 +109,14 @@ def test_the_owner_signs_the_models_that_a_sheet_starts_from(desk):
 
 def test_a_model_is_never_scored_on_text_that_it_was_trained_on(desk):
     for name, rows in (("larger", 2 * ROWS), ("smaller", ROWS // 2)):
-        recipe = {"name": name, "vocabulary": 400, "rows": rows}
-        ok(desk.send("lab-a", "POST", "datasets", params=recipe, files={"files": ("a.txt", sample_text())}))
+        add(desk, name, {"a.txt": sample_text()}, vocabulary=400, rows=rows)
     desk.decide("first")
     config = {"batches": 0, "start": {"sheet": "first", "arm": "a"}}
     assert "in first, on data that larger holds out" in desk.stage(dataset="larger", config=config).text
     ok(desk.stage(dataset="smaller", config=config))
 
 
+@on_both_databases
 def test_lists_filter_sort_and_page(desk, monkeypatch):
     desk.decide("won", arms={"a": {}, "r": {"objective": "R"}}, tags=["good"])
     desk.decide("lost", top1=0, question="Is 100% of it luck?")
@@ -156,6 +160,7 @@ def test_lists_filter_sort_and_page(desk, monkeypatch):
         assert code(desk.send("viewer", "GET", "runs", params=bad), 422)
 
 
+@on_both_databases
 def test_runs_sort_by_a_settings_value(desk):
     values = {"a": 128, "b": -2, "c": "wide", "d": [16, 9, 300], "e": 0.5, "f": -10, "g": 0}
     arms = {arm: {"size": value, "size2": 1} for arm, value in values.items()} | {"without": {}}
@@ -175,6 +180,7 @@ def test_runs_sort_by_a_settings_value(desk):
     assert in_order(sort="setting.size", setting="size=5e-1") == "e"
 
 
+@on_both_databases
 def test_the_report_and_the_csv(desk):
     desk.launch()
     assert code(desk.send("viewer", "GET", "sheets/s/report")) == "undecided"

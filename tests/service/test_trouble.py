@@ -9,7 +9,7 @@ import pytest
 
 from keepgate.canonical import sha256_hex
 from keepgate_service import uploads
-from tests.support.desk import code, ok, together
+from tests.support.desk import code, ok, on_both_databases, together
 
 
 @pytest.fixture
@@ -31,6 +31,7 @@ def beats(desk, pod, claim, count, **told):
         ok(pod.beat(claim, **told))
 
 
+@on_both_databases
 def test_a_stall_is_told_once_with_its_cost_and_live_log_and_cancels_nothing(desk, working):
     pod, claim, run = working
     beats(desk, pod, claim, 2, logs={run: "loading"})
@@ -57,6 +58,7 @@ def test_a_sheet_far_past_its_estimate_is_told_once(desk, working):
     assert (desk.notes, desk.sheet()["needs"]) == (["s is far past its estimate"], "attention")
 
 
+@on_both_databases
 def test_no_jump_of_the_clock_is_billed_and_a_lapse_keeps_the_live_log(desk, working):
     pod, claim, run = working
     for jump in (timedelta(hours=-1), timedelta(days=1)):
@@ -67,6 +69,7 @@ def test_no_jump_of_the_clock_is_billed_and_a_lapse_keeps_the_live_log(desk, wor
     assert "so far" in desk.send("viewer", "GET", f"runs/{run}/log").text
 
 
+@on_both_databases
 def test_a_file_that_has_no_room_gives_a_reason_and_waits_until_the_owner_stops_the_run(
     desk, working, monkeypatch
 ):
@@ -84,6 +87,7 @@ def test_a_file_that_has_no_room_gives_a_reason_and_waits_until_the_owner_stops_
     assert code(upload()) == "stopped"
 
 
+@on_both_databases
 def test_only_the_snapshot_that_a_run_could_resume_from_is_kept(desk, working):
     pod, claim, run = working
     label = {"nonce": claim["release"]["release"]["nonce"], "arm": "a", "seed": claim["runs"][0]["seed"]}
@@ -102,6 +106,7 @@ def test_only_the_snapshot_that_a_run_could_resume_from_is_kept(desk, working):
     assert kept() == [False, True, False, False]
 
 
+@on_both_databases
 def test_a_long_poll_ends_as_soon_as_there_is_work(desk):
     desk.fit()
     pod = desk.pod()
@@ -120,6 +125,7 @@ def test_a_long_poll_ends_as_soon_as_there_is_work(desk):
     assert time.monotonic() - began < 25
 
 
+@on_both_databases
 def test_the_cards_of_one_pod_share_its_runs_and_its_price(desk):
     desk.launch(seeds=[1, 2, 3])
     pod = desk.pod(workers=2, usd_per_hour="5")

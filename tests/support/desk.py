@@ -7,6 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
 from keepgate.canonical import sha256_hex
 from keepgate.protocol import Report
 from keepgate_kernels.trainers import TRAINERS
@@ -18,6 +20,9 @@ from tests.support.small import sheet_text
 LAST = 200
 ROWS = 500
 _COMPILED = {}
+
+on_both_databases = pytest.mark.parametrize("template_lab", ["sqlite", "postgresql"], indirect=True)
+"""For a test that races, depends on how values are stored, or sends a statement that no other such does."""
 
 
 class Recorder(list):

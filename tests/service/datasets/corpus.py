@@ -7,14 +7,16 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+import httpx2
 import numpy as np
 import pyarrow.parquet as pq
 import safetensors.numpy
 from tokenizers import Tokenizer
 
+from keepgate_service.datasets import adding, child
 from keepgate_service.datasets.build import build_dataset
 from keepgate_service.datasets.inputs import Input, Inputs
-from keepgate_service.datasets.job import Built
+from keepgate_service.datasets.job import BODY, Built
 from keepgate_service.datasets.recipe import Recipe
 
 WORDS = "the a gate keeper opens shuts every old quiet door and then waits for nothing more".split()  # noqa: SIM905
@@ -93,3 +95,20 @@ def make(folder, files=(), masks=(), splits=(), **recipe):
     is_text = "label" not in recipe and not inputs.has_classes
     recipe = Recipe(**{"vocabulary": 300, "rows": 200} | recipe if is_text else recipe)
     return Made(build_dataset(inputs, folder / "out", recipe), folder / "out")
+
+
+def prepared(desk, files=(), **options):
+    """A job that has been run in this process. An option that is a list of files is a field of the form."""
+    fields = {"files": files} | {key: options.pop(key) for key in list(options) if type(options[key]) is dict}
+    form = [(field, pair) for field, given in fields.items() for pair in dict(given).items()]
+    request = httpx2.Request("POST", "http://lab", files=form)
+    folder = Path(tempfile.mkdtemp(dir=desk.service.blobs.scratch))
+    (folder / BODY).write_bytes(request.read())
+    boundary = request.headers["content-type"].partition("boundary=")[2]
+    child.run(job := adding.job_for(desk.service, folder, boundary, Recipe(**options)), lambda *_: None)
+    return job
+
+
+def add(desk, name, files=(), member="lab-a", **options):
+    """As the route does, without the second that its building process takes to start."""
+    return adding.register(desk.service, member, name, prepared(desk, files, **options))

@@ -2,12 +2,9 @@
 
 import json
 import random
-import tempfile
 import textwrap
 from contextlib import closing
-from pathlib import Path
 
-import httpx2
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -18,9 +15,7 @@ from tokenizers import Tokenizer
 
 from keepgate.freshness import Overlap
 from keepgate.verify.ledger import verify_ledger
-from keepgate_service.datasets import adding, build, child, overlaps, screening
-from keepgate_service.datasets.job import BODY
-from keepgate_service.datasets.recipe import Recipe
+from keepgate_service.datasets import adding, build, overlaps, screening
 from keepgate_service.datasets.survey import survey_datasets
 from keepgate_service.errors import Conflict, Invalid
 from keepgate_service.models import SplitOverlap, Survey
@@ -29,13 +24,11 @@ from keepgate_service.operations.restore import restore
 from keepgate_service.settings import Settings
 from keepgate_service.store import slices
 from keepgate_service.store.datasets import find_dataset
-from tests.service.datasets.corpus import token_file
+from tests.service.datasets.corpus import add, prepared, token_file
 from tests.service.datasets.test_tables import as_csv, as_parquet, records
-from tests.support.desk import ROWS, Desk, code, ok
+from tests.support.desk import ROWS, Desk, code, ok, on_both_databases
 from tests.support.small import sample_text
 
-# These are about content, and the database plays no part.
-ON_SQLITE = pytest.mark.parametrize("template_lab", ["sqlite"], indirect=True)
 SEALED, SPENT = ["sealed"] * 3, ["spent"] * 3
 FRESH = {"device": "cuda", "fresh": {"holds": "top1 > unigram.top1 + noise"}}
 EXPOSING = "that are in another dataset's sealed slice"
@@ -52,22 +45,6 @@ def noise(count, seed, length=20):
 
 
 LINES = prose(500)
-
-
-def prepared(desk, files=(), **options):
-    """A job that has been run in this process. An option that is a list of files is a field of the form."""
-    fields = {"files": files} | {key: options.pop(key) for key in list(options) if type(options[key]) is dict}
-    form = [(field, pair) for field, given in fields.items() for pair in dict(given).items()]
-    request = httpx2.Request("POST", "http://lab", files=form)
-    folder = Path(tempfile.mkdtemp(dir=desk.service.blobs.scratch))
-    (folder / BODY).write_bytes(request.read())
-    boundary = request.headers["content-type"].partition("boundary=")[2]
-    child.run(job := adding.job_for(desk.service, folder, boundary, Recipe(**options)), lambda *_: None)
-    return job
-
-
-def add(desk, name, files=(), **options):
-    return adding.register(desk.service, "lab-a", name, prepared(desk, files, **options))
 
 
 def add_text(desk, name, lines, **options):
@@ -123,6 +100,7 @@ def test_a_slice_is_freed_until_it_is_opened_and_then_spent_for_good(desk):
         assert slices.reserve_slice(db, dataset, "d") == taken[1]
 
 
+@on_both_databases
 def test_the_same_text_added_again_shares_its_slices_fate(desk):
     first = add_text(desk, "first", LINES)
     spend(desk, "first", 1)
@@ -141,7 +119,6 @@ def test_the_same_text_added_again_shares_its_slices_fate(desk):
     assert states(desk, "first") == ["spent", "reserved", "sealed"]
 
 
-@ON_SQLITE
 def test_more_text_gives_slices_of_just_what_is_new(desk):
     add_text(desk, "first", LINES)
     spend(desk, "first")
@@ -155,7 +132,6 @@ def test_more_text_gives_slices_of_just_what_is_new(desk):
     assert "labs could read in another dataset" in str(added.left_out)
 
 
-@ON_SQLITE
 def test_unrelated_text_loses_nothing(desk):
     add_text(desk, "first", LINES)
     assert add_text(desk, "other", prose(500, seed=1)).left_out == {}
@@ -178,7 +154,6 @@ FORMS = {
 
 
 @pytest.mark.parametrize("form", FORMS)
-@ON_SQLITE
 def test_the_same_text_in_another_form_neither_exposes_a_slice_nor_gives_a_fresh_one(desk, form):
     first = add_text(desk, "first", LINES)
     added = add(desk, "again", vocabulary=280, rows=600, **FORMS[form]())
@@ -198,7 +173,6 @@ def test_the_same_text_in_another_form_neither_exposes_a_slice_nor_gives_a_fresh
         assert state == "spent" or not any(found)
 
 
-@ON_SQLITE
 @pytest.mark.parametrize("width", [25, 40])
 def test_text_that_is_wrapped_into_short_lines_is_known_by_their_neighbours(desk, width):
     first = add_text(desk, "first", LINES)
@@ -208,13 +182,11 @@ def test_text_that_is_wrapped_into_short_lines_is_known_by_their_neighbours(desk
     assert not [text for text in texts(desk, added, *readable(added)) if len(text) > 16 and text in secret]
 
 
-@ON_SQLITE
 def test_a_repetitive_text_has_the_same_digest_a_second_time(desk):
     again = add(desk, "again", {"a.txt": sample_text()}, vocabulary=400, rows=ROWS)
     assert (again.digest, again.left_out) == (desk.get("datasets/text")["digest"], {})
 
 
-@ON_SQLITE
 def test_a_panel_or_a_spent_slice_cannot_come_back_sealed_as_tokens(desk):
     manifest = desk.get("datasets/text")["manifest"]
     spend(desk, "text", 1)
@@ -226,7 +198,6 @@ def test_a_panel_or_a_spent_slice_cannot_come_back_sealed_as_tokens(desk):
     assert states(desk, "text") == ["spent", "sealed", "sealed"]
 
 
-@ON_SQLITE
 def test_one_long_document_counts_by_its_rows(desk):
     (long,) = noise(1, 9, length=3000)
     add_tokens(desk, "first", noise(50, 0), noise(9, 1), noise(9, 2), [long, *noise(40, 3, length=5)])
@@ -235,7 +206,6 @@ def test_one_long_document_counts_by_its_rows(desk):
     assert states(desk, "second") == ["spent"]
 
 
-@ON_SQLITE
 def test_a_slice_loses_documents_of_which_training_has_a_part(desk):
     training, sealed = noise(20, 0, length=200), noise(10, 3, length=200)
     sealed[4] = (*sealed[4][:150], *training[7][60:110], 1)
@@ -243,7 +213,6 @@ def test_a_slice_loses_documents_of_which_training_has_a_part(desk):
     assert documents(desk, added.manifest["sealed"][0]) == sealed[:4] + sealed[5:]
 
 
-@ON_SQLITE
 def test_a_panel_holds_nothing_of_its_training_file(desk):
     training, last = noise(50, 0), noise(1, 1)
     added = add_tokens(desk, "padded", training, training + last, rows=300)
@@ -251,7 +220,6 @@ def test_a_panel_holds_nothing_of_its_training_file(desk):
     assert list(added.left_out.values()) == [50]
 
 
-@ON_SQLITE
 def test_a_reserved_slice_cannot_become_another_datasets_panel(desk):
     digest = desk.launch(**FRESH)["release"]["slice"]
     held = documents(desk, {"file": digest})
@@ -320,7 +288,6 @@ TABLES = {
 
 
 @pytest.mark.parametrize("form", TABLES)
-@ON_SQLITE
 def test_a_tables_rows_are_known_in_another_form(desk, form):
     first = add(desk, "first", {"a.csv": as_csv(TABLE)}, label="y")
     rows = TABLES[form]
@@ -342,7 +309,6 @@ def test_a_tables_rows_are_known_in_another_form(desk, form):
     assert states(desk, "again") == ["spent" if is_stale else "sealed"]
 
 
-@ON_SQLITE
 def test_text_is_known_in_a_table_and_in_a_folder(desk):
     first = add_text(desk, "first", LINES)
     secret = sum(split["documents"] for split in first.manifest["sealed"])
@@ -368,6 +334,7 @@ def test_a_model_is_refused_if_any_ancestor_trained_on_the_panel(desk):
     ok(desk.stage("grandchild", dataset="first", **start))
 
 
+@on_both_databases
 def test_datasets_of_an_earlier_version_are_compared_when_the_service_starts(desk, monkeypatch):
     held = documents(desk, add_text(desk, "first", LINES).manifest["sealed"][1])
     with monkeypatch.context() as earlier:
@@ -382,6 +349,7 @@ def test_datasets_of_an_earlier_version_are_compared_when_the_service_starts(des
     assert states(desk, "first") == ["sealed", "spent", "sealed"]
 
 
+@on_both_databases
 def test_after_a_restore_the_owner_must_vouch_for_new_data(desk, tmp_path):
     assert code(desk.owner("datasets/text/vouch")) == "nothing_to_vouch"
     back_up(desk.service.settings, tmp_path / "backup")

@@ -14,7 +14,7 @@ from keepgate_service.models import Base
 from keepgate_service.operations.backup import DATABASE, MANIFEST, back_up
 from keepgate_service.operations.restore import restore
 from keepgate_service.settings import Settings
-from tests.support.desk import Desk, code, ok, together
+from tests.support.desk import Desk, code, ok, on_both_databases, together
 
 FRESH = {"device": "cuda", "fresh": {"holds": "top1 > unigram.top1 + noise"}}
 
@@ -48,6 +48,7 @@ def rows(desk):
         }
 
 
+@on_both_databases
 def test_a_restored_lab_has_everything_and_goes_on(desk, empty, reopen, tmp_path):
     desk.decide(bars={"paired": "wins(unigram) > 0 or top1 > 300"})
     ok(desk.post("owner", "holds", name="budget", tag="costly"))
@@ -66,6 +67,7 @@ def test_a_restored_lab_has_everything_and_goes_on(desk, empty, reopen, tmp_path
         connection.exec_driver_sql("DELETE FROM checkpoints")
 
 
+@on_both_databases
 def test_a_restore_voids_unused_releases_and_every_unopened_slice(desk, reopen, tmp_path):
     assert desk.decide("opened", **FRESH)["state"] == "confirming"
     pod = desk.pod()
@@ -98,6 +100,7 @@ def test_a_restore_voids_unused_releases_and_every_unopened_slice(desk, reopen, 
     assert pod.claim()["release"]["release"]["sheet"] == "unused"
 
 
+@on_both_databases
 def test_a_backup_taken_while_sheets_are_decided_is_of_one_moment(desk, reopen, tmp_path):
     done = threading.Event()
 
@@ -123,6 +126,7 @@ def test_a_backup_taken_while_sheets_are_decided_is_of_one_moment(desk, reopen, 
     assert all(new.send("viewer", "GET", f"runs/{run['id']}/model").is_success for run in finished)
 
 
+@on_both_databases
 def test_nothing_is_overwritten_and_damage_is_named(desk, tmp_path):
     backup, settings = tmp_path / "backup", Settings(home=tmp_path / "restored")
     manifest = back_up(desk.service.settings, backup)

@@ -7,13 +7,14 @@ import pytest
 from sqlalchemy.exc import IntegrityError
 
 from keepgate_service.models import Tag
-from tests.support.desk import ok
+from tests.support.desk import ok, on_both_databases
 
 COMMAND = {"command": "mine", "digest": "c" * 64, "metrics": ["top1", "big", "round", "small"]}
 OFFER = {"name": "mine", "code_digest": "c" * 64, "most_runs": 2}
 
 
 @pytest.mark.parametrize(("small", "verdict"), [("0.10000000000000000001", "KEEP"), ("NaN", "blocked")])
+@on_both_databases
 def test_numbers_come_back_and_are_judged_exactly(desk, small, verdict):
     metrics = {"top1": 400, "big": 2**53 + 1, "round": 10**16, "small": small}
     bars = {"exact": f"big > {2**53} and round == 1e16", "fine": "small > 0.1"}
@@ -38,6 +39,7 @@ def far_from_greenwich():
     time.tzset()
 
 
+@on_both_databases
 def test_times_do_not_depend_on_the_zone_of_the_machine(far_from_greenwich, desk):
     desk.launch()
     release = desk.sheet()["release"]
@@ -46,6 +48,7 @@ def test_times_do_not_depend_on_the_zone_of_the_machine(far_from_greenwich, desk
     assert desk.pod().claim()
 
 
+@on_both_databases
 def test_foreign_keys_hold(desk):
     with pytest.raises(IntegrityError), desk.service.write() as db:
         db.add(Tag(sheet="never-staged", tag="costly"))
