@@ -23,6 +23,9 @@ class PackedCheckpoints(Mapping[int, Scores]):
         names, values, by_row, pairings = pickle.loads(self._packed[step])
         return Scores(dict(zip(self._names[names], values, strict=True)), by_row, pairings)
 
+    def __contains__(self, step: object) -> bool:
+        return step in self._packed
+
     def __iter__(self) -> Iterator[int]:
         return iter(self._packed)
 

@@ -2,8 +2,6 @@
 
 import itertools
 from collections.abc import Mapping
-from decimal import Decimal
-from fractions import Fraction
 
 from keepgate.numbers import Exact, shown
 from keepgate.rules.reasons import Cause, because
@@ -19,6 +17,14 @@ def not_finite(metrics: Mapping[str, Metric]) -> Cause | None:
     return None if name is None else because("value_not_finite", value=name)
 
 
+def finite_values(metrics: Mapping[str, Metric]) -> dict[str, Exact]:
+    return {
+        name: value
+        for name, metric in metrics.items()
+        if (value := metric if type(metric) is int else exact(metric)) is not None
+    }
+
+
 def out_of_range(
     facts: TrainerFacts, metrics: Mapping[str, Metric], rows: int | None, step: int
 ) -> Cause | None:
@@ -26,24 +32,24 @@ def out_of_range(
 
     If the dataset does not say how many `rows` were scored, the run's own count is taken.
     """
-    values = {name: value for name in sorted(metrics) if (value := exact(metrics[name])) is not None}
+    values, ranges = finite_values(metrics), facts.ranges
     sizes: dict[str, Exact | None] = {"rows": values.get(ROWS) if rows is None else rows, "steps": step}
-    for name, value in values.items():
-        base, bracket, subset = name.partition("[")
-        if (metric := facts.metrics.get(base)) is None:
-            continue
-        own = sizes | {"rows": values.get(ROWS + bracket + subset)} if subset else sizes
-        for code, limit, sign in (("below_range", metric.min, -1), ("above_range", metric.max, 1)):
-            bound = _exact(limit) if isinstance(limit, Decimal) else own.get(limit or "")
-            if bound is not None and sign * (value - bound) > 0:
-                return because(code, metric=name, value=shown(value), bound=shown(bound))
+    for name in sorted(values):
+        value, own = values[name], sizes
+        if (limits := ranges.get(name)) is None:
+            base, bracket, subset = name.partition("[")
+            if (limits := ranges.get(base)) is None:
+                continue
+            own = sizes | {"rows": values.get(ROWS + bracket + subset)} if subset else sizes
+        least, most = limits
+        least = own.get(least) if isinstance(least, str) else least
+        if least is not None and value < least:
+            return because("below_range", metric=name, value=shown(value), bound=shown(least))
+        most = own.get(most) if isinstance(most, str) else most
+        if most is not None and value > most:
+            return because("above_range", metric=name, value=shown(value), bound=shown(most))
     for chain in facts.orderings:
         for lower, higher in itertools.pairwise(name for name in chain if name in values):
             if values[lower] > values[higher]:
                 return because("out_of_order", metric=lower, other=higher)
     return None
-
-
-def _exact(number: Decimal) -> Exact:
-    top, bottom = number.as_integer_ratio()
-    return top if bottom == 1 else Fraction(top, bottom)

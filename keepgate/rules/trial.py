@@ -1,5 +1,6 @@
 """A sheet laid against its results: how each run ended, and what each name in a rule stands for."""
 
+from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -104,27 +105,35 @@ class Trial:
         if arm not in self._counted:
             seen: set[Hashable] = set()
             self._counted[arm] = []
-            for seed in self.seeds:
-                if (run := self.endings[arm, seed].run).model:
-                    marks = {run.weights or run.model, self.outline(arm, seed)}
-                    if seen.isdisjoint(marks):
-                        self._counted[arm].append(seed)
-                    seen |= marks
+            runs = {seed: run for seed in self.seeds if (run := self.endings[arm, seed].run).model}
+            lasts = {seed: self._last_results(run) for seed, run in runs.items()}
+            sharing = Counter(lasts.values())
+            for seed, run in runs.items():
+                marks: set[Hashable] = {run.weights or run.model}
+                # Runs that end differently differ, so most need no look at every checkpoint.
+                if sharing[lasts[seed]] > 1:
+                    marks.add(self.outline(arm, seed))
+                if seen.isdisjoint(marks):
+                    self._counted[arm].append(seed)
+                seen |= marks
         return self._counted[arm]
 
     def outline(self, arm: str, seed: int) -> Hashable:
         """A run's results on the panel, but for timings. Two runs' are equal if nothing in them differs."""
-        timed = {name for name, metric in self.sheet.facts(arm).metrics.items() if metric.measured == "timed"}
-        return frozenset(
-            (
-                step,
-                frozenset(
-                    (name, exact(value)) for name, value in scores.metrics.items() if name not in timed
-                ),
-                scores.by_row,
-            )
-            for step, scores in self.endings[arm, seed].run.checkpoints.items()
+        checkpoints = self.endings[arm, seed].run.checkpoints
+        return frozenset((step, self._untimed(arm, scores)) for step, scores in checkpoints.items())
+
+    def _last_results(self, run: RunResult) -> Hashable:
+        return self._untimed(run.arm, run.checkpoints[max(run.checkpoints)]) if run.checkpoints else None
+
+    def _untimed(self, arm: str, scores: Scores) -> Hashable:
+        timed = self.sheet.facts(arm).timed
+        values = frozenset(
+            (name, value if type(value) is int else exact(value))
+            for name, value in scores.metrics.items()
+            if name not in timed
         )
+        return values, scores.by_row
 
     def impossible(self, arm: str, scores: Scores, rows: int | None, step: int) -> Cause | None:
         cause = not_finite(scores.metrics)
@@ -158,12 +167,13 @@ class Trial:
         who = {"arm": run.arm, "seed": run.seed}
         fault = because("trainer_fault", **who, said=run.fault) if run.fault else None
         for step in sorted(run.checkpoints):
-            if not fault and (
-                cause := self.impossible(run.arm, run.checkpoints[step], self.results.rows, step)
-            ):
+            scores = run.checkpoints[step]
+            if not fault and (cause := self.impossible(run.arm, scores, self.results.rows, step)):
                 fault = because("bad_checkpoint", **who, step=step, because=cause)
+            if not self.sheet.stops:
+                continue
             # Whatever a worker reported past a stop is not evidence: the run should have ended there.
-            pairings = Pairings(run.checkpoints[step].pairings, self.results.pairings.reader)
+            pairings = Pairings(scores.pairings, self.results.pairings.reader)
             if rule := stop_rule(
                 self.sheet, run.arm, step, run.checkpoints, self.results.baselines, run.seed, pairings
             ):

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from keepgate.rules.arm_verdict import Step, first_outcome, is_underpowered, on_slice, panel_steps
 from keepgate.rules.effects import Effect, effects_of
@@ -25,8 +25,8 @@ class ArmVerdict(Frozen):
     """A code and its values. A verdict of format 1 has only the words."""
     reason: str = ""
     standing: Standing | None = None
-    caveats: list[Caveat] = []  # noqa: RUF012
-    effects: list[Effect] = []  # noqa: RUF012
+    caveats: list[Caveat] = Field(default_factory=list)
+    effects: list[Effect] = Field(default_factory=list)
 
     @model_validator(mode="after")
     def _worded(self) -> Self:
@@ -51,12 +51,12 @@ class Decision(Frozen):
     arms: dict[str, ArmVerdict]
     standing: Standing | None = None
     """The best of any arm, for a KEEP."""
-    caveats: list[Caveat] = []  # noqa: RUF012
+    caveats: list[Caveat] = Field(default_factory=list)
     """Why the deciding arm's KEEP is provisional."""
     tries: Tries | None = None
     data_supplied_by: tuple[str, ...] = ()
     """Who added the data, and so could have put a slice's answers into their code."""
-    effects: list[Effect] = []  # noqa: RUF012
+    effects: list[Effect] = Field(default_factory=list)
 
     @property
     def words(self) -> str:

@@ -2,10 +2,13 @@
 
 from collections.abc import Mapping
 from decimal import Decimal
+from fractions import Fraction
 from functools import cached_property
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
+
+from keepgate.numbers import Exact
 
 TrainerKind = Literal["built_in", "command", "lab_code"]
 Size = Literal["rows", "vocabulary", "steps"]
@@ -27,7 +30,7 @@ class MetricFacts(Frozen):
     """A slice gives only what scoring measures. A timing comes at the last step alone, and never repeats."""
     role: Literal["score", "proxy", "other"] = "score"
     """A proxy scores something other than the stored model. `other` says nothing of what a model predicts."""
-    sum_of: dict[str, int] = {}
+    sum_of: dict[str, int] = Field(default_factory=dict)
     """The weights of other metrics, if this one is always their sum."""
 
 
@@ -47,6 +50,22 @@ class TrainerFacts(Frozen):
     @cached_property
     def proxies(self) -> frozenset[str]:
         return frozenset(name for name, metric in self.metrics.items() if metric.role == "proxy")
+
+    @cached_property
+    def timed(self) -> frozenset[str]:
+        return frozenset(name for name, metric in self.metrics.items() if metric.measured == "timed")
+
+    @cached_property
+    def ranges(self) -> dict[str, tuple[Size | Exact | None, Size | Exact | None]]:
+        """Each metric's least and greatest value, in the form that scores are compared in."""
+        return {name: (_exact(metric.min), _exact(metric.max)) for name, metric in self.metrics.items()}
+
+
+def _exact(limit: Size | Decimal | None) -> Size | Exact | None:
+    if not isinstance(limit, Decimal):
+        return limit
+    top, bottom = limit.as_integer_ratio()
+    return top if bottom == 1 else Fraction(top, bottom)
 
 
 class DatasetTerms(Frozen):

@@ -4,7 +4,7 @@ import pickle
 import sqlite3
 from collections import Counter, OrderedDict
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from keepgate.entries.releases import HoldPlaced
 from keepgate.entries.sheets import Reviewed, Staged
@@ -85,8 +85,7 @@ class PanelUse:
     """By sheet that opened a slice: its arms that earned no KEEP there."""
 
 
-@dataclass(slots=True)
-class SealedRun:
+class SealedRun(NamedTuple):
     """A run's record, which a later sheet may start from or be set against."""
 
     hash: str
