@@ -1,4 +1,5 @@
 # Add the dataset with long documents, such as articles or source files: the experts learn within a document.
+# `beats` tests by document, so give it enough --rows for the panel and each slice to hold dozens of them.
 format: 1
 name: mixture
 question: Do a pointer and a cache save bits over Kneser-Ney of the same order, on documents that nobody has seen?

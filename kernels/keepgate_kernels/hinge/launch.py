@@ -17,7 +17,8 @@ OUTCOME = DESCEND.struct("Outcome")
 LANES, SHORTLIST, CUDA_THREADS = map(DESCEND.constant, ("LANES", "SHORTLIST", "CUDA_THREADS"))
 # The starts use the streams below this one.
 RIVAL_STREAM = 16
-# With more rows than this, a pass over the table for each would crowd the L2 cache, so tiles pair them.
+# A block reads the whole table once for each tile of rows. In a batch larger than this, tiles of one row
+# would overload the L2 cache, so a tile has at least two.
 LONE_ROWS = 128
 
 
@@ -86,6 +87,7 @@ def _launch(
     descents["stop"] = stops
     descents["outcome"] = outcomes.address + OUTCOME.itemsize * np.arange(len(states))
     descents["learning_rate"] *= learning
+    # For each block, its run and its place in that run's team.
     seats = [(run, rank) for run, size in enumerate(descents["size"]) for rank in range(size)]
     device.launch(
         DESCEND,
@@ -115,10 +117,10 @@ def _descent(state: HingeRun, rows: int, blocks: int, losses: Buffer, gradient: 
     return DESCEND.pack(
         "Descent",
         table=table.pack(),
-        objective=DESCEND.pack("Objective", gradient=gradient.address, lead=lead, rivals=state.rivals),
-        weights=table.weights.address,
-        squares=table.squares.address,
-        losses=losses.address,
+        objective=DESCEND.pack("Objective", gradient=gradient, lead=lead, rivals=state.rivals),
+        weights=table.weights,
+        squares=table.squares,
+        losses=losses,
         seed=draws(1, state.seed, RIVAL_STREAM),
         step=state.step,
         batches=config.batches,

@@ -22,22 +22,24 @@ class FloatTable:
         weights: Array | None = None,
         squares: Array | None = None,
     ) -> None:
-        """`model` is the snapped table of `weights`, which by default are the vectors of its roots."""
+        """`model` is the snapped table of `weights`, which by default are the vectors of its roots.
+
+        `squares` are AdaGrad's sums of squared gradients.
+        """
         self.device = device
         self._model = model
         self.vocabulary, self.blocks = model.tables["codes"].shape
         snapped = geometry().roots.astype(np.float32)[model.tables["codes"]]
         self.weights = self._upload(snapped if weights is None else weights)
         self.squares = self.zeros() if squares is None else self._upload(squares)
+        # What the forward pass reads.
         self._seen = self._upload(snapped) if straight_through else self.weights
         self._roots = self._upload(model.tables["codes"])
         self._settings = device.upload(model.pack())
 
     def pack(self) -> Array:
         """The `Table` struct of vectors.cuh."""
-        return PREDICT.pack(
-            "Table", model=self._settings.address, seen=self._seen.address, roots=self._roots.address
-        )
+        return PREDICT.pack("Table", model=self._settings, seen=self._seen, roots=self._roots)
 
     def zeros(self) -> Buffer:
         """Four bytes for each coordinate."""

@@ -17,7 +17,7 @@ TARGETS = Source(PACKAGE / "jump" / "targets.cu")
 ADDRESSES = 16 ** JUMP.constant("ADDRESS_ROOTS")
 # Runs share a launch while their counts fit in this much.
 LAUNCH_BYTES = {"cuda": 2**32, "host": 2**29}
-# A larger team would spend more time in meeting than it saves.
+# With fewer rows for each block, a team would wait at its barriers for longer than it saves.
 ROWS_A_BLOCK = 2**18
 
 
@@ -69,6 +69,7 @@ class Jumper:
 
     @cached_property
     def _index(self) -> dict[str, Buffer]:
+        """The rows in order of their targets, for the `Evidence` struct of sweep.cuh."""
         device, corpus = self._device, self._corpus
         keys, counted = device.empty(8 * len(corpus)), device.zeros(8 * corpus.vocabulary)
         blocks = device.parallel_blocks(TARGETS) if device.threads > 1 else 1

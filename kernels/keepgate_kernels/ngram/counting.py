@@ -44,6 +44,7 @@ class Summary:
         return len(self.discounts)
 
     def unigram_masses(self) -> Array:
+        # Python's integers, since a count times the whole mass can pass 64 bits.
         counts, total = self.unigram.astype(object), int(self.unigram.sum())
         uniform = WHOLE_MASS // len(counts)
         if not total:
@@ -58,8 +59,10 @@ class Level:
     """The contexts of one length, on a device."""
 
     olders: Lists
+    """For each context that is a token shorter, the tokens before it that make it one of these."""
     followers: Lists
     pruned: Buffer | None = None
+    """For each context, the sum of the counts of the followers that were left out."""
 
 
 def discounts_from(rarities: Sequence[int]) -> list[int]:
@@ -89,6 +92,7 @@ def parts(text: Text, wanted: Array | None = None) -> Iterator[range]:
 def summarise(text: Text, order: int, halt: Halt = never) -> Summary:
     device = text.device
     unigram = np.zeros(text.vocabulary, np.int64)
+    # For each length, how many grams have each of the counts 1 to RARE.
     rarities = np.zeros((order, RARE), np.int64)
     grams = np.zeros(order, np.int64)
     # A row whose context occurs once is dropped: that gram of its, and each longer one, has the count 1.
@@ -110,10 +114,8 @@ def summarise(text: Text, order: int, halt: Halt = never) -> Summary:
             if length == order - 1:
                 break
             cursor = cursor.lengthened(cursor.olders(fewest=2))
-    rarities[0], grams[0] = (
-        [np.count_nonzero(unigram == i + 1) for i in range(RARE)],
-        np.count_nonzero(unigram),
-    )
+    rarities[0] = [np.count_nonzero(unigram == i + 1) for i in range(RARE)]
+    grams[0] = np.count_nonzero(unigram)
     rarities[:, 0] += dropped
     discounts = np.array([discounts_from(row) for row in rarities.tolist()], np.uint64)
     return Summary(

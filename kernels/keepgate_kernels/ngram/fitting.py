@@ -39,6 +39,7 @@ def fit(device: Device, samples: Buffer) -> Array:
     """One feature at a time, scales each factor by what its expert earned over what it weighed."""
     count = samples.size // SAMPLE.itemsize
     factors = np.full(FACTORS_SHAPE, GREATEST_FACTOR, np.uint32)
+    # Kneser-Ney starts with eight times the weight of any other expert.
     factors[0, :, 1:] //= 8
     for feature in [*range(len(factors))] * SWEEPS:
         shares = device.zeros(SHARES.itemsize)

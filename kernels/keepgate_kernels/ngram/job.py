@@ -59,8 +59,9 @@ class NgramJob:
         if not config.experts:
             return self._counted[key]
         counted, aside = set_aside(self._training, text, seed)
-        rehearsed = replace(_count(counted, config, halt), experts=config.experts)
-        factors = fit(self._device, Predictor(self._device, rehearsed, counted).samples(aside))
+        # The weights are fitted on documents that are new to the model, as a panel's will be.
+        without_aside = replace(_count(counted, config, halt), experts=config.experts)
+        factors = fit(self._device, Predictor(self._device, without_aside, counted).samples(aside))
         return replace(self._counted[key], experts=config.experts, factors=factors)
 
 

@@ -1,11 +1,10 @@
 """The n-gram trainer's kernels, and how they are launched."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from keepgate_kernels.device import Device
+from keepgate_kernels.device import Buffer, Device
 from keepgate_kernels.source import PACKAGE, Source
 
 CENSUS = Source(PACKAGE / "ngram" / "census.cu")
@@ -28,19 +27,27 @@ def blocks_for(device: Device, source: Source, items: int) -> int:
     return min(device.parallel_blocks(source), items // each + 1)
 
 
-def sift(
-    device: Device, source: Source, count: int, outputs_for: Callable[[int], dict[str, Any]], **fields: Any
-) -> None:
-    """Launches a kernel of sieve.cuh twice. `outputs_for` gives the second's fields, from the number kept."""
-    blocks = blocks_for(device, source, count)
-    warps = blocks * max(1, device.threads // CUDA_WARP)
-    sieve = {"count": count, "stretch": -(-count // (warps * CUDA_WARP)) * CUDA_WARP}
-    tallies = device.zeros(4 * warps * TALLIES)
-    device.launch(source, blocks, sieve=source.pack("Sieve", tallies=tallies, **sieve), **fields)
-    counts = device.download(tallies, np.uint32).reshape(warps, TALLIES)
-    sums = counts.cumsum(axis=0, dtype=np.uint32)
-    tallies = device.upload(sums - counts)
-    fields |= outputs_for(int(sums[-1, 0]))
-    device.launch(
-        source, blocks, sieve=source.pack("Sieve", tallies=tallies, is_writing=True, **sieve), **fields
-    )
+class Sieve:
+    """A kernel of sieve.cuh, which keeps some of `count` items in order. Making this counts them."""
+
+    def __init__(self, device: Device, source: Source, count: int, **fields: Any) -> None:
+        self._device, self._source, self._count, self._fields = device, source, count, fields
+        self._blocks = blocks_for(device, source, count)
+        warps = self._blocks * max(1, device.threads // CUDA_WARP)
+        self._stretch = -(-count // (warps * CUDA_WARP)) * CUDA_WARP
+        tallies = device.zeros(4 * warps * TALLIES)
+        self._launch(tallies, is_writing=False)
+        by_warp = device.download(tallies, np.uint32).reshape(warps, TALLIES)
+        sums = by_warp.cumsum(axis=0, dtype=np.uint32)
+        self._before_each_warp = sums - by_warp
+        self.kept = int(sums[-1, 0])
+
+    def write(self, **outputs: Any) -> None:
+        """`outputs` are the kernel's further fields, with room for the items that are kept."""
+        self._launch(self._device.upload(self._before_each_warp), is_writing=True, **outputs)
+
+    def _launch(self, tallies: Buffer, is_writing: bool, **outputs: Any) -> None:
+        sieve = self._source.pack(
+            "Sieve", tallies=tallies, count=self._count, stretch=self._stretch, is_writing=is_writing
+        )
+        self._device.launch(self._source, self._blocks, sieve=sieve, **self._fields, **outputs)

@@ -18,7 +18,9 @@ from keepgate_kernels.source import Array
 OUTCOME, SAMPLE = map(SCORE_ROWS.struct, ("Outcome", "Sample"))
 REACH, TILE_ROWS, SHARED_VOCABULARY = map(SCORE_ROWS.constant, ("REACH", "TILE_ROWS", "SHARED_VOCABULARY"))
 READ_TOKENS = REACH + SCORE_ROWS.constant("LONGEST_MATCH") + 2
+# What the cache gives a token for an occurrence at each distance.
 RECENCY = (2**20 // (np.arange(REACH + 1) + 16)).astype(np.uint32)
+# A token's rarity is the training rows for each one of it, up to this.
 RAREST = 2**20
 # The most frequent tokens each have a bucket as a row's last token. The rest share by their frequency.
 OWN_BUCKETS = FACTORS_SHAPE[1] - 24

@@ -28,6 +28,7 @@ class Grams:
     parents: Array
     """For each context, the number of the one that lacks its oldest token."""
     olders: Array
+    """For each context, its oldest token."""
     totals: Array
     """Its followers' counts, those left out included."""
     contexts: Array
@@ -37,6 +38,7 @@ class Grams:
 
     @property
     def pruned(self) -> Array:
+        """For each context, the sum of the counts of the followers that were left out."""
         sums = np.r_[0, self.counts.cumsum()]
         return np.asarray(self.totals - np.diff(sums[_firsts(self.contexts, len(self.totals))]))
 
@@ -50,6 +52,7 @@ def prune(text: Text, summary: Summary, budget: int, halt: Halt) -> list[Grams]:
     limits = np.unique(np.concatenate([np.zeros(0, np.int64), *worths]))
 
     def above(place: int) -> list[Grams]:
+        """The followers that are worth at least this limit, with their contexts."""
         return _kept(levels, [worth >= limits[place] for worth in worths]) if place < len(limits) else []
 
     def fits(place: int) -> bool:
@@ -123,6 +126,7 @@ def _kept(levels: Sequence[Grams], chosen: Sequence[Array]) -> list[Grams]:
 
 
 def _firsts(owners: Array, count: int) -> Array:
+    """Where each of `count` lists begins, and where the last ends, given the list that owns each entry."""
     return np.asarray(np.r_[0, np.bincount(owners, minlength=count).cumsum()])
 
 
@@ -167,6 +171,8 @@ def unpack_grams(code: Array, vocabulary: int) -> list[Grams]:
 
 
 def placed(device: Device, levels: Sequence[Grams]) -> list[Level]:
+    """The grams on the device."""
+
     def lists(owners: Array, count: int, tokens: Array, counts: Array | None = None) -> Lists:
         before = None if counts is None else device.upload(np.r_[0, counts.cumsum()].astype(np.uint32))
         firsts = device.upload(_firsts(owners, count).astype(np.uint32))

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from keepgate_kernels.device import Buffer, Device
-from keepgate_kernels.ngram.kernels import CENSUS, GATHER, KEYS, LENGTHEN, PICK, blocks_for, sift
+from keepgate_kernels.ngram.kernels import CENSUS, GATHER, KEYS, LENGTHEN, PICK, Sieve, blocks_for
 from keepgate_kernels.rows import Corpus
 from keepgate_kernels.source import Array
 
@@ -17,6 +17,8 @@ MAX_ORDER = CENSUS.constant("MAX_ORDER")
 
 
 class Text:
+    """A corpus's tokens on a device. A row is a target, at its position, with the tokens before it."""
+
     def __init__(self, device: Device, tokens: Buffer, is_target: Array, count: int, vocabulary: int) -> None:
         """`is_target` has a bit for each token."""
         self.device, self.tokens, self.count, self.vocabulary = device, tokens, count, vocabulary
@@ -41,6 +43,7 @@ class Text:
 
     @cached_property
     def _census(self) -> tuple[Array, Array]:
+        """How many rows end in each token, and how many have each short length."""
         device, blocks = self.device, blocks_for(self.device, CENSUS, self.count)
         by_token, by_depth = (device.zeros(4 * blocks * size) for size in (self.vocabulary, MAX_ORDER))
         fields: dict[str, Any] = {"by_token": by_token, "by_depth": by_depth, "vocabulary": self.vocabulary}
@@ -81,14 +84,11 @@ class Text:
         return self.device.download(self._pick(wants_starts=True)[0], np.uint32)
 
     def _pick(self, **fields: Any) -> tuple[Buffer, int]:
-        made: dict[str, Buffer] = {}
-
-        def outputs_for(kept: int) -> dict[str, Any]:
-            made["positions"] = self.device.empty(4 * kept)
-            return made
-
-        sift(self.device, PICK, self.count, outputs_for, text=self.packed, **fields)
-        return made["positions"], made["positions"].size // 4
+        """The positions that pick.cu keeps, and how many they are."""
+        sieve = Sieve(self.device, PICK, self.count, text=self.packed, **fields)
+        positions = self.device.empty(4 * sieve.kept)
+        sieve.write(positions=positions)
+        return positions, sieve.kept
 
 
 _PLACED: WeakKeyDictionary[Corpus, dict[Device, Text]] = WeakKeyDictionary()
@@ -104,7 +104,7 @@ def text_of(device: Device, corpus: Corpus) -> Text:
 
 @dataclass(frozen=True)
 class Lists:
-    """The `Lists` struct of lists.cuh."""
+    """A sorted list of tokens for each context of one length: the `Lists` struct of lists.cuh."""
 
     firsts: Buffer
     tokens: Buffer
@@ -128,7 +128,7 @@ class Lists:
 
 @dataclass(frozen=True)
 class Cursor:
-    """The `Cursor` struct of text.cuh."""
+    """Some rows, each with the number of its context of `length` tokens: the `Cursor` struct of text.cuh."""
 
     text: Text
     positions: Buffer
@@ -152,19 +152,17 @@ class Cursor:
 
     def lengthened(self, olders: Lists) -> "Cursor":
         """The rows whose next longer context is listed. This cursor is used up."""
-        device, made = self.text.device, []
-
-        def outputs_for(kept: int) -> dict[str, Any]:
-            positions, contexts = device.empty(4 * kept), device.empty(4 * kept)
-            made.append(Cursor(self.text, positions, contexts, kept, self.length + 1, olders.entries))
-            return {"longer": made[0].pack()}
-
-        fields = {"text": self.text.packed, "olders": olders.pack(), "cursor": self.pack()}
-        sift(device, LENGTHEN, self.count, outputs_for, **fields)
-        return made[0]
+        device, text = self.text.device, self.text
+        sieve = Sieve(
+            device, LENGTHEN, self.count, text=text.packed, olders=olders.pack(), cursor=self.pack()
+        )
+        positions, contexts = device.empty(4 * sieve.kept), device.empty(4 * sieve.kept)
+        longer = Cursor(text, positions, contexts, sieve.kept, self.length + 1, olders.entries)
+        sieve.write(longer=longer.pack())
+        return longer
 
     def _lists(self, fewest: int, lists_followers: bool, is_longest: bool) -> Lists:
-        device, made = self.text.device, []
+        device = self.text.device
         keys = device.empty(8 * self.count)
         device.launch(
             KEYS,
@@ -176,11 +174,8 @@ class Cursor:
             is_longest=is_longest,
         )
         device.sort(keys)
-
-        def outputs_for(kept: int) -> dict[str, Any]:
-            before = device.zeros(4 * (kept + 1)) if lists_followers else None
-            made.append(Lists(device.zeros(4 * (self.known + 1)), device.empty(2 * kept), before, kept))
-            return {"lists": made[0].pack()}
-
-        sift(device, GATHER, self.count, outputs_for, keys=keys, contexts=self.known, fewest=fewest)
-        return made[0]
+        sieve = Sieve(device, GATHER, self.count, keys=keys, contexts=self.known, fewest=fewest)
+        before = device.zeros(4 * (sieve.kept + 1)) if lists_followers else None
+        lists = Lists(device.zeros(4 * (self.known + 1)), device.empty(2 * sieve.kept), before, sieve.kept)
+        sieve.write(lists=lists.pack())
+        return lists
