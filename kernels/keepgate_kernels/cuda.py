@@ -15,6 +15,8 @@ from keepgate_kernels.errors import DeviceError
 from keepgate_kernels.source import LAYOUT, Array, Source
 
 MAX_DYNAMIC_SHARED_BYTES = 8  # CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+# Even the shortest sleep takes 50 microseconds, so a launch is first watched without one.
+WATCHED_SECONDS = 0.005
 LONGEST_POLL_SECONDS = 0.02
 
 
@@ -91,7 +93,8 @@ class CudaDevice(Device):
             while halt is not never and not stream.done:
                 if halt():
                     self._halt()
-                time.sleep(min((time.monotonic() - started) / 100, LONGEST_POLL_SECONDS))
+                if (waited := time.monotonic() - started) > WATCHED_SECONDS:
+                    time.sleep(min(waited / 100, LONGEST_POLL_SECONDS))
         except BaseException:
             self._halt()
             raise

@@ -45,13 +45,14 @@ INLINE RowScore score_row(const EvaluateShared& shared, int query, int target, R
   Best best;
   int candidates = 0;
   int cells = 0;
-  walk_cells(resident.geometry, occupancy, cell_of(query), resident.model.kept_cells, [&](int cell, int steps) {
-    if (detail) detail->cells[cells++] = cell;
+  walk_cells(resident.geometry, occupancy, cell_of(query), NONE, [&](int key) {
+    int cell = key & (CELLS - 1), steps = key >> 8;
+    if (detail) detail->cells[cells] = cell;
     candidates += occupancy.tokens_in(cell);
     if (steps <= best.worst() >> TOKEN_BITS) {
-      offer_tokens(resident, shared.roster, query, cell, steps, [&](int key) { best.offer(key); });
+      offer_tokens(resident, shared.roster, query, cell, steps, [&](int offered) { best.offer(offered); });
     }
-    return true;
+    return ++cells < resident.model.kept_cells;
   });
 
   RowScore score = {};

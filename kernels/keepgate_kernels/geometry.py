@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
-from itertools import combinations, product
+from itertools import accumulate, combinations, product
 from typing import Any
 
 import numpy as np
@@ -85,8 +85,10 @@ def _packed(values: Array, bits: int) -> Any:
     return (values.astype(np.int64) << bits * np.arange(values.shape[-1])).sum(-1).astype(np.uint64)
 
 
-def _frontier_size(length: int) -> int:
-    return sum(map(int, np.base_repr(length, 3)))
+def _frontier(length: int) -> list[int]:
+    """The widths of a row's nodes that have no parent, oldest first."""
+    digits = np.base_repr(length, 3)
+    return [3 ** (len(digits) - 1 - place) for place, digit in enumerate(digits) for _ in range(int(digit))]
 
 
 @cache
@@ -100,6 +102,7 @@ def kernel_tables() -> Array:
     axis = np.nonzero(roots)[1].reshape(ROOTS, 2)
     turned = base.act[:MOVES].T
     sums = np.array([a + b + c for a, b, c in product(roots, repeat=3)])
+    frontiers = [_frontier(length) for length in range(256)]
     return LAYOUT.pack(
         "Geometry",
         rows_at=_packed(np.repeat(at[:, :3], ROOTS, axis=-1).reshape(ROOTS, 3, 4, 64), 1),
@@ -115,7 +118,8 @@ def kernel_tables() -> Array:
         carry=base.carry,
         branch=np.pad(base.branch, ((0, 0), (0, 1))),
         first_move=(turned[:, :, None] == turned[:, None, :]).argmax(-1),
-        frontier_size=[_frontier_size(length) for length in range(256)],
+        frontier_size=[len(widths) for widths in frontiers],
+        frontier=[list(accumulate([0, *widths] + [0] * (11 - len(widths)))) for widths in frontiers],
         first_port=[remoteness[:, : max(ports, 1)].argmin(-1) for ports in range(ROOTS)],
         next_port=remoteness[:, base.branch].argmin(-1).T,
         consensus=_remoteness(sums[:, None] - 3 * roots).argmin(-1).reshape(ROOTS, ROOTS, ROOTS),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from keepgate_kernels import ports
 from keepgate_kernels.device import Buffer, Device
 from keepgate_kernels.errors import ModelError
 from keepgate_kernels.model_settings import MAX_VOCABULARY, ModelConfig, Shape
-from keepgate_kernels.source import LAYOUT, Array
+from keepgate_kernels.source import LAYOUT, Array, fill
 from keepgate_kernels.tensors import MALFORMED, from_model_file, to_model_file
 
 FORMAT = 1
@@ -54,16 +55,16 @@ class Model:
 
     def pack(self) -> Array:
         """The `Model` struct of layout.cuh."""
-        config = self.config
-        numbered = {
-            name: LAYOUT.constant(f"{name}_{getattr(config, name)}".upper()) for name in ("read", "objective")
-        }
-        settings = config.model_dump(exclude={"looks", "copy_pointer"}) | numbered
-        packed = LAYOUT.pack("Model", vocabulary=self.vocabulary, stages=config.stages, **settings)
-        values = [value for name in config.read_tables for value in self.tables[name].flat]
-        packed["read_values"][0, : len(values)] = values
-        packed["codes"][0, : self.vocabulary] = self.tables["codes"] @ (1 << block_shifts(config.blocks))
+        packed = LAYOUT.pack("Model")
+        self.pack_into(packed[0])
         return packed
+
+    def pack_into(self, packed: np.void) -> None:
+        fill(packed, vocabulary=self.vocabulary, **_numbered(self.config))
+        values = [value for name in self.config.read_tables for value in self.tables[name].ravel().tolist()]
+        packed["read_values"][: len(values)] = values
+        roots = self.tables["codes"].T.astype(np.uint16, order="C")
+        packed["codes"][: self.vocabulary] = np.bitwise_or.reduce(roots << block_shifts(len(roots)))
 
     def unpacked(self, packed: np.void) -> Self:
         """This model with the tables of a `Model` struct."""
@@ -82,6 +83,15 @@ class Model:
         return tables
 
 
+@cache
+def _numbered(config: ModelConfig) -> dict[str, int]:
+    """The settings as the `Model` struct has them."""
+    named = {
+        name: LAYOUT.constant(f"{name}_{getattr(config, name)}".upper()) for name in ("read", "objective")
+    }
+    return config.model_dump(exclude={"looks", "copy_pointer"}) | named | {"stages": config.stages}
+
+
 def _blank_tables(config: ModelConfig, vocabulary: int) -> dict[str, Array]:
     shapes = {"codes": (vocabulary, config.blocks), **config.read_tables}
     tables = {name: np.zeros(shape, np.int8) for name, shape in shapes.items()}
@@ -98,15 +108,20 @@ def load_model(file: bytes) -> Model:
 
 
 def block_shifts(blocks: int) -> Array:
-    """Where each block's root is in a packed code."""
-    return np.array([12, *(4, 0)[: blocks - 2], 8])
+    """Where each block's root is in a packed code, as a column."""
+    return np.array([12, *(4, 0)[: blocks - 2], 8], np.uint16)[:, None]
 
 
 def unpack_codes(codes: Array, blocks: int) -> Array:
-    return np.asarray((codes[:, None] >> block_shifts(blocks)) & 15, np.int8)
+    return _every_code(blocks).take(codes, axis=0)
+
+
+@cache
+def _every_code(blocks: int) -> Array:
+    return np.ascontiguousarray(((np.arange(2**16, dtype=np.uint16) >> block_shifts(blocks)) & 15).T, np.int8)
 
 
 def read_scratch(device: Device, configs: Iterable[ModelConfig], blocks: int) -> Buffer:
     """The working memory that this many blocks need to read for these models."""
     needed = any(config.read == "relation" and config.sweeps > 1 for config in configs)
-    return device.zeros(needed * blocks * device.threads * SCRATCH_BYTES)
+    return device.empty(needed * blocks * device.threads * SCRATCH_BYTES)

@@ -64,15 +64,20 @@ class Source:
         return np.dtype(fields, align=True)
 
     def pack(self, name: str, /, **values: Any) -> Array:
-        """An array of one struct; fields that are not given are zero, and a buffer stands for its address."""
+        """An array of one struct, in which the fields that are not given are zero."""
         packed = np.zeros(1, self.struct(name))
-        for field, value in values.items():
-            packed[field] = getattr(value, "address", value)
+        fill(packed[0], **values)
         return packed
 
     def _find(self, pattern: str) -> str:
         found: list[str] = re.findall(pattern, self.text, re.MULTILINE | re.DOTALL)
         return found[0]
+
+
+def fill(struct: np.void, /, **values: Any) -> None:
+    """Sets fields of a struct in its array. A buffer stands for its address."""
+    for field, value in values.items():
+        struct[field] = getattr(value, "address", value)
 
 
 def _expand(path: Path, seen: set[Path]) -> str:

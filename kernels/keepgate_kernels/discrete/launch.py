@@ -8,13 +8,18 @@ import numpy as np
 from keepgate_kernels.device import Buffer, Device, Halt
 from keepgate_kernels.discrete.config import DiscreteConfig
 from keepgate_kernels.discrete.kernel import TRAIN
-from keepgate_kernels.discrete.teams import formation, reads_beforehand
+from keepgate_kernels.discrete.teams import Formation, formation, members, reads_beforehand
 from keepgate_kernels.model import Model, read_scratch
 from keepgate_kernels.rows import Corpus
-from keepgate_kernels.source import Array
+from keepgate_kernels.source import Array, fill
 
 NEVER = 2**62
+BOARDS = TRAIN.constant("BOARDS")
 MODEL, PROGRESS, EXCHANGE, READINGS = map(TRAIN.struct, ("Model", "Progress", "Exchange", "Readings"))
+# What goes to the device and back for a run, in one copy each way. Models are aligned to 16 bytes.
+STORED = np.dtype(
+    [("model", MODEL), ("passed", MODEL), ("progress", PROGRESS), ("", f"V{-PROGRESS.itemsize % 16}")]
+)
 
 
 @dataclass
@@ -47,33 +52,24 @@ def train(
 ) -> Buffer:
     """Takes each state through its plan, or part of it if halted. Returns the teams' `Exchange` structs."""
     share = max(1, device.team_blocks(TRAIN) // len(states))
-    formations = [formation(state.config, share) for state in states]
-    models = device.upload(np.concatenate([_pack_models(state) for state in states]))
-    progress = device.upload(np.concatenate([state.progress for state in states]))
+    formations = tuple(formation(state.config, share) for state in states)
+    stored = device.upload(_pack(states))
     exchanges = device.zeros(len(states) * EXCHANGE.itemsize)
     uploaded = {key: device.upload(plan) for key, plan in {id(plan): plan for plan in plans}.items()}
-    flags = [
-        (s.config.coordinates > 1) * f.window * s.config.batch_rows
-        for s, f in zip(states, formations, strict=True)
-    ]
-    eligible = device.zeros(sum(flags))
-    readings = [
-        device.empty(READINGS.itemsize) if reads_beforehand(s.config, f) else 0
-        for s, f in zip(states, formations, strict=True)
-    ]
+    notes = [_notes(device, state.config, team) for state, team in zip(states, formations, strict=True)]
 
     teams = np.zeros(len(states), TRAIN.struct("Team"))
     for number, (state, plan) in enumerate(zip(states, plans, strict=True)):
         config, rows = state.config, training_rows(state.config, corpus)
-        teams[number] = TRAIN.pack(
-            "Team",
-            model=models.address + 2 * number * MODEL.itemsize,
-            passed=models.address + (2 * number + 1) * MODEL.itemsize,
-            progress=progress.address + number * PROGRESS.itemsize,
+        own = stored.address + number * STORED.itemsize
+        fill(
+            teams[number],
+            model=own,
+            passed=own + MODEL.itemsize,
+            progress=own + 2 * MODEL.itemsize,
             exchange=exchanges.address + number * EXCHANGE.itemsize,
-            plan=uploaded[id(plan)].address,
-            eligible=eligible.address + sum(flags[:number]),
-            readings=readings[number],
+            plan=uploaded[id(plan)],
+            **notes[number],
             stop=state.step + len(plan),
             last_step=config.batches or 0,
             training_rows=rows,
@@ -81,27 +77,41 @@ def train(
             batch_rows=config.batch_rows,
             **{f"guard_{name}": value for name, value in config.guard or ()},
             **vars(formations[number]),
-        )[0]
-    members = np.concatenate([team.members(number) for number, team in enumerate(formations)])
+        )
+    roll = members(formations)
     device.launch(
         TRAIN,
-        len(members),
+        len(roll),
         halt=halt,
         together=share > 1,
         teams=device.upload(teams),
-        members=device.upload(members),
+        members=device.upload(roll),
         rows=corpus.on(device, with_repeats=any(state.config.read == "relation" for state in states)),
-        scratch=read_scratch(device, (state.config for state in states), len(members)),
+        scratch=read_scratch(device, (state.config for state in states), len(roll)),
     )
 
-    stored, reached = device.download(models, MODEL), device.download(progress, PROGRESS)
+    reached = device.download(stored, STORED)
     for number, state in enumerate(states):
-        state.progress = reached[number : number + 1]
-        state.model = state.model.unpacked(stored[2 * number])
-        state.passed = state.model.unpacked(stored[2 * number + 1]) if state.config.guard else state.model
+        state.progress = reached["progress"][number : number + 1]
+        state.model = state.model.unpacked(reached["model"][number])
+        state.passed = state.model.unpacked(reached["passed"][number]) if state.config.guard else state.model
     return exchanges
 
 
-def _pack_models(state: DiscreteRun) -> Array:
-    packed = state.model.pack()
-    return np.concatenate([packed, packed if state.passed is state.model else state.passed.pack()])
+def _pack(states: Sequence[DiscreteRun]) -> Array:
+    stored = np.zeros(len(states), STORED)
+    for state, own in zip(states, stored, strict=True):
+        state.model.pack_into(own["model"])
+        if state.config.guard:
+            state.passed.pack_into(own["passed"])
+        own["progress"] = state.progress[0]
+    return stored
+
+
+def _notes(device: Device, config: DiscreteConfig, team: Formation) -> dict[str, Buffer]:
+    """The working memory that only a BVG-K run needs."""
+    sizes = {
+        "eligible": (config.coordinates > 1) * BOARDS * team.window * config.batch_rows,
+        "readings": reads_beforehand(config, team) * READINGS.itemsize,
+    }
+    return {name: device.empty(size) for name, size in sizes.items() if size}

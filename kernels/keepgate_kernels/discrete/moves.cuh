@@ -1,9 +1,12 @@
 // Coordinates, their moves, and the choice among them. Vectors are numbered first, then the read's
 // frames or gates.
 #pragma once
-#include "model.cuh"
+#include "cells.cuh"
+#include "warp.cuh"
 
 constexpr int MAX_COORDINATES = 64;  // of a batch
+constexpr int MOVE_BITS = 4;
+static_assert(1 << MOVE_BITS == MOVES);
 constexpr int GATE_MOVES = 3;
 constexpr int VOID_BIT = 40;
 constexpr i64 VOID_LOSS = 1ll << VOID_BIT;  // added for a void move: more than any batch can lose
@@ -44,7 +47,7 @@ INLINE int scored_as(const Geometry& geometry, const Coordinate& coordinate, int
 }
 
 INLINE bool needs_scoring(const Geometry& geometry, const Coordinate& coordinate, int move) {
-  return move != 0 && move < coordinate.moves() && scored_as(geometry, coordinate, move) == move;
+  return (move != 0) & (move < coordinate.moves()) & (scored_as(geometry, coordinate, move) == move);
 }
 
 INLINE Edit edit_for(const Geometry& geometry, const Model& model, const Coordinate& coordinate, int move) {
@@ -54,13 +57,14 @@ INLINE Edit edit_for(const Geometry& geometry, const Model& model, const Coordin
   return {coordinate.token, from, from ^ (coordinate.value ^ value) << block_shift(model, coordinate.block)};
 }
 
-// One coordinate on one batch, summed by the whole team.
+// One coordinate on one batch, summed by the blocks that share its rows.
 struct Tally {
   i64 losses[MOVES];
   i64 eligible;
+  i64 parts;  // the blocks that have added their rows
 };
 
-struct Choice {
+struct alignas(16) Choice {
   i64 loss;
   u8 move;
   i8 from;
@@ -68,21 +72,24 @@ struct Choice {
   bool refused;
 };
 
-INLINE Choice choose(const Geometry& geometry, const Coordinate& coordinate, const Tally& tally) {
-  Choice best = {tally.losses[0], 0, i8(coordinate.value), i8(coordinate.value), tally.eligible == 0};
-  UNROLL
-  for (int move = 1; move < MOVES; ++move) {
-    i64 loss = tally.losses[move];
-    if (loss > best.loss || move >= coordinate.moves()) continue;
-    int value = moved_value(geometry, coordinate, move);
-    bool wins_tie = best.move != 0 && !coordinate.is_gate && value < best.to;
-    if (loss < best.loss || wins_tie) best = {loss, u8(move), best.from, i8(value), false};
+// The least loss wins; then staying, the least resulting root or frame, and the first move. A whole warp calls this.
+template <class LossOf>
+INLINE Choice choose(const Geometry& geometry, const Coordinate& coordinate, LossOf loss_of, bool refused) {
+  constexpr int TIE_BITS = 7;
+  u64 best = ~0ull;
+  for (int move = lane_index(); move < coordinate.moves(); move += WARP) {
+    int tie = move == 0 || coordinate.is_gate ? 0 : 1 + moved_value(geometry, coordinate, move);
+    best = least(best, (u64(loss_of(move)) << TIE_BITS | tie) << MOVE_BITS | move);
   }
-  return best;
+  best = warp_least(best);
+  int move = best & (MOVES - 1);
+  i64 loss = best >> (TIE_BITS + MOVE_BITS);
+  return {loss, u8(move), i8(coordinate.value), i8(moved_value(geometry, coordinate, move)), refused};
 }
 
 // Makes a choice, or unmakes it. Threads may do so at once for different coordinates.
-INLINE void toggle(Model& model, int number, const Choice& choice) {
+INLINE void toggle(Resident& resident, int number, const Choice& choice) {
+  Model& model = resident.model;
   int slot = number - model.vocabulary * model.blocks;
   u32 flip = u8(choice.from ^ choice.to);
   if (slot >= 0) {
@@ -90,8 +97,11 @@ INLINE void toggle(Model& model, int number, const Choice& choice) {
     return;
   }
   int token = token_at(model, number);
-  int shift = block_shift(model, number - token * model.blocks) + 16 * (token & 1);
-  atomic_xor(reinterpret_cast<u32*>(model.codes)[token >> 1], flip << shift);
+  int half = 16 * (token & 1);
+  flip <<= block_shift(model, number - token * model.blocks);
+  u16 code = atomic_xor(reinterpret_cast<u32*>(model.codes)[token >> 1], flip << half) >> half;
+  atomic_or(resident.index.stale[cell_of(code)], 1u);
+  atomic_or(resident.index.stale[cell_of(code ^ flip)], 1u);
 }
 
 INLINE bool holds_legally(const Coordinate& coordinate, int value) {

@@ -18,12 +18,14 @@ struct Rereading {
 
 // The tokens from `first_token` on, `tokens` of them, wherever the rows have them.
 INLINE void list_sightings(Rereading& shared, int count, int first_token, int tokens) {
-  for (int r = warp_index(); r < count; r += WARPS) {
-    const Row& row = shared.rows[r];
+  constexpr int STRANDS = 4;  // threads to a row
+  FOR_EACH(strand, count * STRANDS) {
+    int r = u32(strand) / STRANDS;
+    Row row = shared.rows[r];
     u64 present = 0;
-    for (int i = lane_index(); i < row.length; i += WARP) {
+    for (int i = strand & (STRANDS - 1); i < row.length; i += STRANDS) {
       u32 place = row.tokens[i] - first_token;
-      if (place < u32(tokens)) present |= 1ull << place;
+      present |= u64(place < u32(tokens)) << (place & 63);
     }
     if (present) atomic_or(shared.present[r], present);
   }

@@ -29,9 +29,10 @@ struct Progress {
 // Where a team adds up one round. A round fills one board and clears the next, while the third may
 // still be read by a block that lags.
 struct Board {
+  Choice choices[MAX_SLOTS];  // by batch << slot_bits | coordinate; written whole, so never cleared
   i64 admitted;
   i64 joint_loss;
-  Tally tallies[MAX_SLOTS];  // by batch << slot_bits | coordinate
+  Tally tallies[MAX_SLOTS];   // in the same order
 };
 
 struct Exchange {
@@ -45,7 +46,7 @@ struct Team {
   Progress* progress;
   Exchange* exchange;  // zero at launch
   const Batch* plan;   // from the step at launch up to `stop`
-  u8* eligible;        // by batch of the round and row; BVG-K only
+  u8* eligible;        // by board, batch of the round and row; BVG-K only
   Readings* readings;  // if the team makes a batch's reads beforehand
   i64 stop;
   i64 last_step;
@@ -62,6 +63,7 @@ struct Team {
   i32 tile_rows;       // how many of them a block takes at once
   i32 auditors;        // the team's last blocks share the guard's rows
   i32 slot_bits;
+  bool has_one_tile;   // to a batch
 };
 
 struct Member {

@@ -6,9 +6,7 @@
 #include "tile.cuh"
 
 // A task is a row and a block, and a pair is a row and a move. Each is one number, with the row on top.
-constexpr int MOVE_BITS = 4;
 constexpr int GATE_MOVE_BITS = 2;  // room for a gate's three moves
-static_assert(1 << MOVE_BITS == MOVES);
 
 // A row under the unchanged model.
 struct Standing {
@@ -33,13 +31,12 @@ struct Scoring {
   i32 eligible;
 
   Edit edits[MOVES];
-  bool is_reread[TILE_ROWS][MAX_BLOCKS];
+  u8 is_reread[TILE_ROWS][MAX_BLOCKS];  // all ones or zero, so that a row's four mask its four roots
   u8 rereads[TILE_ROWS * MAX_BLOCKS];
   i32 reread_count;  // zero between coordinates
   u8 moved_roots[TILE_ROWS][MOVES][MAX_BLOCKS];
 
   u16 pairs[TILE_ROWS * MOVES];
-  u16 pair_queries[TILE_ROWS * MOVES];
   i32 pair_count;
   i32 changes[MOVES];
   u32 void_moves;
@@ -74,7 +71,7 @@ INLINE void list_rereads(Scoring& scoring, const Model& model, const Coordinate&
       int source = scoring.tile.sources[r][block];
       affected = reads_vector(model, scoring.tile.rows[r], block, source, coordinate.token, coordinate.block);
     }
-    scoring.is_reread[r][block] = affected;
+    scoring.is_reread[r][block] = -affected;
     if (affected) scoring.rereads[atomic_add(scoring.reread_count, 1)] = task;
   }
 }
@@ -95,30 +92,31 @@ INLINE void reread(Scoring& scoring, const Resident& resident, const Coordinate&
   }
 }
 
-INLINE int moved_query(const Scoring& scoring, const Model& model, int r, int move) {
-  u8 roots[MAX_BLOCKS];
-  UNROLL
-  for (int block = 0; block < MAX_BLOCKS; ++block) {
-    roots[block] = scoring.is_reread[r][block] ? scoring.moved_roots[r][move][block] : scoring.tile.roots[r][block];
-  }
-  return join_roots(model, roots);
+INLINE u32 as_word(const u8 (&bytes)[MAX_BLOCKS]) { return *reinterpret_cast<const u32*>(bytes); }
+
+// A row's four roots, XOR what a move makes of them.
+INLINE u32 root_changes(const Scoring& scoring, int r, int move) {
+  return (as_word(scoring.tile.roots[r]) ^ as_word(scoring.moved_roots[r][move])) & as_word(scoring.is_reread[r]);
 }
 
-INLINE void list_pairs(Scoring& scoring, const Resident& resident, const Coordinate& coordinate, int count,
-                       bool any_reread) {
-  FOR_EACH(pair, count * MOVES) {
-    int r = pair >> MOVE_BITS;
-    int move = pair & (MOVES - 1);
-    const Standing& standing = scoring.standings[r];
-    if (!standing.eligible || !needs_scoring(resident.geometry, coordinate, move)) continue;
-    int query = any_reread ? moved_query(scoring, resident.model, r, move) : standing.query;
-    if (query == standing.query) {
-      if (coordinate.token == NONE) continue;
-      if (!can_change_loss(resident, scoring.edits[move], query, scoring.tile.targets[r], standing.reach)) continue;
+// A thread tests a few of a row's moves without a branch, so that their look-ups overlap.
+INLINE void list_pairs(Scoring& scoring, const Resident& resident, const Coordinate& coordinate, int count) {
+  constexpr int FEW = THREADS == 1 ? MOVES : 4;
+  FOR_EACH(few, count * (MOVES / FEW)) {
+    int r = few * FEW >> MOVE_BITS, target = scoring.tile.targets[r];
+    Standing standing = scoring.standings[r];
+    u32 listed = 0;
+    UNROLL
+    for (int i = 0; i < FEW; ++i) {
+      int move = (few * FEW & (MOVES - 1)) + i;
+      bool can_differ = can_change_loss(resident, scoring.edits[move], standing.query, target, standing.reach);
+      can_differ |= root_changes(scoring, r, move) != 0;
+      listed |= (standing.eligible & needs_scoring(resident.geometry, coordinate, move) & can_differ) << i;
     }
-    int place = atomic_add(scoring.pair_count, 1);
-    scoring.pairs[place] = pair;
-    scoring.pair_queries[place] = query;
+    if (!listed) continue;
+    for (int place = atomic_add(scoring.pair_count, count_bits(listed)); listed; listed &= listed - 1) {
+      scoring.pairs[place++] = few * FEW + lowest_bit(listed);
+    }
   }
 }
 
@@ -126,39 +124,37 @@ INLINE void score_pairs(Scoring& scoring, const Resident& resident) {
   FOR_EACH(place, scoring.pair_count) {
     int r = scoring.pairs[place] >> MOVE_BITS;
     int move = scoring.pairs[place] & (MOVES - 1);
-    RowLoss row = row_loss(resident, scoring.edits[move], scoring.pair_queries[place], scoring.tile.targets[r]);
+    u32 roots = as_word(scoring.tile.roots[r]) ^ root_changes(scoring, r, move);
+    int query = join_roots(resident.model, reinterpret_cast<const u8*>(&roots));
+    RowLoss row = row_loss(resident, scoring.edits[move], query, scoring.tile.targets[r]);
     int change = row.loss - scoring.standings[r].loss;
     if (change) atomic_add(scoring.changes[move], change);
     if (!row.has_rival) atomic_or(scoring.void_moves, 1u << move);
   }
 }
 
-// Adds the standing tile's losses under each move to the tally. Sets `halting` if `halt` is raised.
-INLINE void score_moves(Scoring& scoring, const Resident& resident, int number, int count, Tally& tally,
+// Scores each move on the standing tile, for `moved_loss`. Sets `halting` if `halt` is raised.
+INLINE void score_moves(Scoring& scoring, const Resident& resident, const Coordinate& coordinate, int count,
                         i32* scratch, const MovedRoots* known, const i64& halt, bool& halting) {
-  Coordinate coordinate = coordinate_at(resident.model, number);
   FOR_EACH(move, MOVES) scoring.edits[move] = edit_for(resident.geometry, resident.model, coordinate, move);
   list_rereads(scoring, resident.model, coordinate, count);
   sync_block();  // the edits and the list of rereads are whole, and the last coordinate's changes have been read
 
-  bool any_reread = scoring.reread_count > 0;
   reread(scoring, resident, coordinate, scratch, known);
   FOR_EACH(move, MOVES) scoring.changes[move] = 0;
   ONE_THREAD scoring.pair_count = scoring.void_moves = 0;
   sync_block();  // the moved roots are written, and the counters are clear for the pairs
 
-  list_pairs(scoring, resident, coordinate, count, any_reread);
+  list_pairs(scoring, resident, coordinate, count);
   ONE_THREAD scoring.reread_count = 0;
   sync_block();  // the list of pairs is whole
 
   score_pairs(scoring, resident);
   ONE_THREAD halting = global_load(halt);
   sync_block();  // every pair has added its change, and every thread sees the same `halting`
+}
 
-  FOR_EACH(move, coordinate.moves()) {
-    int scored = scored_as(resident.geometry, coordinate, move);
-    i64 penalty = (scoring.void_moves >> scored) & 1 ? VOID_LOSS : 0;
-    global_add(tally.losses[move], scoring.loss + scoring.changes[scored] + penalty);
-  }
-  ONE_THREAD global_add(tally.eligible, scoring.eligible);
+INLINE i64 moved_loss(const Scoring& scoring, const Geometry& geometry, const Coordinate& coordinate, int move) {
+  int scored = scored_as(geometry, coordinate, move);
+  return scoring.loss + scoring.changes[scored] + ((scoring.void_moves >> scored) & 1 ? VOID_LOSS : 0);
 }

@@ -1,6 +1,7 @@
 """How a run's work is shared among the blocks that it can have. No choice here changes a result."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -31,14 +32,22 @@ class Formation:
     tile_rows: int
     auditors: int
     slot_bits: int
+    has_one_tile: bool
 
-    def members(self, team: int) -> Array:
-        members = np.empty(self.size, TRAIN.struct("Member"))
-        members["team"] = team
-        members["rank"] = ranks = np.arange(self.size)
-        members["ahead"], share = np.divmod(ranks, self.groups * self.parts)
-        members["group"], members["part"] = np.divmod(share, self.parts)
-        return members
+
+@lru_cache(maxsize=8)
+def members(teams: tuple[Formation, ...]) -> Array:
+    """The `Member` struct of run.cuh for each block of a launch."""
+    sizes = [team.size for team in teams]
+    roll = np.empty(sum(sizes), TRAIN.struct("Member"))
+    for number, (team, own) in enumerate(
+        zip(teams, np.split(roll, np.cumsum(sizes[:-1], dtype=int)), strict=True)
+    ):
+        own["team"] = number
+        own["rank"] = ranks = np.arange(team.size)
+        own["ahead"], share = np.divmod(ranks, team.groups * team.parts)
+        own["group"], own["part"] = np.divmod(share, team.parts)
+    return roll
 
 
 def reads_beforehand(config: DiscreteConfig, team: Formation) -> bool:
@@ -63,4 +72,6 @@ def formation(config: DiscreteConfig, blocks: int) -> Formation:
     size = window * groups * parts + apart
     # With too few blocks to spare for the guard, the scorers help.
     auditors = apart if apart * AUDIT_TILES >= audit_tiles else min(size, audit_tiles)
-    return Formation(size, window, groups, parts, tile_rows, auditors, slot_bits)
+    return Formation(
+        size, window, groups, parts, tile_rows, auditors, slot_bits, config.batch_rows <= tile_rows
+    )

@@ -1,5 +1,5 @@
 // The whole training loop in one launch. Every block of a run's team keeps its own copy of the model
-// in shared memory and makes the same commits, so all that the team exchanges is sums.
+// in shared memory and makes the same commits, so all that the team exchanges is sums and choices.
 //
 // Nearly every batch changes nothing. So a round scores a window of batches on the same model, takes
 // them up to the first that commits, and drops the rest: the result is that of one batch at a time.
@@ -43,6 +43,10 @@ struct Trainer {
   Member member;
   i32* scratch;
   Barrier barrier;
+  int board = 0;  // of this round
+
+  // Which rows of a batch of this round were eligible.
+  INLINE u8* eligible(int ahead) const { return team.eligible + (board * team.window + ahead) * team.batch_rows; }
 };
 
 // The batch's reads, as the model stands and under the moves of its first `coordinates`, or null if the team
@@ -67,24 +71,56 @@ INLINE int stand_on_batch(Trainer& trainer, const Batch& batch, int first, const
   return count;
 }
 
+// Adds a tile's losses to a tally. If the tile is the whole batch, it chooses the move. A whole warp calls this.
+INLINE void add_tile(const Trainer& trainer, const Coordinate& coordinate, Tally& tally, Choice& choice) {
+  const Scoring& scoring = trainer.shared.scoring;
+  const Geometry& geometry = trainer.resident.geometry;
+  auto loss_of = [&](int move) { return moved_loss(scoring, geometry, coordinate, move); };
+  for (int move = lane_index(); move < coordinate.moves(); move += WARP) global_add(tally.losses[move], loss_of(move));
+  if (trainer.team.has_one_tile) {
+    Choice chosen = choose(geometry, coordinate, loss_of, scoring.eligible == 0);
+    if (lane_index() == 0) choice = chosen;
+  } else if (lane_index() == 0) {
+    global_add(tally.eligible, scoring.eligible);
+  }
+}
+
+// Of the blocks that share a batch's rows, the last to finish chooses the move. The warp that added calls this.
+INLINE void close_tally(const Trainer& trainer, const Coordinate& coordinate, Tally& tally, Choice& choice) {
+  global_fence();
+  sync_warp();
+  if (!ballot(lane_index() == 0 && global_add(tally.parts, 1) == trainer.team.parts - 1)) return;
+  global_fence();
+  auto loss_of = [&](int move) { return global_load(tally.losses[move]); };
+  Choice chosen = choose(trainer.resident.geometry, coordinate, loss_of, global_load(tally.eligible) == 0);
+  if (lane_index() == 0) choice = chosen;
+}
+
 INLINE void score_share(Trainer& trainer, Batch batch, Board& board, const Readings* readings) {
   const Team& team = trainer.team;
   const Member& member = trainer.member;
+  const Model& model = trainer.resident.model;
   TrainShared& shared = trainer.shared;
   if (member.group >= batch.count) return;
+  Tally* tallies = board.tallies + (member.ahead << team.slot_bits);
+  Choice* choices = board.choices + (member.ahead << team.slot_bits);
   int stride = team.parts * team.tile_rows;
   for (int first = member.part * team.tile_rows; first < team.batch_rows; first += stride) {
     int count = stand_on_batch(trainer, batch, first, readings);
     if (batch.count > 1 && member.group == 0) {
-      u8* eligible = team.eligible + member.ahead * team.batch_rows + first;
-      FOR_EACH(r, count) eligible[r] = shared.scoring.standings[r].eligible;
+      FOR_EACH(r, count) trainer.eligible(member.ahead)[first + r] = shared.scoring.standings[r].eligible;
     }
     for (int k = member.group; k < batch.count; k += team.groups) {
-      Tally& tally = board.tallies[member.ahead << team.slot_bits | k];
-      score_moves(shared.scoring, trainer.resident, batch.coordinate + k, count, tally, trainer.scratch,
+      Coordinate coordinate = coordinate_at(model, batch.coordinate + k);
+      score_moves(shared.scoring, trainer.resident, coordinate, count, trainer.scratch,
                   readings ? readings->moved[k] + first : nullptr, *trainer.arguments.halt, shared.halting);
       if (shared.halting) return;
+      if (warp_index() == 0) add_tile(trainer, coordinate, tallies[k], choices[k]);
     }
+  }
+  if (team.has_one_tile || warp_index() != 0) return;
+  for (int k = member.group; k < batch.count; k += team.groups) {
+    close_tally(trainer, coordinate_at(model, batch.coordinate + k), tallies[k], choices[k]);
   }
 }
 
@@ -109,23 +145,19 @@ INLINE void audit_share(Trainer& trainer, Board& board) {
 
 INLINE void clear_share(const Trainer& trainer, Board& board) {
   const Team& team = trainer.team;
-  i64* words = reinterpret_cast<i64*>(&board);
+  i64* words = &board.admitted;
   int count = reinterpret_cast<i64*>(board.tallies + (team.window << team.slot_bits)) - words;
   for (int i = trainer.member.rank * THREADS + thread_index(); i < count; i += team.size * THREADS) words[i] = 0;
 }
 
 // Returns how many of the round's batches come before the first that commits.
-INLINE int choose_moves(Trainer& trainer, const Batch* batches, int span, const Board& board) {
+INLINE int gather_choices(Trainer& trainer, const Batch* batches, int span, const Board& board) {
   TrainShared& shared = trainer.shared;
   int bits = trainer.team.slot_bits;
   FOR_EACH(slot, span << bits) {
     int ahead = slot >> bits;
-    int k = slot - (ahead << bits);
-    Batch batch = batches[ahead];
-    if (k >= batch.count) continue;
-    Coordinate coordinate = coordinate_at(trainer.resident.model, batch.coordinate + k);
-    shared.choices[slot] = choose(trainer.resident.geometry, coordinate, board.tallies[slot]);
-    if (shared.choices[slot].move != 0) atomic_min(shared.quiet, ahead);
+    Choice choice = shared.choices[slot] = board.choices[slot];
+    if ((slot - (ahead << bits) < batches[ahead].count) & (choice.move != 0)) atomic_min(shared.quiet, ahead);
   }
   sync_block();  // the choices are written, and `quiet` is their first commit
   return shared.quiet;
@@ -134,26 +166,30 @@ INLINE int choose_moves(Trainer& trainer, const Batch* batches, int span, const 
 // Makes, or unmakes, the moves of the coordinates in a mask.
 INLINE void toggle_moves(Resident& resident, const Batch& batch, const Choice* choices, u64 mask) {
   FOR_EACH(k, batch.count) {
-    if ((mask >> k) & 1) toggle(resident.model, batch.coordinate + k, choices[k]);
+    if ((mask >> k) & 1) toggle(resident, batch.coordinate + k, choices[k]);
   }
   sync_block();  // the model is whole, to be indexed
-  build_index(resident.index, resident.model);
+  refresh_index(resident.index, resident.geometry, resident.model);
 }
 
-// The loss of the model as it now stands, on the rows that were eligible before it changed.
+// The loss of the model as it now stands, on the rows that were eligible before it changed. If they are
+// one tile, each block scores it sooner than the team could meet.
 INLINE i64 joint_loss(Trainer& trainer, const Batch& batch, int ahead, Board& board) {
   const Team& team = trainer.team;
   const Readings* readings = read_beforehand(trainer, batch, 0);
+  bool alone = team.has_one_tile && !readings;
   i64 loss = 0;
   int stride = team.size * team.tile_rows;
-  for (int first = trainer.member.rank * team.tile_rows; first < team.batch_rows; first += stride) {
+  for (int first = alone ? 0 : trainer.member.rank * team.tile_rows; first < team.batch_rows; first += stride) {
     int count = stand_on_batch(trainer, batch, first, readings);
-    FOR_EACH(r, count) {
+    for (int r = lane_index(); r < count; r += WARP) {
       const Standing& standing = trainer.shared.scoring.standings[r];
-      if (team.eligible[ahead * team.batch_rows + first + r]) loss += standing.eligible ? standing.loss : VOID_LOSS;
+      if (trainer.eligible(ahead)[first + r]) loss += standing.eligible ? standing.loss : VOID_LOSS;
     }
   }
-  if (loss) global_add(board.joint_loss, loss);
+  loss = warp_sum(loss);
+  if (alone) return loss;
+  ONE_THREAD if (loss) global_add(board.joint_loss, loss);
   trainer.barrier.meet(trainer.shared.halting);
   return board.joint_loss;
 }
@@ -162,21 +198,24 @@ INLINE i64 joint_loss(Trainer& trainer, const Batch& batch, int ahead, Board& bo
 INLINE int commit(Trainer& trainer, Batch batch, int ahead, Board& board) {
   const Choice* choices = trainer.shared.choices + (ahead << trainer.team.slot_bits);
   u64 improving = 0;
-  int best = 0;
-  for (int k = 0; k < batch.count; ++k) {
-    if (choices[k].move != 0) improving |= 1ull << k;
-    if (choices[k].loss < choices[best].loss) best = k;
+  u64 best_key = ~0ull;
+  for (int first = 0; first < batch.count; first += WARP) {
+    int k = first + lane_index();
+    bool improves = k < batch.count && choices[k].move != 0;
+    improving |= u64(ballot(improves)) << first;
+    if (improves) best_key = least<u64>(best_key, choices[k].loss * MAX_COORDINATES + k);
   }
+  int best = warp_least(best_key) & (MAX_COORDINATES - 1);
   u64 made = improving;
   toggle_moves(trainer.resident, batch, choices, made);
   if (count_bits(made) > 1 && joint_loss(trainer, batch, ahead, board) >= choices[best].loss) {
     made = 1ull << best;
     toggle_moves(trainer.resident, batch, choices, improving ^ made);
   }
-  FOR_EACH(k, batch.count) {
+  FOR_EACH(k, trainer.member.rank == 0 ? batch.count : 0) {
     int expected = (made >> k) & 1 ? choices[k].to : choices[k].from;
     Coordinate stored = coordinate_at(trainer.resident.model, batch.coordinate + k);
-    if (trainer.member.rank == 0 && !holds_legally(stored, expected)) trainer.team.progress->corrupt = true;
+    if (!holds_legally(stored, expected)) trainer.team.progress->corrupt = true;
   }
   return choices[best].move;
 }
@@ -190,9 +229,7 @@ INLINE bool apply_guard(Trainer& trainer, Progress& progress, int admitted) {
     if (trainer.member.rank == 0) copy_model(*team.passed, trainer.resident.model);
     sync_block();  // the model is copied before a commit changes it
   } else {
-    copy_model(trainer.resident.model, *team.passed);
-    sync_block();  // the model is whole, to be indexed
-    build_index(trainer.resident.index, trainer.resident.model);
+    load_model(trainer.resident, *team.passed);
     ++progress.rollbacks;
   }
   progress.unaudited = false;
@@ -224,7 +261,7 @@ INLINE bool play_round(Trainer& trainer, Progress& progress, const Batch* batche
   trainer.barrier.meet(shared.halting);
   if (shared.halting) return false;
 
-  int quiet = choose_moves(trainer, batches, span, board);
+  int quiet = gather_choices(trainer, batches, span, board);
   bool commits = quiet < span;
   if (auditing && progress.next_audit <= progress.step + quiet && !apply_guard(trainer, progress, board.admitted)) {
     quiet = progress.next_audit - progress.step;
@@ -261,10 +298,11 @@ INLINE void train_block(const TrainArguments& arguments, TrainShared& shared, in
   i64 first_step = progress.step;
   Board* boards = team.exchange->boards;
   // A commit on the last batch can leave an audit due, which takes a round with no batches.
-  for (int board = 0; progress.step < team.stop || progress.next_audit <= progress.step;) {
-    int next = board == BOARDS - 1 ? 0 : board + 1;
-    if (!play_round(trainer, progress, team.plan + (progress.step - first_step), boards[board], boards[next])) break;
-    board = next;
+  while (progress.step < team.stop || progress.next_audit <= progress.step) {
+    int next = trainer.board == BOARDS - 1 ? 0 : trainer.board + 1;
+    const Batch* batches = team.plan + (progress.step - first_step);
+    if (!play_round(trainer, progress, batches, boards[trainer.board], boards[next])) break;
+    trainer.board = next;
   }
 
   sync_block();  // the last round's refusals are counted

@@ -1,61 +1,23 @@
-// Which cells a query admits, without a sort. A cell is two roots, so the cells at a given distance
-// from a query are three rectangles of a 16 x 16 bitmap, and their order is that of the bits.
+// Which tokens each cell holds, kept beside the model in shared memory.
 #pragma once
-#include "model.cuh"
+#include "order.cuh"
 
-constexpr int MAX_PAIR_STEPS = 4;
 constexpr int COPIES = 3;  // a row takes at most two tokens off a code: its target and the moved one
 constexpr int CODE_WORDS = 2048;
-constexpr int EVERY_CELL = (MAX_PAIR_STEPS + 1) * CELLS;  // a place after all others
 
-// Where the tokens are. It is derived from the codes, and built anew whenever they change.
+// Where the tokens are. It is derived from the codes, a cell at a time.
 struct alignas(16) Index {
   u32 held[COPIES][CODE_WORDS];  // bit `code` of held[n]: more than n tokens have that code
+  u16 columns[COPIES][CELLS];    // bit `root` of columns[n]: more than n of the cell's codes end in that root
   u32 tokens_in[CELLS];
   u64 occupied[CELL_WORDS];
-  u16 inner_columns[CELLS];  // the second roots of the inner codes in each cell
+  Places nearest[CELLS];  // the first occupied cells for a query in this one
+  u32 stale[CELLS];       // a token has left or entered the cell since it was indexed
+  u32 is_reordered;       // a cell has been filled or emptied since `nearest` was made
 };
 
 INLINE bool held_by_more_than(const Index& index, int code, int tokens) {
   return (index.held[tokens][code >> 5] >> (code & 31)) & 1;
-}
-
-// The model must be complete on entry; the index is on return.
-INLINE void build_index(Index& index, const Model& model) {
-  clear_chunks(&index, sizeof(Index));
-  sync_block();  // the index is clear
-  FOR_EACH(token, model.vocabulary) {
-    int code = model.codes[token];
-    u32 bit = 1u << (code & 31);
-    atomic_add(index.tokens_in[cell_of(code)], 1u);
-    for (int n = 0; n < COPIES; ++n) {
-      if (!(atomic_or(index.held[n][code >> 5], bit) & bit)) break;
-    }
-  }
-  sync_block();  // every token is marked
-  FOR_EACH(cell, CELLS) {
-    u32 columns = 0;
-    UNROLL
-    for (int word = 0; word < 8; ++word) columns |= index.held[0][cell * 8 + word];
-    index.inner_columns[cell] = columns | columns >> 16;
-    u32* halves = reinterpret_cast<u32*>(index.occupied);
-    if (columns) atomic_or(halves[cell >> 5], 1u << (cell & 31));
-  }
-  sync_block();  // the index is whole
-}
-
-// What every kernel keeps in shared memory.
-struct Resident {
-  Geometry geometry;
-  Model model;
-  Index index;
-};
-
-INLINE void load_resident(Resident& resident, const Geometry& geometry, const Model& model) {
-  copy_chunks(&resident.geometry, &geometry, sizeof(Geometry));
-  copy_model(resident.model, model);
-  sync_block();  // the model is loaded, to be indexed
-  build_index(resident.index, resident.model);
 }
 
 // The occupied cells once an edit is made.
@@ -81,83 +43,84 @@ struct Occupancy {
   }
 };
 
-// Orders cells as the writer does: by distance from the query's cell, then by number.
-INLINE int place_key(const Geometry& geometry, int query_cell, int cell) {
-  return pair_steps(geometry, query_cell, cell) * CELLS + cell;
+INLINE void index_token(Index& index, int code) {
+  u32 bit = 1u << (code & 31);
+  atomic_add(index.tokens_in[cell_of(code)], 1u);
+  for (int n = 0; n < COPIES; ++n) {
+    if (!(atomic_or(index.held[n][code >> 5], bit) & bit)) break;
+  }
 }
 
-// A set of cells around a query. near[d] is the second roots that go with a first root d steps away.
-struct Shell {
-  const u64 (&rows)[3][CELL_WORDS];
-  const u16 (&rings)[4];
-  u64 near[3] = {};
-
-  INLINE Shell(const Geometry& geometry, int query_cell)
-      : rows(geometry.rows_at[root_at(query_cell, 4)]), rings(geometry.ring[root_at(query_cell, 0)]) {}
-
-  INLINE u64 columns(int steps) const { return rings[least(steps, 3)] * 0x0001000100010001ull; }
-
-  // From the cells `steps - 1` away to those `steps` away.
-  INLINE void move_out(int steps) {
-    near[2] = near[1];
-    near[1] = near[0];
-    near[0] = columns(steps);
+INLINE void index_columns(Index& index, int cell) {
+  u32 more_than[COPIES] = {};
+  UNROLL
+  for (int root = 0; root < ROOTS; ++root) {
+    u32 row = u16(index.held[0][cell * 8 + (root >> 1)] >> 16 * (root & 1));
+    UNROLL
+    for (int n = COPIES - 1; n > 0; --n) more_than[n] |= more_than[n - 1] & row;
+    more_than[0] |= row;
   }
-
-  // From the cells fewer than `steps` away to those at most `steps` away.
-  INLINE void widen(int steps) {
-    near[2] = near[1];
-    near[1] = near[0];
-    near[0] |= columns(steps);
+  if (!more_than[0] != !index.columns[0][cell]) {
+    atomic_xor(reinterpret_cast<u32*>(index.occupied)[cell >> 5], 1u << (cell & 31));
+    atomic_or(index.is_reordered, 1u);
   }
+  UNROLL
+  for (int n = 0; n < COPIES; ++n) index.columns[n][cell] = more_than[n];
+}
 
-  INLINE u64 operator()(int word) const {
-    u64 same = rows[0][word];
-    u64 next = rows[1][word];
-    return (same & near[0]) | (next & near[1]) | (~(same | next) & near[2]);
+// Indexes the stale cells anew. The model and `stale` must be complete on entry; the index is on return.
+INLINE void refresh_index(Index& index, const Geometry& geometry, const Model& model) {
+  ONE_THREAD index.is_reordered = false;
+  FOR_EACH(cell, CELLS) {
+    if (!index.stale[cell]) continue;
+    index.tokens_in[cell] = 0;
+    UNROLL
+    for (int n = 0; n < COPIES; ++n) {
+      Chunk* held = reinterpret_cast<Chunk*>(index.held[n]) + 2 * cell;
+      held[0] = held[1] = Chunk{};
+    }
   }
+  sync_block();  // the stale cells are clear
+  FOR_EACH(eight, (model.vocabulary + 7) >> 3) {
+    Chunk codes = reinterpret_cast<const Chunk*>(model.codes)[eight];
+    u32 found = 0;
+    UNROLL
+    for (int i = 0; i < 8; ++i) found |= index.stale[u8(codes.words[i >> 1] >> (i & 1 ? 24 : 8))] << i;
+    for (; found; found &= found - 1) {
+      int token = 8 * eight + lowest_bit(found);
+      if (token < model.vocabulary) index_token(index, model.codes[token]);
+    }
+  }
+  sync_block();  // their tokens are marked
+  FOR_EACH(cell, CELLS) {
+    if (index.stale[cell]) index_columns(index, cell);
+    index.stale[cell] = false;
+  }
+  sync_block();  // the occupied cells are known
+  if (!index.is_reordered) return;
+  FOR_EACH(cell, CELLS) index.nearest[cell] = places_after(geometry, Occupancy(index, Edit{}), cell, NONE);
+  sync_block();  // the index is whole
+}
+
+// What every kernel keeps in shared memory.
+struct Resident {
+  Geometry geometry;
+  Model model;
+  Index index;
 };
 
-// Calls visit(cell, steps) on the admitted cells in order, until it returns false. Returns the place
-// key of the last cell visited: nothing beyond that had any bearing on the walk.
-template <class Visit>
-INLINE int walk_cells(const Geometry& geometry, const Occupancy& occupancy, int query_cell, int kept,
-                      Visit visit) {
-  Shell shell(geometry, query_cell);
-  int steps = -1;
-  int word = CELL_WORDS - 1;
-  u64 waiting = 0;
-  // One flat loop, so that the threads of a warp visit their n-th cells together.
-  while (true) {
-    while (!waiting) {
-      word = (word + 1) & (CELL_WORDS - 1);
-      if (word == 0) {
-        if (++steps > MAX_PAIR_STEPS) return EVERY_CELL;
-        shell.move_out(steps);
-      }
-      waiting = shell(word) & occupancy(word);
-    }
-    int cell = word * 64 + lowest_bit(waiting);
-    waiting &= waiting - 1;
-    if (!visit(cell, steps) || --kept == 0) return steps * CELLS + cell;
-  }
+INLINE void load_model(Resident& resident, const Model& model) {
+  copy_model(resident.model, model);
+  FOR_EACH(cell, CELLS) resident.index.stale[cell] = true;
+  sync_block();  // the model is loaded, to be indexed
+  refresh_index(resident.index, resident.geometry, resident.model);
 }
 
-// A cell's place, from 1, among the cells in the mask counted(word).
-template <class Counted>
-INLINE int place_of(const Geometry& geometry, Counted counted, int query_cell, int cell) {
-  int distance = pair_steps(geometry, query_cell, cell);
-  Shell nearer(geometry, query_cell);
-  for (int steps = 0; steps < distance; ++steps) nearer.widen(steps);
-  Shell within = nearer;
-  within.widen(distance);
-  int place = 1;
-  UNROLL
-  for (int word = 0; word < CELL_WORDS; ++word) {
-    u64 earlier = word < cell >> 6 ? ~0ull : word == cell >> 6 ? (1ull << (cell & 63)) - 1 : 0;
-    place += count_bits(counted(word) & (nearer(word) | (within(word) & earlier)));
-  }
-  return place;
+INLINE void load_resident(Resident& resident, const Geometry& geometry, const Model& model) {
+  copy_chunks(&resident.geometry, &geometry, sizeof(Geometry));
+  FOR_EACH(word, CELL_WORDS) resident.index.occupied[word] = 0;
+  FOR_EACH(cell, CELLS) resident.index.columns[0][cell] = 0;
+  load_model(resident, model);
 }
 
 // The cell must be occupied.

@@ -42,6 +42,7 @@ struct alignas(16) Geometry {
   u8 branch[ROOTS][4];
   u8 first_move[ROOTS][MOVES];        // the first move that turns this root as that move does
   u8 frontier_size[256];              // by row length
+  u8 frontier[256][12];               // by row length: where each of its frontier's nodes starts, then its end
   u8 first_port[ROOTS][ROOTS];        // by number of ports and probe
   u8 next_port[ROOTS][ROOTS];         // by `here` and probe
   u8 consensus[ROOTS][ROOTS][ROOTS];

@@ -5,20 +5,25 @@
 
 constexpr int FAR = 64;  // steps to a rival that does not exist
 
-// The stored codes that have no rival left on them, once the target and the moved token are lifted off.
+// The stored codes that have no rival left on them, once the target and the moved token are lifted off,
+// and the bit that each takes from its cell's columns.
 struct Lifted {
   int target_code;
   int moved_code;
+  u32 target_column;
+  u32 moved_column;
 
   INLINE Lifted(const Resident& resident, const Edit& edit, int target) {
+    const Index& index = resident.index;
     int stored = resident.model.codes[target];
     bool other_moved = edit.token != NONE && edit.token != target;
     int leaving = 1 + (other_moved && edit.from == stored);
-    target_code = held_by_more_than(resident.index, stored, leaving) ? NONE : stored;
-    moved_code = other_moved && !held_by_more_than(resident.index, edit.from, 1) ? edit.from : NONE;
+    target_code = held_by_more_than(index, stored, leaving) ? NONE : stored;
+    moved_code = other_moved && !held_by_more_than(index, edit.from, 1) ? edit.from : NONE;
+    const u16* kept = index.columns[1 + (((target_code ^ moved_code) & ~0xf0) == 0)];
+    target_column = 1u << (stored & 15) & ~kept[cell_of(stored)];
+    moved_column = other_moved ? 1u << (edit.from & 15) & ~kept[cell_of(edit.from)] : 0;
   }
-
-  INLINE bool touches(int cell) const { return cell_of(target_code) == cell || cell_of(moved_code) == cell; }
 };
 
 // The last roots of the rivals' codes that begin with these three.
@@ -34,18 +39,20 @@ INLINE u32 inner_row(const Index& index, const Lifted& lifted, int cell, int roo
 INLINE int inner_steps(const Resident& resident, const Lifted& lifted, int query, int cell) {
   const Index& index = resident.index;
   const u16* rings = resident.geometry.ring[root_at(query, 0)];
-  auto steps_to = [&](u32 roots) { return roots & rings[0] ? 0 : roots & rings[1] ? 1 : roots ? 2 : FAR; };
-
   int root = root_at(query, 4);
   const u8* neighbours = resident.geometry.neighbours[root];
   u32 same = inner_row(index, lifted, cell, root);
   u32 next = inner_row(index, lifted, cell, neighbours[0]) | inner_row(index, lifted, cell, neighbours[1]);
-  u32 any = index.inner_columns[cell];
-  if (lifted.touches(cell)) {
-    any = 0;
-    for (int other = 0; other < ROOTS; ++other) any |= inner_row(index, lifted, cell, other);
-  }
-  return least(steps_to(same), least(1 + steps_to(next), 2 + steps_to(any)));
+  u32 any = index.columns[0][cell];
+  if (cell_of(lifted.target_code) == cell) any &= ~lifted.target_column;
+  if (cell_of(lifted.moved_code) == cell) any &= ~lifted.moved_column;
+
+  u32 on = rings[0], beside = rings[1];
+  int steps = any ? 4 : FAR;
+  steps = next | (any & beside) ? 3 : steps;
+  steps = same | (next & beside) | (any & on) ? 2 : steps;
+  steps = (same & beside) | (next & on) ? 1 : steps;
+  return same & on ? 0 : steps;
 }
 
 struct RowLoss {
@@ -78,18 +85,28 @@ INLINE RowLoss row_loss(const Resident& resident, const Edit& edit, int query, i
   int rival_token = FAR;
   int rival_cell = FAR;
   int crowding = counts_crowds ? excess(target_cell) : 0;
-  int reach = walk_cells(geometry, occupancy, cell_of(query), model.kept_cells, [&](int cell, int steps) {
-    if (steps < rival_token) {
-      int inner = inner_steps(resident, lifted, query, cell);
-      if (cell == cell_of(edit.to) && edit.token != target) inner = least(inner, pair_steps(geometry, query, edit.to));
-      rival_token = least(rival_token, steps + inner);
+  int entered = edit.token == target ? NONE : occupancy.entered;
+  int entered_steps = pair_steps(geometry, query, edit.to);
+
+  // The admitted cells are taken eight at a time and without a branch, so that their look-ups overlap.
+  int reach = NONE;
+  for (int left = model.kept_cells; left > 0;) {
+    Places places = resident.index.nearest[cell_of(query)];
+    if (reach != NONE || occupancy.changed()) places = places_after(geometry, occupancy, cell_of(query), reach, left);
+    UNROLL
+    for (int i = 0; i < PLACES; ++i) {
+      if (THREADS == 1 && left == 0) break;
+      int key = places[i], cell = key & (CELLS - 1), steps = key >> 8;
+      int inner = least(inner_steps(resident, lifted, query, cell), cell == entered ? entered_steps : FAR);
+      reach = left ? key : reach;
+      bool is_admitted = (left > 0) & (key != EVERY_CELL), is_rival = is_admitted & (cell != target_cell);
+      rival_token = least(rival_token, is_admitted ? steps + inner : FAR);
+      rival_cell = least(rival_cell, is_rival ? steps : FAR);
+      if (counts_crowds & is_rival) crowding += excess(cell);
+      bool more_can_matter = (steps < rival_token) | (rival_cell == FAR) | counts_crowds;
+      left = is_admitted & more_can_matter ? left - 1 : 0;
     }
-    if (cell != target_cell) {
-      rival_cell = least(rival_cell, steps);
-      if (counts_crowds) crowding += excess(cell);
-    }
-    return steps < rival_token || rival_cell == FAR || counts_crowds;
-  });
+  }
 
   int token_hinge = hinge(model.token_margin, code_steps(geometry, query, target_code), rival_token);
   int address_hinge = hinge(model.address_margin, pair_steps(geometry, cell_of(query), target_cell), rival_cell);
@@ -104,12 +121,15 @@ INLINE RowLoss row_loss(const Resident& resident, const Edit& edit, int query, i
 
 // Can moving a token change the loss of a row whose query it leaves as it was?
 INLINE bool can_change_loss(const Resident& resident, const Edit& edit, int query, int target, int reach) {
-  if (edit.token == target) return true;
+  if (edit.token == NONE) return false;
   int left = cell_of(edit.from);
   int entered = cell_of(edit.to);
-  if (place_key(resident.geometry, cell_of(query), left) <= reach) return true;
-  if (place_key(resident.geometry, cell_of(query), entered) <= reach) return true;
-  if (resident.model.objective == OBJECTIVE_R) return Occupancy(resident.index, edit).changed();
-  int target_cell = cell_of(resident.model.codes[target]);
-  return resident.model.objective == OBJECTIVE_OCCUPANCY && (left == target_cell || entered == target_cell);
+  auto is_reached = [&](int cell) { return place_key(resident.geometry, cell_of(query), cell) <= reach; };
+  bool can = (edit.token == target) | is_reached(left) | is_reached(entered);
+  if (resident.model.objective == OBJECTIVE_R) can |= Occupancy(resident.index, edit).changed();
+  if (resident.model.objective == OBJECTIVE_OCCUPANCY) {
+    int target_cell = cell_of(resident.model.codes[target]);
+    can |= (left == target_cell) | (entered == target_cell);
+  }
+  return can;
 }

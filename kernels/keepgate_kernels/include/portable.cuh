@@ -34,10 +34,16 @@ template <class T> INLINE T atomic_xor(T& cell, T value) { return atomicXor(&cel
 template <class T> INLINE T atomic_min(T& cell, T value) { return atomicMin(&cell, value); }
 template <class T> INLINE T atomic_max(T& cell, T value) { return atomicMax(&cell, value); }
 
-// Atomic across blocks.
-INLINE void global_add(i64& cell, i64 value) { atomicAdd(reinterpret_cast<u64*>(&cell), u64(value)); }
+// Atomic across blocks. It returns the old value.
+INLINE i64 global_add(i64& cell, i64 value) { return atomicAdd(reinterpret_cast<u64*>(&cell), u64(value)); }
 INLINE i64 global_load(const i64& cell) { return *static_cast<const volatile i64*>(&cell); }
-INLINE void global_fence() { __threadfence(); }
+INLINE void global_fence() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
+// What follows this load sees all that came before the fence of whoever wrote the value.
+INLINE i64 global_acquire(const i64& cell) {
+  i64 value;
+  asm volatile("ld.acquire.gpu.b64 %0, [%1];" : "=l"(value) : "l"(&cell) : "memory");
+  return value;
+}
 INLINE void spin_pause() {}
 
 // Makes `name##_block(arguments, shared, block, blocks)` the file's one entry point.
@@ -74,9 +80,10 @@ template <class T> INLINE T atomic_xor(T& cell, T value) { return exchange<T>(ce
 template <class T> INLINE T atomic_min(T& cell, T value) { return exchange(cell, value < cell ? value : cell); }
 template <class T> INLINE T atomic_max(T& cell, T value) { return exchange(cell, value > cell ? value : cell); }
 
-INLINE void global_add(i64& cell, i64 value) { __atomic_fetch_add(&cell, value, __ATOMIC_RELAXED); }
+INLINE i64 global_add(i64& cell, i64 value) { return __atomic_fetch_add(&cell, value, __ATOMIC_RELAXED); }
 INLINE i64 global_load(const i64& cell) { return __atomic_load_n(&cell, __ATOMIC_RELAXED); }
 INLINE void global_fence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
+INLINE i64 global_acquire(const i64& cell) { return __atomic_load_n(&cell, __ATOMIC_ACQUIRE); }
 INLINE void spin_pause() { sched_yield(); }
 
 #define KERNEL(name, Arguments, Shared)                                         \
@@ -111,8 +118,4 @@ struct alignas(16) Chunk {
 // Copies at least `bytes`, in whole chunks. Both sides are aligned and padded to a chunk.
 INLINE void copy_chunks(void* to, const void* from, int bytes) {
   FOR_EACH(i, (bytes + 15) >> 4) static_cast<Chunk*>(to)[i] = static_cast<const Chunk*>(from)[i];
-}
-
-INLINE void clear_chunks(void* to, int bytes) {
-  FOR_EACH(i, bytes >> 4) static_cast<Chunk*>(to)[i] = Chunk{};
 }

@@ -14,18 +14,8 @@ INLINE Route follow_route(const Geometry& geometry, const Model& model, const Ed
   int here = geometry.first_port[geometry.frontier_size[length]][probe];
   int total = geometry.carry[0][here];
 
-  // The frontier takes the widest node that fits, again and again. Stage 0 chose number `here`.
-  int position = 0;
-  int width = MAX_CONTEXT;
-  for (int passed = 0; passed < here || position + width > length;) {
-    if (position + width > length) {
-      width = third(width);
-    } else {
-      position += width;
-      ++passed;
-    }
-  }
-
+  int position = geometry.frontier[length][here];
+  int width = geometry.frontier[length][here + 1] - position;
   while (width > 1) {
     width = third(width);
     probe = geometry.act[read_value(model, edit, ++slot)][last_root];

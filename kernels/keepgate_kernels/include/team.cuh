@@ -21,8 +21,7 @@ struct Barrier {
       global_fence();
       global_add(counter, halting ? HALT_VOTE + 1 : 1);
       i64 seen;
-      while (((seen = global_load(counter)) & (HALT_VOTE - 1)) < expected) spin_pause();
-      global_fence();
+      while (((seen = global_acquire(counter)) & (HALT_VOTE - 1)) < expected) spin_pause();
       halting = seen >= HALT_VOTE;
     }
     sync_block();  // the team has arrived, and every thread sees its vote

@@ -34,6 +34,13 @@ INLINE int warp_min(int value) {
 #endif
 }
 
+INLINE u64 warp_least(u64 value) {
+  constexpr u32 SIGN = 1u << 31;
+  u32 high = warp_min(u32(value >> 32) ^ SIGN) ^ SIGN;
+  u32 low = warp_min((value >> 32 == high ? u32(value) : ~0u) ^ SIGN) ^ SIGN;
+  return u64(high) << 32 | low;
+}
+
 // The union of the bits of the threads before this one.
 INLINE u32 warp_bits_before(u32 bits) {
   int lane = threadIdx.x & (WARP - 1);
@@ -74,6 +81,7 @@ INLINE u64 warp_sum(u64 value) { return value; }
 INLINE u64 warp_max(u64 value) { return value; }
 INLINE void sync_warp() {}
 INLINE int warp_min(int value) { return value; }
+INLINE u64 warp_least(u64 value) { return value; }
 INLINE u32 warp_bits_before(u32) { return 0; }
 INLINE int merge_equal(u32) { return 1; }
 INLINE int top_bit(u64 bits) { return 63 - __builtin_clzll(bits); }
