@@ -66,7 +66,7 @@ class Source:
     def pack(self, name: str, /, **values: Any) -> Array:
         """An array of one struct, in which the fields that are not given are zero."""
         packed = np.zeros(1, self.struct(name))
-        fill(packed[0], **values)
+        fill(packed, **values)
         return packed
 
     def _find(self, pattern: str) -> str:
@@ -74,8 +74,8 @@ class Source:
         return found[0]
 
 
-def fill(struct: np.void, /, **values: Any) -> None:
-    """Sets fields of a struct in its array. A buffer stands for its address."""
+def fill(struct: Array | np.void, /, **values: Any) -> None:
+    """Sets fields of a struct, or of an array of one. A buffer stands for its address."""
     for field, value in values.items():
         struct[field] = getattr(value, "address", value)
 
