@@ -7,15 +7,16 @@ from datetime import datetime
 from functools import cached_property, wraps
 from typing import Concatenate, cast
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, CursorResult
 from sqlalchemy.exc import OperationalError
 from sqlalchemy.orm import Session
+from sqlalchemy.sql.selectable import TypedReturnsRows
 
 from keepgate.broker import Waker, embedded_url
 from keepgate_service.bell import Bell
 from keepgate_service.blobs import BlobStore, open_backend
 from keepgate_service.clock import Clock
-from keepgate_service.database import begin, has_write_ahead_log, open_engine
+from keepgate_service.database import begin, end_read, has_write_ahead_log, open_engine
 from keepgate_service.notify import Notifier
 from keepgate_service.settings import Settings
 
@@ -25,10 +26,21 @@ class Db(Session):
 
     def __init__(self, service: "Service", connection: Connection) -> None:
         super().__init__(connection, expire_on_commit=False)
-        self.service = service
+        self.service, self._connection = service, connection
         self.now = service.clock()
         self.found: dict[object, object] | None = None
         self.committed: list[Callable[[], None]] = []
+
+    def ask[*Columns](
+        self, statement: TypedReturnsRows[*Columns], /, **values: object
+    ) -> CursorResult[*Columns]:
+        """Rows of plain columns, at a third of what the ORM takes to give them.
+
+        Building a statement costs more still, so those of busy routes are built once, with `bindparam`.
+        """
+        if self.autoflush:
+            self.flush()
+        return self._connection.execute(statement, values)
 
     def after_commit(self, action: Callable[[], None]) -> None:
         self.committed.append(action)
@@ -112,6 +124,7 @@ class Service:
             with Db(self, connection) as db:
                 db.found = {}
                 yield db
+                end_read(connection)
 
     @contextmanager
     def write(self) -> Iterator[Db]:

@@ -20,6 +20,7 @@ from keepgate_service.settings import Settings
 
 LOCK_WAIT_SECONDS = 30
 PING_AFTER_SECONDS = 0.05
+REPLAN_AFTER_SECONDS = 2
 WRITER_LOCK = int.from_bytes(b"keepgate")
 # PostgreSQL takes a small table that it has never analysed for a large one, and then spends 100 ms compiling
 # a query that runs in one.
@@ -112,14 +113,19 @@ def _configure_postgresql(connection: Any, _: object) -> None:
 
 
 def _ping_if_idle(connection: Any, record: ConnectionPoolEntry, _: object) -> None:
-    """The server may have been restarted since. A busy service is spared the round trip."""
+    """The server may have been restarted since. A busy service is spared most of these round trips."""
     now = time.monotonic()
     before, record.info["taken_at"] = record.info.get("taken_at", now), now
-    if now - before > PING_AFTER_SECONDS:
-        try:
+    try:
+        # A prepared statement's plan suits the tables as they were, and one can grow a thousandfold before
+        # PostgreSQL next analyses it.
+        if now - record.info.setdefault("planned_at", now) > REPLAN_AFTER_SECONDS:
+            record.info["planned_at"] = now
+            connection.execute("DISCARD PLANS", prepare=False)
+        elif now - before > PING_AFTER_SECONDS:
             connection.execute(";")
-        except connection.Error as error:
-            raise DisconnectionError from error
+    except connection.Error as error:
+        raise DisconnectionError from error
 
 
 def _as_outage(context: ExceptionContext) -> Exception | None:
@@ -143,6 +149,12 @@ def _require_unicode(connection: Connection) -> None:
 
 def begin(connection: Connection, *, write: bool) -> None:
     connection.exec_driver_sql((BEGIN_WRITE if write else BEGIN_READ)[connection.dialect.name])
+
+
+def end_read(connection: Connection) -> None:
+    """Left open, it would be rolled back, at which psycopg forgets its prepared statements."""
+    if connection.dialect.name == "postgresql":
+        connection.commit()
 
 
 def migrate(engine: Engine) -> None:

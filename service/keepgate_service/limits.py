@@ -18,7 +18,7 @@ from keepgate_service.errors import Invalid, Refusal, TooLarge
 from keepgate_service.late_answers import never_quiet
 from keepgate_service.problems import explain
 from keepgate_service.uploads import Upload
-from keepgate_service.web import bearer, identify
+from keepgate_service.web import identify
 
 MAX_BODY_BYTES = 2 * 2**20
 
@@ -65,7 +65,7 @@ class BodyLimit:
             digest, declared = _declared(request)
             # FastAPI reads a body before it looks at the token, and a stranger must not fill the disk.
             if digest or (role and (declared > MAX_BODY_BYTES or "transfer-encoding" in request.headers)):
-                caller = await identify(request, await bearer(request))
+                caller = await identify(request)
                 caller.require(role or caller.role)
             if declared > limit:
                 raise too_large

@@ -42,16 +42,23 @@ def ordered(part: Stretch, key: InstrumentedAttribute[int], descending: bool) ->
 
 
 def page(
+    db: Db, query: Select[Any], key: InstrumentedAttribute[int], paging: Paging
+) -> tuple[Sequence[Any], str | None]:
+    """One page of a query's models, and the next page's cursor."""
+    rows, cursor = page_of_rows(db, query, key, paging)
+    return [row[0] for row in rows], cursor
+
+
+def page_of_rows(
     db: Db, query: Select[Any], key: InstrumentedAttribute[int], paging: Paging, sort: str | None = None
 ) -> tuple[Sequence[Any], str | None]:
-    """One page of a query's models, newest first by default, and the next page's cursor.
+    """One page of a query's rows, newest first by default, and the next page's cursor.
 
     `sort` names a text column of the key's table to order by first. A `-` before it reverses the order.
     """
     columns = [getattr(key.class_, sort.removeprefix("-"))] if sort else []
     descending = sort.startswith("-") if sort else paging.order != "oldest"
-    rows, cursor = page_of_parts(db, [Stretch(query, columns)], key, paging, descending)
-    return [row[0] for row in rows], cursor
+    return page_of_parts(db, [Stretch(query, columns)], key, paging, descending)
 
 
 def page_of_parts(

@@ -1,13 +1,15 @@
 """What routes share: what they ask for in their signatures, and how they answer."""
 
 import hashlib
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 import anyio
 from fastapi import Depends, Path, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
-from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from fastapi.security import HTTPBearer
+from fastapi.security.base import SecurityBase
+from fastapi.security.utils import get_authorization_scheme_param
 from pydantic import BaseModel
 
 from keepgate.entries.members import Role
@@ -39,33 +41,45 @@ async def quick_read[Found](service: Service, read: Callable[[], Found]) -> Foun
     return read() if service.reads_at_once else await run_in_threadpool(read)
 
 
-async def identify(
-    request: Request, token: Annotated[HTTPAuthorizationCredentials | None, Depends(bearer)]
-) -> Caller:
-    service = request.app.state.service
-    caller = await quick_read(service, lambda: authenticate(service, token.credentials if token else None))
+def by_token(request: Request, service: Service) -> Caller:
+    scheme, token = get_authorization_scheme_param(request.headers.get("authorization"))
+    return authenticate(service, token if scheme.lower() == "bearer" else None)
+
+
+async def identify(request: Request) -> Caller:
+    """By the request's token, unless its app has another way: the dashboard goes by a cookie."""
+    service, find_caller = request.app.state.service, getattr(request.app, "find_caller", by_token)
+    caller: Caller = await quick_read(service, lambda: find_caller(request, service))
     request.state.member = caller.name
     return caller
 
 
-Anyone = Annotated[Caller, Depends(identify)]
+class _WithRole(SecurityBase):
+    """The caller, who must have one of these roles if any are given.
 
+    FastAPI takes as long over a dependency as SQLite does over a token, so this has none of its own.
+    """
 
-def _with_role(*roles: Role) -> Callable[[Caller], Awaitable[Caller]]:
-    async def check(caller: Anyone) -> Caller:
-        caller.require(*roles)
+    model, scheme_name = bearer.model, bearer.scheme_name
+
+    def __init__(self, *roles: Role) -> None:
+        self._roles = roles
+
+    async def __call__(self, request: Request) -> Caller:
+        caller = await identify(request)
+        if self._roles:
+            caller.require(*self._roles)
         return caller
-
-    return check
 
 
 ServiceDep = Annotated[Service, Depends(_service)]
 Paged = Annotated[Paging, Depends(_paging)]
-Reader = Annotated[Caller, Depends(_with_role(*READERS))]
-Owner = Annotated[Caller, Depends(_with_role("owner"))]
-Lab = Annotated[Caller, Depends(_with_role("lab"))]
-Worker = Annotated[Caller, Depends(_with_role("worker"))]
-Sender = Annotated[Caller, Depends(_with_role("lab", "worker", "owner"))]
+Anyone = Annotated[Caller, Depends(_WithRole())]
+Reader = Annotated[Caller, Depends(_WithRole(*READERS))]
+Owner = Annotated[Caller, Depends(_WithRole("owner"))]
+Lab = Annotated[Caller, Depends(_WithRole("lab"))]
+Worker = Annotated[Caller, Depends(_WithRole("worker"))]
+Sender = Annotated[Caller, Depends(_WithRole("lab", "worker", "owner"))]
 NameInPath = Annotated[str, Path(max_length=64, pattern=NAME_PATTERN)]
 NumberInPath = Annotated[int, Path(ge=0, le=MAX_ID)]
 

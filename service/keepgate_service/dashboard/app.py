@@ -11,7 +11,7 @@ from fastapi.staticfiles import StaticFiles
 from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 
-from keepgate_service import problems, web
+from keepgate_service import problems
 from keepgate_service.dashboard import visits
 from keepgate_service.dashboard.pages import (
     board,
@@ -59,10 +59,13 @@ async def _show_error(request: Request, error: Exception) -> Response:
     return visit.page("error.html", refusal=visit.refuse("", error).refusal)
 
 
+class Pages(FastAPI):
+    find_caller = staticmethod(visits.signed_in)
+
+
 def create_pages(api: FastAPI) -> FastAPI:
-    pages = FastAPI(openapi_url=None)
+    pages = Pages(openapi_url=None)
     pages.state, api.state.verifier = api.state, Verifier(api.state.service)
-    pages.dependency_overrides[web.identify] = visits.signed_in
     for kind in (*problems.HANDLED, ValidationError):
         pages.add_exception_handler(kind, _show_error)
     for module in (inbox, sheet, code, result, run, history, compare, board, datasets, ledger, sign_in):

@@ -32,10 +32,9 @@ def session_secret(request: Request) -> str:
     return request.cookies.get(cookie_name(request), "")
 
 
-def signed_in(request: Request, service: ServiceDep) -> Caller:
+def signed_in(request: Request, service: Service) -> Caller:
     """Stands in for the API's bearer token, so that the same role checks apply."""
     caller = request.state.caller = sessions.resume(service, session_secret(request))
-    request.state.member = caller.name
     return caller
 
 

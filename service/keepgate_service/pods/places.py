@@ -20,6 +20,9 @@ from keepgate_service.store.sheets import find_sheet
 # How often a claim's cost so far is written to each of its runs.
 CHARGE_SECONDS = 1
 _CLAIMS = select(Claim).where(Claim.id.in_(bindparam("claims")), Claim.member == bindparam("member"))
+_POD = select(Pod).where(Pod.id == bindparam("pod"))
+_PODS = select(*Pod.__table__.columns).order_by(Pod.joined_at)
+_BUSY = select(Claim.pod).where(Claim.closed.is_(None))
 
 
 class PodView(Answer):
@@ -53,7 +56,7 @@ class LabCost(Answer):
 
 
 def find_pod(db: Db, caller: Caller, pod_id: str) -> Pod:
-    pod = db.get(Pod, pod_id)
+    pod = db.scalar(_POD, {"pod": pod_id})
     if pod is None or pod.member != caller.name:
         raise Gone("this pod has no place, or its place lapsed; join again", "pod_lapsed")
     return pod
@@ -148,19 +151,22 @@ def _take_heartbeat(
     transient_files.note(db, [(run.id, logs[run.id]) for run, _ in attempts if run.id in logs])
 
 
+def _seconds_since(db: Db, moment: datetime) -> float:
+    return max(0, (db.now - moment).total_seconds())
+
+
 def idle_seconds(db: Db, pod: Pod) -> float:
-    is_busy = db.scalar(select(Claim.id).where(Claim.closed.is_(None), Claim.pod == pod.id).limit(1))
-    return 0 if is_busy else max(0, (db.now - pod.worked_at).total_seconds())
+    return 0 if pod.id in db.ask(_BUSY).scalars().all() else _seconds_since(db, pod.worked_at)
 
 
 def list_pods(db: Db) -> Pods:
     settings = db.service.settings
-    busy = set(db.scalars(select(Claim.pod).where(Claim.closed.is_(None))))
+    busy = set(db.ask(_BUSY).scalars())
     items = []
-    for pod in db.scalars(select(Pod).order_by(Pod.joined_at)):
+    for pod in db.ask(_PODS):
         view = PodView.model_validate(pod)
         view.busy = pod.id in busy
-        view.idle_seconds = idle_seconds(db, pod)
+        view.idle_seconds = 0 if view.busy else _seconds_since(db, pod.worked_at)
         view.idle = view.idle_seconds >= settings.idle_seconds
         items.append(view)
     return Pods(

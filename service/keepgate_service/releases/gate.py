@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from keepgate.rules.for_later_sheets import label_of
 from keepgate.wording import listed
@@ -29,6 +29,8 @@ from keepgate_service.store.reviews import (
     rejections_of,
 )
 from keepgate_service.store.sheets import definition_named, definition_of, find_revision, release_of
+
+_AUTHORS = select(Revision.author).where(Revision.sheet == bindparam("name"))
 
 
 @dataclass
@@ -88,7 +90,7 @@ def another_labs(case: Case) -> str | None:
 
 
 def own_sheet(case: Case) -> str | None:
-    authors = case.db.scalars(select(Revision.author).where(Revision.sheet == case.sheet.name)).all()
+    authors = case.db.ask(_AUTHORS, name=case.sheet.name).scalars().all()
     if case.caller is None or case.caller.name in authors:
         return "its author may not review it; ask another lab, or `keepgate sheet invite` a reviewer"
     return None

@@ -18,6 +18,7 @@ from keepgate_service.store.ledger import append
 from keepgate_service.store.sheets import find_sheet, tags_of
 
 EVERYTHING = "all"
+_ACTIVE = select(*Hold.__table__.columns).order_by(Hold.entry)
 
 
 class NewHold(Body):
@@ -44,12 +45,12 @@ class HoldOverSheet(HoldView):
 
 
 def active_holds(db: Db) -> list[HoldView]:
-    return [HoldView.model_validate(hold) for hold in db.scalars(select(Hold).order_by(Hold.entry))]
+    return [HoldView.model_validate(hold) for hold in db.ask(_ACTIVE)]
 
 
 def holds_over(db: Db, sheet: StagedSheet, release: Release | None) -> list[HoldOverSheet]:
     """Every active hold, with what it means for this sheet."""
-    holds = db.scalars(select(Hold).order_by(Hold.entry)).all()
+    holds = db.ask(_ACTIVE).all()
     if not holds:
         return []
     tags = {tag.casefold() for tag in (EVERYTHING, *tags_of(db, sheet.name))}

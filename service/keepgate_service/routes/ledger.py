@@ -1,6 +1,6 @@
 """Routes for reading, exporting and correcting the ledger."""
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Response
 from fastapi.responses import StreamingResponse
 
 from keepgate.entries.lab import Head
@@ -11,18 +11,18 @@ from keepgate_service.paging import Page
 from keepgate_service.runs.verdicts import settle_all
 from keepgate_service.store import ledger
 from keepgate_service.views import ledger as views
-from keepgate_service.web import Anyone, Paged, Reader, ServiceDep
+from keepgate_service.web import Anyone, Paged, Reader, ServiceDep, answer
 
 router = APIRouter(prefix="/v1/ledger", tags=["ledger"])
 
 
-@router.get("")
+@router.get("", response_model=Page[views.Entry])
 def list_entries(
     service: ServiceDep, _: Reader, paging: Paged, sheet: Name | None = None, kind: Kind | None = None
-) -> Page[views.Entry]:
+) -> Response:
     """Ledger entries a page at a time: all, or those of one sheet or kind."""
     with service.read() as db:
-        return views.list_entries(db, paging, sheet, kind)
+        return answer(views.list_entries(db, paging, sheet, kind))
 
 
 @router.get("/head")

@@ -17,11 +17,11 @@ from keepgate_service.web import Reader, ServiceDep, Worker, answer
 router = APIRouter(prefix="/v1", tags=["pods"])
 
 
-@router.get("/pods")
-def list_pods(service: ServiceDep, _: Reader) -> places.Pods:
+@router.get("/pods", response_model=places.Pods)
+def list_pods(service: ServiceDep, _: Reader) -> Response:
     """The pods that have a place, with the caps on their number and price."""
     with service.read() as db:
-        return places.list_pods(db)
+        return answer(places.list_pods(db))
 
 
 @router.post("/pods")

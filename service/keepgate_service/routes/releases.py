@@ -1,6 +1,6 @@
 """The owner's routes: releases, stops, retries, holds and the inbox."""
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Response
 
 from keepgate_service.fields import Passphrase, Phrase, Reason
 from keepgate_service.paging import Page
@@ -14,7 +14,7 @@ from keepgate_service.views import holds as views
 from keepgate_service.views import inbox
 from keepgate_service.views.holds import HoldWithReach
 from keepgate_service.views.sheets import sheet_view
-from keepgate_service.web import NameInPath, Owner, Reader, ServiceDep
+from keepgate_service.web import NameInPath, Owner, Reader, ServiceDep, answer
 
 router = APIRouter(prefix="/v1", tags=["releases"])
 
@@ -82,8 +82,8 @@ def lift_hold(service: ServiceDep, caller: Owner, name: NameInPath, body: Passph
         return holds.lift_hold(db, unlocked, name)
 
 
-@router.get("/inbox")
-def get_inbox(service: ServiceDep, _: Reader) -> inbox.Inbox:
+@router.get("/inbox", response_model=inbox.Inbox)
+def get_inbox(service: ServiceDep, _: Reader) -> Response:
     """What waits for whom."""
     with service.read() as db:
-        return inbox.inbox(db)
+        return answer(inbox.inbox(db))

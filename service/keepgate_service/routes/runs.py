@@ -45,7 +45,7 @@ async def get_run(service: ServiceDep, _: Reader, run: NumberInPath) -> Response
 
     def read() -> Response:
         with service.read() as db:
-            return answer(run_view(db, find_run(db, run)))
+            return answer(run_view(db, run))
 
     return await quick_read(service, read)
 
@@ -57,7 +57,7 @@ def stop_run(service: ServiceDep, caller: Owner, run: NumberInPath, body: Reason
         found = find_run(db, run)
         control.stop(db, caller, found.sheet, body.reason if body else None, only=run)
     with service.read() as db:
-        return run_view(db, find_run(db, run))
+        return run_view(db, run)
 
 
 @router.post("/{run}/retry")
@@ -68,7 +68,7 @@ def retry_run(service: ServiceDep, caller: Owner, run: NumberInPath, body: Passp
         found = find_run(db, run)
         control.retry(db, unlocked, found.sheet, only=run)
     with service.read() as db:
-        return run_view(db, find_run(db, run))
+        return run_view(db, run)
 
 
 @router.get("/{run}/model", response_class=Download, responses=BYTES)

@@ -34,8 +34,8 @@ class _RollBack(Exception):
     """A dry run takes the very steps that staging does, so that the two cannot disagree."""
 
 
-@router.post("")
-def stage_sheet(service: ServiceDep, caller: Lab, body: schemas.NewSheet) -> SheetView:
+@router.post("", response_model=SheetView)
+def stage_sheet(service: ServiceDep, caller: Lab, body: schemas.NewSheet) -> Response:
     """Stage a sheet, or amend the one of that name."""
     prepared = staging.prepare(service, body.text, body.filename, body.code)
     with suppress(_RollBack), service.write() as db:
@@ -43,7 +43,7 @@ def stage_sheet(service: ServiceDep, caller: Lab, body: schemas.NewSheet) -> She
         if body.dry_run:
             view = views.sheet_view(db, sheet)
             raise _RollBack
-    return view if body.dry_run else _as_it_stands(service, sheet.name, caller)
+    return answer(view if body.dry_run else _as_it_stands(service, sheet.name, caller))
 
 
 def _as_it_stands(service: Service, name: str, reader: Caller) -> SheetView:
@@ -123,9 +123,9 @@ def tag_sheet(service: ServiceDep, caller: Owner, name: NameInPath, body: schema
         return views.sheet_view(db, holds.tag_sheet(db, caller, name, body.tags))
 
 
-@router.post("/{name}/reviews")
-def review_sheet(service: ServiceDep, caller: Anyone, name: NameInPath, body: schemas.NewReview) -> SheetView:
+@router.post("/{name}/reviews", response_model=SheetView)
+def review_sheet(service: ServiceDep, caller: Anyone, name: NameInPath, body: schemas.NewReview) -> Response:
     """Record a review of test fitness, by someone other than the author."""
     with service.write() as db:
         reviews.review(db, caller, name, body)
-    return _as_it_stands(service, name, caller)
+    return answer(_as_it_stands(service, name, caller))

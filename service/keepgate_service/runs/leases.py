@@ -27,11 +27,10 @@ Ended = tuple[Run, Attempt, dict[str, Any]]
 _ATTEMPTS = (
     select(Run, Attempt).join(Attempt).where(Attempt.claim == bindparam("claim")).order_by(Attempt.run)
 )
-_SOME_ATTEMPTS = _ATTEMPTS.where(Attempt.run.in_(bindparam("runs")))
 
 
-def attempts_of(db: Db, claim: Claim, only: list[int] | None = None) -> Sequence[Row[Run, Attempt]]:
-    return db.execute(_ATTEMPTS if only is None else _SOME_ATTEMPTS, {"claim": claim.id, "runs": only}).all()
+def attempts_of(db: Db, claim: Claim) -> Sequence[Row[Run, Attempt]]:
+    return db.execute(_ATTEMPTS, {"claim": claim.id}).all()
 
 
 def holds(attempt: Attempt, run: Run) -> bool:

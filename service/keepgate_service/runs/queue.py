@@ -48,16 +48,20 @@ def retryable() -> ColumnElement[bool]:
     return (failed | (StagedSheet.confirm_failures >= MOST_ATTEMPTS)) & ~StagedSheet.slice_scored
 
 
+_QUEUED_CODE = (
+    select(Run.trainer, Run.code_digest)
+    .where(Run.sheet == bindparam("name"), Run.status == Status.QUEUED)
+    .distinct()
+    .order_by(Run.trainer)
+)
+_WITH_WORK = select(StagedSheet.id).where(StagedSheet.name == bindparam("name"), has_work())
+
+
 def wanted_code(db: Db, sheet: StagedSheet) -> dict[str, str]:
     """The trainers, with their code digests, that the sheet's unclaimed work needs."""
     if sheet.state == SheetState.RUNNING:
-        queued = select(Run.trainer, Run.code_digest).where(
-            Run.sheet == sheet.name, Run.status == Status.QUEUED
-        )
-        return dict(db.execute(queued.distinct().order_by(Run.trainer)).all())
-    if sheet.state in LIVE and db.scalar(
-        select(StagedSheet.id).where(StagedSheet.id == sheet.id, has_work())
-    ):
+        return dict(db.ask(_QUEUED_CODE, name=sheet.name).all())
+    if sheet.state in LIVE and db.ask(_WITH_WORK, name=sheet.name).first():
         definition = definition_of(db, sheet)
         return {arm.trainer: arm.code_digest for arm in map(definition.arm, definition.arms)}
     return {}

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
-from sqlalchemy import insert, select
+from sqlalchemy import bindparam, insert, select
+from sqlalchemy.orm import load_only
 
 from keepgate import protocol
 from keepgate.entries.causes import EndCause, cause, explanation
@@ -23,7 +24,7 @@ from keepgate_service.errors import Conflict, Invalid
 from keepgate_service.models import Attempt, Checkpoint, Claim, Run
 from keepgate_service.runs import leases, trainings, verdicts
 from keepgate_service.runs.claims import find_claim
-from keepgate_service.runs.recorded import Recorded, recorded_of
+from keepgate_service.runs.recorded import LAST_CHECKPOINT, Recorded, recorded_of
 from keepgate_service.runs.scores import Scorer
 from keepgate_service.store.accounts import Caller
 from keepgate_service.store.datasets import manifest_for, panel_baselines
@@ -31,6 +32,29 @@ from keepgate_service.store.sheets import definition_named, find_sheet, terms_of
 from keepgate_service.store.slices import has_opened_slice
 
 _ADD_POINTS = insert(Checkpoint)
+_REPORTED = (
+    select(Claim, Run, Attempt, LAST_CHECKPOINT)
+    .join_from(Claim, Attempt)
+    .join(Run)
+    .where(Claim.id == bindparam("claim"), Claim.member == bindparam("member"))
+    .where(Attempt.run.in_(bindparam("runs")))
+)
+# What a report reads unless it ends a run. Any other column would still be loaded, by a query of its own.
+_GOING_ON = _REPORTED.options(
+    load_only(Claim.closed, Claim.renewed_at, Claim.seconds, Claim.environment),
+    load_only(
+        Run.arm,
+        Run.seed,
+        Run.claim,
+        Run.attempt,
+        Run.step,
+        Run.last_step,
+        Run.snapshot_step,
+        Run.stop_rule,
+        Run.stopped_by_owner,
+    ),
+    load_only(Attempt.claim, Attempt.outcome, Attempt.resumed_from),
+)
 
 
 @dataclass(frozen=True)
@@ -91,10 +115,12 @@ def prepare(service: Service, caller: Caller, claim_id: str, report: protocol.Re
 def take_report(
     db: Db, caller: Caller, claim_id: str, report: protocol.Report, prepared: PreparedReport
 ) -> Directions:
-    claim, definition = find_claim(db, caller, claim_id), prepared.definition
-    ids = list({part.run for part in report.runs})
-    recorded = recorded_of(db, ids)
-    attempts = {run.id: (run, attempt) for run, attempt in leases.attempts_of(db, claim, ids)}
+    definition = prepared.definition
+    wanted = {"claim": claim_id, "member": caller.name, "runs": list({part.run for part in report.runs})}
+    found = db.execute(_REPORTED if any(part.end for part in report.runs) else _GOING_ON, wanted).all()
+    claim = found[0][0] if found else find_claim(db, caller, claim_id)
+    attempts = {run.id: (run, attempt) for _, run, attempt, _ in found}
+    recorded = {run.id: Recorded(db, run.id, last) for _, run, _, last in found}
     leases.renew(db, claim)
     directions, rows = Directions(), []
     ended: dict[int, leases.Ended] = {}

@@ -2,7 +2,7 @@
 
 from decimal import Decimal
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from keepgate.display import dollars, duration
 from keepgate_service.context import Db
@@ -15,6 +15,7 @@ OVERRUN = 3
 """How many times its estimate is far past it."""
 # Nobody needs telling about less, however small the estimate.
 LEAST_OVERRUN_SECONDS = 60
+_OPEN_CLAIMS = select(Claim).where(Claim.sheet == bindparam("name"), Claim.closed.is_(None))
 
 
 def _stall(db: Db, claim: Claim) -> str | None:
@@ -44,7 +45,7 @@ def _with_cost(db: Db, sheet: StagedSheet, claim: Claim, trouble: str) -> str:
 
 
 def trouble_of(db: Db, sheet: StagedSheet) -> str | None:
-    claims = db.scalars(select(Claim).where(Claim.sheet == sheet.name, Claim.closed.is_(None))).all()
+    claims = db.scalars(_OPEN_CLAIMS, {"name": sheet.name}).all()
     found = [(claim, _stall(db, claim)) for claim in claims] + [
         (claim, _overrun(db, sheet)) for claim in claims
     ]

@@ -2,23 +2,25 @@
 
 import json
 import struct
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, delete, insert, select
+from sqlalchemy import ColumnElement, bindparam, delete, insert
 
 from keepgate.canonical import decimal_text
 from keepgate.numbers import NumberTooLong, read_number
 from keepgate.sheet.model import Sheet
 from keepgate_service.context import Db
-from keepgate_service.models import ArmSetting, Revision, StagedSheet
-from keepgate_service.store.sheets import CURRENT_REVISION
+from keepgate_service.models import ArmSetting
 
 # A longer one is a document, not something that anyone filters by, and PostgreSQL could not index it.
 LONGEST_SETTING = 256
 _SIGN = 2**63
+_FORGET = delete(ArmSetting).where(ArmSetting.sheet == bindparam("name"))
+_ADD = insert(ArmSetting)
 
 
 def stored_form(setting: str) -> str:
@@ -43,24 +45,18 @@ class ArmSettings(NamedTuple):
     varied: list[str]
 
 
-def settings_by_arm(db: Db, sheets: Collection[str]) -> dict[tuple[str, str], ArmSettings]:
-    """By sheet and arm. A list may need thousands of sheets, so they are read as plain JSON."""
-    stored = (
-        select(Revision.canonical).join(StagedSheet, CURRENT_REVISION).where(StagedSheet.name.in_(sheets))
-    )
-    found: dict[tuple[str, str], ArmSettings] = {}
-    for sheet in map(json.loads, db.scalars(stored).all()):
-        shared = flattened(sheet["config"])
-        own = {arm: flattened(config) for arm, config in sheet["arms"].items()}
-        first = next(iter(own.values()))
-        names = sorted({name for config in own.values() for name in config})
-        varied = [
-            name
-            for name in names
-            if any(each.get(name, ...) != first.get(name, ...) for each in own.values())
-        ]
-        found |= {(sheet["name"], arm): ArmSettings(shared | config, varied) for arm, config in own.items()}
-    return found
+@lru_cache(maxsize=256)
+def settings_by_arm(canonical: str) -> Mapping[str, ArmSettings]:
+    """A list may need thousands of sheets, so each is read as plain JSON. Change nothing in the result."""
+    sheet = json.loads(canonical)
+    shared = flattened(sheet["config"])
+    own = {arm: flattened(config) for arm, config in sheet["arms"].items()}
+    first = next(iter(own.values()))
+    names = sorted({name for config in own.values() for name in config})
+    varied = [
+        name for name in names if any(each.get(name, ...) != first.get(name, ...) for each in own.values())
+    ]
+    return {arm: ArmSettings(shared | config, varied) for arm, config in own.items()}
 
 
 def flattened(config: dict[str, Any], within: str = "") -> dict[str, Any]:
@@ -75,13 +71,13 @@ def flattened(config: dict[str, Any], within: str = "") -> dict[str, Any]:
 
 
 def index_settings(db: Db, definition: Sheet) -> None:
-    db.execute(delete(ArmSetting).where(ArmSetting.sheet == definition.name))
+    db.connection().execute(_FORGET, {"name": definition.name})
     rows = []
     for arm in map(definition.arm, definition.arms):
         written = _settings({**arm.config, "trainer": arm.trainer, "device": definition.device})
         kept = {stored_form(each) for each in written if len(each) <= LONGEST_SETTING and "\0" not in each}
         rows += [{"sheet": definition.name, "arm": arm.name, "setting": setting} for setting in kept]
-    db.execute(insert(ArmSetting), rows)
+    db.connection().execute(_ADD, rows)
 
 
 def _settings(config: dict[str, Any]) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 import json
 
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import bindparam, func, select
 
 from keepgate.rules.explain import Judgement
 from keepgate.rules.standing import Background, Tries, failed_before
@@ -10,6 +10,7 @@ from keepgate.rules.verdict import with_standing
 from keepgate.sheet.model import Sheet
 from keepgate.sheet.parts import Draw
 from keepgate_service.context import Db
+from keepgate_service.fields import MAX_ID
 from keepgate_service.models import Dataset, Run, SliceUse, StagedSheet, StoredJudgement
 from keepgate_service.states import SheetState
 from keepgate_service.store.datasets import manifest_for
@@ -17,42 +18,56 @@ from keepgate_service.store.inherited import known_seeds
 from keepgate_service.store.sheets import definition_named
 from keepgate_service.store.slices import overlapping_panels
 
+_EARLIER = (
+    StagedSheet.dataset.in_(bindparam("datasets")),
+    StagedSheet.state == SheetState.DECIDED,
+    StagedSheet.name != bindparam("name"),
+)
+_TRIES = select(func.count(), func.sum(StagedSheet.arms_judged)).where(*_EARLIER)
+_OPENED = StagedSheet.name.in_(select(SliceUse.sheet).where(SliceUse.opened_at.is_not(None)))
+_SPENDERS = select(StagedSheet.name).where(*_EARLIER, _OPENED).order_by(StagedSheet.id)
+_SUPPLIERS = select(Dataset.added_by).where(Dataset.name.in_(bindparam("datasets")))
+# A sheet's runs are made when the first is claimed, so their ids show which sheet began first.
+_FIRST_RUN = select(func.min(Run.id)).where(Run.sheet == bindparam("name")).correlate(None)
+_ON_THESE_SEEDS = (
+    select(Run.sheet)
+    .where(Run.dataset.in_(bindparam("datasets")), Run.seed.in_(bindparam("seeds")), Run.attempt > 0)
+    .where(Run.trainer.in_(bindparam("trainers")) | Run.code_digest.in_(bindparam("digests")))
+    .where(Run.id < func.coalesce(_FIRST_RUN.scalar_subquery(), MAX_ID))
+    .order_by(Run.id)
+    .limit(1)
+)
+_LATEST = (
+    select(StoredJudgement)
+    .where(StoredJudgement.sheet == bindparam("name"))
+    .order_by(StoredJudgement.entry.desc())
+    .limit(1)
+)
+
 
 def background_of(db: Db, sheet: Sheet, before: int | None = None) -> Background:
     """Counting only the verdicts that came before the ledger entry `before`, if that is given."""
     datasets = overlapping_panels(db, manifest_for(db, sheet.dataset))
-    earlier: list[ColumnElement[bool]] = [
-        StagedSheet.dataset.in_(datasets),
-        StagedSheet.state == SheetState.DECIDED,
-        StagedSheet.name != sheet.name,
-    ]
+    tries, spent = _TRIES, _SPENDERS
     if before:
-        earlier.append(
-            StagedSheet.name.in_(select(StoredJudgement.sheet).where(StoredJudgement.entry < before))
-        )
-    sheets, arms = db.execute(select(func.count(), func.sum(StagedSheet.arms_judged)).where(*earlier)).one()
-    opened = StagedSheet.name.in_(select(SliceUse.sheet).where(SliceUse.opened_at.is_not(None)))
-    spenders = db.scalars(select(StagedSheet.name).where(*earlier, opened).order_by(StagedSheet.id)).all()
+        in_time = StagedSheet.name.in_(select(StoredJudgement.sheet).where(StoredJudgement.entry < before))
+        tries, spent = tries.where(in_time), spent.where(in_time)
+    sheets, arms = db.ask(tries, datasets=datasets, name=sheet.name).one()
+    spenders = db.ask(spent, datasets=datasets, name=sheet.name).scalars().all()
     failures = [(definition_named(db, name), _failed_on_slice(db, name)) for name in spenders]
     return Background(
         Tries(sheets=sheets, arms=arms or 0, slices=len(spenders)),
         _seeds_seen(db, sheet, datasets),
         failed_before(sheet, failures),
-        tuple(sorted(set(db.scalars(select(Dataset.added_by).where(Dataset.name.in_(datasets)))))),
+        tuple(sorted(set(db.ask(_SUPPLIERS, datasets=datasets).scalars()))),
     )
 
 
 def _seeds_seen(db: Db, sheet: Sheet, datasets: list[str]) -> str | None:
     if isinstance(sheet.seeds, Draw) or not (seeds := known_seeds(db, sheet)):
         return None
-    same_trainer = Run.trainer.in_(sheet.code) | Run.code_digest.in_(sheet.code.values())
-    query = select(Run.sheet).where(
-        Run.dataset.in_(datasets), Run.seed.in_(seeds), same_trainer, Run.attempt > 0
-    )
-    # A sheet's runs are made when the first is claimed, so their ids show which sheet began first.
-    if own := db.scalar(select(func.min(Run.id)).where(Run.sheet == sheet.name)):
-        query = query.where(Run.id < own)
-    return db.scalar(query.order_by(Run.id).limit(1))
+    code = {"trainers": list(sheet.code), "digests": list(sheet.code.values())}
+    return db.ask(_ON_THESE_SEEDS, name=sheet.name, datasets=datasets, seeds=seeds, **code).scalar()
 
 
 def _failed_on_slice(db: Db, name: str) -> list[str]:
@@ -63,8 +78,7 @@ def _failed_on_slice(db: Db, name: str) -> list[str]:
 
 def latest_judgement(db: Db, name: str) -> StoredJudgement:
     """Of a sheet that has been decided at least once."""
-    stored = select(StoredJudgement).filter_by(sheet=name)
-    return db.scalars(stored.order_by(StoredJudgement.entry.desc()).limit(1)).one()
+    return db.scalars(_LATEST, {"name": name}).one()
 
 
 def judgement_text(db: Db, stored: StoredJudgement) -> str:

@@ -1,6 +1,6 @@
 """Finding datasets."""
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from keepgate.manifest import Manifest, read_manifest
 from keepgate.records import baseline_scores
@@ -10,10 +10,12 @@ from keepgate_service.errors import Conflict
 from keepgate_service.models import Dataset
 from keepgate_service.store.missing import not_found
 
+_DATASET = select(Dataset).where(Dataset.name == bindparam("name"))
+
 
 @once_per_read
 def find_dataset(db: Db, name: str) -> Dataset:
-    if dataset := db.scalar(select(Dataset).where(Dataset.name == name)):
+    if dataset := db.scalar(_DATASET, {"name": name}):
         return dataset
     raise not_found(db, "dataset", name, select(Dataset.name).order_by(Dataset.id.desc()))
 

@@ -55,6 +55,7 @@ _REJECTED = (
     .join(Revision, (Revision.sheet == Review.sheet) & (Revision.number == Review.revision))
     .where(Review.verdict == "NOT_FIT", Review.digest != bindparam("digest"))
 )
+_DIGESTS = select(Dataset.digest).where(Dataset.name.in_(bindparam("names")))
 
 
 @once_per_read
@@ -70,7 +71,7 @@ def _experiment(canonical: str, lab: str) -> Experiment:
 def same_data(db: Db, dataset: str) -> Sequence[str]:
     """The digests of the datasets on which an experiment is the same as on this one."""
     names = overlapping_panels(db, manifest_for(db, dataset))
-    return db.scalars(select(Dataset.digest).where(Dataset.name.in_(names))).all()
+    return db.ask(_DIGESTS, names=names).scalars().all()
 
 
 @once_per_read

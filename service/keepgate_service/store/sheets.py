@@ -1,6 +1,6 @@
 """Finding a sheet, and what belongs to it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from sqlalchemy import bindparam, select
 
@@ -21,6 +21,12 @@ _CURRENT = (
     .order_by(Revision.number.desc())
     .limit(1)
 )
+_CANONICALS = (
+    select(StagedSheet.name, Revision.canonical)
+    .join(Revision, CURRENT_REVISION)
+    .where(StagedSheet.name.in_(bindparam("names")))
+)
+_TAGS = select(Tag.tag).where(Tag.sheet == bindparam("name")).order_by(Tag.tag)
 
 
 def sheet_named(db: Db, name: str) -> StagedSheet | None:
@@ -42,15 +48,20 @@ def find_revision(db: Db, sheet: StagedSheet, number: int) -> Revision:
 @once_per_read
 def definition_named(db: Db, name: str) -> Sheet:
     """What the sheet's current revision says."""
-    return load_sheet(db.scalars(_CURRENT, {"name": name}).one())
+    return load_sheet(db.ask(_CURRENT, name=name).scalar_one())
 
 
 def definition_of(db: Db, sheet: StagedSheet) -> Sheet:
     return definition_named(db, sheet.name)
 
 
+def canonicals_of(db: Db, names: Collection[str]) -> dict[str, str]:
+    """The stored text of each sheet's current revision."""
+    return dict(db.ask(_CANONICALS, names=list(names)).all())
+
+
 def tags_of(db: Db, name: str) -> Sequence[str]:
-    return db.scalars(select(Tag.tag).where(Tag.sheet == name).order_by(Tag.tag)).all()
+    return db.ask(_TAGS, name=name).scalars().all()
 
 
 @once_per_read

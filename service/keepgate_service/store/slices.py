@@ -5,9 +5,9 @@ the writer lock.
 """
 
 from collections.abc import Iterable
-from typing import Literal
+from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, bindparam, delete, select, union
+from sqlalchemy import ColumnElement, Select, bindparam, delete, select, union
 
 from keepgate.freshness import Overlap, is_much, is_spent
 from keepgate.ledger import Kind
@@ -17,6 +17,18 @@ from keepgate_service.errors import Conflict
 from keepgate_service.models import Dataset, LedgerEntry, SliceUse, SplitOverlap, Vouch
 
 SliceState = Literal["sealed", "unvouched", "reserved", "spent"]
+
+_OVERLAPS = select(*SplitOverlap.__table__.columns)
+_OF_SPLIT = _OVERLAPS.where(SplitOverlap.split == bindparam("file"))
+_EITHER_WAY = _OVERLAPS.where(
+    (SplitOverlap.split == bindparam("file")) | (SplitOverlap.other == bindparam("file"))
+)
+_OF_RESERVED = _OVERLAPS.where(
+    SplitOverlap.other == bindparam("file"),
+    SplitOverlap.split.in_(select(SliceUse.slice).where(SliceUse.opened_at.is_(None))),
+)
+_MANIFESTS = select(Dataset.name, Dataset.manifest).order_by(Dataset.id)
+_A_RESTORE = select(LedgerEntry.seq).where(LedgerEntry.kind == Kind.RESTORED).limit(1)
 
 
 def remember_overlaps(db: Db, overlaps: Iterable[Overlap]) -> None:
@@ -30,11 +42,11 @@ def remember_overlaps(db: Db, overlaps: Iterable[Overlap]) -> None:
 
 
 def overlaps_of(db: Db, split: str) -> list[Overlap]:
-    return _overlaps(db, SplitOverlap.split == split)
+    return _overlaps(db, _OF_SPLIT, split)
 
 
-def _overlaps(db: Db, *conditions: ColumnElement[bool]) -> list[Overlap]:
-    rows = db.scalars(select(SplitOverlap).where(*conditions))
+def _overlaps(db: Db, query: Select[*tuple[Any, ...]], file: str) -> list[Overlap]:
+    rows = db.ask(query, file=file)
     return [Overlap.model_validate(row, from_attributes=True) for row in rows]
 
 
@@ -45,9 +57,9 @@ def overlapping_panels(db: Db, manifest: Manifest) -> list[str]:
 
 @once_per_read
 def _sharing_panel(db: Db, ours: str) -> list[str]:
-    found = _overlaps(db, (SplitOverlap.split == ours) | (SplitOverlap.other == ours))
+    found = _overlaps(db, _EITHER_WAY, ours)
     files = {ours, *(file for each in found if is_much([each]) for file in (each.split, each.other))}
-    stored = db.execute(select(Dataset.name, Dataset.manifest).order_by(Dataset.id))
+    stored = db.ask(_MANIFESTS)
     return [
         name
         for name, text in stored
@@ -67,7 +79,7 @@ def slice_states(db: Db, dataset: Dataset) -> list[SliceState]:
     free: SliceState = "unvouched" if needs_vouching(db, dataset) else "sealed"
     files = [split.file for split in read_manifest(dataset.manifest).sealed]
     # Most slices overlap nothing and are unused, which one query can show for all of them.
-    touched = set(db.scalars(_TOUCHED, {"files": files}))
+    touched = set(db.ask(_TOUCHED, files=files).scalars())
     return [(file in touched and _use_of(db, file)) or free for file in files]
 
 
@@ -77,7 +89,7 @@ def spent_slices(db: Db, manifest: Manifest) -> frozenset[str]:
 
 def needs_vouching(db: Db, dataset: Dataset) -> bool:
     """A restored lab cannot know what labs were shown, or which slices were opened, after its backup."""
-    was_restored = db.scalar(select(LedgerEntry.seq).where(LedgerEntry.kind == Kind.RESTORED).limit(1))
+    was_restored = db.ask(_A_RESTORE).scalar()
     return was_restored is not None and db.get(Vouch, dataset.digest) is None
 
 
@@ -88,8 +100,7 @@ def _use_of(db: Db, split: str) -> SliceState | None:
     overlaps = overlaps_of(db, split)
     if is_spent(split, overlaps, _in_use(db, split, overlaps)):
         return "reserved"
-    waiting = select(SliceUse.slice).where(SliceUse.opened_at.is_(None))
-    for rival in _overlaps(db, SplitOverlap.other == split, SplitOverlap.split.in_(waiting)):
+    for rival in _overlaps(db, _OF_RESERVED, split):
         theirs = overlaps_of(db, rival.split)
         if is_spent(rival.split, theirs, _in_use(db, split, theirs) - {rival.split} | {split}):
             return "reserved"

@@ -24,7 +24,7 @@ from keepgate_service.states import SheetState, Status
 from keepgate_service.store.arm_settings import settings_by_arm
 from keepgate_service.store.background import judgement_text
 from keepgate_service.store.datasets import find_dataset, panel_baselines
-from keepgate_service.store.sheets import definition_named, find_sheet
+from keepgate_service.store.sheets import canonicals_of, definition_named, find_sheet
 from keepgate_service.store.slices import overlapping_panels
 from keepgate_service.views.metrics import mean_of, metric_number
 from keepgate_service.views.sheets import judgement_of
@@ -189,14 +189,14 @@ def _records(arms: Sequence[_Arm], sign: int) -> Iterator[BestSoFar]:
 def _placings(db: Db, metric: str, arms: Sequence[_Arm]) -> list[Placing]:
     sheets = {arm.sheet for arm in arms}
     judgements = {name: _judgement(db, find_sheet(db, name)) for name in sheets}
-    settings = settings_by_arm(db, sheets)
+    settings = {name: settings_by_arm(text) for name, text in canonicals_of(db, sheets).items()}
     placings = []
     for arm in arms:
         judged = judgements[arm.sheet]["arms"].get(arm.name, {})
         scores = db.scalars(
             select(metric_number(metric)).where(Run.sheet == arm.sheet, Run.arm == arm.name)
         ).all()
-        own, seeds = settings[arm.sheet, arm.name], len(scores)
+        own, seeds = settings[arm.sheet][arm.name], len(scores)
         half = seeds > 1 and critical_value(seeds - 1, TAIL) * statistics.stdev(scores) / math.sqrt(seeds)
         placings.append(
             Placing(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from keepgate.fitness.findings import Finding
 from keepgate.fitness.outlook import Outlook, outlook
@@ -17,10 +17,17 @@ from keepgate_service.store.background import background_of
 from keepgate_service.store.datasets import find_dataset
 from keepgate_service.store.repeats import repeats_of
 from keepgate_service.store.reviews import GivenReview, rejections_of
-from keepgate_service.store.sheets import definition_of, find_sheet
+from keepgate_service.store.sheets import definition_of
 from keepgate_service.store.slices import slice_states
 
 MOST_REPEATS_NAMED = 20
+
+_RESULTS = (
+    select(StagedSheet.name, StagedSheet.lab, StagedSheet.rehearsal, Run.arm, Run.verdict, Run.standing)
+    .join(Run)
+    .where(StagedSheet.name.in_(bindparam("names")), Run.arm.in_(bindparam("arms")))
+    .distinct()
+)
 
 
 def review_view(review: GivenReview) -> ReviewView:
@@ -74,18 +81,19 @@ def _rejected_before(sheet: StagedSheet, rejections: list[RejectionView]) -> Ite
 
 def _ran_before(db: Db, sheet: StagedSheet, invited: bool) -> Iterator[Finding]:
     repeats = repeats_of(db, sheet)
-    for name, arm, arms in repeats[:MOST_REPEATS_NAMED]:
-        earlier = find_sheet(db, name)
+    if not (named := repeats[:MOST_REPEATS_NAMED]):
+        return
+    rows = db.ask(_RESULTS, names=[each.sheet for each in named], arms=list({each.arm for each in named}))
+    results = {(row.name, row.arm): row for row in rows}
+    for name, arm, arms in named:
+        earlier = results[name, arm]
         what = f"already {'rehearsed' if earlier.rehearsal else 'ran'} the settings of {listed(arms, 6)}"
         if invited and earlier.lab != sheet.lab:
             message = f"another lab's sheet {what}"
         else:
-            run = db.execute(
-                select(Run.verdict, Run.standing).filter_by(sheet=name, arm=arm).limit(1)
-            ).first()
-            result = (
-                f"with the verdict {verdict_words(*run)}" if run and run.verdict else "and it has no verdict"
-            )
+            result = "and it has no verdict"
+            if earlier.verdict:
+                result = f"with the verdict {verdict_words(earlier.verdict, earlier.standing)}"
             message = f"sheet {name} {what} as {arm}, {result}"
         yield Finding(kind="ran_before", message=message, advice="say what is new", arms=tuple(arms))
     if more := len(repeats[MOST_REPEATS_NAMED:]):

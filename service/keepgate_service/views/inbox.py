@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from sqlalchemy import func, select
+from sqlalchemy import bindparam, func, select, union_all
 
 from keepgate_service.context import Db
 from keepgate_service.fields import Answer
@@ -14,6 +14,7 @@ from keepgate_service.sheets.schemas import SheetSummary
 from keepgate_service.states import UNSTARTED, SheetState
 from keepgate_service.store.sheets import release_of
 from keepgate_service.views.holds import HoldWithReach, list_holds
+from keepgate_service.views.sheets import summary_of
 from keepgate_service.views.waiting import Need, Wait, waits_of
 
 # Of each state, those that have waited longest. The sheet list pages through the rest.
@@ -25,6 +26,19 @@ STATES = (
     SheetState.RELEASED,
     SheetState.RUNNING,
     SheetState.CONFIRMING,
+)
+
+_OLDEST = select(StagedSheet.id).order_by(StagedSheet.changed_at, StagedSheet.id).limit(MOST_OF_A_STATE)
+_OLDEST_OF_EACH = union_all(*(select(_OLDEST.filter_by(state=state).subquery()) for state in STATES))
+_LISTED = select(StagedSheet).where(StagedSheet.id.in_(_OLDEST_OF_EACH))
+_RETRYABLE = select(StagedSheet).where(retryable()).order_by(StagedSheet.id.desc()).limit(MOST_OF_A_STATE)
+_FOLLOWERS = (
+    select(StagedSheet.after, StagedSheet.name)
+    .where(StagedSheet.after.in_(bindparam("names")), StagedSheet.state.in_(UNSTARTED))
+    .order_by(StagedSheet.id)
+)
+_COUNTS = (
+    select(StagedSheet.state, func.count()).where(StagedSheet.state.in_(STATES)).group_by(StagedSheet.state)
 )
 
 
@@ -49,34 +63,19 @@ def _held_by(db: Db, sheet: StagedSheet) -> list[str]:
 
 
 def inbox(db: Db) -> Inbox:
-    waits: list[tuple[StagedSheet, Wait]] = []
-    running = []
-    for state in STATES:
-        oldest = (
-            select(StagedSheet)
-            .where(StagedSheet.state == state)
-            .order_by(StagedSheet.changed_at, StagedSheet.id)
-        )
-        sheets = db.scalars(oldest.limit(MOST_OF_A_STATE)).all()
-        for sheet, wait in zip(sheets, waits_of(db, sheets), strict=True):
-            if wait:
-                waits.append((sheet, wait))
-            if state in (SheetState.RUNNING, SheetState.CONFIRMING):
-                running.append(SheetSummary.model_validate(sheet))
-    for sheet in db.scalars(
-        select(StagedSheet).where(retryable()).order_by(StagedSheet.id.desc()).limit(MOST_OF_A_STATE)
-    ):
+    sheets = sorted(
+        db.scalars(_LISTED), key=lambda sheet: (STATES.index(sheet.state), sheet.changed_at, sheet.id)
+    )
+    waits = [(sheet, wait) for sheet, wait in zip(sheets, waits_of(db, sheets), strict=True) if wait]
+    for sheet in db.scalars(_RETRYABLE):
         waits.append((sheet, Wait("retry", "some of its work failed three times; the owner may retry it")))
 
     holds, unblocks = list_holds(db), defaultdict(list)
-    followers = StagedSheet.after.in_([sheet.name for sheet, _ in waits]), StagedSheet.state.in_(UNSTARTED)
-    for after, name in db.execute(
-        select(StagedSheet.after, StagedSheet.name).where(*followers).order_by(StagedSheet.id)
-    ):
+    for after, name in db.ask(_FOLLOWERS, names=[sheet.name for sheet, _ in waits]):
         unblocks[after].append(name)
     items = [
         Waiting(
-            **dict(SheetSummary.model_validate(sheet)),
+            **summary_of(sheet),
             needs=wait.needs,
             waiting=wait.why,
             waiting_seconds=(db.now - sheet.changed_at).total_seconds(),
@@ -85,15 +84,10 @@ def inbox(db: Db) -> Inbox:
         )
         for sheet, wait in waits
     ]
-    counts = db.execute(
-        select(StagedSheet.state, func.count())
-        .where(StagedSheet.state.in_(STATES))
-        .group_by(StagedSheet.state)
-    )
     return Inbox(
         items=items,
-        counts=dict(counts.all()),
-        running=running,
+        counts=dict(db.ask(_COUNTS).all()),
+        running=[sheet for sheet in sheets if sheet.state in (SheetState.RUNNING, SheetState.CONFIRMING)],
         holds=holds,
         idle_pods=[pod.name for pod in list_pods(db).items if pod.idle],
     )

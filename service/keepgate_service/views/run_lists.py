@@ -1,31 +1,33 @@
 """Finding runs: filters, and sorting by any setting or metric."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from pydantic import Field, field_validator
 from sqlalchemy import ColumnElement, Select, exists, func, select
 from sqlalchemy.orm import aliased
 
+from keepgate.sheet.model import load_sheet
 from keepgate_service.context import Db
 from keepgate_service.fields import Name, Phrase
-from keepgate_service.models import ArmSetting, Checkpoint, Run, StagedSheet
-from keepgate_service.paging import Page, Stretch, ordered, page_of_parts
+from keepgate_service.models import ArmSetting, Run, StagedSheet
+from keepgate_service.paging import MAX_LIMIT, Page, Stretch, ordered, page_of_parts
+from keepgate_service.runs.recorded import last_checkpoints
 from keepgate_service.runs.schemas import RunSummary
 from keepgate_service.states import Status
 from keepgate_service.store.arm_settings import has_key, settings_by_arm, stored_form
-from keepgate_service.store.sheets import definition_named
+from keepgate_service.store.sheets import canonicals_of, definition_named
 from keepgate_service.views import suggestions
 from keepgate_service.views.metrics import metric_number, metrics_read
-from keepgate_service.views.runs import FIELDS
+from keepgate_service.views.runs import FIELDS, STATES
 from keepgate_service.views.sheets import Filter
 from keepgate_service.views.stops import add_stop_reasons
 
 FEW_SHEETS = 300
 FEW_RUNS = 5000
 SORTS = ("sheet", "arm", "lab", "verdict", "dataset", "status")
-STATES = select(*(getattr(Run, field) for field in FIELDS))
 
 
 class Sort(NamedTuple):
@@ -142,11 +144,16 @@ def list_runs(db: Db, wanted: RunFilter) -> Page[RunSummary]:
     rows, cursor = page_of_parts(db, _parts(db, STATES, wanted), Run.id, wanted, _is_descending(wanted))
     if not rows:
         _explain_nothing(db, wanted)
-    runs = described(db, rows)
-    definitions = {name: definition_named(db, name) for name in {run["sheet"] for run in runs}}
-    read = {(name, arm): metrics_read(definitions[name], arm) for name, arm in {_arm_of(run) for run in runs}}
-    items = [run | {"metrics_read": read[_arm_of(run)]} for run in runs]
-    return Page[RunSummary](items=items, next_cursor=cursor)
+    sheets = sheets_of(db, rows)
+    runs = described(db, rows, sheets)
+    for run in runs:
+        run["metrics_read"] = _metrics_read(sheets[run["sheet"]], run["arm"])
+    return Page[RunSummary](items=runs, next_cursor=cursor)
+
+
+@lru_cache(maxsize=MAX_LIMIT)
+def _metrics_read(canonical: str, arm: str) -> list[str]:
+    return metrics_read(load_sheet(canonical), arm)
 
 
 def all_ids(db: Db, wanted: RunFilter) -> list[int]:
@@ -158,18 +165,16 @@ def all_ids(db: Db, wanted: RunFilter) -> list[int]:
     return ids
 
 
-def _arm_of(run: dict[str, Any]) -> tuple[str, str]:
-    return run["sheet"], run["arm"]
+def sheets_of(db: Db, rows: Sequence[Any]) -> dict[str, str]:
+    return canonicals_of(db, {row.sheet for row in rows})
 
 
-def described(db: Db, rows: Sequence[Any]) -> list[dict[str, Any]]:
+def described(db: Db, rows: Sequence[Any], sheets: Mapping[str, str]) -> list[dict[str, Any]]:
     """Rows of `STATES`, each with its settings and the step that its metrics are from."""
     runs = [dict(zip(FIELDS, row, strict=False)) for row in rows]
     add_stop_reasons(db, runs)
-    scored = select(Checkpoint.run, func.max(Checkpoint.step)).group_by(Checkpoint.run)
-    steps = dict(db.execute(scored.where(Checkpoint.run.in_([run["id"] for run in runs]))).all())
-    arms = settings_by_arm(db, {run["sheet"] for run in runs})
+    steps = last_checkpoints(db, [run["id"] for run in runs])
     for run in runs:
-        run["settings"], run["varied"] = arms[_arm_of(run)]
-        run["metrics_step"] = steps.get(run["id"])
+        run["settings"], run["varied"] = settings_by_arm(sheets[run["sheet"]])[run["arm"]]
+        run["metrics_step"] = steps[run["id"]]
     return runs

@@ -17,8 +17,9 @@ from keepgate_service.context import Db, Service
 from keepgate_service.models import Run
 from keepgate_service.paging import MAX_LIMIT
 from keepgate_service.store.arm_settings import settings_by_arm
-from keepgate_service.views.run_lists import STATES, RunFilter, all_ids, described, narrowed
-from keepgate_service.views.runs import FIELDS
+from keepgate_service.store.sheets import canonicals_of
+from keepgate_service.views.run_lists import RunFilter, all_ids, described, narrowed, sheets_of
+from keepgate_service.views.runs import FIELDS, STATES
 
 
 class Columns(NamedTuple):
@@ -64,9 +65,9 @@ def _every_column(db: Db, wanted: RunFilter) -> Columns:
         metrics |= scores
     settings: set[str] = set()
     for sheets in itertools.batched({sheet for sheet, _ in arms}, MAX_LIMIT // 10):
-        settings.update(
-            *(found.settings for arm, found in settings_by_arm(db, sheets).items() if arm in arms)
-        )
+        for sheet, canonical in canonicals_of(db, sheets).items():
+            found = settings_by_arm(canonical)
+            settings.update(*(found[arm].settings for arm in found if (sheet, arm) in arms))
     return Columns([field for field in FIELDS if field != "metrics"], sorted(settings), list(metrics))
 
 
@@ -81,9 +82,8 @@ def _lines(service: Service, ids: list[int], columns: Columns) -> Iterator[str]:
     yield _as_csv([columns.header()])
     for batch in itertools.batched(ids, MAX_LIMIT):
         with service.read() as db:
-            runs = {
-                run["id"]: run for run in described(db, db.execute(STATES.where(Run.id.in_(batch))).all())
-            }
+            rows = db.ask(STATES.where(Run.id.in_(batch))).all()
+            runs = {run["id"]: run for run in described(db, rows, sheets_of(db, rows))}
         one_of_each_arm = {(run["sheet"], run["arm"]): run for run in runs.values()}
         settings = {arm: columns.settings_of(run) for arm, run in one_of_each_arm.items()}
         yield _as_csv(

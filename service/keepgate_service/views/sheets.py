@@ -4,7 +4,7 @@ import json
 from typing import Any, Literal
 
 from pydantic import ConfigDict, Field
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import ColumnElement, bindparam, func, select
 
 from keepgate.fitness.report import FitnessReport
 from keepgate.ledger import Kind
@@ -26,7 +26,7 @@ from keepgate_service.models import (
     StoredJudgement,
     Tag,
 )
-from keepgate_service.paging import Page, Paging, page
+from keepgate_service.paging import Page, Paging, page_of_rows
 from keepgate_service.releases.gate import phrase_for
 from keepgate_service.releases.holds import holds_over
 from keepgate_service.sheets import schemas
@@ -51,6 +51,12 @@ from keepgate_service.views.findings import current_fitness, rejection_views, re
 from keepgate_service.views.invited import for_invited
 from keepgate_service.views.suggestions import check_filter
 from keepgate_service.views.waiting import wait_of
+
+SUMMARY = tuple(SheetSummary.model_fields)
+_SUMMARIES = select(*(getattr(StagedSheet, field) for field in SUMMARY))
+_REVISIONS = select(Revision).where(Revision.sheet == bindparam("name")).order_by(Revision.number)
+_STATUSES = select(Run.status, func.count()).where(Run.sheet == bindparam("name")).group_by(Run.status)
+_CHILDREN = select(StagedSheet.name).where(StagedSheet.parent == bindparam("name")).order_by(StagedSheet.id)
 
 
 class Filter(Paging):
@@ -87,7 +93,7 @@ class SheetFilter(Filter):
 
 
 def list_sheets(db: Db, wanted: SheetFilter) -> Page[SheetSummary]:
-    query = select(StagedSheet).filter_by(**wanted.equalities("state"))
+    query = _SUMMARIES.filter_by(**wanted.equalities("state"))
     if wanted.tag:
         query = query.where(StagedSheet.name.in_(select(Tag.sheet).where(Tag.tag == wanted.tag)))
     for setting in map(stored_form, wanted.setting):
@@ -96,10 +102,15 @@ def list_sheets(db: Db, wanted: SheetFilter) -> Page[SheetSummary]:
         )
     if wanted.q:
         query = query.where(wanted.text_matches())
-    rows, cursor = page(db, query, StagedSheet.id, wanted, wanted.sort)
+    rows, cursor = page_of_rows(db, query, StagedSheet.id, wanted, wanted.sort)
     if not rows:
         check_filter(db, wanted.lab, wanted.dataset, wanted.setting)
-    return Page[SheetSummary](items=[SheetSummary.model_validate(row) for row in rows], next_cursor=cursor)
+    items = [dict(zip(SUMMARY, row, strict=False)) for row in rows]
+    return Page[SheetSummary](items=items, next_cursor=cursor)
+
+
+def summary_of(sheet: StagedSheet) -> dict[str, Any]:
+    return {field: getattr(sheet, field) for field in SUMMARY}
 
 
 def judgement_of(db: Db, sheet: StagedSheet) -> StoredJudgement | None:
@@ -110,18 +121,15 @@ def judgement_of(db: Db, sheet: StagedSheet) -> StoredJudgement | None:
 def sheet_view(db: Db, sheet: StagedSheet, reader: Caller | None = None) -> SheetView:
     """A route that lets an invited reviewer in must name the `reader`."""
     invited = bool(reader and reader.sheet)
-    revisions = db.scalars(
-        select(Revision).where(Revision.sheet == sheet.name).order_by(Revision.number)
-    ).all()
+    revisions = db.scalars(_REVISIONS, {"name": sheet.name}).all()
     release = release_of(db, sheet.name)
     stored = judgement_of(db, sheet)
     judgement = json.loads(judgement_text(db, stored)) if stored else None
-    statuses = select(Run.status, func.count()).where(Run.sheet == sheet.name).group_by(Run.status)
     wait = wait_of(db, sheet)
     rejections = rejection_views(db, sheet, invited=invited)
     reviews = list(map(review_view, given_reviews(db, sheet)))
     view = SheetView(
-        **dict(SheetSummary.model_validate(sheet)),
+        **summary_of(sheet),
         tags=tags_of(db, sheet.name),
         sheet=json.loads(revisions[-1].canonical),
         fitness=current_fitness(db, sheet, revisions[-1].fitness, rejections, invited=invited),
@@ -135,10 +143,8 @@ def sheet_view(db: Db, sheet: StagedSheet, reader: Caller | None = None) -> Shee
         release=release and _release_view(release, load_sheet(revisions[-1].canonical)),
         needs=wait and wait.needs,
         waiting=wait and wait.why,
-        runs=dict(db.execute(statuses).all()),
-        children=db.scalars(
-            select(StagedSheet.name).where(StagedSheet.parent == sheet.name).order_by(StagedSheet.id)
-        ).all(),
+        runs=dict(db.ask(_STATUSES, name=sheet.name).all()),
+        children=db.ask(_CHILDREN, name=sheet.name).scalars().all(),
         judgement=judgement,
         arms=judgement and judgement["arms"],
         bars=judgement and [rule for rule in judgement["rules"] if rule["section"] == "bars"],

@@ -32,6 +32,12 @@ _HISTORIES = select(
     select(func.max(Review.id)).where(Review.verdict == "NOT_FIT").scalar_subquery(),
     select(func.max(Dataset.id)).scalar_subquery(),
 ).where(StagedSheet.name.in_(bindparam("names")), StagedSheet.state.in_((SheetState.STAGED, SheetState.FIT)))
+_PODS = select(Pod)
+_LAST_REASON = (
+    select(Run.reason)
+    .where(Run.sheet == bindparam("name"), Run.status == Status.QUEUED, Run.reason.is_not(None))
+    .limit(1)
+)
 _known: dict[tuple[object, ...], Wait | None] = {}
 
 
@@ -41,7 +47,7 @@ def waits_of(db: Db, sheets: Sequence[StagedSheet]) -> Iterator[Wait | None]:
     If a sheet is not released and builds on no other, its wait depends only on its own entries, on
     rejections, and on which datasets overlap. So it is remembered until one of those changes.
     """
-    rows = db.execute(_HISTORIES, {"names": [sheet.name for sheet in sheets]}) if sheets else ()
+    rows = db.ask(_HISTORIES, names=[sheet.name for sheet in sheets]).all() if sheets else ()
     histories = {row.name: tuple(row) for row in rows}
     for sheet in sheets:
         history = histories.get(sheet.name)
@@ -83,7 +89,7 @@ def wait_of(db: Db, sheet: StagedSheet) -> Wait | None:
 
 
 def _missing_worker(db: Db, sheet: StagedSheet, wanted: dict[str, str]) -> str:
-    pods = [pod for pod in db.scalars(select(Pod)) if sheet.device in pod.devices]
+    pods = [pod for pod in db.scalars(_PODS) if sheet.device in pod.devices]
     if not pods:
         what = "a GPU" if sheet.device == "cuda" else "the host device"
         return f"no worker with {what} has joined; start one with `keepgate worker`"
@@ -100,8 +106,7 @@ def _missing_worker(db: Db, sheet: StagedSheet, wanted: dict[str, str]) -> str:
             f"it pins {trainer} at code digest {digest[:8]}, and the workers have "
             f"{', '.join(sorted(each[:8] for each in held))}; match the worker to it, or stage it again"
         )
-    queued = Run.sheet == sheet.name, Run.status == Status.QUEUED, Run.reason.is_not(None)
-    reason = db.scalar(select(Run.reason).where(*queued).limit(1))
+    reason = db.ask(_LAST_REASON, name=sheet.name).scalar()
     return "it waits for a worker to be free" + (
         f"; the last attempt ended because {reason}" if reason else ""
     )

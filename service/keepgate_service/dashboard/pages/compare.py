@@ -12,7 +12,7 @@ from keepgate_service.fields import MAX_ID
 from keepgate_service.models import Run
 from keepgate_service.store.sheets import definition_named
 from keepgate_service.views.metrics import metrics_in_order
-from keepgate_service.views.runs import find_run, run_view
+from keepgate_service.views.runs import run_view
 from keepgate_service.web import Reader
 
 router = APIRouter()
@@ -27,7 +27,7 @@ def compare_page(
     """The chosen runs' settings, curves and metrics."""
     chosen = list(dict.fromkeys(run or ()))
     with visit.service.read() as db:
-        runs = [run_view(db, find_run(db, number)) for number in chosen[: curves.MOST_LINES]]
+        runs = [run_view(db, number) for number in chosen[: curves.MOST_LINES]]
         setups, lines, order, panels = [], [], [], set()
         for each in runs:
             definition = definition_named(db, each.sheet)

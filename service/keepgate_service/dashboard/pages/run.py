@@ -61,7 +61,7 @@ def run_page(_: Reader, visit: Visiting, run: NumberInPath, step: int = 0) -> Re
     """A run's record, with its checkpoints from `step` on."""
     with visit.service.read() as db:
         row = find_run(db, run)
-        view, definition = run_view(db, row), definition_named(db, row.sheet)
+        view, definition = run_view(db, run), definition_named(db, row.sheet)
         later = [point for point in view.checkpoints if point.step >= step]
         line = curves.read_line(db, row.arm, definition.arm(row.arm), Run.id == run)
         order = metrics_in_order(definition, [row.arm])
