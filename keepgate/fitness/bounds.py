@@ -31,13 +31,16 @@ class Linear:
     terms: Mapping[Symbol, Exact] = field(default_factory=dict)
 
     def plus(self, other: "Linear", times: Exact = 1) -> "Linear":
+        if not other.terms:
+            return Linear(self.constant + times * other.constant, self.terms)
         terms = dict(self.terms)
         for symbol, weight in other.terms.items():
             terms[symbol] = terms.get(symbol, 0) + times * weight
         return Linear(self.constant + times * other.constant, {key: w for key, w in terms.items() if w})
 
     def times(self, factor: Exact) -> "Linear":
-        return Linear().plus(self, factor)
+        terms = {symbol: factor * weight for symbol, weight in self.terms.items()} if factor else {}
+        return Linear(factor * self.constant, terms)
 
 
 class Possible(NamedTuple):
@@ -108,6 +111,8 @@ class Bounds:
         return Linear(low) if low == high else Linear(0, {read: 1})
 
     def span(self, form: Linear) -> Range:
+        if not form.terms:
+            return Range(form.constant, form.constant)
         return Range(self._least(form), -self._least(form.times(-1)))
 
     def _range(self, symbol: Symbol) -> Range:

@@ -1,8 +1,8 @@
 """What is certain of each metric before training. A range may be too wide, but never too narrow."""
 
-from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
+from functools import cache
 from typing import NamedTuple
 
 from keepgate.numbers import Exact
@@ -34,15 +34,16 @@ def is_count(read: Read) -> bool:
     return read.op == _COUNT
 
 
-@dataclass(frozen=True)
 class Ranges:
     """For one arm's rules. With no dataset, they hold on any panel."""
 
-    sheet: Sheet
-    arm: str
-    dataset: DatasetFacts | None
+    def __init__(self, sheet: Sheet, arm: str, dataset: DatasetFacts | None) -> None:
+        self.sheet, self.arm, self.dataset = sheet, arm, dataset
+        # A proof asks about the same few reads in every case that it tries.
+        self.normal, self.facts = cache(self._normal), cache(self._facts)
+        self.of, self.by_ordering = cache(self._of), cache(self._by_ordering)
 
-    def normal(self, read: Read) -> Read:
+    def _normal(self, read: Read) -> Read:
         """One spelling for all the reads of one value."""
         owner, step = self.sheet.other(self.arm, read.owner), read.step
         if owner == START:
@@ -66,7 +67,7 @@ class Ranges:
         arm = self.arm if owner in ("", START) else owner
         return self.sheet.facts(arm) if arm in self.sheet.arms else None
 
-    def facts(self, read: Read) -> MetricFacts:
+    def _facts(self, read: Read) -> MetricFacts:
         if read.owner in self.sheet.baselines:
             return self.sheet.terms.metrics.get(read.metric, _NOTHING_KNOWN)
         trainer = self.trainer(read.owner)
@@ -83,7 +84,7 @@ class Ranges:
         """Whether it is the same on every seed."""
         return is_count(read) or (read.op == "name" and read.owner in self.sheet.baselines)
 
-    def of(self, read: Read) -> Range:
+    def _of(self, read: Read) -> Range:
         """For a read in its normal spelling."""
         if read == THE_SEED:
             seeds = self.sheet.seeds
@@ -130,7 +131,7 @@ class Ranges:
         value = metrics.get(stored_name(read.metric, read.subset))
         return None if value is None else exact(value)
 
-    def by_ordering(self, read: Read) -> tuple[Read, ...]:
+    def _by_ordering(self, read: Read) -> tuple[Read, ...]:
         """Counts of rows, this among them, of which each is at most the next; none if it is no such count."""
         trainer = self.trainer(read.owner)
         orderings = trainer.orderings if trainer else self.sheet.terms.orderings
