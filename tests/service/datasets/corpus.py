@@ -102,7 +102,7 @@ def prepared(desk, files=(), **options):
     fields = {"files": files} | {key: options.pop(key) for key in list(options) if type(options[key]) is dict}
     form = [(field, pair) for field, given in fields.items() for pair in dict(given).items()]
     request = httpx2.Request("POST", "http://lab", files=form)
-    folder = Path(tempfile.mkdtemp(dir=desk.service.blobs.scratch))
+    folder = Path(tempfile.mkdtemp(dir=desk.service.settings.home.parent))
     (folder / BODY).write_bytes(request.read())
     boundary = request.headers["content-type"].partition("boundary=")[2]
     child.run(job := adding.job_for(desk.service, folder, boundary, Recipe(**options)), lambda *_: None)
