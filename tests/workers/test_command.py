@@ -240,9 +240,10 @@ def test_a_command_that_is_killed_as_it_saves_has_not_finished(run, monkeypatch,
     assert (updates[-1].outcome, updates[-1].model, curve(updates)[10]) == (why, None, 2)
 
 
-def test_a_command_that_finds_no_room_for_its_model_has_not_finished(run):
+@pytest.mark.parametrize("saving", ["cat run.json > /dev/full", "cat run.json > /dev/full; exit 0"])
+def test_a_command_that_finds_no_room_for_its_model_has_not_finished(run, saving):
     with pytest.raises(OSError, match="No space left"):
-        run(f"{WHOLE}; cat run.json > /dev/full")
+        run(f"{WHOLE}; {saving}")
 
 
 def test_it_runs_from_a_copy_of_just_what_is_pinned(run, tmp_path):

@@ -1,8 +1,6 @@
 """Telling a run that is too large for a worker's disk from a disk that fails every run."""
 
-import errno
 import os
-import shutil
 from pathlib import Path
 
 from keepgate.errors import KeepgateError
@@ -17,16 +15,16 @@ class DiskFailed(KeepgateError):
     """Claiming again at once would only repeat the failure."""
 
 
-def require_room(folder: Path, log: Log | None = None) -> None:
-    """For a program that has failed in this folder: raises OSError if a full disk is why.
+def check_after_failure(folder: Path, log: Log | None = None) -> None:
+    """Raises OSError if the disk is why a program failed. Only the worker may write to `folder`.
 
-    Its `log` still shows that when there is room again, as there is once it has removed its unfinished file.
+    The `log` still shows a lack of room once the program has removed its unfinished file.
     """
-    full = OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-    if shutil.disk_usage(folder).free < PROBE_BYTES or (
-        log and str(full.strerror) in log.tail(LAST_WORDS_BYTES)
-    ):
-        raise full
+    if fault := fault_of(folder):
+        raise fault
+    for number in NO_ROOM:
+        if log and os.strerror(number) in log.tail(LAST_WORDS_BYTES):
+            raise OSError(number, os.strerror(number))
 
 
 def fault_of(folder: Path) -> OSError | None:

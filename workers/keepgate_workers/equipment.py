@@ -88,6 +88,23 @@ def _lab_code(settings: WorkerSettings) -> Adapter:
     return LabCodeAdapter(sandbox, limits, settings.pass_env, settings.sandbox_paths)
 
 
+def _open_devices(
+    kinds: list[protocol.Device], *, build_kernels: bool
+) -> tuple[dict[protocol.Device, Device], dict[protocol.Device, Exception]]:
+    """Those on which the built-in trainers can run, and what is wrong with the others."""
+    devices: dict[protocol.Device, Device] = {}
+    failures: dict[protocol.Device, Exception] = {}
+    for kind in kinds:
+        try:
+            device = open_device(kind)
+            if build_kernels:
+                warm(device)
+            devices[kind] = device
+        except (DeviceError, OSError) as error:
+            failures[kind] = error
+    return devices, failures
+
+
 def equip(settings: WorkerSettings) -> Equipment:
     commands: dict[str, Command] = {}
     for command in map(parse_command, settings.commands):
@@ -95,21 +112,19 @@ def equip(settings: WorkerSettings) -> Equipment:
             raise KeepgateError(f"two commands are registered as {command.name}; rename one")
     lab_code = _lab_code(settings) if settings.run_lab_code else None
     has_own_trainers = bool(commands or lab_code)
-    found: list[protocol.Device] = ["cuda", "host"] if not settings.devices and has_gpu() else ["host"]
-    kinds = sorted(set(settings.devices or found))
-    devices: dict[protocol.Device, Device] = {}
-    for kind in kinds:
-        try:
-            # A worker that has trainers of its own builds a kernel only when a sheet needs one.
-            if not has_own_trainers:
-                warm(open_device(kind))
-            devices[kind] = open_device(kind)
-        except (DeviceError, OSError) as error:
-            if not has_own_trainers and (settings.devices or (kind == kinds[-1] and not devices)):
-                raise KeepgateError(str(error)) from error
-            log.warning("the built-in trainers cannot run on %s: %s", kind, error)
-    # A pod offers each of its trainers on each of its devices, so one of the two lists must shrink.
-    if len(devices) < len(kinds):
-        kinds, devices = (kinds, {}) if has_own_trainers else (list(devices), devices)
+    kinds: list[protocol.Device] = sorted(set(settings.devices)) or (
+        ["cuda", "host"] if has_gpu() else ["host"]
+    )
+    # A worker that has trainers of its own builds a kernel only when a sheet needs one.
+    devices, failures = _open_devices(kinds, build_kernels=not has_own_trainers)
+    if failures and not has_own_trainers and (settings.devices or not devices):
+        raise KeepgateError("; ".join(map(str, failures.values())))
+    for kind, error in failures.items():
+        log.warning("the built-in trainers cannot run on %s: %s", kind, error)
+    # A pod offers each of its trainers on each of its devices, so a failure must shorten one of the lists.
+    if not has_own_trainers:
+        kinds = list(devices)
+    elif failures:
+        devices = {}
     card = settings.card or (devices[kinds[0]].describe()["name"] if devices else kinds[0])
     return Equipment(kinds, devices, commands, card, settings, lab_code)

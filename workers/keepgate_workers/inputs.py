@@ -106,16 +106,13 @@ class Dataset:
         return self.cache.file(digest, self.manifest.vocabulary, self.save)
 
     def uncached(self, digest: str) -> DatasetFile:
-        """A file that has no name on disk, so that no later trainer finds it: a sealed slice, or a model."""
+        """A file that has no name on disk, so that no later trainer finds it: a sealed slice."""
         path = self.cache.folder / secrets.token_hex(8)
         try:
             self.save(digest, path)
             return DatasetFile(path, self.manifest.vocabulary)
         finally:
             path.unlink(missing_ok=True)
-
-    def fetch(self, digest: str) -> bytes:
-        return self.uncached(digest).content
 
     def split(self, name: Literal["training", "panel"]) -> DatasetFile:
         return self.file(getattr(self.manifest, name).file)

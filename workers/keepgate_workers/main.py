@@ -66,11 +66,12 @@ def _run_one(settings: WorkerSettings, client: Client) -> None:
         signal.signal(signal.SIGINT, end)
         if broker := settings.broker():
             # Celery tells workers apart by name, and two on one machine have the same pod name.
-            listen(broker, equipment.kinds, f"{settings.pod_name}.{folder.name[12:]}", pod)
+            listen(broker, equipment.kinds, f"{settings.pod_name}.{folder.name}", pod)
         pod.run()
 
 
 def _folder_prefix(settings: WorkerSettings) -> str:
+    """Results can be delivered only with the token that claimed them, so each token has its own folders."""
     return f"{sha256_hex(settings.token.get_secret_value().encode())[:16]}-"
 
 

@@ -143,7 +143,7 @@ class LabCodeAdapter:
                     scores = self._predict_rows(order, room, split, log, check)
             except BadPredictions as error:
                 if not split.is_sealed:
-                    disk.require_room(room.run, log)
+                    disk.check_after_failure(room.folder, log)
                 problem = error.sealed_message if split.is_sealed else str(error)
                 raise PredictFailed(f"predict failed: {problem}") from None
         metrics = {name: metric_value(value) for name, value in scores.metrics.items()}

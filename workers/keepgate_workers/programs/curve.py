@@ -10,13 +10,14 @@ from keepgate_workers.scored import Scored
 
 # Another process may still add to a step after the first has gone on to the next.
 SETTLE_SECONDS = 1.0
+BY_ROW = "the results by row"
 
 
 @dataclass
 class _Step:
     point: Scored
-    quotes: dict[str | None, str] = field(default_factory=dict)
-    """The line that gave each metric, and under None the results by row."""
+    quotes: dict[str, str] = field(default_factory=dict)
+    """The line that gave each metric, and the results by row."""
     added_at: float = 0.0
     conflict: str | None = None
 
@@ -79,20 +80,18 @@ class Curve:
 
 
 def _merge(step: _Step, given: Scored, quote: str) -> None:
+    """The first value of each result stays. A second that differs is noted as the step's conflict."""
     point = step.point
-    differing: list[str | None] = [
-        name for name, value in given.metrics.items() if point.metrics.setdefault(name, value) != value
-    ]
+    agrees = {name: point.metrics.setdefault(name, value) == value for name, value in given.metrics.items()}
     if given.hits or given.columns:
         point.hits = point.hits or given.hits
-        step.quotes.setdefault(None, quote)
-        agree = [point.columns.setdefault(name, values) == values for name, values in given.columns.items()]
-        differing += [None] * (given.hits not in (None, point.hits) or not all(agree))
-    for name in given.metrics:
-        step.quotes.setdefault(name, quote)
-    if differing and not step.conflict:
-        step.conflict = (
-            f"it gave two values for {differing[0] or 'hits'} at step {point.step}, in "
-            f"`{step.quotes[differing[0]]}` and `{quote}`; report each from one process only"
-        )
+        columns = [point.columns.setdefault(name, values) == values for name, values in given.columns.items()]
+        agrees[BY_ROW] = given.hits in (None, point.hits) and all(columns)
+    for name, is_same in agrees.items():
+        first = step.quotes.setdefault(name, quote)
+        if not (is_same or step.conflict):
+            step.conflict = (
+                f"it gave two values for {name} at step {point.step}, in `{first}` and `{quote}`; "
+                "report each from one process only"
+            )
     step.added_at = time.monotonic()

@@ -21,6 +21,8 @@ MAX_STEP = 2**31 - 1
 """Also what a report with no step counts as, where the sheet counts none."""
 # A failed try at JSON costs as much as the line is long.
 MOST_TRIES_ON_A_LINE = 32
+# What a report may have beside its metrics.
+OTHER_KEYS = {"step", "snapshot", "model", "hits", "by_row"}
 OBJECT_START = re.compile(r'\{\s*"')
 DECODER = json.JSONDecoder(parse_float=Decimal)
 
@@ -46,7 +48,7 @@ class LineReader:
         """The latest line that names a step or a metric, but has no metrics that can be read."""
         keys = "|".join(map(re.escape, ("step", "metrics", *declared)))
         self._may_be_report = re.compile(f"""["'](?:{keys})["']\\s*:""".encode()).search
-        self._declared, self._needs_steps = set(declared) - {"step", "model", "hits"}, needs_steps
+        self._declared, self._needs_steps = set(declared) - OTHER_KEYS, needs_steps
         self._partial = bytearray()
 
     def feed(self, chunk: bytes) -> Iterator[Line]:
@@ -69,13 +71,7 @@ class LineReader:
 
 
 def _has_flat_metrics(line: Line) -> bool:
-    return "metrics" not in line.fields and not line.fields.keys() <= {
-        "step",
-        "snapshot",
-        "model",
-        "hits",
-        "by_row",
-    }
+    return "metrics" not in line.fields and not line.fields.keys() <= OTHER_KEYS
 
 
 def _quote(text: str) -> str:

@@ -15,7 +15,7 @@ from keepgate_workers.programs.curve import Curve
 from keepgate_workers.programs.lines import MAX_STEP, BadReport, Line
 from keepgate_workers.programs.outputs import ARCHIVE, collect, is_file_name
 from keepgate_workers.programs.process import Launch, Process
-from keepgate_workers.task import Task, Update, halted, reach
+from keepgate_workers.task import Outcome, Task, Update, halted, reach
 
 # How long a program has to save and exit. The owner's stop must take effect within two seconds.
 GRACE_SECONDS = {"gave_back": 10.0, "stopped": 1.0, "lost": 0.0}
@@ -45,15 +45,14 @@ class Training:
 
     def follow(self, launch: Launch) -> Generator[list[Update], None, Update]:
         """Run the program, yield what is to be recorded meanwhile, and return its ending."""
-        task = self._task
-        with Process(launch, task.log) as process:
+        with Process(launch, self._task.log) as process:
             try:
                 for update in self._updates(process):
                     if update.outcome:
                         return update
                     yield [update]
             except BadReport as error:
-                return Update(task, outcome="fault", reason=f"{self._name} reported wrongly: {error}")
+                return self._end_as("fault", f"reported wrongly: {error}")
             return self._ending(process)
 
     def add_outputs(self, end: Update, *, all_is_model: bool) -> None:
@@ -67,6 +66,7 @@ class Training:
             if end.outcome == "finished":
                 end.model, end.weights = left.model, left.weights
         if end.outcome == "finished" and not end.model:
+            disk.check_after_failure(keep_in, log)
             end.reason = "; ".join(filter(None, [end.reason, f"{self._name} left no model in outputs/"]))
         end.log = log.content()
 
@@ -162,31 +162,30 @@ class Training:
     def _ending(self, process: Process) -> Update:
         task, failure = self._task, process.failure
         if process.broken_limit:
-            return Update(task, outcome="fault", reason=f"{self._name} {failure}")
+            return self._end_as("fault", process.broken_limit)
         # One that did not end well when it was told to may have left half a model.
         if process.was_interrupted and (failure or not (self.last and self._scores_itself)):
             return halted(task)
         if failure:
-            disk.require_room(self._folder, task.log if self.last else None)
-        if self.last and failure and not self._curve.has_end and self._scores_itself:
-            reason = f"{self._name} {failure} after it had reported a score, so it is not run again"
-            return Update(task, outcome="fault", reason=reason)
-        has_reported_its_end = self.last and (self._curve.has_end or self._scores_itself)
-        if has_reported_its_end or not (failure or self._scores_itself):
-            if skipped := [step for step in task.steps[:-1] if step in task.required_steps]:
-                reason = f"{self._name} did not report step {skipped[0]}, which a rule reads"
-                return Update(task, outcome="fault", reason=reason)
-            reason = f"{self._name} {failure} after it reported its last step" if failure else ""
-            return Update(task, outcome="finished", reason=reason)
+            disk.check_after_failure(self._folder.parent, task.log if self.last else None)
+        if failure and not (self.last and self._curve.has_end):
+            if self.last and self._scores_itself:
+                return self._end_as(
+                    "fault", f"{failure} after it had reported a score, so it is not run again"
+                )
+            return self._end_as("error", failure)
+        if self._scores_itself and not self.last:
+            if line := self._curve.reader.near_miss:
+                return self._end_as(
+                    "fault", f"printed `{line}`, which is not a report; print JSON like {REPORT_FORM}"
+                )
+            due = f"step {task.arm.last_step}" if self._curve.has_end else "a score"
+            return self._end_as("error", f"exited with status 0 before it reported {due}")
+        if skipped := [step for step in task.steps[:-1] if step in task.required_steps]:
+            return self._end_as("fault", f"did not report step {skipped[0]}, which a rule reads")
         if failure:
-            return Update(task, outcome="error", reason=f"{self._name} {failure}")
-        if self._curve.reader.near_miss:
-            reason = (
-                f"{self._name} printed `{self._curve.reader.near_miss}`, which is not a report; "
-                f"print JSON like {REPORT_FORM}"
-            )
-            return Update(task, outcome="fault", reason=reason)
-        due = f"step {task.arm.last_step}" if self._curve.has_end else "a score"
-        return Update(
-            task, outcome="error", reason=f"{self._name} exited with status 0 before it reported {due}"
-        )
+            return self._end_as("finished", f"{failure} after it reported its last step")
+        return Update(task, outcome="finished")
+
+    def _end_as(self, outcome: Outcome, what_it_did: str) -> Update:
+        return Update(self._task, outcome=outcome, reason=f"{self._name} {what_it_did}")
