@@ -203,6 +203,11 @@ def test_a_model_of_several_files_is_stored_whole(run, tmp_path, names):
     assert [(tmp_path / "again" / name).read_text().strip() for name in names] == names
 
 
+def test_a_model_may_be_a_link_by_its_whole_path_and_have_any_extension(run):
+    end = run(f'cd outputs; echo best > ten; ln -s "$KEEPGATE_RUN/outputs/ten" model.out; {WHOLE}')[-1]
+    assert end.model.read_text() == "best\n"
+
+
 def test_the_model_at_a_checkpoint_is_stored_as_it_was_then(run):
     updates = run("""printf early > m; say 3 1 ', "model": "m"'; sleep 0.3; printf late > m; say 10 2""")
     assert updates[0].checkpoint_model.read_text() == "early"
@@ -210,7 +215,11 @@ def test_the_model_at_a_checkpoint_is_stored_as_it_was_then(run):
 
 def test_a_run_with_no_model_says_so(run):
     end = run(f"echo x > outputs/notes.txt; {WHOLE}")[-1]
-    assert (end.outcome, end.model, end.reason) == ("finished", None, "mine left no model in outputs/")
+    assert (end.outcome, end.model, end.reason) == (
+        "finished",
+        None,
+        "mine left no model in $KEEPGATE_RUN/outputs",
+    )
 
 
 def test_it_is_handed_the_model_to_start_from(run, tmp_path):

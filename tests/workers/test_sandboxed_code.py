@@ -302,6 +302,31 @@ def test_a_script_in_a_subfolder_imports_the_projects_packages(table):
     assert table.train(files, trainer={"train": "python scripts/fit.py"}).outcome == "finished"
 
 
+@pytest.mark.parametrize(
+    "command", ["fit.py", "uv run --frozen fit.py", "uv run -m fit", "./fit.sh", "my-fit"]
+)
+def test_a_command_may_be_typed_as_in_the_projects_folder(table, command):
+    files = {
+        "fit.py": "import sys\ndef main(): open(sys.argv[1], 'w').write('1')\n"
+        "if __name__ == '__main__': main()",
+        "fit.sh": 'echo 1 > "$1"',
+        "pyproject.toml": 'project = {name = "fit", version = "1", scripts = {my-fit = "fit:main"}}',
+    }
+    end = table.train(files, trainer={"train": command + " $KEEPGATE_RUN/outputs/model"})
+    assert (end.outcome, end.reason) == ("finished", "")
+
+
+def test_links_within_the_outputs_reach_predict(table):
+    train = 'cd "$KEEPGATE_RUN/outputs"; mkdir ten; echo w > ten/w; ln -s ten best; ln -s "$PWD/ten/w" last'
+    predict = f'cd "$KEEPGATE_RUN/outputs" && cmp best/w last && {PREDICT}'
+    assert table.train({"train.sh": train, "predict.sh": predict}).outcome == "finished"
+
+
+def test_a_model_that_was_saved_elsewhere_is_named_as_the_cause(table):
+    end = table.train({"train.sh": "mkdir outputs; echo w > outputs/model", "predict.sh": "exit 1"})
+    assert end.reason.startswith("train left no model in $KEEPGATE_RUN/outputs; predict failed")
+
+
 def test_it_saves_on_sigterm_in_the_sandbox(table):
     script = """save() { printf kept > $KEEPGATE_RUN/s; echo '{"step": 2, "snapshot": "s"}'; exit 0; }
         trap save TERM; sleep 60 & echo '{"step": 0, "metrics": {"loss": 1}}'; wait"""

@@ -22,7 +22,6 @@ from keepgate_workers.programs.training import Training
 from keepgate_workers.scored import Scored
 from keepgate_workers.task import Task, Update
 
-LOG_TAIL_BYTES = 500
 # A command runs as the worker's user, with what that user has installed.
 USER_VARIABLES = ("PATH", "HOME", "USER", "VIRTUAL_ENV")
 
@@ -41,7 +40,7 @@ class CommandAdapter:
             curve = curve_for(order, task, panel.rows, needs_hits=order.sheet.needs_hits)
             training = Training(self.command.name, task, curve, folder, folder.parent, scores_itself=True)
             end = yield from training.follow(self._launch(self._copy(task, folder.parent / "code"), folder))
-            training.add_outputs(end, all_is_model=False)
+            training.add_outputs(end, folder, all_is_model=False)
             yield [end]
 
     def score(
@@ -97,7 +96,7 @@ class CommandAdapter:
             shutil.rmtree(folder, ignore_errors=True)
         # The reason goes into the ledger, and what a command prints may quote the text that it was given.
         if not split.is_sealed:
-            problem += f"; its output ends: {log.tail(LOG_TAIL_BYTES)}"
+            problem += f"; its output ends: {log.last_lines()}"
         raise KeepgateError(f'{command.name} failed at the task "score": {problem}')
 
 

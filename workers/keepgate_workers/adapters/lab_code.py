@@ -18,6 +18,7 @@ from keepgate.tables import BadPredictions, score_predictions, write_inputs
 from keepgate_workers import disk
 from keepgate_workers.adapters.adapter import Order, Split, panel_of
 from keepgate_workers.programs import outputs
+from keepgate_workers.programs.command_line import words_to_run
 from keepgate_workers.programs.conversation import converse
 from keepgate_workers.programs.folder import curve_for, lay_out, lay_out_training
 from keepgate_workers.programs.log import Log
@@ -30,7 +31,6 @@ from keepgate_workers.scored import Scored
 from keepgate_workers.task import Task, Update
 
 PREDICTION_FILES = ("predictions.parquet", "predictions.csv")
-LOG_TAIL_BYTES = 500
 
 
 class PredictFailed(KeepgateError):
@@ -57,14 +57,14 @@ class LabCodeAdapter:
                 training = Training("train", task, curve, room.run, keep_in, scores_itself=False)
                 end = yield from training.follow(self._launch(room, _code(order).train))
                 self.sandbox.take_back(room.run)
-                training.add_outputs(end, all_is_model=True)
+                training.add_outputs(end, self.sandbox.inside(room, "run"), all_is_model=True)
             if end.outcome == "finished":
                 assert not isinstance(end.model, bytes)
                 try:
                     scored = self._predict(order, environment, task, end.model, panel_of(order.dataset))
                     training.add_last_scores(end, scored)
                 except PredictFailed as error:
-                    end.outcome, end.reason = "fault", str(error)
+                    end.outcome, end.reason = "fault", "; ".join(filter(None, [end.reason, str(error)]))
                 end.log = task.log.content()
             yield [end]
 
@@ -117,7 +117,7 @@ class LabCodeAdapter:
             "USER": "lab",
         }
         watch = self.limits.watch(list(room.writable.values()))
-        words = self.sandbox.confined(room, words)
+        words = self.sandbox.confined(room, words_to_run(words, room.code, inside("run")))
         return Launch(words, room.code, passed_environment(self.passed) | variables, watch)
 
     def _predict(
@@ -158,7 +158,7 @@ class LabCodeAdapter:
             for _ in process.output():
                 check()
             if failure := process.failure:
-                raise BadPredictions(f"it {failure}", f"its output ends: {log.tail(LOG_TAIL_BYTES)}")
+                raise BadPredictions(f"it {failure}", f"its output ends: {log.last_lines()}")
         self.sandbox.take_back(room.run)
         for path in (room.run / name for name in PREDICTION_FILES):
             # A link could lead to the labels.

@@ -5,6 +5,7 @@ from collections import defaultdict
 
 LOG_END_BYTES = 2**20
 LONGEST_HELD_LINE = 2**16
+QUOTED_BYTES = 500
 # Nested progress bars go up a line after each redraw, and down again before the next.
 UP_AND_DOWN = re.compile(rb"\x1b\[A\n+")
 
@@ -37,6 +38,13 @@ class Log:
         """May be called from any thread."""
         end = bytes(self._kept[-size:]) + b"".join(self._unfinished.copy().values())
         return end[-size:].decode(errors="replace").strip()
+
+    def last_lines(self) -> str:
+        """As many whole lines of the end as fit in a reason."""
+        end = self.tail(2 * QUOTED_BYTES)
+        if len(end) <= QUOTED_BYTES:
+            return end
+        return end[-QUOTED_BYTES:].split("\n", 1)[-1].strip()
 
     def content(self) -> bytes:
         self._trim()

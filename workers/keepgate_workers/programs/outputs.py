@@ -46,9 +46,19 @@ def is_file_name(name: object) -> bool:
     return True
 
 
+def mend_links(folder: Path, seen_as: Path) -> None:
+    """Make relative each link that names a place in the folder by the path that the program knew."""
+    for parent, _, others in () if folder.is_symlink() else folder.walk():
+        for link in filter(Path.is_symlink, (parent / name for name in others)):
+            for known in {seen_as, seen_as.parent.resolve() / seen_as.name}:
+                if (target := link.readlink()).is_relative_to(known):
+                    link.unlink()
+                    link.symlink_to(os.path.relpath(folder / target.relative_to(known), parent))
+
+
 def collect(folder: Path, archive: Path, log: Log, *, all_is_model: bool) -> Outputs:
     """Call this once the program has ended. `archive` is where to write one, if it is needed."""
-    entries = _entries(folder, log)
+    entries, folder_links = _entries(folder, log)
     files = {name: path for name, path in entries.items() if path.is_file()}
     of_model = {name: files[name] for name in (files if all_is_model else _of_model(files))}
     weights = weights_digest(of_model)
@@ -59,6 +69,10 @@ def collect(folder: Path, archive: Path, log: Log, *, all_is_model: bool) -> Out
     with tarfile.open(archive, "w", pax_headers=ARCHIVE_MARK, dereference=True) as tar:
         for name, path in entries.items():
             tar.add(path, name, recursive=False, filter=_without_circumstances)
+        for name, target in folder_links.items():
+            link = tarfile.TarInfo(name)
+            link.type, link.linkname = tarfile.SYMTYPE, target
+            tar.addfile(link)
     small = [name for name, path in plain.items() if path.stat().st_size <= MOST_BYTES_STORED_TWICE]
     stored = {name: plain[name] for name in small[: MAX_OUTPUTS - 1]} | {ARCHIVE: archive}
     return Outputs(stored, archive if weights else None, weights)
@@ -96,9 +110,13 @@ def _without_circumstances(member: tarfile.TarInfo) -> tarfile.TarInfo:
     return member.replace(mtime=0, mode=mode, uid=0, gid=0, uname="", gname="", deep=False)
 
 
-def _entries(folder: Path, log: Log) -> dict[str, Path]:
-    """Files and folders by relative path. A link elsewhere could name a secret of the worker's."""
+def _entries(folder: Path, log: Log) -> tuple[dict[str, Path], dict[str, str]]:
+    """By relative path: files and folders, and where each link to a folder leads.
+
+    A link to anywhere else is left out, since it could name a secret of the worker's.
+    """
     entries: dict[str, Path] = {}
+    folder_links = {}
     left_out = []
     root = folder.parent.resolve() / folder.name
     for parent, folders, others in () if root.is_symlink() else root.walk():
@@ -107,8 +125,10 @@ def _entries(folder: Path, log: Log) -> dict[str, Path]:
             target = Path(os.path.realpath(path))
             if target.is_relative_to(root) and target.is_file():
                 entries[str(path.relative_to(root))] = target
+            elif target.is_relative_to(root) and target.is_dir():
+                folder_links[str(path.relative_to(root))] = os.path.relpath(target, parent)
             else:
                 left_out.append(path.relative_to(root))
     for path in sorted(left_out)[:MOST_LEFT_OUT_NOTED]:
-        log.note(f"outputs/{path} was not stored: it is no file, folder or link to a file in outputs/")
-    return dict(sorted(entries.items()))
+        log.note(f"outputs/{path} was not stored: it is no file, folder or link within outputs/")
+    return dict(sorted(entries.items())), dict(sorted(folder_links.items()))

@@ -13,7 +13,7 @@ from keepgate.rules.results import exact
 from keepgate_workers import disk
 from keepgate_workers.programs.curve import Curve
 from keepgate_workers.programs.lines import MAX_STEP, BadReport, Line
-from keepgate_workers.programs.outputs import ARCHIVE, collect, is_file_name
+from keepgate_workers.programs.outputs import ARCHIVE, collect, is_file_name, mend_links
 from keepgate_workers.programs.process import Launch, Process
 from keepgate_workers.task import Outcome, Task, Update, halted, reach
 
@@ -55,19 +55,22 @@ class Training:
                 return self._end_as("fault", f"reported wrongly: {error}")
             return self._ending(process)
 
-    def add_outputs(self, end: Update, *, all_is_model: bool) -> None:
-        """Give the ending the log, and what the program left in `outputs/`."""
+    def add_outputs(self, end: Update, seen_as: Path, *, all_is_model: bool) -> None:
+        """Give the ending the log, and what is in `outputs/`. The program knew its folder as `seen_as`."""
         log, keep_in = self._task.log, self._keep_in
         if end.outcome in ("finished", "stopped", "fault"):
             with contextlib.suppress(FileNotFoundError):
                 shutil.move(self._folder / "outputs", keep_in / "outputs")
+            mend_links(keep_in / "outputs", seen_as / "outputs")
             left = collect(keep_in / "outputs", keep_in / ARCHIVE, log, all_is_model=all_is_model)
             end.outputs = left.files
             if end.outcome == "finished":
                 end.model, end.weights = left.model, left.weights
         if end.outcome == "finished" and not end.model:
             disk.check_after_failure(keep_in, log)
-            end.reason = "; ".join(filter(None, [end.reason, f"{self._name} left no model in outputs/"]))
+            end.reason = "; ".join(
+                filter(None, [end.reason, f"{self._name} left no model in $KEEPGATE_RUN/outputs"])
+            )
         end.log = log.content()
 
     def add_last_scores(self, end: Update, point: Checkpoint) -> None:
