@@ -1,5 +1,6 @@
 """Compiles a kernel's source: by NVRTC to PTX, which needs no GPU or driver, or by C++ for the host."""
 
+import fcntl
 import hashlib
 import os
 import platform
@@ -119,7 +120,11 @@ def _cached(source: Source, suffix: str, recipe: tuple[str, ...], compile_to: Ca
     path = folder / f"{source.entry}-{key}{suffix}"
     if not path.exists():
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-        with tempfile.TemporaryDirectory(dir=folder) as scratch:
-            compile_to(Path(scratch, path.name))
-            Path(scratch, path.name).replace(path)
+        with (folder / f"{source.entry}{suffix}.lock").open("w") as lock:
+            # Workers that start together all want the same kernel: one builds it, and the rest wait.
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not path.exists():
+                with tempfile.TemporaryDirectory(dir=folder) as scratch:
+                    compile_to(Path(scratch, path.name))
+                    Path(scratch, path.name).replace(path)
     return path

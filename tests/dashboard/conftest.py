@@ -19,16 +19,17 @@ def visit(desk):  # noqa: F811
     return lambda member=None: Visitor(desk, member)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def lab(tmp_path_factory):
     with Lab(tmp_path_factory.mktemp("lab")) as lab:
         lab.add_dataset()
         yield lab
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def chromium():
-    if not (program := shutil.which("chromium")):
+    """Its headless shell, if that is installed, which opens a tab with far less work."""
+    if not (program := shutil.which("chromium-headless-shell") or shutil.which("chromium")):
         missing("chromium")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=QUIET)

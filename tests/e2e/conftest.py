@@ -1,14 +1,25 @@
+from pathlib import Path
+
 import pytest
 
 from tests.support.lab import Lab
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 @pytest.fixture(scope="package")
 def shared_lab(tmp_path_factory):
     """Starting a service costs more than most of these tests, so they share one, each with its own sheets."""
-    with Lab(tmp_path_factory.mktemp("lab"), lease_seconds=2, sweep_seconds=0.1, max_pods=16) as lab:
+    with Lab(tmp_path_factory.mktemp("lab"), lease_seconds=2, sweep_seconds=0.5, max_pods=16) as lab:
         lab.add_dataset()
         yield lab
+
+
+@pytest.fixture(scope="module")
+def working_lab(shared_lab):
+    """The shared lab, with a worker that also has the example command."""
+    with shared_lab.start_worker(commands=f"counts={EXAMPLES / 'count_trainer.py'}"):
+        yield shared_lab
 
 
 @pytest.fixture

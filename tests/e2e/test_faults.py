@@ -118,8 +118,15 @@ def test_the_owner_stops_one_run_and_then_the_rest_and_the_worker_goes_on(lab):
 
 
 def test_every_request_is_dropped_unanswered_and_repeated(lab):
-    fates = defaultdict(lambda: itertools.cycle(["drop_request", "drop_reply", "repeat"]))
-    with Proxy(lab.port, lambda *request: next(fates[request])) as proxy:
+    troubles = ["drop_request", "drop_reply", "repeat"]
+    fates = defaultdict(lambda: itertools.cycle(troubles))
+    # A report's files are all sent again with it. Each goes through the troubles once, and is then repeated.
+    file_fates = defaultdict(lambda: itertools.chain(troubles, itertools.repeat("repeat")))
+
+    def fate(method, path):
+        return next((file_fates if method == "PUT" else fates)[method, path])
+
+    with Proxy(lab.port, fate) as proxy:
         lab.start_worker(url=proxy.url, ask_seconds=0.05)
         rules = {"bars": {"learns": "accepted > 0 and top8 > 0"}, "fresh": {"again": "top8 > 0"}}
         assert lab.decide(sheet_text("noisy", **rules))["verdict"] == "KEEP"

@@ -26,13 +26,15 @@ for place in random.Random(run.seed).sample(range(1, len(tokens)), len(tokens) /
 best = {token: counts.most_common(1)[0][0] for token, counts in follows.items()}
 (run.outputs / "table.json").write_text(json.dumps(best))
 """
+# Seeds often learn the same table, and would count as one. Its slips set them apart, whichever are drawn.
 PREDICT = """
-import json
+import json, random
 from keepgate.trainer import current
 run = current()
+chance = random.Random(run.seed)
 best = json.loads((run.outputs / "table.json").read_text())
 for tokens in run.turns():
-    run.answer([best.get(str(token), 1) for token in tokens])
+    run.answer([best.get(str(token), 1) if chance.random() < 0.9 else 1 for token in tokens])
 """
 # It knows nothing but the panel's documents, which a lab can read and put into its code.
 RECITE = """

@@ -29,9 +29,8 @@ LEARNS = {"learns": "accepted > 0 and top8 > 0"}
 
 
 @pytest.fixture(scope="module")
-def lab(shared_lab):
-    with shared_lab.start_worker(commands=f"counts={EXAMPLES / 'count_trainer.py'}"):
-        yield shared_lab
+def lab(working_lab):
+    return working_lab
 
 
 @pytest.fixture(scope="module")
@@ -70,13 +69,16 @@ def test_a_stop_rule_reads_the_guard_and_ends_one_arm(lab):
 @pytest.mark.parametrize(("rule", "verdict"), [("top8 > 0", "KEEP"), ("wins(trigram) > 400", "negative")])
 def test_a_would_be_keep_is_scored_on_another_slice(lab, rule, verdict):
     name = f"fresh-{verdict.lower()}"
-    sheet = lab.decide(sheet_text(name, bars=LEARNS, fresh={"again": rule}, seeds={"draw": 2}))
+    # The jump rule learns each token's successor from any start, so the verdict holds on any draw.
+    config = {"rule": "jump", "read": "port", "passes": 1}
+    sheet = lab.decide(sheet_text(name, config=config, bars=LEARNS, fresh={"again": rule}, seeds={"draw": 2}))
     assert (sheet["verdict"], sheet["judgement"]["basis"]) == (verdict, "practice")
     (entry,) = lab.owner.ledger(sheet=name, kind="slice_scored")
     runs = lab.runs(name)
     assert sorted(seed for _, seed in runs) == sorted(sheet["release"]["seeds"])
     for score in entry["data"]["scores"]:
-        assert score["metrics"]["loss"] != runs[score["arm"], score["seed"]]["metrics"]["loss"]
+        on_panel = runs[score["arm"], score["seed"]]["record"]["checkpoints"][-1]
+        assert score["by_row"] != on_panel["by_row"]
 
 
 def test_more_runs_than_one_claim_holds(lab):
@@ -190,10 +192,11 @@ def test_replay_finds_a_record_that_training_does_not_give(lab, trained, monkeyp
 @pytest.mark.parametrize("path", SHIPPED, ids=lambda path: path.name)
 def test_every_shipped_sheet_runs_as_a_small_rehearsal(lab, path):
     sheet = yaml.safe_load(path.read_text()) | {"device": "host"}
-    for config in (sheet.get("config", {}), *sheet["arms"].values()):
-        if config.get("batches", 0) > 128:
-            config["batches"] //= 32
-    sheet["checkpoints"] = [step // 32 for step in sheet.get("checkpoints", [])]
+    for arm in sheet["arms"].values():
+        config = {"trainer": sheet["trainer"]} | sheet.get("config", {}) | arm
+        if config["trainer"] != "ngram" and config.get("rule") != "jump":
+            arm["batches"] = config.get("batches", 2048) // 128
+    sheet["checkpoints"] = [step // 128 for step in sheet.get("checkpoints", [])]
     decided = lab.decide(json.dumps(sheet))
     assert set(decided["runs"]) <= {"finished", "stopped"}
     assert decided["verdict"] != "blocked", decided["judgement"]["reason"]

@@ -1,22 +1,26 @@
+from functools import cache
+
 import pytest
 
 from keepgate_kernels.device import has_gpu, open_device
 from keepgate_kernels.host import HostDevice
 
 needs_gpu = [pytest.mark.gpu, pytest.mark.skipif(not has_gpu(), reason="no GPU")]
+host_with_teams = cache(lambda: HostDevice(team=8))
 
 
-@pytest.fixture(scope="session", params=["host", pytest.param("cuda", marks=needs_gpu)])
+# With a wider scope, pytest would sort the tests by device, and build each module's fixtures once for each.
+@pytest.fixture(params=["host", pytest.param("cuda", marks=needs_gpu)])
 def device(request):
     return open_device(request.param)
 
 
-@pytest.fixture(scope="session", params=["host", "host teams", pytest.param("cuda", marks=needs_gpu)])
+@pytest.fixture(params=["host", "host teams", pytest.param("cuda", marks=needs_gpu)])
 def any_team_device(request):
     """Also the host with teams of blocks, which runs the look-ahead and the sharing that a GPU does."""
-    return HostDevice(team=8) if request.param == "host teams" else open_device(request.param)
+    return host_with_teams() if request.param == "host teams" else open_device(request.param)
 
 
-@pytest.fixture(scope="session", params=[pytest.param("cuda", marks=needs_gpu)])
+@pytest.fixture(params=[pytest.param("cuda", marks=needs_gpu)])
 def cuda(request):
     return open_device(request.param)

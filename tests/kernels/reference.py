@@ -1,7 +1,7 @@
 """The model, written plainly from its definitions: 8-vectors, matrices, sorts and full scans.
 
 It shares no code or table with the kernels. A root is a tuple of 8 numbers and a frame a tuple of 8 rows;
-ids appear only where a definition breaks a tie by them.
+ids appear only where a definition breaks a tie by them. What is cached is a function of its arguments alone.
 """
 
 from collections import Counter
@@ -103,10 +103,12 @@ def stages(config):
     return len([level for level in range(9) if 3**level <= config.context])
 
 
+@cache
 def nodes_of(length):
     return [(level, i) for level in range(6) for i in range(length // 3**level)]
 
 
+@cache
 def children(node):
     level, i = node
     return [(level - 1, 3 * i + k) for k in range(3)] if level else []
@@ -114,14 +116,20 @@ def children(node):
 
 def route(state, row, block):
     """The position that the route ends on, and its frame."""
-    nodes = set(nodes_of(len(row)))
+    count = stages(state.config)
+    return descend(len(row), state.codes[row[-1]][block], state.values[block * count :][:count])
+
+
+@cache
+def descend(length, last, frames):
+    nodes = set(nodes_of(length))
     frontier = sorted(
         (n for n in nodes if (n[0] + 1, n[1] // 3) not in nodes), key=lambda n: n[1] * 3 ** n[0]
     )
     ports = list(zip(ROOTS, frontier, strict=False))
     here, total = ROOTS[0], IDENTITY
-    for stage in range(stages(state.config)):
-        probe = act(FRAMES[state.values[block * stages(state.config) + stage]], state.codes[row[-1]][block])
+    for frame in frames:
+        probe = act(FRAMES[frame], last)
         root, node = min(ports, key=lambda port: apart(probe, port[0]))
         here, total = root, times(carry(here, root), total)
         if node[0] == 0:
@@ -130,53 +138,65 @@ def route(state, row, block):
     raise AssertionError("a route ends on a leaf")
 
 
-def relation_scores(state, row, heading, last):
-    config = state.config
+def headings(guides):
+    return {(level, i): guides[i * 3**level] for level, i in nodes_of(len(guides))}
+
+
+def edges_of(row, heading, level, i):
+    """A node's neighbours by each kind of edge."""
+    parent = (level + 1, i // 3)
+    earlier = [(level, j) for j in range(i)]
+    return [
+        [*children((level, i)), parent],
+        [node for node in children(parent) if abs(node[1] - i) == 1 and parent in heading],
+        earlier[-1:],
+        [node for node in earlier if level == 0 and row[node[1]] == row[i]][-1:],
+        [node for node in earlier if heading[node] == heading[level, i]][-1:],
+    ]
+
+
+@cache
+def relation_scores(row, guides, gates, sweeps):
+    heading = headings(guides)
+    edges = {node: edges_of(row, heading, *node) for node in heading}
     score = dict.fromkeys(heading, 0)
-    prev = {node: 8 - apart(last, heading[node])[0] for node in heading}
-    for _ in range(config.sweeps):
+    prev = {node: 8 - apart(guides[-1], heading[node])[0] for node in heading}
+    for _ in range(sweeps):
         for level, i in heading:
-            parent = (level + 1, i // 3)
-            earlier = [(level, j) for j in range(i)]
-            edges = [
-                [*children((level, i)), parent],
-                [node for node in children(parent) if abs(node[1] - i) == 1 and parent in heading],
-                earlier[-1:],
-                [node for node in earlier if level == 0 and row[node[1]] == row[i]][-1:],
-                [node for node in earlier if heading[node] == heading[level, i]][-1:],
-            ]
-            for kind, neighbours in enumerate(edges):
-                gate = state.values[config.blocks * stages(config) + 5 * level + kind]
-                score[level, i] += gate * sum(prev.get(node, 0) for node in neighbours)
+            for kind, neighbours in enumerate(edges[level, i]):
+                score[level, i] += gates[5 * level + kind] * sum(prev.get(node, 0) for node in neighbours)
         prev = dict(score)
     return score
 
 
 def flock(state, row, block):
-    config = state.config
+    config, count = state.config, stages(state.config)
     guide = config.blocks - 1 if block == 0 else 0
-    last = state.codes[row[-1]][guide]
-    heading = {(level, i): state.codes[row[i * 3**level]][guide] for level, i in nodes_of(len(row))}
-    score = (
-        relation_scores(state, row, heading, last) if config.read == "relation" else dict.fromkeys(heading, 0)
-    )
+    guides, roots = (tuple(state.codes[token][each] for token in row) for each in (guide, block))
+    scores = ()
+    if config.read == "relation":
+        edge_gates = state.values[config.blocks * count :]
+        scores = tuple(relation_scores(tuple(row), guides, edge_gates, config.sweeps).items())
+    return gathered(guides, roots, scores, state.values[block * count :][:count], config.flock_kept)
+
+
+@cache
+def gathered(guides, roots, scores, gates, kept):
+    heading, last, score = headings(guides), guides[-1], Counter(dict(scores))
 
     def payload(node, towards):
         if node[0] == 0:
-            own = state.codes[row[node[1]]][block]
+            own = roots[node[1]]
         else:
             own = consensus([payload(child, heading[node]) for child in children(node)])
         return act(carry(heading[node], towards), own)
 
-    terms = [state.codes[row[-1]][block]]
-    for level in range(stages(config)):
-        gate = state.values[block * stages(config) + level]
-        nodes = [node for node in heading if node[0] == level and (node[1] + 1) * 3**level < len(row)]
+    terms = [roots[-1]]
+    for level, gate in enumerate(gates):
+        nodes = [node for node in heading if node[0] == level and (node[1] + 1) * 3**level < len(roots)]
         if gate and nodes:
             nodes.sort(key=lambda node: (-score[node], apart(last, heading[node]), -node[1]))
-            terms.append(
-                scaled(consensus([payload(node, last) for node in nodes[: config.flock_kept]]), gate)
-            )
+            terms.append(scaled(consensus([payload(node, last) for node in nodes[:kept]]), gate))
     return consensus(terms)
 
 
@@ -198,6 +218,12 @@ def addresses(first, last):
     return dict(sorted(far.items(), key=lambda item: (item[1], item[0])))
 
 
+@cache
+def distance(a, b):
+    """Between two codes."""
+    return sum(apart(x, y)[0] for x, y in zip(a, b, strict=True))
+
+
 def write(state, query, target):
     """A row's result, with the keys of a conformance file."""
     config = state.config
@@ -205,7 +231,7 @@ def write(state, query, target):
     sizes = Counter(cell)
 
     def d(token):
-        return sum(apart(a, b)[0] for a, b in zip(query, state.codes[token], strict=True))
+        return distance(query, state.codes[token])
 
     def beyond(cells):
         return max(0, cells.index(cell[target]) + 1 - config.kept_cells)

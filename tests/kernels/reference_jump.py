@@ -9,7 +9,7 @@ from functools import cache
 
 import numpy as np
 
-from tests.kernels.reference import FIRST, FRAMES, GENERATORS, ID, ROOTS, act, apart, state_of
+from tests.kernels.reference import FIRST, FRAMES, GENERATORS, ID, ROOTS, act, distance, state_of
 
 TURN = GENERATORS[0]
 TURN_BACK = tuple(zip(*TURN, strict=True))
@@ -17,10 +17,6 @@ TURN_BACK = tuple(zip(*TURN, strict=True))
 
 def turned(frame, code):
     return tuple(act(frame, root) for root in code)
-
-
-def distance(a, b):
-    return sum(apart(x, y)[0] for x, y in zip(a, b, strict=True))
 
 
 @cache

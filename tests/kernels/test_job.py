@@ -81,7 +81,9 @@ def training():
 
 @pytest.fixture(scope="module")
 def runs(training):
-    return [run_of(training, seed, context=30, **rule) for seed, rule in enumerate(RULES.values())]
+    """Rules whose batches are heavy make only 50; the others make a pass over all the coordinates."""
+    rules = [rule | {"batches": 50} if "batches" in rule else rule for rule in RULES.values()]
+    return [run_of(training, seed, context=30, **rule) for seed, rule in enumerate(rules)]
 
 
 @pytest.fixture(scope="module")

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
+from keepgate_kernels import host
 from keepgate_kernels.device import open_device
 from keepgate_kernels.discrete.config import DiscreteConfig
 from keepgate_kernels.discrete.job import DiscreteJob
@@ -149,8 +150,10 @@ def test_runs_of_both_rules_share_a_job_and_seeds_differ(device):
 
 
 @pytest.mark.parametrize("settings", [TURN, FULL], ids=["turn", "port"])
-def test_a_halted_step_is_thrown_away(device, settings):
-    training = samples.corpus(2048, 1_000_000)
+def test_a_halted_step_is_thrown_away(device, monkeypatch, settings):
+    # A step must outlast several looks at the halt.
+    monkeypatch.setattr(host, "POLL_SECONDS", 0.001)
+    training = samples.corpus(2048, 100_000 if device.kind == "host" else 1_000_000)
     run = samples.run_of(training, passes=1, **settings)
     job = DiscreteJob(device, training, [run])
     halts = 0

@@ -11,12 +11,16 @@ from keepgate_kernels.source import PACKAGE
 from keepgate_kernels.trainers import TRAINERS
 
 SCRIPT = """
-import json, sys
+import json, multiprocessing, sys
+from keepgate import local
 from keepgate_kernels.trainers import TRAINERS
 from keepgate_workers.replay import generate, replay
+from tests.support import forking, preloaded
 from tests.support.lab import Lab
 from tests.support.small import sheet_text
 
+# This process has loaded the copy, so the service and the worker are forks of it.
+forking.CONTEXT, local.Popen = multiprocessing.get_context("fork"), forking.Forked
 with Lab(sys.argv[1]) as lab, lab.start_worker():
     lab.add_dataset()
     rules = {"bars": {"gains": "lucky > start.lucky + noise"}, "fresh": {"again": "lucky > 0"}}

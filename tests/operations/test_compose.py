@@ -131,7 +131,8 @@ def test_its_commands_and_settings_take_a_sheet_to_its_verdict(tmp_path):
         made = host.run("api", "keepgate", "init", "--passphrase-stdin", "--json", input=PASSPHRASE)
         made = yaml.safe_load(made.stdout)
         api = host.start("api")
-        eventually(lambda: host.is_healthy("api"), describe=lambda: host.log("api"))
+        eventually(lambda: "serving on" in host.log("api"), describe=lambda: host.log("api"))
+        eventually(lambda: host.is_healthy("api"))
 
         with pytest.raises(psycopg.OperationalError, match="password"):
             psycopg.connect(postgres.url("keepgate"))

@@ -18,7 +18,7 @@ SCRIPTS = {
 @pytest.fixture(scope="module")
 def shared(tmp_path_factory):
     folder = tmp_path_factory.mktemp("pods")
-    with Lab(folder, max_pods=1, lease_seconds=2, sweep_seconds=0.1) as lab:
+    with Lab(folder, max_pods=1, lease_seconds=2, sweep_seconds=0.3) as lab:
         lab.add_dataset()
         lab.commands = {}
         for name, script in SCRIPTS.items():

@@ -13,18 +13,7 @@ import sys
 from pathlib import Path
 
 CONTEXT = multiprocessing.get_context("forkserver")
-CONTEXT.set_forkserver_preload(
-    [
-        __name__,
-        "pytest",
-        "celery.apps.worker",
-        "kombu.transport.redis",
-        "psycopg",
-        "keepgate.cli.lab",
-        "keepgate_service.server",
-        "keepgate_workers.main",
-    ]
-)
+CONTEXT.set_forkserver_preload([__name__, "tests.support.preloaded"])
 
 
 def _run(module, arguments, env, folder, log, lifeline):

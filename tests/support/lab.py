@@ -120,7 +120,10 @@ class Lab:
         return self.release(self.make_fit(text))["name"]
 
     def decided(self, name, seconds=WAIT_SECONDS):
-        self.eventually(lambda: self.owner.sheet(name)["state"] == "decided", seconds)
+        # Asking the service again and again would cost more than most sheets' training does.
+        state = sqlalchemy.text("SELECT state FROM sheets WHERE name = :name").bindparams(name=name)
+        with self.database().connect() as db:
+            self.eventually(lambda: db.scalar(state) == "decided", seconds)
         return self.owner.sheet(name)
 
     def decide(self, text):

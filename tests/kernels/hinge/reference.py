@@ -70,6 +70,7 @@ def address_term(codes, query, target):
 def loss_and_gradient(config, model, weights, rows, seed=1, step=0):
     """Each row's loss, and the gradient of their mean."""
     losses, gradient = [], np.zeros(weights.shape)
+    codes = snap(weights).tolist() if config.address_term else None
     passes = forward(model, weights, rows, config.straight_through)
     for visit, (seen, chosen, query, scores, target) in enumerate(passes, step * len(rows)):
         rivals = rivals_of(config, scores, target, seed, visit)
@@ -84,7 +85,7 @@ def loss_and_gradient(config, model, weights, rows, seed=1, step=0):
         for block, (token, frame) in enumerate(chosen):
             gradient[token, block] -= frame.T @ by_token[:, block].sum(0)
         if config.address_term:
-            hinge, slopes = address_term(snap(weights), query, target)
+            hinge, slopes = address_term(codes, query, target)
             losses[-1] += hinge
             for block, (token, frame) in enumerate(chosen):
                 gradient[token, block] += frame.T @ slopes[block] * len(rivals) * query.size

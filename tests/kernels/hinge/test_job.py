@@ -75,16 +75,17 @@ def test_checkpoints_and_resuming_change_nothing(any_team_device, training, alon
 
 
 def test_halts_change_nothing(any_team_device, training):
-    runs = [run_of(batches=600, batch_rows=64, rivals=16)]
-    job = HingeJob(any_team_device, training, runs)
-    halts = 0
-    while job.steps[0] < 600 and halts < 5:
+    runs = [run_of(batches=10**6, batch_rows=64, rivals=16)]
+    job, halted_at = HingeJob(any_team_device, training, runs), set()
+    while len(halted_at) < 5:
         answers = iter([False])
-        job.advance({0: 600}, lambda answers=answers: next(answers, True))
-        halts += 1
-    assert halts > 1
-    job.advance({0: 600})
-    assert snapshots(job) == snapshots(trained(open_device("host"), training, runs))
+        job.advance({0: 10**6}, lambda answers=answers: next(answers, True))
+        assert job.steps[0] < 10**6
+        halted_at.add(job.steps[0])
+    straight = HingeJob(open_device("host"), training, runs)
+    for each in (job, straight):
+        each.advance({0: max(halted_at) + 3})
+    assert snapshots(job) == snapshots(straight)
 
 
 @pytest.mark.parametrize("rival_set", ["highest", "all"])

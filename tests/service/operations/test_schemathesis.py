@@ -4,6 +4,7 @@ KEEPGATE_TEST_EXAMPLES and KEEPGATE_TEST_SEED give a longer run, or another.
 """
 
 import os
+import random
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
@@ -15,7 +16,7 @@ import uvicorn
 from hypothesis import strategies
 from schemathesis import GenerationMode
 
-from tests.support.desk import PASSPHRASE, ok, point
+from tests.support.desk import PASSPHRASE, ok, on_both_databases, point
 
 EXAMPLES = int(os.environ.get("KEEPGATE_TEST_EXAMPLES", 4))
 SEED = int(os.environ.get("KEEPGATE_TEST_SEED", 0))
@@ -39,18 +40,20 @@ def things_that_exist(desk):
     }
 
 
-def with_known(value, known, draw):
+def with_known(value, known, chance):
     if isinstance(value, list):
-        return [with_known(item, known, draw) for item in value]
+        return [with_known(item, known, chance) for item in value]
     if not isinstance(value, dict):
         return value
     return {
-        key: draw(strategies.sampled_from(known[key])) if key in known else with_known(item, known, draw)
+        key: chance.choice(known[key]) if key in known else with_known(item, known, chance)
         for key, item in value.items()
     }
 
 
-def fuzz(desk, url, session, operation, known):
+def cases_for(operation):
+    made = []
+
     @hypothesis.seed(SEED)
     @hypothesis.settings(
         max_examples=EXAMPLES,
@@ -59,18 +62,24 @@ def fuzz(desk, url, session, operation, known):
         phases=[hypothesis.Phase.generate],
         suppress_health_check=list(hypothesis.HealthCheck),
     )
-    @hypothesis.given(strategies.one_of(*map(operation.as_strategy, GenerationMode)), strategies.data())
-    def send(case, data):
-        if data.draw(strategies.integers(0, 3)) < 3:
-            case.path_parameters = with_known(dict(case.path_parameters), known, data.draw)
-            case.body = with_known(case.body, known, data.draw)
-        for member in MEMBERS:
-            response = case.call(url, session, {"Authorization": f"Bearer {desk.tokens[member]}"})
-            assert response.status_code < 500, response.text
-            if response.status_code != 403:
-                break
+    @hypothesis.given(strategies.one_of(*map(operation.as_strategy, GenerationMode)))
+    def make(case):
+        made.append(case)
 
-    send()
+    make()
+    return made
+
+
+@pytest.fixture(scope="module")
+def cases(api):
+    """Making them costs more than sending them, so both databases get the same."""
+    document = api.get("/openapi.json").json()
+    operations = [result.ok() for result in schemathesis.openapi.from_dict(document).get_all_operations()]
+    assert len(operations) == sum(map(len, document["paths"].values()))
+    # Those that end things come last, or the others would find nothing to work on.
+    endings = ("/stop", "/withdraw", "/change")
+    operations.sort(key=lambda each: each.method == "delete" or each.path.endswith(endings))
+    return [case for operation in operations for case in cases_for(operation)]
 
 
 @pytest.fixture
@@ -90,14 +99,15 @@ def session():
         yield session
 
 
-def test_no_request_gets_a_5xx(desk, url, session):
-    known = things_that_exist(desk)
-    document = desk.http.get("/openapi.json").json()
-    operations = [result.ok() for result in schemathesis.openapi.from_dict(document).get_all_operations()]
-    assert len(operations) == sum(map(len, document["paths"].values()))
-    # Those that end things come last, or the others would find nothing to work on.
-    endings = ("/stop", "/withdraw", "/change")
-    for operation in sorted(
-        operations, key=lambda each: each.method == "delete" or each.path.endswith(endings)
-    ):
-        fuzz(desk, url, session, operation, known)
+@on_both_databases
+def test_no_request_gets_a_5xx(cases, desk, url, session):
+    known, chance = things_that_exist(desk), random.Random(SEED)
+    for case in cases:
+        if chance.random() < 0.75:
+            case.path_parameters = with_known(dict(case.path_parameters), known, chance)
+            case.body = with_known(case.body, known, chance)
+        for member in MEMBERS:
+            response = case.call(url, session, {"Authorization": f"Bearer {desk.tokens[member]}"})
+            assert response.status_code < 500, f"{case.as_curl_command()}\n{response.text}"
+            if response.status_code != 403:
+                break

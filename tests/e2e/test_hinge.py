@@ -7,18 +7,14 @@ import yaml
 
 from keepgate.errors import KeepgateError
 from keepgate_workers.replay import replay
-from tests.support.lab import Lab
 from tests.support.small import sheet_text
 
 SMALL = {"batches": 40, "batch_rows": 64}
 
 
 @pytest.fixture(scope="module")
-def lab(tmp_path_factory):
-    with Lab(tmp_path_factory.mktemp("lab")) as lab:
-        lab.start_worker(wait=False)
-        lab.add_dataset()
-        yield lab
+def lab(working_lab):
+    return working_lab
 
 
 def float_sheet(name, config=SMALL, **changes):
@@ -27,13 +23,13 @@ def float_sheet(name, config=SMALL, **changes):
 
 def test_the_shipped_sheet_runs_with_its_discrete_control_and_the_gap_bar(lab):
     shipped = yaml.safe_load((files("keepgate_sheets") / "float-hinge.yaml").read_text())
-    small = {"device": "host", "config": shipped["config"] | SMALL, "checkpoints": [20], "seeds": {"draw": 2}}
-    sheet = lab.decide(yaml.safe_dump(shipped | small))
+    small = {"device": "host", "config": shipped["config"] | SMALL, "checkpoints": [20], "seeds": [1, 2]}
+    sheet = lab.decide(yaml.safe_dump(shipped | small | {"name": "floats"}))
 
     assert sheet["verdict"] == "negative"
     gap_bars = [bar for bar in sheet["bars"] if bar["name"] == "export_gap_band"]
     assert sorted(bar["arm"] for bar in gap_bars) == ["eight", "eight", "one", "one"]
-    runs = lab.runs("float-hinge")
+    runs = lab.runs("floats")
     assert sorted(arm for arm, _ in runs) == ["bvg", "bvg", "eight", "eight", "one", "one"]
     floats = [run for (arm, _), run in runs.items() if arm != "bvg"]
     for run in floats:

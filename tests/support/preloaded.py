@@ -1,0 +1,37 @@
+"""What a service or a worker loads, at its start or on first use. `forking.py` does it once for them all."""
+
+import gc
+import importlib
+
+from sqlalchemy.orm import configure_mappers
+
+from keepgate_kernels.trainers import TRAINERS
+
+MODULES = [
+    "alembic.command",
+    "anyio._backends._asyncio",
+    "celery.app.amqp",
+    "celery.apps.worker",
+    "celery.backends.base",
+    "celery.worker.consumer",
+    "httpcore2",
+    "keepgate.cli.lab",
+    "keepgate_service.server",
+    "keepgate_workers.main",
+    "kombu.transport.redis",
+    "numpy.ma",
+    "psycopg",
+    "pytest",
+    "sqlalchemy.dialects.mysql",
+    "uvicorn.protocols.http.auto",
+]
+
+gc.disable()
+for module in MODULES:
+    importlib.import_module(module)
+for trainer in TRAINERS.values():
+    trainer.job_class()
+configure_mappers()
+# Or each child's collector would walk, and so copy, all of it.
+gc.freeze()
+gc.enable()
