@@ -46,25 +46,25 @@ class Body:
 
     def parts(self, start: int, part_bytes: int) -> Iterator[bytes]:
         """The body from `start` on. Every part but the last is `part_bytes` long."""
-        pending = b""
+        pending = bytearray()
         for piece, size in self._pieces:
             while start < size:
                 chunk = _read(piece, start, min(size - start, part_bytes - len(pending)))
-                start, pending = start + len(chunk), pending + chunk
+                start += len(chunk)
+                pending += chunk
                 if len(pending) == part_bytes:
-                    yield pending
-                    pending = b""
+                    yield bytes(pending)
+                    pending.clear()
             start -= size
         if pending:
-            yield pending
+            yield bytes(pending)
 
 
 def _read(piece: bytes | Path, start: int, count: int) -> bytes:
     if isinstance(piece, bytes):
         return piece[start : start + count]
-    with piece.open("rb") as file:
-        file.seek(start)
-        if len(chunk := file.read(count)) < count:
+    with piece.open("rb", buffering=0) as file:
+        if len(chunk := os.pread(file.fileno(), count, start)) < count:
             raise KeepgateError(f"{piece} changed while it was being sent; send it again once it is whole")
     return chunk
 
@@ -104,9 +104,10 @@ def _files(paths: Iterable[str | Path]) -> Iterator[tuple[str, Path]]:
         is_empty = True
         for folder, folders, files in os.walk(path, onerror=_unreadable, followlinks=True):
             folders[:] = _wanted(folders)
-            for file in (Path(folder, name) for name in _wanted(files)):
+            inside = "/".join((root, *Path(folder).relative_to(path).parts))
+            for name in _wanted(files):
                 is_empty = False
-                yield f"{root}/{file.relative_to(path).as_posix()}", file
+                yield f"{inside}/{name}", Path(folder, name)
         if is_empty:
             raise KeepgateError(f"the folder {path} holds no files")
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import IO
 
@@ -34,6 +35,10 @@ class Input:
     def folders(self) -> list[str]:
         return self.name.split("/")[:-1]
 
+    @cached_property
+    def size(self) -> int:
+        return self.path.stat().st_size
+
     def head(self, size: int = 64) -> bytes:
         with self.path.open("rb") as file:
             return file.read(size)
@@ -42,8 +47,9 @@ class Input:
     def is_parquet(self) -> bool:
         return self.suffix == ".parquet" or self.head().startswith(b"PAR1\x15")
 
-    def refuse(self, forms: dict[bytes, str]) -> None:
-        head = self.head()
+    def refuse(self, forms: dict[bytes, str], head: bytes | None = None) -> None:
+        """`head` is how the file begins, if that has been read already."""
+        head = head or self.head()
         for magic, what in forms.items():
             if head.startswith(magic):
                 raise DatasetError(f"{self.name} is {what}")

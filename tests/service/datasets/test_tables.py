@@ -92,7 +92,9 @@ def test_every_spelling_has_one_digest(made, tmp_path, name):
     assert make(tmp_path, {name: SPELLINGS[name]}, label="Y").manifest == made.manifest
 
 
-def test_neither_files_nor_batches_change_the_digest(made, tmp_path, monkeypatch):
+@pytest.mark.parametrize("column_bytes", [1, 300])
+def test_neither_files_nor_batches_change_the_digest(made, tmp_path, monkeypatch, column_bytes):
+    monkeypatch.setattr(formats, "COLUMN_BYTES", column_bytes)
     monkeypatch.setattr(delimited, "BLOCK_BYTES", 500)
     monkeypatch.setattr(formats, "BATCH_BYTES", 500)
     files = {"a.csv": as_csv(ROWS[:70]).encode("cp1252"), "b.parquet": as_parquet(ROWS[70:])}
@@ -101,6 +103,7 @@ def test_neither_files_nor_batches_change_the_digest(made, tmp_path, monkeypatch
 
 def test_a_column_takes_the_type_that_holds_its_last_cell_too(tmp_path, monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK_BYTES", 200)
+    monkeypatch.setattr(formats, "COLUMN_BYTES", 1)
     rows = [{"a": n, "b": f"{n}.50", "c": "NA", "y": n % 2} for n in range(99)]
     made = make(
         tmp_path, {"a.csv": as_csv([*rows, {"a": 0.5, "b": "none of these", "c": "x", "y": 1}])}, label="y"

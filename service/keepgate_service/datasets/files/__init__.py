@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from keepgate.files import digest_of
+from keepgate.canonical import sha256_hex
 from keepgate.progress import Progress
 from keepgate.wording import listed
 
@@ -29,7 +29,7 @@ def read(inputs: Inputs, recipe: Recipe, scratch: Path, progress: Progress) -> S
     recipe.refuse([*TEXT_OPTIONS, "group", "decimal", "encoding"], what)
     # The classes are the subfolders of what was given, or the folders that were given.
     depth = int(any(len(file.folders) > 1 for file in inputs.all))
-    usable = [[file for file in part if len(file.folders) > depth and file.head(1)] for part in inputs.parts]
+    usable = [[file for file in part if len(file.folders) > depth and file.size] for part in inputs.parts]
     classes = {file.folders[depth] for part in usable for file in part}
     if classes and {name.lower() for name in classes} <= SPLIT_NAMES:
         raise DatasetError(
@@ -41,7 +41,9 @@ def read(inputs: Inputs, recipe: Recipe, scratch: Path, progress: Progress) -> S
         done, total = 0, sum(map(len, usable))
         for part, files in enumerate(usable):
             # In the order of their content, so that names, which often hold the class, change nothing.
-            for some in _batched(sorted(files, key=lambda file: (digest_of(file.path), file.folders[depth]))):
+            for some in _batched(
+                sorted(files, key=lambda file: (_checked_digest(file), file.folders[depth]))
+            ):
                 contents = pa.array([file.path.read_bytes() for file in some], cells.BYTES)
                 labels = pa.array([file.folders[depth] for file in some], cells.TEXT)
                 yield part, Batch("the folder", pa.table({CONTENT: contents, LABEL: labels}))
@@ -56,14 +58,18 @@ def read(inputs: Inputs, recipe: Recipe, scratch: Path, progress: Progress) -> S
     return source
 
 
+def _checked_digest(file: Input) -> str:
+    if file.size > MAX_FILE_BYTES:
+        raise DatasetError(f"{file.name} has {file.size:,} bytes, and one file may have {MAX_FILE_BYTES:,}")
+    file.refuse(POINTERS, content := file.path.read_bytes())
+    return sha256_hex(content)
+
+
 def _batched(files: list[Input]) -> Iterator[list[Input]]:
     batch, size = list[Input](), 0
     for file in files:
-        file.refuse(POINTERS)
-        if (more := file.path.stat().st_size) > MAX_FILE_BYTES:
-            raise DatasetError(f"{file.name} has {more:,} bytes, and one file may have {MAX_FILE_BYTES:,}")
         batch.append(file)
-        if (size := size + more) >= BATCH_BYTES:
+        if (size := size + file.size) >= BATCH_BYTES:
             yield batch
             batch, size = [], 0
     if batch:

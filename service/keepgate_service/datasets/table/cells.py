@@ -78,9 +78,14 @@ def widest(kinds: Iterable[pa.DataType]) -> pa.DataType:
 
 def decimal_mark(file: str, table: pa.Table, delimiter: str) -> str:
     """From the first rows: a comma if they show that, else a point. It never guesses at `1,234`."""
-    columns = (
-        pc.utf8_trim_whitespace(column[:SAMPLE_ROWS].combine_chunks().cast(TEXT)) for column in table.columns
-    )
+    table = table[:SAMPLE_ROWS]
+    every = pa.chunked_array([chunk for column in table.columns for chunk in column.chunks], pa.string())
+    # Most tables end here, which spares a wide one the work on each column.
+    if not any(
+        pc.any(pc.match_substring(every, mark)).as_py() for mark in (".," if delimiter == ";" else ",")
+    ):
+        return "."
+    columns = (pc.utf8_trim_whitespace(column.combine_chunks().cast(TEXT)) for column in table.columns)
     filled = (column.filter(pc.invert(_is_missing(column))).drop_null() for column in columns)
     numeric = [each for each in filled if pc.all(pc.match_substring_regex(each, NUMBER_LIKE)).as_py()]
     cells = pa.chunked_array(numeric, TEXT)

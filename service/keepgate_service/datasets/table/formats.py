@@ -4,7 +4,7 @@ import codecs
 import json
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import batched
 from typing import Any
@@ -22,6 +22,7 @@ from . import delimited
 from .cells import decimal_mark
 
 BATCH_BYTES, BATCH_RECORDS = 2**23, 2**12
+COLUMN_BYTES, WIDE_BATCH_BYTES = 2**14, 2**26
 MAX_COLUMNS = 20_000
 # What pandas and R call the row numbers that they save.
 ROW_NUMBERS = re.compile(r"Unnamed: 0|__index_level_\d+__")
@@ -42,12 +43,28 @@ def batches(file: Input, recipe: Recipe, column: str) -> Iterator[Batch]:
         tables = _json(file, recipe.encoding)
     else:
         header, mark = delimited.find_header(file, recipe.encoding, column), str(recipe.decimal or "")
-        for table in delimited.tables(file, recipe.encoding, header):
+        for table in _long_enough(delimited.tables(file, recipe.encoding, header)):
             mark = mark or decimal_mark(file.name, table, header.delimiter)
             yield Batch(file.name, _named(file, table), mark)
         return
-    for table in tables:
+    for table in _long_enough(tables):
         yield Batch(file.name, _named(file, table), recipe.decimal or ".")
+
+
+def _long_enough(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """A batch takes time for each of its columns, however short. So a wide table's batches are joined."""
+    held, size = list[pa.Table](), 0
+    for table in tables:
+        if held and not table.schema.equals(held[0].schema):
+            yield pa.concat_tables(held)
+            held, size = [], 0
+        held.append(table)
+        size += table.get_total_buffer_size()
+        if size >= min(table.num_columns * COLUMN_BYTES, WIDE_BATCH_BYTES):
+            yield pa.concat_tables(held)
+            held, size = [], 0
+    if held:
+        yield pa.concat_tables(held)
 
 
 def text_records(file: Input, recipe: Recipe, usual: Sequence[str]) -> Iterator[tuple[str, Any]]:

@@ -51,6 +51,8 @@ class Rows:
 
     def batch(self, number: int, names: list[str]) -> pa.Table:
         table, size = self.load(number, names), self.bounds[number + 1] - self.bounds[number]
+        if names == self.schema.names and table.schema.equals(self.schema):
+            return table
         have = {name for name in table.column_names if table[name].null_count < size}
         kinds = (self.schema.field(name).type for name in names)
         columns = [
