@@ -23,14 +23,15 @@ SECRET_NAME = re.compile(
     r"|.*\.(p12|pfx|jks|keystore)|[._]netrc|\.pypirc|\.pgpass|\.git-credentials|kaggle\.json",
     re.IGNORECASE,
 )
+# Each starts with fixed text, which is searched for ten times as fast as a choice of two.
 SECRET_CONTENT = {
-    "a private key": re.compile(rb"-----BEGIN [A-Z ]{0,20}PRIVATE KEY( BLOCK)?-----|PuTTY-User-Key-File-\d"),
-    "a Keepgate token": re.compile(rb"kg_(?<![\w-]kg_)[\w-]{43}(?![\w-])"),
-    "an AWS secret key": re.compile(
-        rb"(aws_secret_access_key|AWS_SECRET_ACCESS_KEY)\W{1,5}[A-Za-z0-9/+]{40}"
-    ),
-    "a Hugging Face token": re.compile(rb"hf_(?<!\whf_)[A-Za-z]{34}(?!\w)"),
-    "a GitHub token": re.compile(rb"gh[opsu]_[A-Za-z0-9]{36}(?!\w)"),
+    rb"-----BEGIN [A-Z ]{0,20}PRIVATE KEY( BLOCK)?-----": "a private key",
+    rb"PuTTY-User-Key-File-\d": "a private key",
+    rb"kg_(?<![\w-]kg_)[\w-]{43}(?![\w-])": "a Keepgate token",
+    rb"aws_secret_access_key\W{1,5}[A-Za-z0-9/+]{40}": "an AWS secret key",
+    rb"AWS_SECRET_ACCESS_KEY\W{1,5}[A-Za-z0-9/+]{40}": "an AWS secret key",
+    rb"hf_(?<!\whf_)[A-Za-z]{34}(?!\w)": "a Hugging Face token",
+    rb"gh[opsu]_[A-Za-z0-9]{36}(?!\w)": "a GitHub token",
 }
 LEAVE_OUT = "remove it, or list it in .gitignore"
 
@@ -86,8 +87,8 @@ def list_archive(file: BinaryIO) -> list[ArchivedFile]:
                 total += member.size
                 _check_entry(name, member.size, len(files) + 1, total)
                 content = archive.extractfile(member).read()  # type: ignore[union-attr]
-                for what, pattern in SECRET_CONTENT.items():
-                    if pattern.search(content):
+                for pattern, what in SECRET_CONTENT.items():
+                    if re.search(pattern, content):
                         raise CodeError(
                             f"{name} seems to hold {what}, and reviewers would read it; {LEAVE_OUT}"
                         )
@@ -116,20 +117,25 @@ def _check_entry(name: str, size: int, count: int, total: int) -> None:
 def _files(root: Path, folder: Path, ignores: Ignores, leave_out: Collection[Path]) -> Iterator[Path]:
     ignores = ignores + _ignores_in(folder, ".gitignore")
     for path in sorted(folder.iterdir()):
-        name = path.relative_to(root).as_posix()
         if path.name in NEVER_ARCHIVED or path in leave_out or _is_ignored(path, ignores):
             continue
-        if (path / "pyvenv.cfg").exists() or (path / "conda-meta").exists():
+        is_file = path.is_file()
+        if not is_file and ((path / "pyvenv.cfg").exists() or (path / "conda-meta").exists()):
             continue
-        if path.is_symlink() and not (path.is_file() and path.resolve().is_relative_to(root)):
-            problem = f"{name} is a link to {path.readlink()}, which is not a file of the folder"
-            raise CodeError(f"{problem}; copy it in, or list it in .gitignore")
-        if path.is_symlink() and SECRET_NAME.fullmatch(path.resolve().name):
-            raise CodeError(f"{name} is a link to {path.readlink()}, which looks like a secret; {LEAVE_OUT}")
-        if path.is_dir():
-            yield from _files(root, path, ignores, leave_out)
-        elif path.is_file():
+        if path.is_symlink():
+            _check_link(path, root)
+        if is_file:
             yield path
+        elif path.is_dir():
+            yield from _files(root, path, ignores, leave_out)
+
+
+def _check_link(path: Path, root: Path) -> None:
+    link = f"{path.relative_to(root).as_posix()} is a link to {path.readlink()}"
+    if not (path.is_file() and path.resolve().is_relative_to(root)):
+        raise CodeError(f"{link}, which is not a file of the folder; copy it in, or list it in .gitignore")
+    if SECRET_NAME.fullmatch(path.resolve().name):
+        raise CodeError(f"{link}, which looks like a secret; {LEAVE_OUT}")
 
 
 def _is_ignored(path: Path, ignores: Ignores) -> bool:
