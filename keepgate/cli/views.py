@@ -9,7 +9,7 @@ from keepgate.cli.terminal import Columns, Json, fields, heading, markdown, say,
 from keepgate.errors import KeepgateError
 from keepgate.fitness.outlook_words import outlook_lines
 from keepgate.rules.by_seed import by_rule_and_arm
-from keepgate.wording import verdict_words
+from keepgate.wording import listed, verdict_words
 
 MOST_SEEDS = 8
 HOLD_COLUMNS: Columns = {
@@ -72,7 +72,8 @@ def next_step(sheet: Json) -> None:
 
 
 def fitness(report: Json) -> None:
-    tabulate(report["bars"], {"bar": "bar", "arms": "arms", "rule": "rule", "on this panel": "needs"})
+    columns: Columns = {"bar": "bar", "arms": lambda bar: listed(bar["arms"], 8), "rule": "rule"}
+    tabulate(report["bars"], {**columns, "on this panel": "needs"})
     for finding in report["findings"]:
         say(f"Warning: {finding['message']}")
     for line in outlook_lines(report["outlook"]) if report.get("outlook") else ():

@@ -2,7 +2,7 @@
 
 import pytest
 
-from keepgate import Client
+from keepgate import Client, KeepgateError, mcp_server
 from keepgate.canonical import sha256_hex
 from keepgate.client import ServiceError
 from keepgate.labcode.archive import CodeError
@@ -61,6 +61,28 @@ def test_the_sheet_pins_the_folder_and_a_reviewer_reads_what_changed(desk, stage
     )
     with pytest.raises(ServiceError, match="only for reading and reviewing s"):
         reviewer.code("child")
+
+
+def test_an_agent_reads_the_code_a_part_at_a_time(desk, stage, tmp_path, monkeypatch):
+    stage()
+    write(tmp_path / "mylab", {"train.py": "one\nthree\n", "src/a.py": "a", "src/b.py": "b"})
+    stage(reason="a better idea")
+    read = mcp_server.Tools(lambda: client_of(desk, "lab-b")).read_code
+    whole = read("s")
+    assert (len(whole["listing"]), whole["next"], whole["predict"]) == (5, None, ["python", "predict.py"])
+    (change,) = read("s", "train.py", diff=True)["files"]
+    assert "-two\n+three" in change["diff"]
+    with pytest.raises(KeepgateError, match="not text"):
+        read("s", "table.bin")
+
+    monkeypatch.setattr(mcp_server, "MOST_CHARACTERS", 6)
+    texts = [read("s", "train.py", start=start) for start in (0, 6)]
+    assert [(each["text"], each["next"]) for each in texts] == [("one\nth", 6), ("ree\n", None)]
+    lists = [read("s", "src/", start=start) for start in (0, 1)]
+    assert [(each["listing"][0]["path"], each["next"]) for each in lists] == [
+        ("src/a.py", 1),
+        ("src/b.py", None),
+    ]
 
 
 def test_weights_are_pinned_by_digest_and_only_a_labs_upload_may_be_named(desk, stage, tmp_path):
