@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 
 import numpy as np
-import safetensors
 import safetensors.numpy
 from numpy.typing import ArrayLike
 
 from keepgate.errors import KeepgateError
 from keepgate.rows.split import Column
+from keepgate.tensors import tensors_in
 
 
 class BadRows(KeepgateError):
@@ -30,10 +30,10 @@ def pack(columns: Mapping[str, ArrayLike]) -> bytes:
     return safetensors.numpy.save(packed)
 
 
-def unpack(content: bytes, rows: int) -> dict[str, Column]:
+def unpack(content: bytes | memoryview, rows: int) -> dict[str, Column]:
     try:
-        arrays = safetensors.numpy.load(content)
-    except (safetensors.SafetensorError, KeyError) as error:
+        arrays = tensors_in(content)
+    except ValueError as error:
         raise BadRows(f"the results by row are not a safetensors file ({error})") from None
     columns: dict[str, Column] = {}
     for name, array in arrays.items():

@@ -63,6 +63,10 @@ class BlobStore:
         """All of a small file."""
         return b"".join(self.chunks(digest))
 
+    def view(self, digest: str) -> memoryview:
+        """All of a file that may be large. In a folder, only the parts that are looked at are read."""
+        return self.backend.view(digest)
+
     def copy_to(self, digest: str, target: Path) -> None:
         """For a library or a child process that needs a file of its own."""
         self.backend.copy_to(digest, target)

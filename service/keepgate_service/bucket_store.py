@@ -68,6 +68,12 @@ class Bucket:
         with self._s3() as s3, closing(s3.get_object(**self._at(key), **wanted)["Body"]) as body:
             yield from body.iter_chunks(CHUNK_BYTES)
 
+    def view(self, key: str) -> memoryview:
+        content = bytearray()
+        for chunk in self.chunks(key):
+            content += chunk
+        return memoryview(content).toreadonly()
+
     def copy_to(self, key: str, target: Path) -> None:
         with target.open("wb") as file:
             file.writelines(self.chunks(key))

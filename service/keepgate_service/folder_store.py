@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from keepgate.files import CHUNK_BYTES, sync
+from keepgate.files import CHUNK_BYTES, mapped, sync
 
 
 class Listed(NamedTuple):
@@ -24,6 +24,8 @@ class Backend(Protocol):
     def size(self, key: str) -> int: ...
 
     def chunks(self, key: str, start: int = 0) -> Iterator[bytes]: ...
+
+    def view(self, key: str) -> memoryview: ...
 
     def copy_to(self, key: str, target: Path) -> None: ...
 
@@ -53,6 +55,9 @@ class Folder:
             file.seek(start)
             while chunk := file.read(CHUNK_BYTES):
                 yield chunk
+
+    def view(self, key: str) -> memoryview:
+        return mapped(self.path / key)
 
     def copy_to(self, key: str, target: Path) -> None:
         shutil.copyfile(self.path / key, target)

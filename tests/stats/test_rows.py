@@ -15,6 +15,11 @@ def test_columns_come_back_as_they_were_given():
     ("content", "message"),
     [
         (b"0110", "not a safetensors file"),
+        (b"", "not a safetensors file"),
+        (pack({"top1": [1, 0]})[:-1], "not a safetensors file"),
+        (pack({"top1": [1, 0]}).replace(b"U8", b"F8"), "not a safetensors file"),
+        (pack({"top1": [1, 0]}).replace(b"[0,2]", b'"0,2"'), "not a safetensors file"),
+        (b"\2\0\0\0\0\0\0\0[]", "not a safetensors file"),
         (pack({"top1": [1, 0, 1]}), "must be 2 whole numbers"),
         (pack({"loss": [1.0, float("nan")]}), "not finite on row 2"),
     ],
@@ -22,6 +27,11 @@ def test_columns_come_back_as_they_were_given():
 def test_a_bad_file_is_refused_with_its_cause(content, message):
     with pytest.raises(BadRows, match=message):
         unpack(content, 2)
+
+
+def test_a_column_is_read_wherever_it_lies_in_memory():
+    shifted = memoryview(b" " + pack({"bits": [196_608, 7]}))[1:]
+    assert list(unpack(shifted, 2)["bits"]) == [196_608, 7]
 
 
 def test_a_group_is_one_unit_wherever_its_rows_lie():

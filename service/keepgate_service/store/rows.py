@@ -37,7 +37,7 @@ def _run_columns(service: Service, rows: int, digest: str) -> Columns:
     from keepgate.rows.columns import BadRows, unpack
 
     try:
-        return unpack(service.blobs.read(digest), rows)
+        return unpack(service.blobs.view(digest), rows)
     except BadRows as error:
         log.warning("the results by row %s count as missing: %s", digest, error)
         return {}
@@ -47,4 +47,4 @@ def _run_columns(service: Service, rows: int, digest: str) -> Columns:
 def _split_rows(service: Service, split: HeldOut, is_sealed: bool) -> SplitRows:
     from keepgate.rows.stored import split_rows
 
-    return split_rows(split, (service.sealed if is_sealed else service.blobs).read)
+    return split_rows(split, (service.sealed if is_sealed else service.blobs).view)
