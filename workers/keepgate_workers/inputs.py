@@ -1,8 +1,5 @@
 """A dataset's files: checked against their digests, kept on disk between claims, and mapped into memory."""
 
-import json
-import mmap
-import os
 import secrets
 import shutil
 import tempfile
@@ -14,16 +11,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-import numpy as np
-
-from keepgate.files import digest_of
+from keepgate.files import digest_of, mapped
 from keepgate.manifest import Manifest
+from keepgate.tensors import tensors_in
 from keepgate_kernels.rows import Corpus
 from keepgate_kernels.source import Array
 
 # Two datasets' training split, panel, baselines and tokenizer.
 FILES_KEPT = 8
-TENSOR_TYPES = {"U8": np.uint8, "U16": np.uint16, "U32": np.uint32}
 
 Save = Callable[[str, Path], None]
 """Writes the file with this SHA-256 to the path, having checked it."""
@@ -35,25 +30,19 @@ class DatasetFile:
     def __init__(self, path: Path, vocabulary: int | None) -> None:
         self.path = path
         self._vocabulary = vocabulary
-        with path.open("rb") as file:
-            status = os.fstat(file.fileno())
-            self.changed_at = status.st_ctime_ns
-            self.buffer = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if status.st_size else b""
+        self.changed_at = path.stat().st_ctime_ns
+        self.buffer = mapped(path)
 
     @property
     def content(self) -> bytes:
         """A copy in memory, for a small file."""
-        return self.buffer[:]
+        return bytes(self.buffer)
 
     def copy_to(self, target: Path) -> None:
         target.write_bytes(self.buffer)
 
     def tensor(self, name: str) -> Array:
-        """One flat array of a safetensors file. The safetensors library would copy it into memory."""
-        data_start = 8 + int.from_bytes(self.buffer[:8], "little")
-        entry = json.loads(self.buffer[8:data_start])[name]
-        start, end = (data_start + offset for offset in entry["data_offsets"])
-        return np.frombuffer(memoryview(self.buffer)[start:end], TENSOR_TYPES[entry["dtype"]])
+        return tensors_in(self.buffer)[name]
 
     @cached_property
     def corpus(self) -> Corpus:

@@ -25,7 +25,7 @@ class StopRules:
         self._recorded = {point.step: Scores(point.metrics) for point in run.checkpoints}
         self._columns: dict[str, Columns] = {}
         self._reader = RowReader(
-            lambda: split_rows(panel, lambda digest: dataset.file(digest).content),
+            lambda: split_rows(panel, lambda digest: dataset.file(digest).buffer),
             self._columns.__getitem__,
             sheet.terms.main,
         )
