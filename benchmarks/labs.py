@@ -20,6 +20,7 @@ import click
 
 from benchmarks.timing import Wire
 from keepgate import local, protocol
+from keepgate.canonical import sha256_hex
 from keepgate.client import Client
 from keepgate_kernels.trainers import TRAINERS
 from keepgate_service.bootstrap import open_service
@@ -31,7 +32,7 @@ from keepgate_service.runs import claims, reports
 from keepgate_service.sheets import reviews, staging
 from keepgate_service.sheets.schemas import NewReview
 from keepgate_service.store import keys
-from keepgate_service.store.accounts import Caller, authenticate
+from keepgate_service.store.accounts import Caller, holder_of
 from tests.support.lab import ANSWERS, PASSPHRASE, Lab
 from tests.support.small import sheet_text
 
@@ -103,7 +104,9 @@ def build(folder: Path, sheets: int) -> None:
     credentials = {"tokens": lab.tokens, "owner_key": lab.owner_key, "recovery_code": lab.recovery_code}
     (folder / "credentials.json").write_text(json.dumps(credentials))
     with contextlib.closing(open_service(lab.service_settings)) as service:
-        callers = {name: authenticate(service, token) for name, token in lab.tokens.items()}
+        hashes = {name: sha256_hex(token.encode()) for name, token in lab.tokens.items()}
+        with service.connect() as connection:
+            callers = {name: holder_of(connection, token_hash) for name, token_hash in hashes.items()}
         unlocked, worker = keys.unlock(service, callers["owner"], PASSPHRASE), callers["local-worker"]
         pod = join_request("pod-1")
         with service.write() as db:

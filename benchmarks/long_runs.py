@@ -5,19 +5,18 @@ read the ledger. The scores are made up, and a claim's runs all end in one repor
 """
 
 import statistics
-import tempfile
 import threading
 import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import click
 import numpy as np
 
 from benchmarks.labs import join_request
+from benchmarks.load import DATABASES, lab_on
 from benchmarks.timing import Wire, peak_megabytes, run_command
 from keepgate import protocol
 from keepgate.canonical import sha256_hex
@@ -102,9 +101,9 @@ class MadeUpPod:
 
 @click.command(help=__doc__)
 @click.option("--checkpoints", default=1000, show_default=True)
-@click.option("--database-url", help="An empty PostgreSQL database; SQLite by default.")
-def main(checkpoints: int, database_url: str | None) -> None:
-    with tempfile.TemporaryDirectory() as folder, Lab(folder, database_url, lease_seconds=600) as lab:
+@click.option("--database", type=click.Choice(DATABASES), default=DATABASES[0], show_default=True)
+def main(checkpoints: int, database: str) -> None:
+    with lab_on(database, lease_seconds=600) as lab:
         lab.add_dataset(text=sample_text(12_000), rows=ROWS)
         lab.launch(
             sheet_text(
@@ -123,7 +122,7 @@ def main(checkpoints: int, database_url: str | None) -> None:
             pod.finish()
             verdict = lab.owner.wait("long")["judgement"]["reason"]
         print(verdict)
-        export, variables = Path(folder, "ledger.jsonl"), {"KEEPGATE_URL": lab.url}
+        export, variables = lab.folder / "ledger.jsonl", {"KEEPGATE_URL": lab.url}
         variables["KEEPGATE_TOKEN"] = lab.tokens["owner"]
         for words in (
             "ledger list --limit 1000",

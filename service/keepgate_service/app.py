@@ -44,7 +44,8 @@ def create_app(service: Service) -> FastAPI:
     )
     app.state.service = service
     app.add_middleware(BodyLimit)
-    app.add_middleware(Turns)
+    # A second request can use the time that the first spends waiting for a database on the network.
+    app.add_middleware(Turns, at_once=1 if service.reads_at_once else 2)
     app.add_middleware(Traffic)
     problems.install(app)
     # Routes are tried in order, so the busiest come first.

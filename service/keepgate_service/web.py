@@ -1,7 +1,9 @@
 """What routes share: what they ask for in their signatures, and how they answer."""
 
 import hashlib
+import time
 from collections.abc import Callable
+from itertools import islice
 from typing import Annotated, Any, Literal
 
 import anyio
@@ -11,13 +13,18 @@ from fastapi.security import HTTPBearer
 from fastapi.security.base import SecurityBase
 from fastapi.security.utils import get_authorization_scheme_param
 from pydantic import BaseModel
+from starlette.datastructures import Headers
+from starlette.types import Scope
 
+from keepgate.canonical import sha256_hex
 from keepgate.entries.members import Role
 from keepgate_service.context import Service
-from keepgate_service.errors import Invalid
+from keepgate_service.errors import Invalid, Unauthorized
 from keepgate_service.fields import MAX_ID, NAME_PATTERN, Phrase
 from keepgate_service.paging import MAX_LIMIT, Paging
-from keepgate_service.store.accounts import READERS, Caller, authenticate
+from keepgate_service.store.accounts import READERS, Caller, holders_of, require_known
+
+MOST_CHECKED, CHECK_LASTS_SECONDS = 32, 0.1
 
 bearer = HTTPBearer(auto_error=False)
 
@@ -41,15 +48,45 @@ async def quick_read[Found](service: Service, read: Callable[[], Found]) -> Foun
     return read() if service.reads_at_once else await run_in_threadpool(read)
 
 
-def by_token(request: Request, service: Service) -> Caller:
-    scheme, token = get_authorization_scheme_param(request.headers.get("authorization"))
-    return authenticate(service, token if scheme.lower() == "bearer" else None)
+def _token_hash(scope: Scope) -> str | None:
+    scheme, token = get_authorization_scheme_param(Headers(scope=scope).get("authorization"))
+    return sha256_hex(token.encode()) if token and scheme.lower() == "bearer" else None
+
+
+async def _by_token(service: Service, scope: Scope) -> Caller:
+    """One query checks this request's token, and those of the requests that wait their turn behind it.
+
+    Each is checked after it has arrived, so a request that is sent after a revocation is always refused.
+    """
+    checked: tuple[Caller | None, float] = scope.pop("checked", (None, 0))
+    caller, checked_at = checked
+    if caller and time.monotonic() - checked_at < CHECK_LASTS_SECONDS:
+        return caller
+    if not (own := _token_hash(scope)):
+        raise Unauthorized(
+            "send a member's token as `Authorization: Bearer TOKEN`; clients read KEEPGATE_TOKEN"
+        )
+    behind = islice(scope.get("queue", ()), MOST_CHECKED)
+    others = [(other, found) for other in behind if (found := _token_hash(other))]
+
+    def look() -> dict[str, Caller]:
+        with service.connect() as connection:
+            return holders_of(connection, {own, *(found for _, found in others)})
+
+    checked_at = time.monotonic()
+    holders = await quick_read(service, look)
+    for other, found in others:
+        other["checked"] = holders.get(found), checked_at
+    return require_known(holders.get(own))
 
 
 async def identify(request: Request) -> Caller:
     """By the request's token, unless its app has another way: the dashboard goes by a cookie."""
-    service, find_caller = request.app.state.service, getattr(request.app, "find_caller", by_token)
-    caller: Caller = await quick_read(service, lambda: find_caller(request, service))
+    service = request.app.state.service
+    if find_caller := getattr(request.app, "find_caller", None):
+        caller: Caller = await quick_read(service, lambda: find_caller(request, service))
+    else:
+        caller = await _by_token(service, request.scope)
     request.state.member = caller.name
     return caller
 

@@ -30,7 +30,7 @@ def test_a_checkpoint_and_a_run_take_few_statements_and_postgresql_keeps_them_pr
     assert [each for each in reported if each != "UPDATE"] == ["SELECT", "BEGIN", "SELECT", "INSERT"]
     ok(pod.finish(claim))
     for _ in range(7):
-        assert statements(desk, lambda: desk.get("runs/1")) == ["SELECT", "BEGIN", "SELECT", "SELECT"]
+        assert statements(desk, lambda: desk.get("runs/1")) == ["SELECT", "SELECT"]
     if desk.service.engine.name == "postgresql":
         with desk.service.connect() as connection:
             prepared = connection.scalars(text("SELECT statement FROM pg_prepared_statements")).all()

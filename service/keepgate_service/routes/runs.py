@@ -18,7 +18,7 @@ from keepgate_service.store.rows import rows_of_run
 from keepgate_service.store.sheets import definition_named
 from keepgate_service.views import run_lists
 from keepgate_service.views.run_table import runs_csv
-from keepgate_service.views.runs import find_run, model_suffix, run_view
+from keepgate_service.views.runs import find_run, model_suffix, read_run
 from keepgate_service.web import BYTES, NumberInPath, Owner, Reader, ServiceDep, answer, quick_read
 
 router = APIRouter(prefix="/v1/runs", tags=["runs"])
@@ -42,12 +42,7 @@ def export_runs(service: ServiceDep, _: Reader, wanted: Wanted) -> StreamingResp
 @router.get("/{run}", response_model=RunView)
 async def get_run(service: ServiceDep, _: Reader, run: NumberInPath) -> Response:
     """A run's state, checkpoints, attempts and record."""
-
-    def read() -> Response:
-        with service.read() as db:
-            return answer(run_view(db, run))
-
-    return await quick_read(service, read)
+    return await quick_read(service, lambda: answer(read_run(service, run)))
 
 
 @router.post("/{run}/stop")
@@ -56,8 +51,7 @@ def stop_run(service: ServiceDep, caller: Owner, run: NumberInPath, body: Reason
     with service.write() as db:
         found = find_run(db, run)
         control.stop(db, caller, found.sheet, body.reason if body else None, only=run)
-    with service.read() as db:
-        return run_view(db, run)
+    return read_run(service, run)
 
 
 @router.post("/{run}/retry")
@@ -67,8 +61,7 @@ def retry_run(service: ServiceDep, caller: Owner, run: NumberInPath, body: Passp
     with service.write() as db:
         found = find_run(db, run)
         control.retry(db, unlocked, found.sheet, only=run)
-    with service.read() as db:
-        return run_view(db, run)
+    return read_run(service, run)
 
 
 @router.get("/{run}/model", response_class=Download, responses=BYTES)

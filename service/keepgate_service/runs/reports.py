@@ -7,8 +7,9 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
-from sqlalchemy import bindparam, insert, select
+from sqlalchemy import bindparam, insert, select, update
 from sqlalchemy.orm import load_only
+from sqlalchemy.orm.attributes import set_committed_value
 
 from keepgate import protocol
 from keepgate.entries.causes import EndCause, cause, explanation
@@ -32,6 +33,11 @@ from keepgate_service.store.sheets import definition_named, find_sheet, terms_of
 from keepgate_service.store.slices import has_opened_slice
 
 _ADD_POINTS = insert(Checkpoint)
+_MOVE_ON = (
+    update(Run)
+    .where(Run.id == bindparam("run"))
+    .values(metrics=bindparam("latest"), step=bindparam("reached"))
+)
 _REPORTED = (
     select(Claim, Run, Attempt, LAST_CHECKPOINT)
     .join_from(Claim, Attempt)
@@ -144,10 +150,18 @@ def take_report(
             elif not (run and attempt and _is_repeat(prepared, run, attempt, part, recorded[run.id])):
                 directions.lost.append(part.run)
         if rows:
-            db.connection().execute(_ADD_POINTS, rows)
+            _write(db, rows, {attempts[row["run"]][0] for row in rows})
     if ended:
         leases.end_attempts(db, caller.name, claim, list(ended.values()))
     return directions
+
+
+def _write(db: Db, points: list[dict[str, Any]], runs: set[Run]) -> None:
+    """In place of a flush, which would take a fifth of the whole request."""
+    db.connection().execute(_ADD_POINTS, points)
+    db.connection().execute(
+        _MOVE_ON, [{"run": run.id, "latest": run.metrics, "reached": run.step} for run in runs]
+    )
 
 
 def _has_started_over(run: Run, attempt: Attempt, part: RunReport, recorded: Recorded) -> bool:
@@ -168,7 +182,8 @@ def _changed_score(prepared: PreparedReport, run: Run, recorded: Recorded) -> En
 
 def _note_environment(claim: Claim, report: protocol.Report) -> None:
     given = {"device": report.device, "versions": report.versions, "audited": report.audited}
-    claim.environment = claim.environment | {key: value for key, value in given.items() if value}
+    if any(value and value != claim.environment.get(key) for key, value in given.items()):
+        claim.environment = claim.environment | {key: value for key, value in given.items() if value}
 
 
 def _files_named(part: RunReport) -> set[str]:
@@ -210,7 +225,9 @@ def _take_checkpoints(
             row | {"pairings": scores.pairings, "cell_counts": point.cell_counts, "model": point.model}
         )
         if point.step == recorded.last:
-            run.metrics, run.step = dict(scores.metrics), max(run.step, point.step)
+            # `_write` stores these.
+            set_committed_value(run, "metrics", dict(scores.metrics))
+            set_committed_value(run, "step", max(run.step, point.step))
         if definition.stops:
             run.stop_rule = stop_rule(definition, run.arm, point.step, recorded, prepared.baselines, run.seed)
     last = run.last_step if definition.arm(run.arm).counts_steps else math.inf

@@ -1,6 +1,7 @@
 """Who is calling: tokens and roles."""
 
 import secrets
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from sqlalchemy import Connection, bindparam, select
@@ -8,14 +9,14 @@ from sqlalchemy import Connection, bindparam, select
 from keepgate.canonical import sha256_hex
 from keepgate.entries.members import Role
 from keepgate.ledger import SERVICE
-from keepgate_service.context import Db, Service
+from keepgate_service.context import Db
 from keepgate_service.errors import Conflict, Forbidden, Unauthorized
 from keepgate_service.models import Member
 
 READERS: tuple[Role, ...] = ("owner", "lab", "viewer")
 
-_BY_TOKEN = select(Member.name, Member.role, Member.added_by, Member.sheet).where(
-    Member.token_hash == bindparam("hash"), Member.revoked_at.is_(None)
+_BY_TOKEN = select(Member.token_hash, Member.name, Member.role, Member.added_by, Member.sheet).where(
+    Member.token_hash.in_(bindparam("hashes")), Member.revoked_at.is_(None)
 )
 
 
@@ -40,20 +41,20 @@ class Caller:
         )
 
 
-def authenticate(service: Service, token: str | None) -> Caller:
-    if not token:
-        raise Unauthorized(
-            "send a member's token as `Authorization: Bearer TOKEN`; clients read KEEPGATE_TOKEN"
-        )
-    with service.connect() as connection:
-        return holder_of(connection, sha256_hex(token.encode()))
+def holders_of(connection: Connection, token_hashes: Iterable[str]) -> dict[str, Caller]:
+    """By hash, for each of these tokens that is good."""
+    rows = connection.execute(_BY_TOKEN, {"hashes": list(token_hashes)}).all()
+    return {row.token_hash: Caller(row.name, row.role, row.added_by, row.sheet) for row in rows}
 
 
 def holder_of(connection: Connection, token_hash: str) -> Caller:
-    row = connection.execute(_BY_TOKEN, {"hash": token_hash}).first()
-    if row is None:
+    return require_known(holders_of(connection, [token_hash]).get(token_hash))
+
+
+def require_known(caller: Caller | None) -> Caller:
+    if caller is None:
         raise Unauthorized("this token is unknown or was revoked; ask the owner for a new one")
-    return Caller(row.name, row.role, row.added_by, row.sheet)
+    return caller
 
 
 def issue_token(member: Member) -> str:

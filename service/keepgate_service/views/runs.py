@@ -1,16 +1,21 @@
 """What is shown of one run."""
 
+from collections.abc import Sequence
+from operator import itemgetter
 from pathlib import PurePosixPath
+from typing import Any
 
-from sqlalchemy import bindparam, select
+from pydantic_core import from_json
+from sqlalchemy import Text, bindparam, cast, func, select
 
 from keepgate.entries.causes import with_reason
 from keepgate.sheet.model import load_sheet
-from keepgate_service.context import Db
+from keepgate_service.context import Db, Service
 from keepgate_service.errors import NotFound
 from keepgate_service.models import Checkpoint, LedgerEntry, Revision, Run, StagedSheet
 from keepgate_service.runs.records import attempts_by_run
 from keepgate_service.runs.schemas import RunState, RunView
+from keepgate_service.states import Status
 from keepgate_service.store.ledger import data_of
 from keepgate_service.store.sheets import CURRENT_REVISION, definition_named
 from keepgate_service.views.stops import add_stop_reasons
@@ -18,18 +23,22 @@ from keepgate_service.views.stops import add_stop_reasons
 FIELDS = tuple(RunState.model_fields)
 STATES = select(*(getattr(Run, field) for field in FIELDS))
 _RUN = select(Run).where(Run.id == bindparam("run"))
+# The checkpoints come as one text, in no order, so that a single statement has all of a finished run.
+_POINT = (
+    '{"step":' + cast(Checkpoint.step, Text)
+    + ',"metrics":' + cast(Checkpoint.metrics, Text)
+    + ',"cell_counts":' + func.coalesce(cast(Checkpoint.cell_counts, Text), "null")
+    + "}"
+)  # fmt: skip
+_POINTS = select(func.aggregate_strings(_POINT, ",")).where(Checkpoint.run == Run.id).scalar_subquery()
 _IN_FULL = (
-    STATES.add_columns(Run.record_entry, LedgerEntry.line, Revision.canonical)
+    STATES.add_columns(Run.record_entry, LedgerEntry.line, Revision.canonical, _POINTS.label("points"))
     .join(StagedSheet, StagedSheet.name == Run.sheet)
     .join(Revision, CURRENT_REVISION)
     .outerjoin(LedgerEntry, LedgerEntry.seq == Run.record_entry)
     .where(Run.id == bindparam("run"))
 )
-_POINTS = (
-    select(Checkpoint.step, Checkpoint.metrics, Checkpoint.cell_counts)
-    .where(Checkpoint.run == bindparam("run"))
-    .order_by(Checkpoint.step)
-)
+_FINISHED = _IN_FULL.where(Run.status == Status.FINISHED, Run.record_entry.is_not(None))
 
 
 def _no_run(number: int) -> NotFound:
@@ -51,24 +60,34 @@ def model_suffix(db: Db, run: Run) -> str:
     return "".join(PurePosixPath(next(names, "")).suffixes) or ".model"
 
 
+def read_run(service: Service, number: int) -> RunView:
+    """A single statement needs no transaction, which on PostgreSQL saves two round trips of three."""
+    with service.connect() as connection:
+        if run := connection.execute(_FINISHED, {"run": number}).first():
+            return _view(run, dict(zip(FIELDS, run, strict=False)))
+    with service.read() as db:
+        return run_view(db, number)
+
+
 def run_view(db: Db, number: int) -> RunView:
     if not (run := db.ask(_IN_FULL, run=number).first()):
         raise _no_run(number)
-    if run.line:
-        record = with_reason(data_of(run.line))
-        attempts = record["attempts"] = list(map(with_reason, record["attempts"]))
-    else:
-        record = None
-        attempts = [
-            with_reason(each.model_dump(mode="json")) for each in attempts_by_run(db, [run.id])[run.id]
-        ]
-    checkpoints = db.ask(_POINTS, run=run.id).all()
     state = dict(zip(FIELDS, run, strict=False))
     add_stop_reasons(db, [state])
+    attempts = () if run.line else attempts_by_run(db, [number])[number]
+    return _view(run, state, [with_reason(each.model_dump(mode="json")) for each in attempts])
+
+
+def _view(run: Any, state: dict[str, Any], attempts: Sequence[dict[str, Any]] = ()) -> RunView:
+    """`attempts` are those of a run that has no record to give them."""
+    record = with_reason(data_of(run.line)) if run.line else None
+    if record:
+        attempts = record["attempts"] = list(map(with_reason, record["attempts"]))
+    checkpoints = sorted(from_json(f"[{run.points or ''}]"), key=itemgetter("step"))
     return RunView(
         **state,
         config=load_sheet(run.canonical).arm(run.arm).config,
-        metrics_step=checkpoints[-1].step if checkpoints else None,
+        metrics_step=checkpoints[-1]["step"] if checkpoints else None,
         checkpoints=checkpoints,
         attempts=attempts,
         record=record,
