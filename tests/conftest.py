@@ -48,6 +48,19 @@ def forked_children():
 
 
 @pytest.fixture(scope="session")
+def api(tmp_path_factory):
+    """A client of one application, which each desk points at its own lab."""
+    from keepgate_service.app import create_app
+    from keepgate_service.context import Service
+    from keepgate_service.settings import Settings
+    from tests.support.in_process import serving
+
+    service = Service(Settings(home=tmp_path_factory.mktemp("idle"), sweep_seconds=86400))
+    with serving(create_app(service)) as http:
+        yield http
+
+
+@pytest.fixture(scope="session")
 def postgres():
     with Postgres() as server:
         yield server

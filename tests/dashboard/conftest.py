@@ -1,11 +1,12 @@
 import shutil
+from datetime import timedelta
 
 import pytest
 from playwright.sync_api import sync_playwright
 
-from keepgate_service.dashboard.verifier import Verifier
+from keepgate_service.dashboard.verifier import Check, Verifier
 from tests.dashboard.visitor import Visitor
-from tests.service.conftest import api, desk, template_lab  # noqa: F401
+from tests.service.conftest import desk, template_lab  # noqa: F401
 from tests.support.lab import Lab
 from tests.support.servers import missing
 
@@ -15,7 +16,10 @@ QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "
 @pytest.fixture
 def visit(desk):  # noqa: F811
     """Gives a member's browser, signed in; with no member, a stranger's."""
-    desk.http.app.state.verifier = Verifier(desk.service)
+    verifier = desk.http.app.state.verifier = Verifier(desk.service)
+    # It rests after a check that took long, so no page starts a process unless its test asks for that.
+    now = desk.service.clock()
+    verifier.last = Check(head=None, began=now - timedelta(days=1), ended=now)
     return lambda member=None: Visitor(desk, member)
 
 

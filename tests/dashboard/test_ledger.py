@@ -9,6 +9,11 @@ from tests.support.desk import ok
 from tests.support.waiting import eventually
 
 
+@pytest.fixture(autouse=True)
+def never_checked(desk, visit):
+    desk.http.app.state.verifier.last = None
+
+
 def checked(visitor):
     return eventually(lambda: "Check again" in (page := visitor.read("/ledger")) and page)
 

@@ -10,7 +10,6 @@ from keepgate_service.bootstrap import open_service
 from keepgate_service.operations.backup import DATABASE
 from keepgate_service.settings import Settings
 from tests.frozen.test_frozen import frozen  # noqa: F401
-from tests.service.conftest import api  # noqa: F401
 from tests.support.desk import Desk, ok
 
 

@@ -4,9 +4,6 @@ import re
 from contextlib import closing
 from types import SimpleNamespace
 
-from fastapi.testclient import TestClient
-
-from keepgate_service.app import create_app
 from keepgate_service.bootstrap import open_service
 from keepgate_service.operations.backup import DATABASE
 from keepgate_service.settings import Settings
@@ -14,13 +11,13 @@ from tests.dashboard.visitor import Visitor
 from tests.frozen.test_frozen import frozen  # noqa: F401
 
 
-def test_every_page_opens_and_gives_an_old_keep_its_standing(frozen):  # noqa: F811
+def test_every_page_opens_and_gives_an_old_keep_its_standing(frozen, api):  # noqa: F811
     folder, known = frozen
     (folder / "backup" / DATABASE).rename(folder / "backup" / "keepgate.sqlite")
     with closing(open_service(Settings(home=folder / "backup"))) as service:
-        http = TestClient(create_app(service))
-        owner = Visitor(SimpleNamespace(http=http, tokens={"owner": known["token"]}), "owner")
-        sheets = http.get("/v1/sheets", headers={"Authorization": f"Bearer {known['token']}"}).json()["items"]
+        api.app.state.service = service
+        owner = Visitor(SimpleNamespace(http=api, tokens={"owner": known["token"]}), "owner")
+        sheets = api.get("/v1/sheets", headers={"Authorization": f"Bearer {known['token']}"}).json()["items"]
         paths = ["/", "/sheets", "/runs", "/compare?run=1&run=2", "/runs/1"]
         paths += {f"/datasets/{sheet['dataset']}/board" for sheet in sheets}
         paths += [f"/sheets/{sheet['name']}{tab}" for sheet in sheets for tab in ("", "/result")]

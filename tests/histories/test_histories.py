@@ -8,7 +8,7 @@ import os
 import pytest
 
 from tests.histories.history import History
-from tests.service.conftest import api, desk, template_lab  # noqa: F401
+from tests.service.conftest import desk, template_lab  # noqa: F401
 
 STEPS = 70
 USUAL = (0, 3)

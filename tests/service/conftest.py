@@ -3,11 +3,9 @@ import shutil
 from contextlib import closing
 
 import pytest
-from fastapi.testclient import TestClient
 
 from keepgate.verify.ledger import verify_ledger
 from keepgate_service import bootstrap
-from keepgate_service.app import create_app
 from keepgate_service.settings import Settings
 from tests.service.datasets.corpus import add
 from tests.support.desk import PASSPHRASE, ROWS, Desk, ok
@@ -17,14 +15,6 @@ MEMBERS = {"lab-a": "lab", "lab-b": "lab", "viewer": "viewer", "pod-1": "worker"
 USUAL_DATABASE = os.environ.get("KEEPGATE_TEST_DATABASE", "sqlite")
 # Pytest would make a session's fixture anew whenever the tests change database.
 TEMPLATES = {}
-
-
-@pytest.fixture(scope="session")
-def api(tmp_path_factory):
-    """One application, which each desk points at its own lab."""
-    service = bootstrap.Service(Settings(home=tmp_path_factory.mktemp("idle"), sweep_seconds=86400))
-    with TestClient(create_app(service)) as http:
-        yield http
 
 
 @pytest.fixture
