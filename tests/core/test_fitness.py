@@ -113,8 +113,8 @@ def test_a_bar_that_some_result_meets_and_some_misses_is_not_refused(bar):
     ids=str,
 )
 def test_a_doubtful_sheet_gets_a_warning_and_no_refusal(bars, keys, kind):
-    assert (kind, False) in findings(*bars, **keys)
-    assert not report(*bars, **keys).refused
+    found = report(*bars, **keys)
+    assert kind in [finding.kind for finding in found.findings] and not found.refused
 
 
 @pytest.mark.parametrize(
@@ -174,12 +174,13 @@ def test_a_finding_names_the_arms_that_it_is_true_of():
     assert str(refusal).startswith("for short, bar b0 (accepted >= 51) cannot be met")
 
 
-def test_arms_beyond_the_budget_are_refused_as_not_examined():
-    arms = {f"a{n}": {"batches": 100 + n} for n in range(1000)}
+def test_arms_beyond_the_budget_are_refused_as_not_examined(monkeypatch):
+    monkeypatch.setattr("keepgate.fitness.report._MOST_TERMS", 3000)
+    arms = {f"a{n}": {"batches": 100 + n} for n in range(100)}
     bar = "top1 >= max(" + "200, " * 100 + "accepted)"
     [passed_over] = report(bar, arms=arms, seeds=[1, 2]).findings
     assert (passed_over.kind, passed_over.refuses) == ("not_examined", True)
-    assert 0 < len(passed_over.arms) < 1000
+    assert 0 < len(passed_over.arms) < 100
     assert not report(bar.replace("accepted", "1"), arms=arms).findings
 
 

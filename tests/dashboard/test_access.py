@@ -2,9 +2,8 @@
 
 import re
 
-from keepgate_service.dashboard.app import create_pages
 from keepgate_service.dashboard.sessions import LINK_LIFE, SESSION_LIFE
-from tests.dashboard.visitor import leads_to, words
+from tests.dashboard.visitor import leads_to, page_routes, words
 from tests.support.desk import ANSWERS, PASSPHRASE, code, ok, on_both_databases
 
 ROLES = {"owner": "owner", "lab": "lab-a", "viewer": "viewer", "reviewer": "guest"}
@@ -34,7 +33,7 @@ def requests():
 
 
 def test_every_page_with_every_role(desk, visit):
-    paths = create_pages(desk.http.app).openapi()["paths"]
+    paths = page_routes()
     assert {f"{method.upper()} {path}" for path in paths for method in paths[path]} == {*ALLOWED, *OPEN}
 
     ok(desk.stage(member="lab-b"))

@@ -2,7 +2,7 @@
 
 import re
 
-from keepgate_service.dashboard.app import create_pages
+from tests.dashboard.visitor import page_routes
 from tests.service.datasets.corpus import add
 from tests.support.desk import ANSWERS, ROWS, ok
 from tests.support.small import sample_text
@@ -13,9 +13,8 @@ SECRET = "hush"
 
 def everything(desk, guest):
     """All that the guest is told, as it asks every route about its sheet and about another."""
-    api, pages = (app.openapi()["paths"] for app in (desk.http.app, create_pages(desk.http.app)))
     bearer, told = {"Authorization": f"Bearer {desk.tokens['guest']}"}, []
-    for paths, headers in ((api, bearer), (pages, {})):
+    for paths, headers in ((desk.http.app.openapi()["paths"], bearer), (page_routes(), {})):
         for template, methods in paths.items():
             for method in methods if "sign" not in template else ():
                 for name in ("s", "earlier"):

@@ -15,7 +15,12 @@ def never_checked(desk, visit):
 
 
 def checked(visitor):
-    return eventually(lambda: "Check again" in (page := visitor.read("/ledger")) and page)
+    """The page, once the check that it may start is over."""
+    visitor.read("/ledger")
+    eventually(lambda: not visitor.http.app.state.verifier.is_working)
+    page = visitor.read("/ledger")
+    assert "Check again" in page
+    return page
 
 
 def test_the_page_answers_first_and_the_check_follows_the_head(desk, visit):
@@ -34,16 +39,15 @@ def test_the_page_answers_first_and_the_check_follows_the_head(desk, visit):
     assert '"verdict": "KEEP"' in viewer.read(f"/ledger/{head['seq']}")
 
 
-@pytest.mark.parametrize(
-    ("tampering", "fault"),
-    [
-        ("UPDATE ledger SET line = replace(line, '\"top1\":400', '\"top1\":401')", "does not match its hash"),
-        ("UPDATE ledger SET line = '{' WHERE kind = 'reviewed'", "does not match its hash"),
-        ("DELETE FROM ledger WHERE kind = 'verdict'", "the tail was cut"),
-    ],
-)
+TAMPERINGS = {
+    "UPDATE ledger SET line = replace(line, '\"top1\":400', '\"top1\":401')": "does not match its hash",
+    "UPDATE ledger SET line = '{' WHERE kind = 'reviewed'": "does not match its hash",
+    "DELETE FROM ledger WHERE kind = 'verdict'": "the tail was cut",
+}
+
+
 @pytest.mark.parametrize("template_lab", ["sqlite"], indirect=True)
-def test_tampering_shows(desk, visit, tampering, fault):
+def test_tampering_shows(desk, visit):
     desk.decide()
     viewer = visit("viewer")
     assert "Verifies" in checked(viewer)
@@ -53,8 +57,10 @@ def test_tampering_shows(desk, visit, tampering, fault):
         triggers = "SELECT name FROM sqlite_master WHERE type = 'trigger' AND tbl_name = 'ledger'"
         for (name,) in file.execute(triggers).fetchall():
             file.execute(f"DROP TRIGGER {name}")
-        file.executescript(f"CREATE TABLE honest AS SELECT * FROM ledger; {tampering}")
-        viewer.post("/ledger/verify")
-        page = checked(viewer)
-        file.executescript("DELETE FROM ledger; INSERT INTO ledger SELECT * FROM honest")
-    assert "Does not verify" in page and fault in page
+        file.execute("CREATE TABLE honest AS SELECT * FROM ledger")
+        for tampering, fault in TAMPERINGS.items():
+            file.execute(tampering)
+            viewer.post("/ledger/verify")
+            page = checked(viewer)
+            file.executescript("DELETE FROM ledger; INSERT INTO ledger SELECT * FROM honest")
+            assert "Does not verify" in page and fault in page, tampering

@@ -1,9 +1,13 @@
 """A browser without the browser: one member's cookie and form token, against a desk."""
 
+import functools
 import html
 import json
 import re
+from types import SimpleNamespace
 from urllib.parse import urljoin
+
+from keepgate_service.dashboard.app import create_pages
 
 
 class Visitor:
@@ -43,6 +47,12 @@ class Visitor:
     def forms(self, path):
         """The last part of each address that the page can post to."""
         return set(re.findall(r'method="post" action="[^"]*/([\w-]+)"', self.get(path).text)) - {"sign-out"}
+
+
+@functools.cache
+def page_routes():
+    """The methods of each of the dashboard's paths."""
+    return create_pages(SimpleNamespace(state=SimpleNamespace(service=None))).openapi()["paths"]
 
 
 def leads_to(response):

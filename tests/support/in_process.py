@@ -12,7 +12,9 @@ from anyio.from_thread import start_blocking_portal
 
 class Transport(httpx2.BaseTransport):
     def __init__(self, app, loop):
-        self.asgi, self.loop = httpx2.ASGITransport(app), loop
+        # Uvicorn gives each request a `state`.
+        self.asgi = httpx2.ASGITransport(lambda scope, *channels: app(scope | {"state": {}}, *channels))
+        self.loop = loop
 
     def handle_request(self, request):
         request.read()

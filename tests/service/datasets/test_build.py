@@ -153,7 +153,7 @@ def test_with_an_empty_practice_lane_no_sealed_lane_takes_its_place():
 
 
 def test_a_real_text_fills_every_split_at_full_size(tmp_path):
-    sources = {file.name: file.read_bytes() for file in Path(sysconfig.get_path("stdlib")).glob("*.py")}
+    sources = {file.name: file.read_bytes() for file in Path(sysconfig.get_path("stdlib")).glob("[a-p]*.py")}
     made = make(tmp_path, dict(sorted(sources.items())), by="paragraph", vocabulary=4096, rows=14287)
     assert [split["rows"] for split in made.held] == [14287] * 5
     scores = made.baselines(made.manifest["panel"])

@@ -6,6 +6,8 @@ import pytest
 
 from keepgate.canonical import canonical_json, sha256_hex
 from keepgate.client import ServiceError
+from keepgate_service.datasets.recipe import DatasetError
+from keepgate_service.datasets.upload import unpack
 from tests.service.datasets.corpus import lines, make, token_documents, token_file
 from tests.support.lab import Lab
 
@@ -79,14 +81,11 @@ def test_many_files_and_masks_arrive_in_order(lab, tmp_path):
         ({"name": "../up"}, {"files": {"files": ("a.txt", TEXT)}}, 422, "name"),
         ({"vocabulary": 100}, {"files": {"files": ("a.txt", TEXT)}}, 422, "vocabulary"),
         ({}, {"json": {"text": TEXT}}, 422, "multipart"),
-        ({}, {"files": {"file": ("a.txt", TEXT)}}, 422, "`files`"),
-        ({}, {"files": {"files": ("a.txt", TEXT)}, "data": {"by": "file"}}, 422, "query string"),
         ({}, {"files": {"files": ("a.jsonl", "{}")}}, 422, "a.jsonl line 1"),
         ({}, {"content": PART + PART, "headers": FORM}, 422, "cut short"),
-        ({}, {"content": b"--b\r\n: :\r\n", "headers": FORM}, 422, "not valid"),
         ({}, {"content": b"x" * (2**23 + 1), "headers": FORM}, 413, "at most"),
     ],
-    ids=range(10),
+    ids=range(7),
 )
 def test_a_refused_upload_leaves_nothing(lab, added, params, body, status, cause):
     with pytest.raises(ServiceError, match=cause) as refusal:
@@ -94,6 +93,21 @@ def test_a_refused_upload_leaves_nothing(lab, added, params, body, status, cause
     assert refusal.value.status == status
     assert "refused" not in [dataset["name"] for dataset in lab.owner.datasets()]
     assert scratch_empties(lab)
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        (PART.replace(b'name="files"', b'name="file"') + b"--b--\r\n", "`files`"),
+        (PART + b'--b\r\nContent-Disposition: form-data; name="by"\r\n\r\nfile\r\n--b--\r\n', "query string"),
+        (b"--b\r\n: :\r\n", "not valid"),
+    ],
+    ids=range(3),
+)
+def test_a_bad_form_names_the_cause(tmp_path, body, cause):
+    (tmp_path / "body").write_bytes(body)
+    with pytest.raises(DatasetError, match=cause):
+        unpack(tmp_path / "body", "b", tmp_path)
 
 
 def test_only_a_lab_adds_datasets(lab):
@@ -104,21 +118,25 @@ def test_only_a_lab_adds_datasets(lab):
     assert refusal.value.status == 403
 
 
-@pytest.mark.parametrize("victim", ["client", "builder"])
-def test_a_build_that_is_cut_off_leaves_nothing_and_frees_the_name(lab, tmp_path, victim):
+def test_a_build_that_is_cut_off_leaves_nothing_and_frees_the_name(lab, tmp_path):
     service = psutil.Process(lab.service.process.pid)
     path = tmp_path / "long.txt"
-    path.write_text("\n".join(lines(100_000)))
+    path.write_text("\n".join(f"{n} {line}" for n, line in enumerate(lines(1000) * 100)))
 
-    def interrupt(stage, done, total):
+    def give_up(stage, done, total):
         if stage == "reading":
             for builder in service.children():
-                builder.suspend() if victim == "client" else builder.kill()
-            if victim == "client":
-                raise KeyboardInterrupt
+                builder.suspend()
+            raise KeyboardInterrupt
 
-    with pytest.raises(KeyboardInterrupt if victim == "client" else ServiceError):
-        lab.author.add_dataset(victim, path, progress=interrupt)
-    assert scratch_empties(lab)
-    assert lab.eventually(lambda: not service.children())
-    assert lab.add_dataset(victim, TEXT)["name"] == victim
+    def kill(stage, done, total):
+        if stage == "reading":
+            for builder in service.children():
+                builder.kill()
+
+    for interrupt, error in (give_up, KeyboardInterrupt), (kill, ServiceError):
+        with pytest.raises(error):
+            lab.author.add_dataset("cut", path, progress=interrupt)
+        assert scratch_empties(lab)
+        assert lab.eventually(lambda: not service.children())
+    assert lab.add_dataset("cut", TEXT)["name"] == "cut"
