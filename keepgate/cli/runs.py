@@ -1,6 +1,8 @@
 """Following runs, reading their records, and checking them on this machine."""
 
+import math
 import sys
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
     from keepgate.client import Client
 
 METRICS_ACROSS = 6
+REMINDER_SECONDS = 60
 METRIC_COLUMNS = 4
 
 
@@ -43,7 +46,7 @@ def _run_columns(runs: list[Json], sort: str | None) -> Columns:
         "arm": "arm",
         "seed": "seed",
         "status": "status",
-        "step": lambda run: f"{run['step'] or 0}/{run['last_step']}",
+        "step": lambda run: f"{run['step'] or 0}/{run['last_step']}" if run["last_step"] else None,
         "scored at step": scored_at,
     }
     after: Columns = {
@@ -63,10 +66,17 @@ def follow(
     client: "Client", name: str, timeout: float | None = None, check: Callable[[], None] = lambda: None
 ) -> Json:
     """Show a sheet's progress until it ends, or until `check` raises."""
+    told_at = -math.inf
     with progress() as update:
 
         def seen(sheet: Json) -> None:
+            nonlocal told_at
             check()
+            if sheet["needs"] == "attention":
+                # Its words count the seconds, so a log would get a line for each.
+                if time.monotonic() < told_at + REMINDER_SECONDS:
+                    return
+                told_at = time.monotonic()
             if sheet["state"] == "running" and not sheet["waiting"]:
                 runs = list(client.runs(name))
                 done, total = (sum(run[key] or 0 for run in runs) for key in ("step", "last_step"))

@@ -58,6 +58,15 @@ def test_a_sheet_far_past_its_estimate_is_told_once(desk, working):
     assert (desk.notes, desk.sheet()["needs"]) == (["s is far past its estimate"], "attention")
 
 
+def test_a_host_sheet_that_costs_no_gpu_minutes_is_not_past_its_estimate(desk):
+    desk.launch(cost={"gpu_minutes": 0, "usd": 0})
+    pod = desk.pod(usd_per_hour="0")
+    claim = pod.claim()
+    for step in range(1, 6):
+        beats(desk, pod, claim, 1, steps={claim["runs"][0]["id"]: step})
+    assert desk.sheet()["seconds"] > 60 and desk.sheet()["needs"] is None
+
+
 @on_both_databases
 def test_no_jump_of_the_clock_is_billed_and_a_lapse_keeps_the_live_log(desk, working):
     pod, claim, run = working

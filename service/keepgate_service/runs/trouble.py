@@ -29,7 +29,9 @@ def _stall(db: Db, claim: Claim) -> str | None:
 
 def _overrun(db: Db, sheet: StagedSheet) -> str | None:
     minutes, usd = (Decimal(str(sheet.cost[key])) for key in ("gpu_minutes", "usd"))
-    is_over = sheet.seconds > OVERRUN * 60 * minutes or sheet.usd > OVERRUN * usd
+    # On the host, no GPU minutes is simply true, and says nothing of how long it will take.
+    is_timed = minutes > 0 or sheet.device != "host"
+    is_over = (is_timed and sheet.seconds > OVERRUN * 60 * minutes) or sheet.usd > OVERRUN * usd
     if is_over and sheet.seconds >= min(LEAST_OVERRUN_SECONDS, db.service.settings.stall_seconds):
         return f"it is far past its estimate of {duration(float(60 * minutes))} and {dollars(usd)}"
     return None
