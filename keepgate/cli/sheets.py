@@ -75,7 +75,8 @@ def new(
     if file.exists():
         raise KeepgateError(f"{file} exists already; choose another file")
     file.write_text(text, encoding="utf-8")
-    answer(result, lambda: say(f"Wrote {file}. Edit it, and then: keepgate sheet stage {file}"))
+    step = "try" if folder else "sheet stage"
+    answer(result, lambda: say(f"Wrote {file}. Edit it, and then: keepgate {step} {file}"))
 
 
 @sheet.command()

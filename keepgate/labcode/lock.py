@@ -19,6 +19,8 @@ MAX_LOCK_BYTES = 8 * 2**20
 # The block of PEP 723.
 SCRIPT_HEADER = re.compile(r"^# /// script[ \t]*\n((?:#(?: .*)?\n)+?)# ///[ \t]*$", re.MULTILINE)
 IN_FOLDER = re.compile(r"(\./)?(\w[\w.+-]*/)*\w[\w.+-]*\.(whl|tar\.gz|zip)( ; [ -~]+)?")
+# MLflow's, conda's and pipenv's.
+OTHER_LISTS = ("python_env.yaml", "conda.yaml", "environment.yml", "environment.yaml", "Pipfile")
 PLAIN = ("--no-header", "--no-annotate")
 
 
@@ -40,12 +42,23 @@ def lock_folder(folder: Path, scripts: Sequence[str]) -> tuple[str, str]:
         sources = [*headers, *(["pyproject.toml"] if project else [])]
         if (folder / "requirements.txt").is_file() and not (project or {}).get("dependencies"):
             sources.append("requirements.txt")
+        if not sources:
+            _refuse_other_lists(folder)
         options = ["--generate-hashes", "--universal", "--python-version", python, "--no-python-downloads"]
         text = _uv(folder, "pip", "compile", *options, *PLAIN, "--", *sources) if sources else ""
     # The commands run in the folder itself, so it need not be installed.
     text = re.sub(r"^(-e )?\./?\n", "", text, flags=re.MULTILINE)
     locked_requirements(text)
     return python, text.strip() and text
+
+
+def _refuse_other_lists(folder: Path) -> None:
+    """Or the code would be staged with no dependencies, and fail only when it runs."""
+    for name in (name for name in OTHER_LISTS if (folder / name).is_file()):
+        raise CodeError(
+            f"Keepgate does not read dependencies from {name}; list them in {folder / 'requirements.txt'} "
+            "(empty if there are none), and any Python version in .python-version"
+        )
 
 
 def locked_requirements(lock: str) -> list[str]:

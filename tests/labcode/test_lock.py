@@ -42,6 +42,13 @@ def test_every_way_to_name_a_dependency_gives_one_lock(tmp_path, index, files):
     assert (python, lock.split()) == (OURS, ["tool==2.0", "\\", f"--hash=sha256:{index}"])
 
 
+def test_a_list_of_dependencies_that_is_not_read_is_not_passed_over(tmp_path, index):
+    folder = write(tmp_path / "lab", {"python_env.yaml": "dependencies: [tool]\n"})
+    with pytest.raises(CodeError, match=r"python_env\.yaml; list them in .*requirements\.txt"):
+        lock_folder(folder, [])
+    assert lock_folder(write(folder, {"requirements.txt": ""}), []) == (OURS, "")
+
+
 def test_a_uv_lock_is_followed_and_a_stale_one_refused(tmp_path, index):
     folder = write(tmp_path / "lab", {"pyproject.toml": PROJECT + 'dependencies = ["tool"]\n'})
     subprocess.run([find_uv_bin(), "lock", "-q", "--upgrade-package", "tool==1.0"], cwd=folder, check=True)
