@@ -70,7 +70,7 @@ def baseline_marks(db: Db, definition: Sheet) -> list[Mark]:
 def charts(
     lines: Sequence[Line], order: Sequence[str], marks: Sequence[Mark] = (), always: Sequence[str] = ()
 ) -> list[Chart]:
-    """A chart for each metric that says something, and for those in `always` even if it is flat."""
+    """A chart for each metric that says something, and for those in `always` unless there are no steps."""
     # Arms of 12 steps and of 16,000 can share an axis only as parts of their own runs.
     scaled = len({line.arm.last_step for line in lines}) > 1
     values: dict[str, list[dict[float, list[float]]]] = defaultdict(lambda: [{} for _ in lines])
@@ -79,12 +79,12 @@ def charts(
             x = (100 * step / line.arm.last_step if line.arm.last_step else 100) if scaled else step
             for name, value in metrics.items():
                 values[name][place].setdefault(x, []).append(float(value))
-    made = []
+    made, has_steps = [], any(line.arm.last_step for line in lines)
     for name in in_order(values, order):
         everything = [value for line in values[name] for seeds in line.values() for value in seeds]
         is_curve = len({x for line in values[name] for x in line}) > 1 and len(set(everything)) > 1
         not_finite = sum(not math.isfinite(value) for value in everything)
-        if is_curve or not_finite or name in always:
+        if is_curve or not_finite or (has_steps and name in always):
             drawn = zip(lines, values[name], strict=True)
             made.append(
                 {
