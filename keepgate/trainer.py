@@ -7,10 +7,14 @@ from __future__ import annotations
 
 import json
 import os
+import shutil
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
+
+HANDED_OVER = "keepgate-copy-"
+"""Begins the name of a file that the worker removes once it has read it."""
 
 
 class Run:
@@ -50,12 +54,18 @@ class Run:
         self._report(step, hits="".join("1" if hit else "0" for hit in hits))
 
     def log_model(self, step: Any, path: str | Path) -> None:
-        """Name a file in `folder` as the model at a checkpoint. Call it before that step's `log`."""
-        self._report(step, model=Path(path).name)
+        """Store this file as the model at a checkpoint. Call it before that step's `log`."""
+        self._report(step, model=self._hand_over(path))
 
     def log_snapshot(self, step: Any, path: str | Path) -> None:
-        """Name a finished file in `folder` from which a later attempt can go on."""
-        self._report(step, snapshot=Path(path).name)
+        """Store this file as the state from which a later attempt can go on."""
+        self._report(step, snapshot=self._hand_over(path))
+
+    def _hand_over(self, path: str | Path) -> str:
+        """The worker gets a copy, so the file may lie anywhere, and be rewritten at once."""
+        name = HANDED_OVER + os.urandom(8).hex()
+        shutil.copyfile(path if Path(path).exists() else self.folder / path, self.folder / name)
+        return name
 
     def turns(self) -> Iterator[list[int | None]]:
         """For `predict` on text: each lane's next token, or None. Call `answer` once for each turn."""

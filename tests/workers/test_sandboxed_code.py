@@ -316,6 +316,21 @@ def test_a_command_may_be_typed_as_in_the_projects_folder(table, command):
     assert (end.outcome, end.reason) == ("finished", "")
 
 
+def test_a_snapshot_may_lie_anywhere_and_be_rewritten_at_once(table):
+    train = """import pathlib, time
+from keepgate.trainer import HANDED_OVER, current
+run, last = current(), pathlib.Path("last.pt")
+for step in (1, 2):
+    last.write_text(str(step))
+    run.log_snapshot(step, last)
+while list(run.folder.glob(HANDED_OVER + "*")):
+    time.sleep(0.01)
+"""
+    assert table.train({"train.py": train}, trainer={"train": "train.py"}).outcome == "finished"
+    step, state = [update.snapshot for update in table.updates if update.snapshot][-1]
+    assert (step, state.read_text()) == (2, "2")
+
+
 def test_links_within_the_outputs_reach_predict(table):
     train = 'cd "$KEEPGATE_RUN/outputs"; mkdir ten; echo w > ten/w; ln -s ten best; ln -s "$PWD/ten/w" last'
     predict = f'cd "$KEEPGATE_RUN/outputs" && cmp best/w last && {PREDICT}'

@@ -10,7 +10,7 @@ import httpx2
 import pytest
 
 from keepgate.client import ServiceError, Unreachable
-from keepgate.protocol import MAX_REPORT_BYTES, Checkpoint, Report, Snapshot
+from keepgate.protocol import MAX_REPORT_BYTES, Checkpoint, Directions, Report, Snapshot
 from keepgate_workers import equipment as equipment_module
 from keepgate_workers import outbox as outbox_module
 from keepgate_workers import reports
@@ -113,6 +113,15 @@ def test_a_refused_report_ends_the_attempt_with_the_reason(paper, bench):
     assert {(end["outcome"], end["reason"]) for end in endings.values()} == {
         ("error", "the service refused a report: too large")
     }
+
+
+def test_a_run_that_the_owner_stops_while_it_fetches_ends_as_stopped(paper, bench):
+    work = Work(bench, paper.claim(paper.sheet(seeds=[1])))
+    work.direct(Directions(stop=[1]))
+    bench.client.save = lambda *_, progress, **__: progress(0)
+    work.do()
+    assert bench.outbox.drain(30)
+    assert bench.client.endings()[1]["outcome"] == "stopped"
 
 
 def test_a_full_disk_costs_a_command_no_attempt(paper, bench, monkeypatch):

@@ -5,7 +5,7 @@ import math
 import time
 import traceback
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -27,7 +27,7 @@ from keepgate_workers.outbox import Outbox, Parcel
 from keepgate_workers.scored import rows_file
 from keepgate_workers.snapshots import snapshot_label, with_label, without_label
 from keepgate_workers.stopping import StopRules
-from keepgate_workers.task import Outcome, Task, Update, by_trainer
+from keepgate_workers.task import Outcome, Task, Update, by_trainer, halted
 
 log = logging.getLogger(__name__)
 
@@ -85,7 +85,8 @@ class Work:
                         self._blame_disk()
                     self._report(updates)
         except (_Halted, InterruptedError):
-            self._end_all("gave_back", "the worker shut down")
+            if self.claim.kind == "train":
+                self._report([replace(halted(task), log=task.log.content()) for task in self._open.values()])
         except disk.DiskFailed:
             raise
         except Upgraded as error:
@@ -194,7 +195,10 @@ class Work:
         if self.claim.kind == "train":
             text = details.encode(errors="replace")
             self._report(
-                [Update(task, outcome=outcome, reason=reason, log=text) for task in self._open.values()]
+                [
+                    Update(task, outcome=outcome, reason=reason, log=task.log.content() + text)
+                    for task in self._open.values()
+                ]
             )
         elif outcome == "error":
             self._post_confirmation(Confirmation(error=reports.clean_reason(reason)), {})

@@ -1,6 +1,7 @@
 """From a lab's command, as its author would type it in the project's folder, to the words that run it."""
 
 import contextlib
+import itertools
 import os
 import re
 import tomllib
@@ -9,17 +10,18 @@ from pathlib import Path
 
 RUN_VARIABLE = re.compile(r"\$KEEPGATE_RUN\b|\$\{KEEPGATE_RUN\}")
 # These only keep uv from changing the environment, which is built already.
-UV_OPTIONS = ("--frozen", "--locked", "--no-sync", "--offline", "--script", "--")
+UV_OPTIONS = ("--frozen", "--locked", "--no-sync", "--no-project", "--offline", "--script", "--")
 CALL_ENTRY_POINT = "import pkgutil, sys; sys.exit(pkgutil.resolve_name(sys.argv.pop(1))())"
 
 
 def words_to_run(written: Sequence[str], code: Path, run: Path) -> list[str]:
     """`code` is where the worker has the lab's files, and `run` is where the program finds its run."""
     words = [RUN_VARIABLE.sub(lambda _: str(run), word) for word in written]
-    if words[:2] == ["uv", "run"] and len(words) > 2:
-        del words[:2]
-        while len(words) > 1 and words[0] in UV_OPTIONS:
-            del words[0]
+    if words[:2] == ["uv", "run"]:
+        rest = list(itertools.dropwhile(UV_OPTIONS.__contains__, words[2:]))
+        # Any other option asks for something that only uv can do.
+        if rest and (rest[0] == "-m" or not rest[0].startswith("-")):
+            words = rest
     program = words[0]
     if program == "-m" or (program.endswith(".py") and (code / program).is_file()):
         return ["python", *words]

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from keepgate.protocol import Checkpoint
 from keepgate.rules.results import exact
+from keepgate.trainer import HANDED_OVER
 from keepgate_workers import disk
 from keepgate_workers.programs.curve import Curve
 from keepgate_workers.programs.lines import MAX_STEP, BadReport, Line
@@ -114,6 +115,9 @@ class Training:
             self._snapshot = (line.step, kept)
         if line.fields.get("model") is not None and line.step in task.arm.model_steps:
             self._models[line.step] = self._models.get(line.step) or self._keep(line, "model")
+        for name in (line.fields.get("snapshot"), line.fields.get("model")):
+            if is_file_name(name) and str(name).startswith(HANDED_OVER):
+                (self._folder / str(name)).unlink(missing_ok=True)
 
     def _keep(self, line: Line, key: str) -> Path:
         """A copy of the file that the line names. A link could be put in its place at any moment."""
