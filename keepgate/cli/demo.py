@@ -33,6 +33,7 @@ SHEET = "demo.yaml"
 CODE = "demo-code"
 SHEET_TO_TRY = "k16.yaml"
 DATASET = "text"
+SOURCES = "*.py"
 PASSPHRASE = "throwaway"
 PROMPTS = ("def __repr__(", "if not isinstance(", "        raise", "# The")
 REVIEW: dict[str, Any] = {
@@ -140,7 +141,7 @@ def _throwaway_lab(device: str, own_code: bool) -> Iterator[DemoLab]:
 
 def _add_dataset(lab: DemoLab, by: Literal["line", "paragraph"]) -> None:
     heading(f"2. lab-a adds a dataset: the sources of Python's standard library, by {by}")
-    sources = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
+    sources = sorted(Path(sysconfig.get_path("stdlib")).glob(SOURCES))
     with progress() as update:
         added = lab.lab.add_dataset(DATASET, *sources, by=by, progress=update)
     datasets.describe(added)

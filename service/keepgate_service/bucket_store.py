@@ -9,15 +9,19 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import boto3
+import botocore.session
 from boto3.exceptions import Boto3Error
 from boto3.s3.transfer import TransferConfig
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
+from botocore.loaders import create_loader
 
 from keepgate.files import CHUNK_BYTES
 from keepgate_service.folder_store import Listed
 
 MISSING = ("404", "NoSuchKey")
+# Shared, since reading the description of S3's API is most of the cost of making a client.
+API_MODELS = create_loader()
 # A request that fails gets a 503, and the worker sends it again, so there is no use in trying long here.
 CLIENT = Config(
     connect_timeout=5,
@@ -37,7 +41,9 @@ class Bucket:
 
     @cached_property
     def _client(self) -> Any:
-        return boto3.session.Session().client("s3", config=CLIENT)
+        session = botocore.session.get_session()
+        session.register_component("data_loader", API_MODELS)
+        return boto3.session.Session(botocore_session=session).client("s3", config=CLIENT)
 
     @contextmanager
     def _s3(self) -> Iterator[Any]:

@@ -1,10 +1,15 @@
 import json
 import os
 import subprocess
+import sys
 
 import psutil
 
-from tests.cli.shell import KEEPGATE, finish
+from tests.cli.shell import finish
+
+# On a fifth of the standard library, which gives a panel and slices of the same size as all of it does.
+SMALLER = "from keepgate.cli import demo, main; demo.SOURCES = '[a-f]*.py'; main(prog_name='keepgate')"
+KEEPGATE = [sys.executable, "-c", SMALLER]
 
 
 def test_with_no_terminal_the_owner_is_scripted_and_a_real_labs_settings_are_ignored(tmp_path):
@@ -29,7 +34,7 @@ def test_with_no_terminal_the_owner_is_scripted_and_a_real_labs_settings_are_ign
 
 
 def test_on_a_terminal_the_user_types_the_release_and_ctrl_c_leaves_nothing(tmp_path, offline):
-    terminal = offline.using(TMPDIR=str(tmp_path)).terminal("demo --device host")
+    terminal = offline.using(TMPDIR=str(tmp_path)).terminal("demo --device host", KEEPGATE)
     terminal.expect(r"type: (release \S+ [0-9a-f]{8})")
     phrase = terminal.match[1]
     terminal.expect(r"passphrase is: (\w+)\s")

@@ -45,14 +45,18 @@ def services_of(folder, **variables):
     return yaml.safe_load(result.stdout)["services"]
 
 
+@pytest.fixture(scope="module")
+def services(tmp_path_factory):
+    return services_of(tmp_path_factory.mktemp("compose"))
+
+
 @pytest.mark.parametrize("name", PASSWORDS)
 def test_no_password_has_a_default(tmp_path, name):
     result = compose_config(tmp_path, {key: value for key, value in PASSWORDS.items() if key != name})
     assert result.returncode != 0 and "put it in .env" in result.stderr
 
 
-def test_nothing_runs_as_root_or_listens_beyond_loopback(tmp_path):
-    services = services_of(tmp_path)
+def test_nothing_runs_as_root_or_listens_beyond_loopback(services):
     stages = dict(re.findall(r"^FROM \S+ AS (\w+)$(.*?)(?=^FROM|\Z)", DOCKERFILE, re.MULTILINE | re.DOTALL))
     for name, service in services.items():
         user = service.get("user") or re.search(r"^USER (\w+)", stages[service["build"]["target"]], re.M)[1]
@@ -67,10 +71,10 @@ def test_nothing_runs_as_root_or_listens_beyond_loopback(tmp_path):
 class Host:
     """Runs a service's commands with its environment. Only addresses, volumes and the device are changed."""
 
-    def __init__(self, folder, stack, postgres_port):
+    def __init__(self, folder, stack, services, postgres_port):
         self.folder, self.stack = folder, stack
         self.ports = {"5432": postgres_port, "6379": free_port(), "8765": free_port()}
-        self.services = services_of(folder)
+        self.services = services
 
     def _local(self, name, text):
         text = re.sub(r"\b(postgres|redis|api)(?=:\d)|0\.0\.0\.0", "127.0.0.1", str(text))
@@ -118,11 +122,11 @@ def set_up_as_the_image_does(server, variables):
     server.execute("SELECT pg_reload_conf()")
 
 
-def test_its_commands_and_settings_take_a_sheet_to_its_verdict(tmp_path):
+def test_its_commands_and_settings_take_a_sheet_to_its_verdict(tmp_path, services):
     if not shutil.which("redis-server"):
         missing("redis-server")
     with Postgres() as postgres, contextlib.ExitStack() as stack:
-        host = Host(tmp_path, stack, postgres.port)
+        host = Host(tmp_path, stack, services, postgres.port)
         set_up_as_the_image_does(postgres, host.services["postgres"]["environment"])
         assert not host.is_healthy("redis") and not host.is_healthy("api")
         host.start("redis")

@@ -3,8 +3,6 @@
 import http.client
 import json
 import logging
-import subprocess
-import sys
 
 import httpx2
 import psutil
@@ -15,6 +13,7 @@ from keepgate.client import Client, ServiceError
 from keepgate_service import bootstrap
 from keepgate_service.operations.logs import configure_logs
 from keepgate_service.settings import load_settings
+from tests.cli.shell import Shell
 from tests.support.lab import PASSPHRASE, Lab
 from tests.support.servers import Postgres, Redis
 from tests.support.small import sheet_text
@@ -86,15 +85,11 @@ def test_readiness_follows_the_database_and_the_log_holds_no_secret(production):
 
 
 def test_the_commands_back_up_a_running_lab_and_restore_it_elsewhere(production, tmp_path):
-    def keepgate(*words, **environment):
-        command = [sys.executable, "-m", "keepgate", *words]
-        return subprocess.run(command, env=environment, capture_output=True, text=True, check=True).stdout
-
     lab = production[0]
     lab.launch(sheet_text("unused"))
-    made = keepgate("backup", tmp_path / "backup", "--json", KEEPGATE_HOME=lab.home, **variables(lab))
-    assert json.loads(made)["head"] == lab.owner.ledger_head()
-    assert "unused" in keepgate("restore", tmp_path / "backup", KEEPGATE_HOME=tmp_path / "home")
+    made = Shell(variables(lab) | {"KEEPGATE_HOME": str(lab.home)}).json("backup", tmp_path / "backup")
+    assert made["head"] == lab.owner.ledger_head()
+    assert "unused" in Shell({"KEEPGATE_HOME": str(tmp_path / "home")})("restore", tmp_path / "backup")
     lab.owner.revoke("unused")
 
 

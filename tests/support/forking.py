@@ -12,11 +12,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+from keepgate import signing
+
 CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload([__name__, "tests.support.preloaded"])
 
 
-def _run(module, arguments, env, folder, log, lifeline):
+def _run(module, arguments, env, folder, log, lifeline, key_cost):
+    signing.ARGON2_COST = key_cost
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(env)
@@ -35,7 +38,7 @@ class Forked:
     def __init__(self, command, env, stdout, **_):
         module, *arguments = command[command.index("-m") + 1 :]
         lifeline, self.stdin = CONTEXT.Pipe(duplex=False)
-        given = (module, arguments, env, Path.cwd(), stdout and stdout.name, lifeline)
+        given = (module, arguments, env, Path.cwd(), stdout and stdout.name, lifeline, signing.ARGON2_COST)
         self._process = CONTEXT.Process(target=_run, args=given)
         with lifeline:
             self._process.start()

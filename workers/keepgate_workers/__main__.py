@@ -5,9 +5,8 @@ import signal
 import sys
 import threading
 
+from keepgate import startup
 from keepgate.errors import KeepgateError
-from keepgate_workers.main import run_worker
-from keepgate_workers.settings import load_settings
 
 
 def _end_with_input() -> None:
@@ -15,8 +14,17 @@ def _end_with_input() -> None:
     os.kill(os.getpid(), signal.SIGTERM)
 
 
+def _work() -> None:
+    startup.begin()
+    from keepgate_workers.main import run_worker
+    from keepgate_workers.settings import load_settings
+
+    startup.loaded()
+    run_worker(load_settings())
+
+
 threading.Thread(target=_end_with_input, name="parent", daemon=True).start()
 try:
-    run_worker(load_settings())
+    _work()
 except KeepgateError as error:
     sys.exit(f"error: {error}")

@@ -7,15 +7,13 @@ import os
 import random
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
-import hypothesis
 import pytest
 import requests
-import schemathesis
 import uvicorn
-from hypothesis import strategies
-from schemathesis import GenerationMode
 
+from keepgate.protocol import MAX_WAIT_SECONDS
 from tests.support.desk import PASSPHRASE, ok, on_both_databases, point
 
 EXAMPLES = int(os.environ.get("KEEPGATE_TEST_EXAMPLES", 4))
@@ -52,6 +50,9 @@ def with_known(value, known, chance):
 
 
 def cases_for(operation):
+    import hypothesis
+    from schemathesis import GenerationMode
+
     made = []
 
     @hypothesis.seed(SEED)
@@ -62,8 +63,12 @@ def cases_for(operation):
         phases=[hypothesis.Phase.generate],
         suppress_health_check=list(hypothesis.HealthCheck),
     )
-    @hypothesis.given(strategies.one_of(*map(operation.as_strategy, GenerationMode)))
+    @hypothesis.given(hypothesis.strategies.one_of(*map(operation.as_strategy, GenerationMode)))
     def make(case):
+        # A valid wait for work would be sat out in full.
+        with suppress(KeyError, TypeError, ValueError, OverflowError):
+            if 0 < float(case.query["wait"]) <= MAX_WAIT_SECONDS:
+                case.query["wait"] = 0.01
         made.append(case)
 
     make()
@@ -73,6 +78,9 @@ def cases_for(operation):
 @pytest.fixture(scope="module")
 def cases(api):
     """Making them costs more than sending them, so both databases get the same."""
+    # Here, because every process of the suite imports this file, and only one needs these slow imports.
+    import schemathesis
+
     document = api.get("/openapi.json").json()
     operations = [result.ok() for result in schemathesis.openapi.from_dict(document).get_all_operations()]
     assert len(operations) == sum(map(len, document["paths"].values()))
