@@ -49,10 +49,9 @@ TOKENS = [
 ]
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_a_mangled_sheet_is_staged_whole_or_refused_with_a_message(seed):
-    chance, accepted = random.Random(seed), 0
-    for _ in range(300):
+def test_a_mangled_sheet_is_staged_whole_or_refused_with_a_message():
+    chance, accepted = random.Random(0), {}
+    for _ in range(1200):
         parts = re.findall(
             r"\{[^{}]*\}|\[[^\]]*\]|\w+|.|\n" if chance.random() < 0.5 else r"\w+|.|\n",
             chance.choice(SAMPLES),
@@ -67,11 +66,12 @@ def test_a_mangled_sheet_is_staged_whole_or_refused_with_a_message(seed):
         except SheetError as refusal:
             assert all(problem.line and str(problem).isprintable() for problem in refusal.problems)
             continue
-        accepted += 1
+        accepted[sheet.digest] = sheet
+    for sheet in accepted.values():
         assert load_sheet(sheet.canonical.decode()) == sheet
         assert sheet.digest in sheet_page(sheet, assess(sheet, DATASET))
         assert ": blocked" in report_page(sheet, judge(sheet, results(seeds=sheet.seeds_for("n"))))
-    assert accepted > 10
+    assert len(accepted) > 40
 
 
 def shape(node):

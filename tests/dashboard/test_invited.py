@@ -29,9 +29,8 @@ def everything(desk, guest):
 
 def assert_no_leak(told):
     for route, text in told:
-        assert not re.findall(f".{{0,60}}(?:{SECRET}|was inconclusive|verdict negative).{{0,60}}", text), (
-            route
-        )
+        leak = re.search(f"(?:{SECRET}|was inconclusive|verdict negative).{{0,60}}", text)
+        assert not leak, route
 
 
 def test_no_route_tells_an_invited_reviewer_of_other_labs_work(desk, visit):
