@@ -1,9 +1,7 @@
 from tests.labcode.folders import write
 from tests.service.test_code import stage  # noqa: F401
-from tests.support.desk import on_both_databases
 
 
-@on_both_databases
 def test_a_labs_code_and_its_changes_are_shown_as_text(visit, stage, tmp_path):  # noqa: F811
     stage()
     write(tmp_path / "mylab", {"train.py": "one\n<script>\u202e\n", "a&b #1.py": "<b>"})

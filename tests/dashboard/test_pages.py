@@ -172,7 +172,6 @@ def test_a_sealed_slice_shows_nothing_but_the_rules_scored_on_it(desk, visit):
     assert f"opened the sealed slice {digest[:8]}" in owner.read("/sheets/s")
 
 
-@on_both_databases
 def test_a_record_has_its_maps_text_log_and_files(desk, visit):
     desk.launch()
     pod, viewer = desk.pod(), visit("viewer")

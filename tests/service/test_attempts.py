@@ -95,6 +95,7 @@ def bring_model(pod, claim, **last):
 
 
 @pytest.mark.parametrize("end", [ERROR, {"outcome": "gave_back"}, None])
+@on_both_databases
 def test_a_model_that_is_lost_after_its_last_score_is_trained_again(desk, start, end):
     bring_model(*lose_the_model(desk, start, end), metrics={"top1": 1, "seconds": 8})
     assert (record(desk)["status"], record(desk)["model_digest"]) == ("finished", sha256_hex(b"model"))
@@ -118,6 +119,7 @@ def test_a_last_score_stands_against_a_second_training(desk, start, last, words)
     assert (desk.sheet()["verdict"], pod.claim()) == ("blocked", None)
 
 
+@on_both_databases
 def test_a_worker_that_was_cut_off_after_its_last_score_may_still_bring_the_model(desk, start):
     pod, claim = start()
     ok(pod.each(claim, checkpoints=[point(LAST, 1)]))

@@ -22,6 +22,7 @@ def test_the_price_cap_is_exact_and_a_dead_pods_place_lapses(desk):
     assert [pod["id"] for pod in desk.get("pods")["items"]] == [alive.id, late.id]
 
 
+@on_both_databases
 def test_a_member_cannot_touch_anothers_pod(desk):
     desk.launch()
     pod = desk.pod()

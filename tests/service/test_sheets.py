@@ -69,7 +69,6 @@ def test_after_waits_for_the_verdict_that_it_names(desk):
     ok(desk.release("if-keep"))
 
 
-@on_both_databases
 def test_an_amendment_cannot_make_a_sheet_follow_itself(desk):
     def following(name):
         return {"parent": name}, {"after": {"sheet": name, "verdict": "KEEP"}}

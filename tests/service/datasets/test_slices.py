@@ -100,7 +100,6 @@ def test_a_slice_is_freed_until_it_is_opened_and_then_spent_for_good(desk):
         assert slices.reserve_slice(db, dataset, "d") == taken[1]
 
 
-@on_both_databases
 def test_the_same_text_added_again_shares_its_slices_fate(desk):
     first = add_text(desk, "first", LINES)
     spend(desk, "first", 1)
@@ -198,6 +197,7 @@ def test_a_panel_or_a_spent_slice_cannot_come_back_sealed_as_tokens(desk):
     assert states(desk, "text") == ["spent", "sealed", "sealed"]
 
 
+@on_both_databases
 def test_one_long_document_counts_by_its_rows(desk):
     (long,) = noise(1, 9, length=3000)
     add_tokens(desk, "first", noise(50, 0), noise(9, 1), noise(9, 2), [long, *noise(40, 3, length=5)])
