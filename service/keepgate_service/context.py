@@ -29,7 +29,7 @@ class Db(Session):
         self.service, self._connection = service, connection
         self.now = service.clock()
         self.found: dict[object, object] | None = None
-        self.committed: list[Callable[[], None]] = []
+        self.committed: list[Callable[[], object]] = []
 
     def ask[*Columns](
         self, statement: TypedReturnsRows[*Columns], /, **values: object
@@ -42,7 +42,7 @@ class Db(Session):
             self.flush()
         return self._connection.execute(statement, values)
 
-    def after_commit(self, action: Callable[[], None]) -> None:
+    def after_commit(self, action: Callable[[], object]) -> None:
         self.committed.append(action)
 
     def wake(self, device: str) -> None:
@@ -88,6 +88,8 @@ class Service:
         self._writer = threading.Lock()
         self.judging = threading.RLock()
         """Held while a sheet is judged, so that no two threads spend time and memory on that at once."""
+        self.unjudged: dict[str, str] = {}
+        """What the owner is told of each sheet that this process last failed to judge."""
 
     def clock(self) -> datetime:
         return self.time.now()

@@ -4,8 +4,10 @@ import json
 
 import pytest
 
+from keepgate.canonical import sha256_hex
+from keepgate.errors import KeepgateError
 from keepgate_service.runs import verdicts
-from tests.support.desk import code, ok, on_both_databases
+from tests.support.desk import LAST, code, ok, on_both_databases
 
 FRESH = {"fresh": {"again": "top1 > 300"}, "device": "cuda"}
 
@@ -38,6 +40,37 @@ def test_the_lab_takes_writes_while_a_sheet_is_judged_but_no_retry_of_it(desk, m
     while_judging(desk, monkeypatch, meanwhile)
     desk.decide()
     assert [json.loads(line)["kind"] for line in desk.export()[-3:]] == ["record", "hold_placed", "verdict"]
+
+
+@pytest.mark.parametrize("error", [KeepgateError, KeyError, FileNotFoundError])
+def test_a_failure_to_judge_refuses_no_report_is_told_once_and_is_tried_again(desk, monkeypatch, error):
+    def fail(*_):
+        raise error("sealed words")
+
+    desk.launch()
+    pod = desk.pod()
+    desk.notes.clear()
+    with monkeypatch.context() as broken:
+        broken.setattr(verdicts, "judge", fail)
+        ok(pod.finish(pod.claim()))
+        desk.wait(0)
+        (waiting,) = desk.get("inbox")["items"]
+        assert (desk.notes, waiting["needs"]) == (["s cannot be judged"], "attention")
+        assert error.__name__ in waiting["waiting"] and "sealed words" not in waiting["waiting"]
+    desk.wait(0)
+    assert (desk.sheet()["state"], desk.sheet()["needs"]) == ("decided", None)
+
+
+def test_results_by_row_that_cannot_be_read_still_give_a_verdict(desk):
+    desk.launch(bars={"b": "wins(unigram) > losses(unigram)"})
+    pod, file = desk.pod(), b"no safetensors"
+    last = {"step": LAST, "metrics": {"top1": 400}, "by_row": sha256_hex(file)}
+    ok(
+        pod.each(
+            pod.claim(), [file], checkpoints=[last], end={"outcome": "finished", "model": sha256_hex(file)}
+        )
+    )
+    assert desk.sheet()["verdict"] == "blocked"
 
 
 @pytest.mark.parametrize(

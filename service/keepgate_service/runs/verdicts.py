@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from sqlalchemy import select, update
+from sqlalchemy.exc import OperationalError
 
 from keepgate.entries.lab import Head
 from keepgate.entries.runs import RunEnded
@@ -83,7 +84,7 @@ def advance(db: Db, sheet: StagedSheet) -> None:
     """Have the sheet judged once this transaction is over, if all of its runs have ended."""
     if not db.scalar(select(Run.id).where(Run.sheet == sheet.name, Run.status.in_(OPEN)).limit(1)):
         sheet.judge_after = sheet.judge_after or head(db).seq
-        db.after_commit(partial(settle, db.service, sheet.name))
+        db.after_commit(partial(_try_to_settle, db.service, sheet.name))
 
 
 def conclude(db: Db, actor: str, sheet: StagedSheet, scores: list[SliceScore]) -> None:
@@ -119,6 +120,28 @@ def settle(service: Service, name: str) -> None:
                 _send_to_slice(db, sheet, to_score)
 
 
+def _try_to_settle(service: Service, name: str) -> bool:
+    """A failure is not that of the request that ended the last run. Each sweep tries again."""
+    try:
+        settle(service, name)
+    except OperationalError as error:
+        log.error("cannot judge %s while the database is out: %s", name, error.orig)
+        return False
+    except Exception as error:
+        if name not in service.unjudged:
+            log.exception("cannot judge %s", name)
+            # The error's own words could quote a sealed slice.
+            why = service.unjudged[name] = (
+                f"its results are on record, but the service failed to judge them ({type(error).__name__}) "
+                "and keeps trying; the service's log has the details. The ledger will verify again once it "
+                "has this verdict"
+            )
+            service.notifier.send(f"{name} cannot be judged", why)
+        return False
+    service.unjudged.pop(name, None)
+    return True
+
+
 def _unjudged(db: Db) -> Sequence[str]:
     waiting = StagedSheet.state.in_(LIVE), StagedSheet.judge_after.is_not(None)
     return db.scalars(select(StagedSheet.name).where(*waiting)).all()
@@ -134,12 +157,7 @@ def settle_all(service: Service) -> Head:
         with service.read() as db:
             if not (names := set(_unjudged(db)) - faulty):
                 return head(db)
-        for name in names:
-            try:
-                settle(service, name)
-            except Exception:
-                log.exception("cannot judge %s", name)
-                faulty.add(name)
+        faulty |= {name for name in names if not _try_to_settle(service, name)}
 
 
 def _assess(db: Db, sheet: StagedSheet) -> tuple[list[int], Judgement | None, Compared]:

@@ -5,6 +5,7 @@ from functools import lru_cache, partial
 
 from sqlalchemy import select
 
+from keepgate.errors import KeepgateError
 from keepgate.manifest import HeldOut, Manifest
 from keepgate.rows.split import Columns, SplitRows
 from keepgate.rules.row_reader import RowReader
@@ -47,4 +48,8 @@ def _run_columns(service: Service, rows: int, digest: str) -> Columns:
 def _split_rows(service: Service, split: HeldOut, is_sealed: bool) -> SplitRows:
     from keepgate.rows.stored import split_rows
 
-    return split_rows(split, (service.sealed if is_sealed else service.blobs).view)
+    try:
+        return split_rows(split, (service.sealed if is_sealed else service.blobs).view)
+    except KeepgateError as error:
+        # As a refusal, this would make a worker drop the report that needed the file.
+        raise RuntimeError(f"a dataset's own file cannot be read: {error}") from error
