@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import sys
 from collections.abc import Callable
 
 import uvicorn
@@ -21,6 +22,9 @@ SHUTDOWN_SECONDS = 10
 # Longer than a proxy keeps an idle connection (Caddy two minutes, Google's load balancer ten), so that
 # none is closed just as it is reused.
 KEEP_ALIVE_SECONDS = 620
+# Beside a thread that computes, another waits this long for the interpreter after each call to the database.
+# At Python's own 5 ms, a heartbeat on PostgreSQL would take a tenth of a second.
+SWITCH_SECONDS = 0.001
 LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}
 
 
@@ -65,6 +69,7 @@ def serve(
         timeout_graceful_shutdown=SHUTDOWN_SECONDS,
     )
     startup.loaded()
+    sys.setswitchinterval(SWITCH_SECONDS)
     with listener:
         on_ready(_url(listener, address))
         _Server(config, service, on_stop).run([listener])

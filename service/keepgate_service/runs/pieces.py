@@ -11,7 +11,7 @@ from keepgate_service.context import Service
 from keepgate_service.runs import reports, transient_files
 from keepgate_service.store.accounts import Caller
 
-CHECKPOINTS_IN_A_PIECE = 500
+CHECKPOINTS_IN_A_PIECE = 200
 
 
 def take_in_pieces(service: Service, caller: Caller, claim: str, report: Report) -> Directions:
