@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 import safetensors.numpy
@@ -49,9 +48,10 @@ class DiscreteJob:
             if jumping := [run for run in behind if self._states[run].config.rule == "jump"]:
                 self._jumper.step([self._states[run] for run in jumping], halt)
             else:
-                shared_plan = cache(self._plan)
-                plans = [shared_plan(self._states[run].config, self.steps[run], until[run]) for run in behind]
-                train(self._device, self._training, [self._states[run] for run in behind], plans, halt)
+                stretches = [(self._states[run].config, self.steps[run], until[run]) for run in behind]
+                plans = {stretch: self._plan(*stretch) for stretch in set(stretches)}
+                states = [self._states[run] for run in behind]
+                train(self._device, self._training, states, [plans[each] for each in stretches], halt)
             for run in behind:
                 state = self._states[run]
                 self.steps[run] = state.step

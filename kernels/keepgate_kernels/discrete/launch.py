@@ -78,16 +78,16 @@ def train(
             **{f"guard_{name}": value for name, value in config.guard or ()},
             **vars(formations[number]),
         )
-    roll = members(formations)
+    blocks = sum(team.size for team in formations)
     device.launch(
         TRAIN,
-        len(roll),
+        blocks,
         halt=halt,
         together=share > 1,
         teams=device.upload(teams),
-        members=device.upload(roll),
+        members=members(device, formations),
         rows=corpus.on(device, with_repeats=any(state.config.read == "relation" for state in states)),
-        scratch=read_scratch(device, (state.config for state in states), len(roll)),
+        scratch=read_scratch(device, (state.config for state in states), blocks),
     )
 
     reached = device.download(stored, STORED)

@@ -42,13 +42,17 @@ struct Scoring {
   u32 void_moves;
 };
 
-// Reads a tile and scores it as the model stands.
+// Reads a tile, for `stand` to score.
 template <class IndexOf>
-INLINE void stand(Scoring& scoring, const Resident& resident, const Rows& rows, int count, IndexOf index_of,
-                  i32* scratch, const u8 (*known)[MAX_BLOCKS]) {
+INLINE void take_tile(Scoring& scoring, const Resident& resident, const Rows& rows, int count, IndexOf index_of,
+                      i32* scratch, const u8 (*known)[MAX_BLOCKS]) {
   sync_block();  // the last tile's sums have been read, and may be cleared
   ONE_THREAD scoring.loss = scoring.eligible = scoring.reread_count = 0;
   read_tile(scoring.tile, resident, rows, count, index_of, scratch, known);
+}
+
+// Scores the tile as the model stands. The caller ends the phase.
+INLINE void stand(Scoring& scoring, const Resident& resident, int count) {
   FOR_EACH(r, count) {
     int query = join_roots(resident.model, scoring.tile.roots[r]);
     RowLoss row = row_loss(resident, Edit{}, query, scoring.tile.targets[r]);
@@ -57,14 +61,13 @@ INLINE void stand(Scoring& scoring, const Resident& resident, const Rows& rows, 
     atomic_add(scoring.loss, row.loss);
     atomic_add(scoring.eligible, 1);
   }
-  sync_block();  // the standings and their sums are whole
 }
 
 INLINE void list_rereads(Scoring& scoring, const Model& model, const Coordinate& coordinate, int count) {
   FOR_EACH(task, count * MAX_BLOCKS) {
     int r = task >> BLOCK_BITS;
     int block = task & (MAX_BLOCKS - 1);
-    bool affected = block < model.blocks && scoring.standings[r].eligible;
+    bool affected = block < model.blocks;
     if (affected && coordinate.token == NONE) {
       affected = reads_slot(model, block, coordinate.slot);
     } else if (affected) {
@@ -79,7 +82,7 @@ INLINE void list_rereads(Scoring& scoring, const Model& model, const Coordinate&
 INLINE void reread(Scoring& scoring, const Resident& resident, const Coordinate& coordinate, i32* scratch,
                    const MovedRoots* known) {
   int move_bits = coordinate.is_gate ? GATE_MOVE_BITS : MOVE_BITS;
-  FOR_EACH(job, scoring.reread_count << move_bits) {
+  FOR_EACH_BESIDE(job, scoring.reread_count << move_bits) {
     int move = job & ((1 << move_bits) - 1);
     if (!needs_scoring(resident.geometry, coordinate, move)) continue;
     int task = scoring.rereads[job >> move_bits];
@@ -133,17 +136,19 @@ INLINE void score_pairs(Scoring& scoring, const Resident& resident) {
   }
 }
 
-// Scores each move on the standing tile, for `moved_loss`. Sets `halting` if `halt` is raised.
+// Scores each move on the tile, for `moved_loss`; and a new tile as the model stands, while its rows are read again.
+// Sets `halting` if `halt` is raised.
 INLINE void score_moves(Scoring& scoring, const Resident& resident, const Coordinate& coordinate, int count,
-                        i32* scratch, const MovedRoots* known, const i64& halt, bool& halting) {
+                        bool is_new, i32* scratch, const MovedRoots* known, const i64& halt, bool& halting) {
   FOR_EACH(move, MOVES) scoring.edits[move] = edit_for(resident.geometry, resident.model, coordinate, move);
   list_rereads(scoring, resident.model, coordinate, count);
   sync_block();  // the edits and the list of rereads are whole, and the last coordinate's changes have been read
 
+  if (is_new) stand(scoring, resident, count);
   reread(scoring, resident, coordinate, scratch, known);
   FOR_EACH(move, MOVES) scoring.changes[move] = 0;
   ONE_THREAD scoring.pair_count = scoring.void_moves = 0;
-  sync_block();  // the moved roots are written, and the counters are clear for the pairs
+  sync_block();  // the standings and moved roots are written, and the counters are clear for the pairs
 
   list_pairs(scoring, resident, coordinate, count);
   ONE_THREAD scoring.reread_count = 0;

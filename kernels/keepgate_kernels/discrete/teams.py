@@ -5,9 +5,9 @@ from functools import lru_cache
 
 import numpy as np
 
+from keepgate_kernels.device import Buffer, Device
 from keepgate_kernels.discrete.config import DiscreteConfig
 from keepgate_kernels.discrete.kernel import TRAIN
-from keepgate_kernels.source import Array
 
 TILE_ROWS = TRAIN.constant("TILE_ROWS")
 MAX_SLOTS = TRAIN.constant("MAX_SLOTS")
@@ -36,7 +36,7 @@ class Formation:
 
 
 @lru_cache(maxsize=8)
-def members(teams: tuple[Formation, ...]) -> Array:
+def members(device: Device, teams: tuple[Formation, ...]) -> Buffer:
     """The `Member` struct of run.cuh for each block of a launch."""
     sizes = [team.size for team in teams]
     roll = np.empty(sum(sizes), TRAIN.struct("Member"))
@@ -47,7 +47,7 @@ def members(teams: tuple[Formation, ...]) -> Array:
         own["rank"] = ranks = np.arange(team.size)
         own["ahead"], share = np.divmod(ranks, team.groups * team.parts)
         own["group"], own["part"] = np.divmod(share, team.parts)
-    return roll
+    return device.upload(roll)
 
 
 def reads_beforehand(config: DiscreteConfig, team: Formation) -> bool:

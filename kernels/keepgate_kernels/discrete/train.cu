@@ -62,35 +62,34 @@ INLINE const Readings* read_beforehand(Trainer& trainer, const Batch& batch, int
 }
 
 // Returns how many rows the tile has.
-INLINE int stand_on_batch(Trainer& trainer, const Batch& batch, int first, const Readings* readings) {
+INLINE int read_batch(Trainer& trainer, const Batch& batch, int first, const Readings* readings) {
   const Team& team = trainer.team;
   int count = least(team.tile_rows, team.batch_rows - first);
   auto index_of = [&](int r) { return wrap(batch.first_row + first + r, team.training_rows, team.reciprocal); };
-  stand(trainer.shared.scoring, trainer.resident, trainer.arguments.rows, count, index_of, trainer.scratch,
-        readings ? readings->standing + first : nullptr);
+  take_tile(trainer.shared.scoring, trainer.resident, trainer.arguments.rows, count, index_of, trainer.scratch,
+            readings ? readings->standing + first : nullptr);
   return count;
 }
 
-// Adds a tile's losses to a tally. If the tile is the whole batch, it chooses the move. A whole warp calls this.
+// Adds a tile's losses to a tally. If the tile is the whole batch, another warp chooses the move meanwhile.
 INLINE void add_tile(const Trainer& trainer, const Coordinate& coordinate, Tally& tally, Choice& choice) {
   const Scoring& scoring = trainer.shared.scoring;
   const Geometry& geometry = trainer.resident.geometry;
   auto loss_of = [&](int move) { return moved_loss(scoring, geometry, coordinate, move); };
-  for (int move = lane_index(); move < coordinate.moves(); move += WARP) global_add(tally.losses[move], loss_of(move));
-  if (trainer.team.has_one_tile) {
-    Choice chosen = choose(geometry, coordinate, loss_of, scoring.eligible == 0);
-    if (lane_index() == 0) choice = chosen;
-  } else if (lane_index() == 0) {
-    global_add(tally.eligible, scoring.eligible);
-  }
+  FOR_EACH(move, coordinate.moves()) global_add(tally.losses[move], loss_of(move));
+  if (thread_index() == 0) global_add(tally.eligible, scoring.eligible);
+  if (!trainer.team.has_one_tile || warp_index() != WARPS - 1) return;
+  Choice chosen = choose(geometry, coordinate, loss_of, scoring.eligible == 0);
+  ONE_THREAD choice = chosen;
 }
 
 // Of the blocks that share a batch's rows, the last to finish chooses the move. The warp that added calls this.
 INLINE void close_tally(const Trainer& trainer, const Coordinate& coordinate, Tally& tally, Choice& choice) {
-  global_fence();
+  release_fence();
   sync_warp();
   if (!ballot(lane_index() == 0 && global_add(tally.parts, 1) == trainer.team.parts - 1)) return;
-  global_fence();
+  acquire_fence();
+  sync_warp();
   auto loss_of = [&](int move) { return global_load(tally.losses[move]); };
   Choice chosen = choose(trainer.resident.geometry, coordinate, loss_of, global_load(tally.eligible) == 0);
   if (lane_index() == 0) choice = chosen;
@@ -106,16 +105,16 @@ INLINE void score_share(Trainer& trainer, Batch batch, Board& board, const Readi
   Choice* choices = board.choices + (member.ahead << team.slot_bits);
   int stride = team.parts * team.tile_rows;
   for (int first = member.part * team.tile_rows; first < team.batch_rows; first += stride) {
-    int count = stand_on_batch(trainer, batch, first, readings);
-    if (batch.count > 1 && member.group == 0) {
-      FOR_EACH(r, count) trainer.eligible(member.ahead)[first + r] = shared.scoring.standings[r].eligible;
-    }
+    int count = read_batch(trainer, batch, first, readings);
     for (int k = member.group; k < batch.count; k += team.groups) {
       Coordinate coordinate = coordinate_at(model, batch.coordinate + k);
-      score_moves(shared.scoring, trainer.resident, coordinate, count, trainer.scratch,
+      score_moves(shared.scoring, trainer.resident, coordinate, count, k == member.group, trainer.scratch,
                   readings ? readings->moved[k] + first : nullptr, *trainer.arguments.halt, shared.halting);
       if (shared.halting) return;
-      if (warp_index() == 0) add_tile(trainer, coordinate, tallies[k], choices[k]);
+      add_tile(trainer, coordinate, tallies[k], choices[k]);
+    }
+    if (batch.count > 1 && member.group == 0) {
+      FOR_EACH(r, count) trainer.eligible(member.ahead)[first + r] = shared.scoring.standings[r].eligible;
     }
   }
   if (team.has_one_tile || warp_index() != 0) return;
@@ -181,7 +180,9 @@ INLINE i64 joint_loss(Trainer& trainer, const Batch& batch, int ahead, Board& bo
   i64 loss = 0;
   int stride = team.size * team.tile_rows;
   for (int first = alone ? 0 : trainer.member.rank * team.tile_rows; first < team.batch_rows; first += stride) {
-    int count = stand_on_batch(trainer, batch, first, readings);
+    int count = read_batch(trainer, batch, first, readings);
+    stand(trainer.shared.scoring, trainer.resident, count);
+    sync_block();  // the standings are whole
     for (int r = lane_index(); r < count; r += WARP) {
       const Standing& standing = trainer.shared.scoring.standings[r];
       if (trainer.eligible(ahead)[first + r]) loss += standing.eligible ? standing.loss : VOID_LOSS;
@@ -192,6 +193,20 @@ INLINE i64 joint_loss(Trainer& trainer, const Batch& batch, int ahead, Board& bo
   ONE_THREAD if (loss) global_add(board.joint_loss, loss);
   trainer.barrier.meet(trainer.shared.halting);
   return board.joint_loss;
+}
+
+// A meeting empties the cache. So while the first threads commit a batch, the others fetch the rows that this block
+// reads next: that batch's, for the joint loss, and those of its batch in the next round.
+INLINE void fetch_ahead(const Trainer& trainer, const Batch* committed, i64 batches_left) {
+  const Team& team = trainer.team;
+  int task = thread_index() - (THREADS - 2 * TILE_ROWS);
+  if (THREADS == 1 || task < 0) return;
+  int later = task < TILE_ROWS ? 0 : 1 + trainer.member.ahead;
+  if (later >= batches_left) return;
+  u32 index = wrap(committed[later].first_row + (task & (TILE_ROWS - 1)), team.training_rows, team.reciprocal);
+  Row row = row_at(trainer.arguments.rows, trainer.resident.model, index);
+  prefetch(row.tokens + ((row.length * (task & 3) * 85) >> 8));
+  prefetch(row.tokens + row.length);
 }
 
 // Commits a batch that has an improving move. Returns the best single move.
@@ -273,6 +288,7 @@ INLINE bool play_round(Trainer& trainer, Progress& progress, const Batch* batche
   progress.step += quiet;
   pass_due_audits(team, progress);
   if (commits) {
+    fetch_ahead(trainer, batches + quiet, team.stop - progress.step);
     progress.last_move = commit(trainer, batches[quiet], quiet, board);
     progress.unaudited = true;
     ++progress.accepted;

@@ -37,13 +37,15 @@ template <class T> INLINE T atomic_max(T& cell, T value) { return atomicMax(&cel
 // Atomic across blocks. It returns the old value.
 INLINE i64 global_add(i64& cell, i64 value) { return atomicAdd(reinterpret_cast<u64*>(&cell), u64(value)); }
 INLINE i64 global_load(const i64& cell) { return *static_cast<const volatile i64*>(&cell); }
-INLINE void global_fence() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
-// What follows this load sees all that came before the fence of whoever wrote the value.
-INLINE i64 global_acquire(const i64& cell) {
-  i64 value;
-  asm volatile("ld.acquire.gpu.b64 %0, [%1];" : "=l"(value) : "l"(&cell) : "memory");
-  return value;
-}
+// A writer's fence and a reader's. The reader's empties the multiprocessor's cache, so it has no place in a loop.
+#if __CUDA_ARCH__ >= 900
+INLINE void release_fence() { asm volatile("fence.release.gpu;" ::: "memory"); }
+INLINE void acquire_fence() { asm volatile("fence.acquire.gpu;" ::: "memory"); }
+#else
+INLINE void release_fence() { __threadfence(); }
+INLINE void acquire_fence() { __threadfence(); }
+#endif
+INLINE void prefetch(const void* address) { asm volatile("prefetch.L1 [%0];" ::"l"(address)); }
 INLINE void spin_pause() {}
 
 // Makes `name##_block(arguments, shared, block, blocks)` the file's one entry point.
@@ -82,8 +84,9 @@ template <class T> INLINE T atomic_max(T& cell, T value) { return exchange(cell,
 
 INLINE i64 global_add(i64& cell, i64 value) { return __atomic_fetch_add(&cell, value, __ATOMIC_RELAXED); }
 INLINE i64 global_load(const i64& cell) { return __atomic_load_n(&cell, __ATOMIC_RELAXED); }
-INLINE void global_fence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
-INLINE i64 global_acquire(const i64& cell) { return __atomic_load_n(&cell, __ATOMIC_ACQUIRE); }
+INLINE void release_fence() { __atomic_thread_fence(__ATOMIC_RELEASE); }
+INLINE void acquire_fence() { __atomic_thread_fence(__ATOMIC_ACQUIRE); }
+INLINE void prefetch(const void*) {}
 INLINE void spin_pause() { sched_yield(); }
 
 #define KERNEL(name, Arguments, Shared)                                         \
@@ -95,6 +98,8 @@ INLINE void spin_pause() { sched_yield(); }
 #endif
 
 #define FOR_EACH(i, count) for (int i = thread_index(); i < int(count); i += THREADS)
+// For a second loop in one phase, so that it runs beside the first.
+#define FOR_EACH_BESIDE(i, count) for (int i = THREADS - 1 - thread_index(); i < int(count); i += THREADS)
 // The last thread, because short phases leave it idle.
 #define ONE_THREAD if (thread_index() == THREADS - 1)
 

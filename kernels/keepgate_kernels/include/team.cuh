@@ -18,10 +18,11 @@ struct Barrier {
     i64& counter = arrivals[meetings & 1];
     i64 expected = (meetings++ >> 1) * size + size;
     ONE_THREAD {
-      global_fence();
+      release_fence();
       global_add(counter, halting ? HALT_VOTE + 1 : 1);
       i64 seen;
-      while (((seen = global_acquire(counter)) & (HALT_VOTE - 1)) < expected) spin_pause();
+      while (((seen = global_load(counter)) & (HALT_VOTE - 1)) < expected) spin_pause();
+      acquire_fence();
       halting = seen >= HALT_VOTE;
     }
     sync_block();  // the team has arrived, and every thread sees its vote
