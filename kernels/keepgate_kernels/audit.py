@@ -13,7 +13,7 @@ FLOAT_TYPE = re.compile(r"\.(?:b?f16|t?f32|f64|u?e\dm\d)\w*")
 
 INTEGER_OPCODES = frozenset(
     """abs activemask add addc and atom bar barrier bfe bfi bfind bmsk bra brev brx call clz cnot cvt
-    cvta exit fence ld lop3 mad match max membar min mov mul neg not or popc prefetch prmt red redux ret selp set setp
+    cvta exit fence ld lop3 mad match max membar min mov mul neg not or popc prmt red redux ret selp set setp
     shf shfl shl shr st sub subc szext trap vote xor""".split()  # noqa: SIM905
 )
 

@@ -11,7 +11,7 @@ from keepgate_kernels import ports
 from keepgate_kernels.device import Buffer, Device
 from keepgate_kernels.errors import ModelError
 from keepgate_kernels.model_settings import MAX_VOCABULARY, ModelConfig, Shape
-from keepgate_kernels.source import LAYOUT, Array, fill
+from keepgate_kernels.source import LAYOUT, Array
 from keepgate_kernels.tensors import MALFORMED, from_model_file, to_model_file
 
 FORMAT = 1
@@ -55,16 +55,12 @@ class Model:
 
     def pack(self) -> Array:
         """The `Model` struct of layout.cuh."""
-        packed = LAYOUT.pack("Model")
-        self.pack_into(packed[0])
-        return packed
-
-    def pack_into(self, packed: np.void) -> None:
-        fill(packed, vocabulary=self.vocabulary, **_numbered(self.config))
+        packed = LAYOUT.pack("Model", vocabulary=self.vocabulary, **_numbered(self.config))
         values = [value for name in self.config.read_tables for value in self.tables[name].ravel().tolist()]
-        packed["read_values"][: len(values)] = values
+        packed["read_values"][0, : len(values)] = values
         roots = self.tables["codes"].T.astype(np.uint16, order="C")
-        packed["codes"][: self.vocabulary] = np.bitwise_or.reduce(roots << block_shifts(len(roots)))
+        packed["codes"][0, : self.vocabulary] = np.bitwise_or.reduce(roots << block_shifts(len(roots)))
+        return packed
 
     def unpacked(self, packed: np.void) -> Self:
         """This model with the tables of a `Model` struct."""

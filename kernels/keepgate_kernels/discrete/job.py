@@ -11,7 +11,7 @@ from keepgate_kernels.device import Device, Halt, never
 from keepgate_kernels.discrete.capacity import capacity
 from keepgate_kernels.discrete.config import DiscreteConfig
 from keepgate_kernels.discrete.kernel import TRAIN
-from keepgate_kernels.discrete.launch import PROGRESS, DiscreteRun, first_state, train, training_rows
+from keepgate_kernels.discrete.launch import PROGRESS, DiscreteRun, train, training_rows
 from keepgate_kernels.discrete.schedule import plan
 from keepgate_kernels.errors import ModelError
 from keepgate_kernels.evaluation import evaluate
@@ -88,7 +88,8 @@ class DiscreteJob:
 
 def _state_of(run: Run, training: Corpus) -> DiscreteRun:
     config = run.config.resolve(training.vocabulary, len(training))
-    state = first_state(config, start_model(config, training.vocabulary, run.seed, run.start, training))
+    start = start_model(config, training.vocabulary, run.seed, run.start, training)
+    state = DiscreteRun(config, start)
     if run.snapshot is None:
         return state
     try:
@@ -99,9 +100,7 @@ def _state_of(run: Run, training: Corpus) -> DiscreteRun:
         passed = load_model(tensors["passed"].tobytes()) if config.guard else model
     except MALFORMED as error:
         raise ModelError(f"not a snapshot of a discrete run: {error}") from error
-    if any(
-        (kept.config, kept.vocabulary) != (state.model.config, training.vocabulary)
-        for kept in (model, passed)
-    ):
+    if any((kept.config, kept.vocabulary) != (start.config, training.vocabulary) for kept in (model, passed)):
         raise ModelError("the snapshot is of a run with other settings")
-    return replace(state, model=model, passed=passed)
+    state.set_models(model, passed)
+    return state

@@ -1,7 +1,6 @@
 """One launch of the training kernel, for any number of runs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -22,25 +21,36 @@ STORED = np.dtype(
 )
 
 
-@dataclass
 class DiscreteRun:
-    """All of a run, between launches."""
+    """All of a run. Between launches it stays as the kernel has it."""
 
-    config: DiscreteConfig
-    model: Model
-    passed: Model
-    """The last model that passed the guard."""
-    progress: Array
-    """The `Progress` struct of run.cuh."""
+    def __init__(self, config: DiscreteConfig, model: Model) -> None:
+        self.config = config
+        self.stored = np.zeros(1, STORED)
+        fill(self.progress, next_audit=0 if config.guard else NEVER, unaudited=True)
+        self.set_models(model, model)
+
+    def set_models(self, model: Model, passed: Model) -> None:
+        self._template = model  # for its settings, and the tables that are not in `stored`
+        fill(self.stored, model=model.pack(), passed=passed.pack())
+
+    @property
+    def model(self) -> Model:
+        return self._template.unpacked(self.stored["model"][0])
+
+    @property
+    def passed(self) -> Model:
+        """The last model that passed the guard."""
+        return self._template.unpacked(self.stored["passed"][0])
+
+    @property
+    def progress(self) -> Array:
+        """The `Progress` struct of run.cuh."""
+        return self.stored["progress"]
 
     @property
     def step(self) -> int:
         return int(self.progress["step"][0])
-
-
-def first_state(config: DiscreteConfig, model: Model) -> DiscreteRun:
-    progress = TRAIN.pack("Progress", next_audit=0 if config.guard else NEVER, unaudited=True)
-    return DiscreteRun(config, model, model, progress)
 
 
 def training_rows(config: DiscreteConfig, corpus: Corpus) -> int:
@@ -53,7 +63,7 @@ def train(
     """Takes each state through its plan, or part of it if halted. Returns the teams' `Exchange` structs."""
     share = max(1, device.team_blocks(TRAIN) // len(states))
     formations = tuple(formation(state.config, share) for state in states)
-    stored = device.upload(_pack(states))
+    stored = device.upload(np.concatenate([state.stored.view(np.uint8) for state in states]))
     exchanges = device.zeros(len(states) * EXCHANGE.itemsize)
     uploaded = {key: device.upload(plan) for key, plan in {id(plan): plan for plan in plans}.items()}
     notes = [_notes(device, state.config, team) for state, team in zip(states, formations, strict=True)]
@@ -92,20 +102,8 @@ def train(
 
     reached = device.download(stored, STORED)
     for number, state in enumerate(states):
-        state.progress = reached["progress"][number : number + 1]
-        state.model = state.model.unpacked(reached["model"][number])
-        state.passed = state.model.unpacked(reached["passed"][number]) if state.config.guard else state.model
+        state.stored = reached[number : number + 1]
     return exchanges
-
-
-def _pack(states: Sequence[DiscreteRun]) -> Array:
-    stored = np.zeros(len(states), STORED)
-    for state, own in zip(states, stored, strict=True):
-        state.model.pack_into(own["model"])
-        if state.config.guard:
-            state.passed.pack_into(own["passed"])
-        own["progress"] = state.progress[0]
-    return stored
 
 
 def _notes(device: Device, config: DiscreteConfig, team: Formation) -> dict[str, Buffer]:

@@ -13,6 +13,7 @@ struct Standing {
   i32 loss;
   u16 query;
   u16 reach;
+  u8 rival_steps;
   bool eligible;
 };
 
@@ -31,6 +32,8 @@ struct Scoring {
   i32 eligible;
 
   Edit edits[MOVES];
+  u32 scored_moves;  // a bit for each
+  u32 cell_moves;    // those of them that change cells
   u8 is_reread[TILE_ROWS][MAX_BLOCKS];  // all ones or zero, so that a row's four mask its four roots
   u8 rereads[TILE_ROWS * MAX_BLOCKS];
   i32 reread_count;  // zero between coordinates
@@ -56,7 +59,7 @@ INLINE void stand(Scoring& scoring, const Resident& resident, int count) {
   FOR_EACH(r, count) {
     int query = join_roots(resident.model, scoring.tile.roots[r]);
     RowLoss row = row_loss(resident, Edit{}, query, scoring.tile.targets[r]);
-    scoring.standings[r] = {row.loss, u16(query), u16(row.reach), row.has_rival};
+    scoring.standings[r] = {row.loss, u16(query), u16(row.reach), u8(row.rival_steps), row.has_rival};
     if (!row.has_rival) continue;
     atomic_add(scoring.loss, row.loss);
     atomic_add(scoring.eligible, 1);
@@ -84,7 +87,7 @@ INLINE void reread(Scoring& scoring, const Resident& resident, const Coordinate&
   int move_bits = coordinate.is_gate ? GATE_MOVE_BITS : MOVE_BITS;
   FOR_EACH_BESIDE(job, scoring.reread_count << move_bits) {
     int move = job & ((1 << move_bits) - 1);
-    if (!needs_scoring(resident.geometry, coordinate, move)) continue;
+    if (!(scoring.scored_moves >> move & 1)) continue;
     int task = scoring.rereads[job >> move_bits];
     int r = task >> BLOCK_BITS;
     int block = task & (MAX_BLOCKS - 1);
@@ -102,19 +105,43 @@ INLINE u32 root_changes(const Scoring& scoring, int r, int move) {
   return (as_word(scoring.tile.roots[r]) ^ as_word(scoring.moved_roots[r][move])) & as_word(scoring.is_reread[r]);
 }
 
-// A thread tests a few of a row's moves without a branch, so that their look-ups overlap.
-INLINE void list_pairs(Scoring& scoring, const Resident& resident, const Coordinate& coordinate, int count) {
+INLINE void list_moves(Scoring& scoring, const Resident& resident, const Coordinate& coordinate) {
+  if (warp_index() != 0) return;
+  u32 scored = 0, of_cells = 0;
+  for (int first = 0; first < MOVES; first += WARP) {
+    int move = (first + lane_index()) & (MOVES - 1);
+    Edit edit = edit_for(resident.geometry, resident.model, coordinate, move);
+    if (lane_index() < MOVES) scoring.edits[move] = edit;
+    scored |= ballot(needs_scoring(resident.geometry, coordinate, move)) << first;
+    of_cells |= ballot(changes_cells(resident, edit)) << first;
+  }
+  if (lane_index() == 0) scoring.scored_moves = u16(scored), scoring.cell_moves = u16(scored & of_cells);
+}
+
+// A move can change a row's loss through its query, its target, the cells, or a token that is or becomes its
+// nearest rival. A thread takes a few of a row's moves, and most rows are too far from the token for any.
+INLINE void list_pairs(Scoring& scoring, const Resident& resident, int count) {
   constexpr int FEW = THREADS == 1 ? MOVES : 4;
+  constexpr int LONGEST_MOVE = 2;  // in steps
   FOR_EACH(few, count * (MOVES / FEW)) {
-    int r = few * FEW >> MOVE_BITS, target = scoring.tile.targets[r];
-    Standing standing = scoring.standings[r];
-    u32 listed = 0;
-    UNROLL
-    for (int i = 0; i < FEW; ++i) {
-      int move = (few * FEW & (MOVES - 1)) + i;
-      bool can_differ = can_change_loss(resident, scoring.edits[move], standing.query, target, standing.reach);
-      can_differ |= root_changes(scoring, r, move) != 0;
-      listed |= (standing.eligible & needs_scoring(resident.geometry, coordinate, move) & can_differ) << i;
+    int r = few * FEW >> MOVE_BITS, first = few * FEW & (MOVES - 1), target = scoring.tile.targets[r];
+    Standing row = scoring.standings[r];
+    const Edit& staying = scoring.edits[0];
+    int spare_steps = staying.token == NONE ? FAR : code_steps(resident.geometry, row.query, staying.from) - row.rival_steps;
+    bool is_certain = (staying.token == target) | (spare_steps == 0);
+    u32 doubtful = is_certain | (spare_steps < LONGEST_MOVE) | (as_word(scoring.is_reread[r]) != 0) ? scoring.scored_moves : scoring.cell_moves;
+    doubtful = row.eligible ? doubtful >> first & ((1 << FEW) - 1) : 0;
+    u32 listed = is_certain ? doubtful : 0;
+    for (doubtful ^= listed; doubtful; doubtful &= doubtful - 1) {
+      int i = lowest_bit(doubtful), move = first + i;
+      const Edit& edit = scoring.edits[move];
+      bool can_differ = root_changes(scoring, r, move) != 0;
+      if (!can_differ && edit.token != NONE) {
+        can_differ = code_steps(resident.geometry, row.query, edit.to) < row.rival_steps &&
+                     place_key(resident.geometry, cell_of(row.query), cell_of(edit.to)) <= row.reach;
+        if (scoring.cell_moves >> move & 1) can_differ |= bears_on_row(resident, edit, row.query, target, row.reach);
+      }
+      listed |= can_differ << i;
     }
     if (!listed) continue;
     for (int place = atomic_add(scoring.pair_count, count_bits(listed)); listed; listed &= listed - 1) {
@@ -140,7 +167,7 @@ INLINE void score_pairs(Scoring& scoring, const Resident& resident) {
 // Sets `halting` if `halt` is raised.
 INLINE void score_moves(Scoring& scoring, const Resident& resident, const Coordinate& coordinate, int count,
                         bool is_new, i32* scratch, const MovedRoots* known, const i64& halt, bool& halting) {
-  FOR_EACH(move, MOVES) scoring.edits[move] = edit_for(resident.geometry, resident.model, coordinate, move);
+  list_moves(scoring, resident, coordinate);
   list_rereads(scoring, resident.model, coordinate, count);
   sync_block();  // the edits and the list of rereads are whole, and the last coordinate's changes have been read
 
@@ -150,7 +177,7 @@ INLINE void score_moves(Scoring& scoring, const Resident& resident, const Coordi
   ONE_THREAD scoring.pair_count = scoring.void_moves = 0;
   sync_block();  // the standings and moved roots are written, and the counters are clear for the pairs
 
-  list_pairs(scoring, resident, coordinate, count);
+  list_pairs(scoring, resident, count);
   ONE_THREAD scoring.reread_count = 0;
   sync_block();  // the list of pairs is whole
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from keepgate_kernels.device import Device, never
 from keepgate_kernels.discrete.config import DiscreteConfig
 from keepgate_kernels.discrete.kernel import TRAIN
-from keepgate_kernels.discrete.launch import EXCHANGE, first_state, train
+from keepgate_kernels.discrete.launch import EXCHANGE, DiscreteRun, train
 from keepgate_kernels.errors import ModelError
 from keepgate_kernels.model import Model
 from keepgate_kernels.rows import Corpus
@@ -29,7 +29,7 @@ def step(device: Device, model: Model, rows: Corpus, coordinate: int) -> Step:
     vectors = config.vector_coordinates(model.vocabulary)
     if not 0 <= coordinate < vectors + config.read_coordinates or rows.vocabulary != model.vocabulary:
         raise ModelError(f"this model has no coordinate {coordinate}, or not the vocabulary of these rows")
-    state = first_state(config, model)
+    state = DiscreteRun(config, model)
     exchanges = train(device, rows, [state], [TRAIN.pack("Batch", coordinate=coordinate, count=1)], never)
     losses = device.download(exchanges, EXCHANGE)["boards"]["tallies"]["losses"][0, 0, 0].tolist()
     is_gate = coordinate >= vectors and config.read != "route"

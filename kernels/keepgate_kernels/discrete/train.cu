@@ -195,20 +195,6 @@ INLINE i64 joint_loss(Trainer& trainer, const Batch& batch, int ahead, Board& bo
   return board.joint_loss;
 }
 
-// A meeting empties the cache. So while the first threads commit a batch, the others fetch the rows that this block
-// reads next: that batch's, for the joint loss, and those of its batch in the next round.
-INLINE void fetch_ahead(const Trainer& trainer, const Batch* committed, i64 batches_left) {
-  const Team& team = trainer.team;
-  int task = thread_index() - (THREADS - 2 * TILE_ROWS);
-  if (THREADS == 1 || task < 0) return;
-  int later = task < TILE_ROWS ? 0 : 1 + trainer.member.ahead;
-  if (later >= batches_left) return;
-  u32 index = wrap(committed[later].first_row + (task & (TILE_ROWS - 1)), team.training_rows, team.reciprocal);
-  Row row = row_at(trainer.arguments.rows, trainer.resident.model, index);
-  prefetch(row.tokens + ((row.length * (task & 3) * 85) >> 8));
-  prefetch(row.tokens + row.length);
-}
-
 // Commits a batch that has an improving move. Returns the best single move.
 INLINE int commit(Trainer& trainer, Batch batch, int ahead, Board& board) {
   const Choice* choices = trainer.shared.choices + (ahead << trainer.team.slot_bits);
@@ -288,7 +274,6 @@ INLINE bool play_round(Trainer& trainer, Progress& progress, const Batch* batche
   progress.step += quiet;
   pass_due_audits(team, progress);
   if (commits) {
-    fetch_ahead(trainer, batches + quiet, team.stop - progress.step);
     progress.last_move = commit(trainer, batches[quiet], quiet, board);
     progress.unaudited = true;
     ++progress.accepted;

@@ -59,7 +59,8 @@ struct RowLoss {
   int loss;
   int token_hinge;
   int address_hinge;
-  int reach;  // the place key beyond which no cell's tokens bear on the hinges or the crowding
+  int rival_steps;  // to the nearest rival token
+  int reach;        // the place key beyond which no cell's tokens bear on the hinges or the crowding
   bool has_rival;
 };
 
@@ -116,20 +117,21 @@ INLINE RowLoss row_loss(const Resident& resident, const Edit& edit, int query, i
     addressing = rank_hinge(resident, counted, query, target_cell);
   }
   int loss = 8 * (token_hinge + model.blocks * addressing + crowding);
-  return {loss, token_hinge, address_hinge, reach, rival_token < FAR};
+  return {loss, token_hinge, address_hinge, rival_token, reach, rival_token < FAR};
 }
 
-// Can moving a token change the loss of a row whose query it leaves as it was?
-INLINE bool can_change_loss(const Resident& resident, const Edit& edit, int query, int target, int reach) {
-  if (edit.token == NONE) return false;
-  int left = cell_of(edit.from);
-  int entered = cell_of(edit.to);
-  auto is_reached = [&](int cell) { return place_key(resident.geometry, cell_of(query), cell) <= reach; };
-  bool can = (edit.token == target) | is_reached(left) | is_reached(entered);
-  if (resident.model.objective == OBJECTIVE_R) can |= Occupancy(resident.index, edit).changed();
-  if (resident.model.objective == OBJECTIVE_OCCUPANCY) {
-    int target_cell = cell_of(resident.model.codes[target]);
-    can |= (left == target_cell) | (entered == target_cell);
-  }
-  return can;
+// Does a move change what the loss reads of whole cells: which are occupied, or how crowded they are?
+INLINE bool changes_cells(const Resident& resident, const Edit& edit) {
+  Occupancy occupancy(resident.index, edit);
+  return resident.model.objective == OBJECTIVE_OCCUPANCY ? occupancy.left != occupancy.entered : occupancy.changed();
+}
+
+// Can a move that `changes_cells` change the loss of a row whose query and target it leaves as they were?
+INLINE bool bears_on_row(const Resident& resident, const Edit& edit, int query, int target, int reach) {
+  if (resident.model.objective == OBJECTIVE_R) return true;
+  auto matters = [&](int cell) {
+    bool is_counted = resident.model.objective == OBJECTIVE_OCCUPANCY && cell == cell_of(resident.model.codes[target]);
+    return is_counted | (place_key(resident.geometry, cell_of(query), cell) <= reach);
+  };
+  return matters(cell_of(edit.from)) | matters(cell_of(edit.to));
 }

@@ -45,7 +45,6 @@ INLINE void acquire_fence() { asm volatile("fence.acquire.gpu;" ::: "memory"); }
 INLINE void release_fence() { __threadfence(); }
 INLINE void acquire_fence() { __threadfence(); }
 #endif
-INLINE void prefetch(const void* address) { asm volatile("prefetch.L1 [%0];" ::"l"(address)); }
 INLINE void spin_pause() {}
 
 // Makes `name##_block(arguments, shared, block, blocks)` the file's one entry point.
@@ -86,7 +85,6 @@ INLINE i64 global_add(i64& cell, i64 value) { return __atomic_fetch_add(&cell, v
 INLINE i64 global_load(const i64& cell) { return __atomic_load_n(&cell, __ATOMIC_RELAXED); }
 INLINE void release_fence() { __atomic_thread_fence(__ATOMIC_RELEASE); }
 INLINE void acquire_fence() { __atomic_thread_fence(__ATOMIC_ACQUIRE); }
-INLINE void prefetch(const void*) {}
 INLINE void spin_pause() { sched_yield(); }
 
 #define KERNEL(name, Arguments, Shared)                                         \

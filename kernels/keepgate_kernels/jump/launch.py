@@ -48,13 +48,14 @@ class Jumper:
                 continue
             model = state.model.unpacked(device.download(own["model"], JUMP.struct("Model"))[0])
             ports = unpack_ports(device.download(own["tables"], PORT.struct("PortTables")), model.tables)
-            state.model = state.passed = replace(model, tables=model.tables | ports)
+            model = replace(model, tables=model.tables | ports)
+            state.set_models(model, model)
             state.progress["step"] += 1
             state.progress["accepted"] += task["moves"]
 
     def _buffers(self, state: DiscreteRun) -> dict[str, Buffer]:
         return {
-            "model": self._device.upload(state.model.pack()),
+            "model": self._device.upload(state.stored["model"]),
             "tables": self._device.upload(pack_ports(state.model.tables)),
             **{name: self._device.zeros(size) for name, size in self._scratch_bytes.items()},
         }
