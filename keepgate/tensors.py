@@ -22,7 +22,7 @@ def tensors_in(content: bytes | memoryview) -> dict[str, NDArray[Any]]:
             if name != "__metadata__":
                 start, end = entry["data_offsets"]
                 tensor = np.frombuffer(data[start:end], TYPES[entry["dtype"]]).reshape(entry["shape"])
-                tensors[name] = np.require(tensor, requirements="ALIGNED")
+                tensors[name] = np.require(tensor, requirements=["ALIGNED"])
     except (AttributeError, KeyError, TypeError, OverflowError, RecursionError) as error:
         raise ValueError(f"its header is malformed: {error!r}") from None
     return tensors
