@@ -25,6 +25,8 @@ struct Readings {
   u8 moved[MAX_COORDINATES][TILE_ROWS][MOVES][MAX_BLOCKS];
 };
 
+constexpr int SHORT_TILE_ROWS = 8;
+
 struct Scoring {
   Tile tile;
   Standing standings[TILE_ROWS];
@@ -37,7 +39,10 @@ struct Scoring {
   u8 is_reread[TILE_ROWS][MAX_BLOCKS];  // all ones or zero, so that a row's four mask its four roots
   u8 rereads[TILE_ROWS * MAX_BLOCKS];
   i32 reread_count;  // zero between coordinates
-  u8 moved_roots[TILE_ROWS][MOVES][MAX_BLOCKS];
+  union {
+    u8 moved_roots[TILE_ROWS][MOVES][MAX_BLOCKS];
+    u8 nodes[CUDA_THREADS / CUDA_WARP][MAX_NODES];  // before those, for the reads of a short tile
+  };
 
   u16 pairs[TILE_ROWS * MOVES];
   i32 pair_count;
@@ -51,6 +56,18 @@ INLINE void take_tile(Scoring& scoring, const Resident& resident, const Rows& ro
                       i32* scratch, const u8 (*known)[MAX_BLOCKS]) {
   sync_block();  // the last tile's sums have been read, and may be cleared
   ONE_THREAD scoring.loss = scoring.eligible = scoring.reread_count = 0;
+  // A thread to each read of a short tile would leave all warps but one idle for long.
+  const Model& model = resident.model;
+  if (!known && count <= SHORT_TILE_ROWS && can_read_by_warp(model)) {
+    for (int task = warp_index(); task < count * MAX_BLOCKS; task += WARPS) {
+      int r = task >> BLOCK_BITS, block = task & (MAX_BLOCKS - 1);
+      if (block >= model.blocks || !has_open_gate(model, Edit{}, block)) continue;
+      Row row = row_at(rows, model, index_of(r));
+      int root = read_flock_by_warp(resident.geometry, model, Edit{}, row, block, scoring.nodes[warp_index()]);
+      if (lane_index() == 0) scoring.tile.roots[r][block] = root;
+    }
+    known = scoring.tile.roots;
+  }
   read_tile(scoring.tile, resident, rows, count, index_of, scratch, known);
 }
 
@@ -87,14 +104,15 @@ INLINE void reread(Scoring& scoring, const Resident& resident, const Coordinate&
   int move_bits = coordinate.is_gate ? GATE_MOVE_BITS : MOVE_BITS;
   FOR_EACH_BESIDE(job, scoring.reread_count << move_bits) {
     int move = job & ((1 << move_bits) - 1);
-    if (!(scoring.scored_moves >> move & 1)) continue;
+    if (!needs_scoring(resident.geometry, coordinate, move)) continue;
+    Edit edit = edit_for(resident.geometry, resident.model, coordinate, move);
     int task = scoring.rereads[job >> move_bits];
     int r = task >> BLOCK_BITS;
     int block = task & (MAX_BLOCKS - 1);
     const Row& row = scoring.tile.rows[r];
     scoring.moved_roots[r][move][block] =
         known ? known[r][move][block]
-              : read_block(resident.geometry, resident.model, scoring.edits[move], row, block, scratch).root;
+              : read_block(resident.geometry, resident.model, edit, row, block, scratch).root;
   }
 }
 
@@ -106,7 +124,7 @@ INLINE u32 root_changes(const Scoring& scoring, int r, int move) {
 }
 
 INLINE void list_moves(Scoring& scoring, const Resident& resident, const Coordinate& coordinate) {
-  if (warp_index() != 0) return;
+  if (warp_index() != WARPS / 2) return;  // one that neither `stand` nor, as a rule, `reread` needs
   u32 scored = 0, of_cells = 0;
   for (int first = 0; first < MOVES; first += WARP) {
     int move = (first + lane_index()) & (MOVES - 1);
@@ -123,26 +141,31 @@ INLINE void list_moves(Scoring& scoring, const Resident& resident, const Coordin
 INLINE void list_pairs(Scoring& scoring, const Resident& resident, int count) {
   constexpr int FEW = THREADS == 1 ? MOVES : 4;
   constexpr int LONGEST_MOVE = 2;  // in steps
+  const Geometry& geometry = resident.geometry;
   FOR_EACH(few, count * (MOVES / FEW)) {
     int r = few * FEW >> MOVE_BITS, first = few * FEW & (MOVES - 1), target = scoring.tile.targets[r];
     Standing row = scoring.standings[r];
-    const Edit& staying = scoring.edits[0];
-    int spare_steps = staying.token == NONE ? FAR : code_steps(resident.geometry, row.query, staying.from) - row.rival_steps;
-    bool is_certain = (staying.token == target) | (spare_steps == 0);
-    u32 doubtful = is_certain | (spare_steps < LONGEST_MOVE) | (as_word(scoring.is_reread[r]) != 0) ? scoring.scored_moves : scoring.cell_moves;
-    doubtful = row.eligible ? doubtful >> first & ((1 << FEW) - 1) : 0;
-    u32 listed = is_certain ? doubtful : 0;
-    for (doubtful ^= listed; doubtful; doubtful &= doubtful - 1) {
-      int i = lowest_bit(doubtful), move = first + i;
-      const Edit& edit = scoring.edits[move];
-      bool can_differ = root_changes(scoring, r, move) != 0;
-      if (!can_differ && edit.token != NONE) {
-        can_differ = code_steps(resident.geometry, row.query, edit.to) < row.rival_steps &&
-                     place_key(resident.geometry, cell_of(row.query), cell_of(edit.to)) <= row.reach;
-        if (scoring.cell_moves >> move & 1) can_differ |= bears_on_row(resident, edit, row.query, target, row.reach);
-      }
-      listed |= can_differ << i;
+    const Edit* edits = scoring.edits + first;
+    int beyond_rival = edits->token == NONE ? FAR : code_steps(geometry, row.query, edits->from) - row.rival_steps;
+    u32 listed = (edits->token == target) | (beyond_rival == 0) ? ~0u : 0;
+    if (as_word(scoring.is_reread[r])) {
+      UNROLL
+      for (int i = 0; i < FEW; ++i) listed |= (root_changes(scoring, r, first + i) != 0) << i;
     }
+    if (beyond_rival < LONGEST_MOVE) {
+      UNROLL
+      for (int i = 0; i < FEW; ++i) {
+        bool is_nearer = code_steps(geometry, row.query, edits[i].to) < row.rival_steps;
+        listed |= (is_nearer & (place_key(geometry, cell_of(row.query), cell_of(edits[i].to)) <= row.reach)) << i;
+      }
+    }
+    if (u32 of_cells = scoring.cell_moves >> first & ((1 << FEW) - 1)) {
+      UNROLL
+      for (int i = 0; i < FEW; ++i) {
+        if (of_cells >> i & 1) listed |= bears_on_row(resident, edits[i], row.query, target, row.reach) << i;
+      }
+    }
+    listed &= row.eligible ? scoring.scored_moves >> first & ((1 << FEW) - 1) : 0;
     if (!listed) continue;
     for (int place = atomic_add(scoring.pair_count, count_bits(listed)); listed; listed &= listed - 1) {
       scoring.pairs[place++] = few * FEW + lowest_bit(listed);
@@ -167,15 +190,15 @@ INLINE void score_pairs(Scoring& scoring, const Resident& resident) {
 // Sets `halting` if `halt` is raised.
 INLINE void score_moves(Scoring& scoring, const Resident& resident, const Coordinate& coordinate, int count,
                         bool is_new, i32* scratch, const MovedRoots* known, const i64& halt, bool& halting) {
-  list_moves(scoring, resident, coordinate);
   list_rereads(scoring, resident.model, coordinate, count);
-  sync_block();  // the edits and the list of rereads are whole, and the last coordinate's changes have been read
+  sync_block();  // the list of rereads is whole, and the last coordinate's changes have been read
 
   if (is_new) stand(scoring, resident, count);
+  list_moves(scoring, resident, coordinate);
   reread(scoring, resident, coordinate, scratch, known);
   FOR_EACH(move, MOVES) scoring.changes[move] = 0;
   ONE_THREAD scoring.pair_count = scoring.void_moves = 0;
-  sync_block();  // the standings and moved roots are written, and the counters are clear for the pairs
+  sync_block();  // the standings, edits and moved roots are written, and the counters are clear for the pairs
 
   list_pairs(scoring, resident, count);
   ONE_THREAD scoring.reread_count = 0;

@@ -227,7 +227,11 @@ NO_INLINE int read_flock(const Geometry& geometry, const Model& model, Edit edit
   return read_flock_by<Alone>(geometry, model, edit, row, block, nodes, scratch);
 }
 
-// For one sweep at most. The whole warp calls this, and `nodes` is its own shared memory.
-INLINE int read_flock_by_warp(const Geometry& geometry, const Model& model, Edit edit, Row row, int block, u8* nodes) {
+INLINE bool can_read_by_warp(const Model& model) {
+  return model.read == READ_FLOCK || (model.read == READ_RELATION && model.sweeps == 1);
+}
+
+// The whole warp calls this, and `nodes` is its own shared memory.
+NO_INLINE int read_flock_by_warp(const Geometry& geometry, const Model& model, Edit edit, Row row, int block, u8* nodes) {
   return read_flock_by<Crew<true>>(geometry, model, edit, row, block, nodes, nullptr);
 }

@@ -14,7 +14,7 @@ struct Tile {
   u8 roots[TILE_ROWS][MAX_BLOCKS];
 };
 
-// Reads rows index_of(0) to index_of(count - 1), unless their roots are `known`.
+// Reads rows index_of(0) to index_of(count - 1), unless their roots are `known`, which spares the flock's reads.
 template <class IndexOf>
 INLINE void read_tile(Tile& tile, const Resident& resident, const Rows& rows, int count, IndexOf index_of,
                       i32* scratch, const u8 (*known)[MAX_BLOCKS] = nullptr) {
@@ -28,8 +28,9 @@ INLINE void read_tile(Tile& tile, const Resident& resident, const Rows& rows, in
       tile.rows[r] = row;
       tile.targets[r] = row.target();
     }
-    Reading reading = known ? Reading{known[r][block], WHOLE_ROW}
-                            : read_block(resident.geometry, resident.model, Edit{}, row, block, scratch);
+    bool is_known = known && has_open_gate(resident.model, Edit{}, block);
+    Reading reading = is_known ? Reading{known[r][block], WHOLE_ROW}
+                               : read_block(resident.geometry, resident.model, Edit{}, row, block, scratch);
     tile.roots[r][block] = reading.root;
     tile.sources[r][block] = reading.source;
   }
