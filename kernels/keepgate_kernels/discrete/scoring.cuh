@@ -195,6 +195,7 @@ INLINE void score_moves(Scoring& scoring, const Resident& resident, const Coordi
 
   if (is_new) stand(scoring, resident, count);
   list_moves(scoring, resident, coordinate);
+  sync_warp();  // or a warp that those two have split makes its long reads one half after the other
   reread(scoring, resident, coordinate, scratch, known);
   FOR_EACH(move, MOVES) scoring.changes[move] = 0;
   ONE_THREAD scoring.pair_count = scoring.void_moves = 0;
