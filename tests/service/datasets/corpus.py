@@ -109,6 +109,6 @@ def prepared(desk, files=(), **options):
     return job
 
 
-def add(desk, name, files=(), member="lab-a", **options):
+def add(desk, name, files=(), **options):
     """As the route does, without the second that its building process takes to start."""
-    return adding.register(desk.service, member, name, prepared(desk, files, **options))
+    return adding.register(desk.service, "lab-a", name, prepared(desk, files, **options))
