@@ -15,8 +15,6 @@ struct ScanArguments {
   i32 lanes;
 };
 
-struct NoShared {};
-
 INLINE int scan_loss(const Geometry& geometry, const Model& model, const Edit& edit, const Row& row) {
   u8 roots[MAX_BLOCKS];
   for (int block = 0; block < model.blocks; ++block) {

@@ -39,7 +39,7 @@ struct Scoring {
   u8 is_reread[TILE_ROWS][MAX_BLOCKS];  // all ones or zero, so that a row's four mask its four roots
   u8 rereads[TILE_ROWS * MAX_BLOCKS];
   i32 reread_count;  // zero between coordinates
-  union {
+  union alignas(16) {  // or a wide load of the first takes in `reread_count`
     u8 moved_roots[TILE_ROWS][MOVES][MAX_BLOCKS];
     u8 nodes[CUDA_THREADS / CUDA_WARP][MAX_NODES];  // before those, for the reads of a short tile
   };
@@ -50,10 +50,10 @@ struct Scoring {
   u32 void_moves;
 };
 
-// Reads a tile, for `stand` to score.
+// Reads a tile and scores it as the model stands. The caller ends the phase.
 template <class IndexOf>
-INLINE void take_tile(Scoring& scoring, const Resident& resident, const Rows& rows, int count, IndexOf index_of,
-                      i32* scratch, const u8 (*known)[MAX_BLOCKS]) {
+INLINE void stand(Scoring& scoring, const Resident& resident, const Rows& rows, int count, IndexOf index_of,
+                  i32* scratch, const u8 (*known)[MAX_BLOCKS]) {
   sync_block();  // the last tile's sums have been read, and may be cleared
   ONE_THREAD scoring.loss = scoring.eligible = scoring.reread_count = 0;
   // A thread to each read of a short tile would leave all warps but one idle for long.
@@ -69,10 +69,6 @@ INLINE void take_tile(Scoring& scoring, const Resident& resident, const Rows& ro
     known = scoring.tile.roots;
   }
   read_tile(scoring.tile, resident, rows, count, index_of, scratch, known);
-}
-
-// Scores the tile as the model stands. The caller ends the phase.
-INLINE void stand(Scoring& scoring, const Resident& resident, int count) {
   FOR_EACH(r, count) {
     int query = join_roots(resident.model, scoring.tile.roots[r]);
     RowLoss row = row_loss(resident, Edit{}, query, scoring.tile.targets[r]);
@@ -102,17 +98,16 @@ INLINE void list_rereads(Scoring& scoring, const Model& model, const Coordinate&
 INLINE void reread(Scoring& scoring, const Resident& resident, const Coordinate& coordinate, i32* scratch,
                    const MovedRoots* known) {
   int move_bits = coordinate.is_gate ? GATE_MOVE_BITS : MOVE_BITS;
-  FOR_EACH_BESIDE(job, scoring.reread_count << move_bits) {
+  FOR_EACH(job, scoring.reread_count << move_bits) {
     int move = job & ((1 << move_bits) - 1);
-    if (!needs_scoring(resident.geometry, coordinate, move)) continue;
-    Edit edit = edit_for(resident.geometry, resident.model, coordinate, move);
+    if (!(scoring.scored_moves >> move & 1)) continue;
     int task = scoring.rereads[job >> move_bits];
     int r = task >> BLOCK_BITS;
     int block = task & (MAX_BLOCKS - 1);
     const Row& row = scoring.tile.rows[r];
     scoring.moved_roots[r][move][block] =
         known ? known[r][move][block]
-              : read_block(resident.geometry, resident.model, edit, row, block, scratch).root;
+              : read_block(resident.geometry, resident.model, scoring.edits[move], row, block, scratch).root;
   }
 }
 
@@ -124,7 +119,7 @@ INLINE u32 root_changes(const Scoring& scoring, int r, int move) {
 }
 
 INLINE void list_moves(Scoring& scoring, const Resident& resident, const Coordinate& coordinate) {
-  if (warp_index() != WARPS / 2) return;  // one that neither `stand` nor, as a rule, `reread` needs
+  if (warp_index() != WARPS - 1) return;  // one that has no rows to `stand`
   u32 scored = 0, of_cells = 0;
   for (int first = 0; first < MOVES; first += WARP) {
     int move = (first + lane_index()) & (MOVES - 1);
@@ -186,20 +181,17 @@ INLINE void score_pairs(Scoring& scoring, const Resident& resident) {
   }
 }
 
-// Scores each move on the tile, for `moved_loss`; and a new tile as the model stands, while its rows are read again.
-// Sets `halting` if `halt` is raised.
+// Scores each move on the tile, for `moved_loss`. It shares a phase with `stand`. Sets `halting` if `halt` is raised.
 INLINE void score_moves(Scoring& scoring, const Resident& resident, const Coordinate& coordinate, int count,
-                        bool is_new, i32* scratch, const MovedRoots* known, const i64& halt, bool& halting) {
-  list_rereads(scoring, resident.model, coordinate, count);
-  sync_block();  // the list of rereads is whole, and the last coordinate's changes have been read
-
-  if (is_new) stand(scoring, resident, count);
+                        i32* scratch, const MovedRoots* known, const i64& halt, bool& halting) {
   list_moves(scoring, resident, coordinate);
-  sync_warp();  // or a warp that those two have split makes its long reads one half after the other
+  list_rereads(scoring, resident.model, coordinate, count);
+  sync_block();  // the standings, edits and rereads are listed, and the last coordinate's changes have been read
+
   reread(scoring, resident, coordinate, scratch, known);
   FOR_EACH(move, MOVES) scoring.changes[move] = 0;
   ONE_THREAD scoring.pair_count = scoring.void_moves = 0;
-  sync_block();  // the standings, edits and moved roots are written, and the counters are clear for the pairs
+  sync_block();  // the moved roots are written, and the counters are clear for the pairs
 
   list_pairs(scoring, resident, count);
   ONE_THREAD scoring.reread_count = 0;

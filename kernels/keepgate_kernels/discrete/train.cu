@@ -61,13 +61,13 @@ INLINE const Readings* read_beforehand(Trainer& trainer, const Batch& batch, int
   return team.readings;
 }
 
-// Returns how many rows the tile has.
-INLINE int read_batch(Trainer& trainer, const Batch& batch, int first, const Readings* readings) {
+// Returns how many rows the tile has. The caller ends the phase.
+INLINE int stand_on_batch(Trainer& trainer, const Batch& batch, int first, const Readings* readings) {
   const Team& team = trainer.team;
   int count = least(team.tile_rows, team.batch_rows - first);
   auto index_of = [&](int r) { return wrap(batch.first_row + first + r, team.training_rows, team.reciprocal); };
-  take_tile(trainer.shared.scoring, trainer.resident, trainer.arguments.rows, count, index_of, trainer.scratch,
-            readings ? readings->standing + first : nullptr);
+  stand(trainer.shared.scoring, trainer.resident, trainer.arguments.rows, count, index_of, trainer.scratch,
+        readings ? readings->standing + first : nullptr);
   return count;
 }
 
@@ -105,10 +105,10 @@ INLINE void score_share(Trainer& trainer, Batch batch, Board& board, const Readi
   Choice* choices = board.choices + (member.ahead << team.slot_bits);
   int stride = team.parts * team.tile_rows;
   for (int first = member.part * team.tile_rows; first < team.batch_rows; first += stride) {
-    int count = read_batch(trainer, batch, first, readings);
+    int count = stand_on_batch(trainer, batch, first, readings);
     for (int k = member.group; k < batch.count; k += team.groups) {
       Coordinate coordinate = coordinate_at(model, batch.coordinate + k);
-      score_moves(shared.scoring, trainer.resident, coordinate, count, k == member.group, trainer.scratch,
+      score_moves(shared.scoring, trainer.resident, coordinate, count, trainer.scratch,
                   readings ? readings->moved[k] + first : nullptr, *trainer.arguments.halt, shared.halting);
       if (shared.halting) return;
       add_tile(trainer, coordinate, tallies[k], choices[k]);
@@ -180,8 +180,7 @@ INLINE i64 joint_loss(Trainer& trainer, const Batch& batch, int ahead, Board& bo
   i64 loss = 0;
   int stride = team.size * team.tile_rows;
   for (int first = alone ? 0 : trainer.member.rank * team.tile_rows; first < team.batch_rows; first += stride) {
-    int count = read_batch(trainer, batch, first, readings);
-    stand(trainer.shared.scoring, trainer.resident, count);
+    int count = stand_on_batch(trainer, batch, first, readings);
     sync_block();  // the standings are whole
     for (int r = lane_index(); r < count; r += WARP) {
       const Standing& standing = trainer.shared.scoring.standings[r];

@@ -96,8 +96,6 @@ INLINE void spin_pause() { sched_yield(); }
 #endif
 
 #define FOR_EACH(i, count) for (int i = thread_index(); i < int(count); i += THREADS)
-// For a second loop in one phase, so that it runs beside the first.
-#define FOR_EACH_BESIDE(i, count) for (int i = THREADS - 1 - thread_index(); i < int(count); i += THREADS)
 // The last thread, because short phases leave it idle.
 #define ONE_THREAD if (thread_index() == THREADS - 1)
 
