@@ -68,10 +68,8 @@ class CudaDevice(Device):
         if buffer.size:
             buffer.memory.view(np.uint64).sort()
 
-    def upload(self, array: Array) -> Buffer:
-        memory = cupy.empty(array.nbytes, np.uint8)
-        memory.set(array.ravel().view(np.uint8))
-        return Buffer(memory, memory.data.ptr)
+    def write(self, buffer: Buffer, content: Array) -> None:
+        buffer.memory.set(content)
 
     def download(self, buffer: Buffer, dtype: DTypeLike, first: int = 0, count: int | None = None) -> Array:
         return np.asarray(buffer.memory[span(dtype, first, count)].get()).view(dtype)

@@ -53,7 +53,13 @@ class Device(ABC):
     def empty(self, size: int) -> Buffer: ...
 
     @abstractmethod
-    def upload(self, array: Array) -> Buffer: ...
+    def write(self, buffer: Buffer, content: Array) -> None:
+        """Fills a buffer from an array of u8."""
+
+    def upload(self, array: Array) -> Buffer:
+        buffer = self.empty(array.nbytes)
+        self.write(buffer, array.ravel().view(np.uint8))
+        return buffer
 
     def share(self, array: Array) -> Buffer:
         """For an array that neither side will change, so that the host need not copy it."""

@@ -45,8 +45,8 @@ class HostDevice(Device):
     def empty(self, size: int) -> Buffer:
         return self.share(np.empty(size, np.uint8))
 
-    def upload(self, array: Array) -> Buffer:
-        return self.share(array.flatten())
+    def write(self, buffer: Buffer, content: Array) -> None:
+        buffer.memory[:] = content
 
     def share(self, array: Array) -> Buffer:
         memory = array.ravel().view(np.uint8)

@@ -1,6 +1,7 @@
 """One launch of the training kernel, for any number of runs."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 
 import numpy as np
 
@@ -14,8 +15,9 @@ from keepgate_kernels.source import Array, fill
 
 NEVER = 2**62
 BOARDS = TRAIN.constant("BOARDS")
-MODEL, PROGRESS, EXCHANGE, READINGS = map(TRAIN.struct, ("Model", "Progress", "Exchange", "Readings"))
-# What goes to the device and back for a run, in one copy each way. Models are aligned to 16 bytes.
+MODEL, PROGRESS, TEAM = map(TRAIN.struct, ("Model", "Progress", "Team"))
+EXCHANGE, READINGS = map(TRAIN.struct, ("Exchange", "Readings"))
+# What goes to the device and back for a run. Models are aligned to 16 bytes.
 STORED = np.dtype(
     [("model", MODEL), ("passed", MODEL), ("progress", PROGRESS), ("", f"V{-PROGRESS.itemsize % 16}")]
 )
@@ -63,22 +65,25 @@ def train(
     """Takes each state through its plan, or part of it if halted. Returns the teams' `Exchange` structs."""
     share = max(1, device.team_blocks(TRAIN) // len(states))
     formations = tuple(formation(state.config, share) for state in states)
-    stored = device.upload(np.concatenate([state.stored.view(np.uint8) for state in states]))
     exchanges = device.zeros(len(states) * EXCHANGE.itemsize)
-    uploaded = {key: device.upload(plan) for key, plan in {id(plan): plan for plan in plans}.items()}
     notes = [_notes(device, state.config, team) for state, team in zip(states, formations, strict=True)]
 
-    teams = np.zeros(len(states), TRAIN.struct("Team"))
+    # A copy takes as long as two rounds, so all that the kernel is told goes in one, with the runs first.
+    teams = np.zeros(len(states), TEAM)
+    parts = {id(part): part for part in (*(state.stored for state in states), teams, *plans)}
+    sent = device.empty(sum(part.nbytes for part in parts.values()))
+    starts = accumulate((part.nbytes for part in parts.values()), initial=sent.address)
+    address = dict(zip(parts, starts, strict=False))
     for number, (state, plan) in enumerate(zip(states, plans, strict=True)):
         config, rows = state.config, training_rows(state.config, corpus)
-        own = stored.address + number * STORED.itemsize
+        own = address[id(state.stored)]
         fill(
             teams[number],
             model=own,
             passed=own + MODEL.itemsize,
             progress=own + 2 * MODEL.itemsize,
             exchange=exchanges.address + number * EXCHANGE.itemsize,
-            plan=uploaded[id(plan)],
+            plan=address[id(plan)],
             **notes[number],
             stop=state.step + len(plan),
             last_step=config.batches or 0,
@@ -88,19 +93,20 @@ def train(
             **{f"guard_{name}": value for name, value in config.guard or ()},
             **vars(formations[number]),
         )
+    device.write(sent, np.concatenate([part.view(np.uint8) for part in parts.values()]))
     blocks = sum(team.size for team in formations)
     device.launch(
         TRAIN,
         blocks,
         halt=halt,
         together=share > 1,
-        teams=device.upload(teams),
+        teams=address[id(teams)],
         members=members(device, formations),
         rows=corpus.on(device, with_repeats=any(state.config.read == "relation" for state in states)),
         scratch=read_scratch(device, (state.config for state in states), blocks),
     )
 
-    reached = device.download(stored, STORED)
+    reached = device.download(sent, STORED, count=len(states))
     for number, state in enumerate(states):
         state.stored = reached[number : number + 1]
     return exchanges

@@ -5,55 +5,61 @@
 
 constexpr int FAR = 64;  // steps to a rival that does not exist
 
-// The stored codes that have no rival left on them, once the target and the moved token are lifted off,
-// and the bit that each takes from its cell's columns.
-struct Lifted {
-  int target_code;
-  int moved_code;
-  u32 target_column;
-  u32 moved_column;
-
-  INLINE Lifted(const Resident& resident, const Edit& edit, int target) {
-    const Index& index = resident.index;
-    int stored = resident.model.codes[target];
-    bool other_moved = edit.token != NONE && edit.token != target;
-    int leaving = 1 + (other_moved && edit.from == stored);
-    target_code = held_by_more_than(index, stored, leaving) ? NONE : stored;
-    moved_code = other_moved && !held_by_more_than(index, edit.from, 1) ? edit.from : NONE;
-    const u16* kept = index.columns[1 + (((target_code ^ moved_code) & ~0xf0) == 0)];
-    target_column = 1u << (stored & 15) & ~kept[cell_of(stored)];
-    moved_column = other_moved ? 1u << (edit.from & 15) & ~kept[cell_of(edit.from)] : 0;
-  }
+// What a query needs of a cell's inner codes: four sets of last roots, two to a word.
+struct InnerSets {
+  u32 same_and_any;  // of the codes whose first root is the query's; of all codes
+  u32 next;          // of those whose first root is one neighbour of the query's; the other
 };
 
-// The last roots of the rivals' codes that begin with these three.
-INLINE u32 inner_row(const Index& index, const Lifted& lifted, int cell, int root) {
-  int row = cell * ROOTS + root;
-  u32 codes = reinterpret_cast<const u16*>(index.held[0])[row];
-  if (lifted.target_code >> 4 == row) codes &= ~(1u << (lifted.target_code & 15));
-  if (lifted.moved_code >> 4 == row) codes &= ~(1u << (lifted.moved_code & 15));
-  return codes;
-}
+// Finds the stored rivals nearest to a query. The target and the moved token are lifted off their codes first.
+struct InnerSearch {
+  struct Lifted {
+    int cell;  // NONE if a rival is left on the code
+    InnerSets bits;
+  };
 
-// The least distance from the query's inner code to that of a stored rival in this cell.
-INLINE int inner_steps(const Resident& resident, const Lifted& lifted, int query, int cell) {
-  const Index& index = resident.index;
-  const u16* rings = resident.geometry.ring[root_at(query, 0)];
-  int root = root_at(query, 4);
-  const u8* neighbours = resident.geometry.neighbours[root];
-  u32 same = inner_row(index, lifted, cell, root);
-  u32 next = inner_row(index, lifted, cell, neighbours[0]) | inner_row(index, lifted, cell, neighbours[1]);
-  u32 any = index.columns[0][cell];
-  if (cell_of(lifted.target_code) == cell) any &= ~lifted.target_column;
-  if (cell_of(lifted.moved_code) == cell) any &= ~lifted.moved_column;
+  const Index& index;
+  int root, left, right;  // the first root of the query's inner code, and its neighbours
+  u32 on, beside;         // its last root as a set, and that one's neighbours
+  Lifted target, moved;
 
-  u32 on = rings[0], beside = rings[1];
-  int steps = any ? 4 : FAR;
-  steps = next | (any & beside) ? 3 : steps;
-  steps = same | (next & beside) | (any & on) ? 2 : steps;
-  steps = (same & beside) | (next & on) ? 1 : steps;
-  return same & on ? 0 : steps;
-}
+  INLINE InnerSearch(const Resident& resident, const Edit& edit, int query, int target_token) : index(resident.index) {
+    const Geometry& geometry = resident.geometry;
+    root = root_at(query, 4), left = geometry.neighbours[root][0], right = geometry.neighbours[root][1];
+    on = geometry.ring[root_at(query, 0)][0], beside = geometry.ring[root_at(query, 0)][1];
+
+    int stored = resident.model.codes[target_token];
+    bool other_moved = edit.token != NONE && edit.token != target_token;
+    bool target_empties = !held_by_more_than(index, stored, 1 + (other_moved && edit.from == stored));
+    bool moved_empties = other_moved && !held_by_more_than(index, edit.from, 1);
+    bool from_one_column = target_empties && moved_empties && ((stored ^ edit.from) & ~0xf0) == 0;
+    const u16* kept = index.columns[1 + from_one_column];
+    target = target_empties ? lift(stored, kept) : Lifted{NONE};
+    moved = moved_empties ? lift(edit.from, kept) : Lifted{NONE};
+  }
+
+  INLINE Lifted lift(int code, const u16* kept_columns) const {
+    u32 bit = 1u << root_at(code, 0);
+    int first = root_at(code, 4);
+    u32 same_and_any = (first == root ? bit : 0) | (bit & ~kept_columns[cell_of(code)]) << 16;
+    return {cell_of(code), {same_and_any, first == left ? bit : first == right ? bit << 16 : 0}};
+  }
+
+  // The least distance from the query's inner code to that of a rival in this cell.
+  INLINE int steps_in(int cell) const {
+    const u16* rows = reinterpret_cast<const u16*>(index.held[0]) + cell * ROOTS;
+    u32 same_and_any = rows[root] | u32(index.columns[0][cell]) << 16, next = rows[left] | u32(rows[right]) << 16;
+    if (cell == target.cell) same_and_any &= ~target.bits.same_and_any, next &= ~target.bits.next;
+    if (cell == moved.cell) same_and_any &= ~moved.bits.same_and_any, next &= ~moved.bits.next;
+
+    constexpr u32 BOTH = 0x10001;
+    int steps = same_and_any ? 4 : FAR;
+    steps = next | (same_and_any & beside << 16) ? 3 : steps;
+    steps = (next & beside * BOTH) | (same_and_any & (0xffff | on << 16)) ? 2 : steps;
+    steps = (next & on * BOTH) | (same_and_any & beside) ? 1 : steps;
+    return same_and_any & on ? 0 : steps;
+  }
+};
 
 struct RowLoss {
   int loss;
@@ -77,7 +83,7 @@ INLINE RowLoss row_loss(const Resident& resident, const Edit& edit, int query, i
   const Geometry& geometry = resident.geometry;
   const Model& model = resident.model;
   Occupancy occupancy(resident.index, edit);
-  Lifted lifted(resident, edit, target);
+  InnerSearch search(resident, edit, query, target);
   int target_code = code_of(model, edit, target);
   int target_cell = cell_of(target_code);
   bool counts_crowds = model.objective == OBJECTIVE_OCCUPANCY;
@@ -98,7 +104,7 @@ INLINE RowLoss row_loss(const Resident& resident, const Edit& edit, int query, i
     for (int i = 0; i < PLACES; ++i) {
       if (THREADS == 1 && left == 0) break;
       int key = places[i], cell = key & (CELLS - 1), steps = key >> 8;
-      int inner = least(inner_steps(resident, lifted, query, cell), cell == entered ? entered_steps : FAR);
+      int inner = least(search.steps_in(cell), cell == entered ? entered_steps : FAR);
       reach = left ? key : reach;
       bool is_admitted = (left > 0) & (key != EVERY_CELL), is_rival = is_admitted & (cell != target_cell);
       rival_token = least(rival_token, is_admitted ? steps + inner : FAR);
