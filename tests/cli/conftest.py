@@ -9,7 +9,7 @@ def lab(tmp_path_factory):
     """A service with the dataset `text` and one worker."""
     with Lab(tmp_path_factory.mktemp("lab")) as lab:
         lab.start_worker(wait=False)
-        lab.add_dataset()
+        lab.plant_dataset()
         yield lab
 
 

@@ -26,7 +26,7 @@ def visit(desk):  # noqa: F811
 @pytest.fixture(scope="package")
 def lab(tmp_path_factory):
     with Lab(tmp_path_factory.mktemp("lab")) as lab:
-        lab.add_dataset()
+        lab.plant_dataset()
         yield lab
 
 

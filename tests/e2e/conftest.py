@@ -11,7 +11,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 def shared_lab(tmp_path_factory):
     """Starting a service costs more than most of these tests, so they share one, each with its own sheets."""
     with Lab(tmp_path_factory.mktemp("lab"), lease_seconds=2, sweep_seconds=0.5, max_pods=16) as lab:
-        lab.add_dataset()
+        lab.plant_dataset()
         yield lab
 
 

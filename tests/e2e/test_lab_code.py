@@ -52,7 +52,7 @@ for tokens in run.turns():
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
     with Lab(tmp_path_factory.mktemp("lab-code")) as lab:
-        lab.add_dataset()
+        lab.plant_dataset()
         yield lab
 
 

@@ -32,7 +32,7 @@ def deaf_lab(request, tmp_path):
     ]
     with Lab(tmp_path, *servers) as lab:
         worker = lab.start_worker(usd_per_hour="3.60", card="test card", ask_seconds=3600)
-        lab.add_dataset()
+        lab.plant_dataset()
         lab.eventually(lambda: "listening for wake-ups" in worker.output())
         yield lab
 

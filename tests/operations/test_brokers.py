@@ -26,7 +26,7 @@ class Touches:
 def test_a_message_that_dies_with_its_worker_is_sent_again_and_a_pickle_is_never_read(tmp_path):
     with Lab(tmp_path, lease_seconds=2, sweep_seconds=0.3) as lab:
         workers = {f"pod-{number}": lab.start_worker(wait=False) for number in (1, 2)}
-        lab.add_dataset()
+        lab.plant_dataset()
         lab.eventually(lambda: all("listening for wake-ups" in each.output() for each in workers.values()))
         app = broker.celery_app(broker.embedded_url(lab.home))
         pickled = [Touches(tmp_path / "unpickled")]
@@ -59,7 +59,7 @@ def test_a_redis_that_hangs_holds_no_publisher_for_ever(monkeypatch):
 def test_celery_shows_the_sheet_commands_nobody_and_work_goes_on_without_redis(tmp_path):
     with Redis() as redis, Lab(tmp_path, broker_url=redis.url, sweep_seconds=0.3) as lab:
         worker = lab.start_worker()
-        lab.add_dataset()
+        lab.plant_dataset()
         lab.eventually(lambda: "listening for wake-ups" in worker.output())
         control = broker.celery_app(redis.url).control
 

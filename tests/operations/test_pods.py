@@ -19,7 +19,7 @@ SCRIPTS = {
 def shared(tmp_path_factory):
     folder = tmp_path_factory.mktemp("pods")
     with Lab(folder, max_pods=1, lease_seconds=2, sweep_seconds=0.3) as lab:
-        lab.add_dataset()
+        lab.plant_dataset()
         lab.commands = {}
         for name, script in SCRIPTS.items():
             (folder / name).write_text(f"#!/bin/sh\n{script}\n")

@@ -25,7 +25,7 @@ def production(tmp_path_factory):
     with Postgres() as postgres, Redis() as redis:
         url = postgres.url(postgres.new_database()).replace("keepgate@", "keepgate:hunter2@")
         with Lab(tmp_path_factory.mktemp("lab"), url, redis.url, log_level="debug", sweep_seconds=0.2) as lab:
-            lab.add_dataset()
+            lab.plant_dataset()
             yield lab, postgres, redis
 
 

@@ -1,6 +1,8 @@
 """A throwaway lab of real service and worker processes, on either database and either broker."""
 
+from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import sqlalchemy
 
@@ -105,6 +107,20 @@ class Lab:
         path = self.folder / f"{name}.txt"
         path.write_text(text or sample_text())
         return self.author.add_dataset(name, path, vocabulary=vocabulary, rows=rows)
+
+    def plant_dataset(self):
+        """As `add_dataset()`, but built in this process, which spares the service starting one for it."""
+        # Here, so that the benchmarks do not load PyArrow.
+        from tests.service.datasets.corpus import add
+
+        with closing(bootstrap.Service(self.service_settings)) as service:
+            add(
+                SimpleNamespace(service=service),
+                "text",
+                {"text.txt": sample_text()},
+                vocabulary=400,
+                rows=500,
+            )
 
     def make_fit(self, text):
         """Stage and review a sheet, and give its name."""
