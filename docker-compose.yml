@@ -77,7 +77,7 @@ services:
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
     restart: unless-stopped
-    stop_grace_period: 30s
+    stop_grace_period: 11m # a command that has its last score gets ten minutes to save its model
     environment:
       KEEPGATE_URL: http://api:8765
       KEEPGATE_BROKER_URL: *broker

@@ -42,7 +42,8 @@ def lock_folder(folder: Path, scripts: Sequence[str]) -> tuple[str, str]:
         sources = [*headers, *(["pyproject.toml"] if project else [])]
         if (folder / "requirements.txt").is_file() and not (project or {}).get("dependencies"):
             sources.append("requirements.txt")
-        if not sources:
+        is_silent = project and "dependencies" not in (*project, *project.get("dynamic", ()))
+        if sources == (["pyproject.toml"] if is_silent else []):
             _refuse_other_lists(folder)
         options = ["--generate-hashes", "--universal", "--python-version", python, "--no-python-downloads"]
         text = _uv(folder, "pip", "compile", *options, *PLAIN, "--", *sources) if sources else ""

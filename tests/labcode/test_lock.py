@@ -42,8 +42,9 @@ def test_every_way_to_name_a_dependency_gives_one_lock(tmp_path, index, files):
     assert (python, lock.split()) == (OURS, ["tool==2.0", "\\", f"--hash=sha256:{index}"])
 
 
-def test_a_list_of_dependencies_that_is_not_read_is_not_passed_over(tmp_path, index):
-    folder = write(tmp_path / "lab", {"python_env.yaml": "dependencies: [tool]\n"})
+@pytest.mark.parametrize("beside", [{}, {"pyproject.toml": PROJECT}])
+def test_a_list_of_dependencies_that_is_not_read_is_not_passed_over(tmp_path, index, beside):
+    folder = write(tmp_path / "lab", {"python_env.yaml": "dependencies: [tool]\n"} | beside)
     with pytest.raises(CodeError, match=r"python_env\.yaml; list them in .*requirements\.txt"):
         lock_folder(folder, [])
     assert lock_folder(write(folder, {"requirements.txt": ""}), []) == (OURS, "")

@@ -120,6 +120,14 @@ def test_a_last_score_stands_against_a_second_training(desk, start, last, words)
 
 
 @on_both_databases
+def test_a_last_score_stands_when_no_attempt_brings_a_model(desk, start):
+    pod, claim = lose_the_model(desk, start, ERROR)
+    ok(pod.each(claim, end=ERROR))
+    ok(pod.each(pod.claim(), end=ERROR))
+    assert (record(desk)["status"], scores(record(desk)["checkpoints"])) == ("finished", {LAST: 1})
+    assert desk.sheet()["verdict"] == "negative"
+
+
 def test_a_worker_that_was_cut_off_after_its_last_score_may_still_bring_the_model(desk, start):
     pod, claim = start()
     ok(pod.each(claim, checkpoints=[point(LAST, 1)]))

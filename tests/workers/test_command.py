@@ -249,10 +249,14 @@ def test_a_command_that_is_killed_as_it_saves_has_not_finished(run, monkeypatch,
     assert (updates[-1].outcome, updates[-1].model, curve(updates)[10]) == (why, None, 2)
 
 
-@pytest.mark.parametrize("saving", ["cat run.json > /dev/full", "cat run.json > /dev/full; exit 0"])
-def test_a_command_that_finds_no_room_for_its_model_has_not_finished(run, saving):
+def test_a_command_that_finds_no_room_for_its_model_has_not_finished(run):
     with pytest.raises(OSError, match="No space left"):
-        run(f"{WHOLE}; {saving}")
+        run(f"{WHOLE}; cat run.json > /dev/full")
+
+
+@pytest.mark.parametrize("ending", ["exit 0", "echo something else; exit 1"])
+def test_words_about_room_in_its_log_do_not_fail_a_command(run, ending):
+    assert run(f"{WHOLE}; echo skipping a.txt: File too large; {ending}")[-1].outcome == "finished"
 
 
 def test_it_runs_from_a_copy_of_just_what_is_pinned(run, tmp_path):

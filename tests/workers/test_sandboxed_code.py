@@ -331,6 +331,17 @@ while list(run.folder.glob(HANDED_OVER + "*")):
     assert (step, state.read_text()) == (2, "2")
 
 
+def test_a_name_means_the_file_in_the_run_folder_before_one_in_the_code(table):
+    train = """from keepgate.trainer import current
+run = current()
+(run.folder / "last.pt").write_text("trained")
+run.log_snapshot(1, "last.pt")
+run.log(1)
+"""
+    table.train({"train.py": train, "last.pt": "shipped"}, trainer={"train": "train.py"})
+    assert [update.snapshot[1].read_text() for update in table.updates if update.snapshot] == ["trained"]
+
+
 def test_links_within_the_outputs_reach_predict(table):
     train = 'cd "$KEEPGATE_RUN/outputs"; mkdir ten; echo w > ten/w; ln -s ten best; ln -s "$PWD/ten/w" last'
     predict = f'cd "$KEEPGATE_RUN/outputs" && cmp best/w last && {PREDICT}'

@@ -18,12 +18,13 @@ class DiskFailed(KeepgateError):
 def check_after_failure(folder: Path, log: Log | None = None) -> None:
     """Raises OSError if the disk is why a program failed. Only the worker may write to `folder`.
 
-    The `log` still shows a lack of room once the program has removed its unfinished file.
+    The last line of its `log` still shows a lack of room once the program has removed its unfinished file.
     """
     if fault := fault_of(folder):
         raise fault
+    last_line = log.tail(LAST_WORDS_BYTES).rstrip().rpartition("\n")[2] if log else ""
     for number in NO_ROOM:
-        if log and os.strerror(number) in log.tail(LAST_WORDS_BYTES):
+        if os.strerror(number) in last_line:
             raise OSError(number, os.strerror(number))
 
 

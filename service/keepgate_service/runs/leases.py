@@ -93,7 +93,10 @@ def _status_after(db: Db, run: Run, outcome: str) -> Status:
     if trainings.has_diverged(db, run):
         return Status.FAULT
     run.failures += outcome != GAVE_BACK
-    return Status.FAILED if run.failures >= MOST_ATTEMPTS else Status.QUEUED
+    if run.failures < MOST_ATTEMPTS:
+        return Status.QUEUED
+    # Losing the model is no way to disown a last score.
+    return Status.FINISHED if trainings.is_scored(db, run) else Status.FAILED
 
 
 def end_attempts(db: Db, actor: str, claim: Claim, ended: list[Ended]) -> None:

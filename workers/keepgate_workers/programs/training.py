@@ -68,7 +68,7 @@ class Training:
             if end.outcome == "finished":
                 end.model, end.weights = left.model, left.weights
         if end.outcome == "finished" and not end.model:
-            disk.check_after_failure(keep_in, log)
+            disk.check_after_failure(keep_in)
             end.reason = "; ".join(
                 filter(None, [end.reason, f"{self._name} left no model in $KEEPGATE_RUN/outputs"])
             )
