@@ -96,7 +96,7 @@ def _status_after(db: Db, run: Run, outcome: str) -> Status:
     if run.failures < MOST_ATTEMPTS:
         return Status.QUEUED
     # Losing the model is no way to disown a last score.
-    return Status.FINISHED if trainings.is_scored(db, run) else Status.FAILED
+    return Status.FINISHED if trainings.has_score_to_keep(db, run) else Status.FAILED
 
 
 def end_attempts(db: Db, actor: str, claim: Claim, ended: list[Ended]) -> None:

@@ -23,11 +23,15 @@ def is_scored(db: Db, run: Run) -> bool:
     return db.scalar(select(Checkpoint.step).filter_by(run=run.id, step=run.last_step)) is not None
 
 
+def has_score_to_keep(db: Db, run: Run) -> bool:
+    """A built-in trainer would only give its last score again. Other code could try for a better one."""
+    return definition_named(db, run.sheet).kind != "built_in" and is_scored(db, run)
+
+
 def owes_model(db: Db, claim: Claim) -> bool:
     """Whether the claim holds a run that has its last score, and whose trainer may not give it again."""
     held = select(Run).where(Run.sheet == claim.sheet, Run.status == Status.RUNNING, Run.claim == claim.id)
-    is_built_in = definition_named(db, claim.sheet).kind == "built_in"
-    return not is_built_in and any(is_scored(db, run) for run in db.scalars(held).all())
+    return any(has_score_to_keep(db, run) for run in db.scalars(held).all())
 
 
 def changed_score(sheet: Sheet, first: Scores, again: Scores) -> EndCause | None:
