@@ -101,9 +101,23 @@ def _is_on_network(path: Path) -> bool:
 
 
 def _configure_sqlite(journal: str, connection: sqlite3.Connection, _: object) -> None:
+    _set_journal(connection, journal)
     # Recursive triggers make REPLACE fire the DELETE triggers of the rows that it pushes out.
-    for pragma in (f"journal_mode={journal}", "synchronous=FULL", "foreign_keys=ON", "recursive_triggers=ON"):
+    for pragma in ("synchronous=FULL", "foreign_keys=ON", "recursive_triggers=ON"):
         connection.execute(f"PRAGMA {pragma}")
+
+
+def _set_journal(connection: sqlite3.Connection, journal: str) -> None:
+    """SQLite does not wait for this change itself, when two processes open a new file at once."""
+    deadline = time.monotonic() + LOCK_WAIT_SECONDS
+    while True:
+        try:
+            connection.execute(f"PRAGMA journal_mode={journal}")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+        time.sleep(0.01)
 
 
 def _configure_postgresql(connection: Any, _: object) -> None:

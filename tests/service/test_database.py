@@ -1,6 +1,8 @@
 """What the database itself guarantees, whatever our Python does."""
 
 import json
+import sqlite3
+import threading
 from contextlib import closing, nullcontext
 
 import pytest
@@ -175,6 +177,15 @@ def test_a_correction_is_a_new_entry(desk):
 def empty(request, tmp_path):
     url = request.getfixturevalue("postgres_url") if request.param == "postgresql" else None
     return Settings(home=tmp_path / "100% new", database_url=url)
+
+
+def test_a_new_file_that_another_process_is_setting_up_is_waited_for(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "keepgate.sqlite", check_same_thread=False)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        with closing(Service(Settings(home=tmp_path))) as service:
+            threading.Timer(0.2, other.rollback).start()
+            with service.engine.connect() as connection:
+                assert connection.scalar(text("PRAGMA journal_mode")) == "wal"
 
 
 def test_setting_up_happens_once_and_a_later_schema_is_refused(empty):
