@@ -6,10 +6,9 @@ bytes without the `hash` member, so checking it never depends on how some librar
 """
 
 import json
-from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic_core import from_json
 
@@ -64,8 +63,7 @@ class EntryError(KeepgateError):
     code = "unverified"
 
 
-@dataclass(frozen=True, slots=True)
-class Entry[Data]:
+class Entry[Data](NamedTuple):
     hash: str
     format: int
     seq: int
@@ -107,6 +105,7 @@ def read_entry(line: bytes) -> Entry[dict[str, Any]]:
         fields = from_json(body)
         if fields["format"] not in FORMATS:
             raise EntryError(f"it has format {fields['format']}; upgrade Keepgate to read it")
-        return Entry(hash=digest, **{**fields, "kind": Kind(fields["kind"])})
+        fields["kind"] = Kind(fields["kind"])
+        return Entry(digest, **fields)
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise EntryError(f"it is not a ledger entry ({error})") from error

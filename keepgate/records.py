@@ -9,7 +9,7 @@ from typing import NamedTuple
 from keepgate.entries.runs import RunEnded, Scored
 from keepgate.entries.verdicts import SliceScore
 from keepgate.rows.split import Columns, marked
-from keepgate.rules.packed import PackedCheckpoints
+from keepgate.rules.packed import packed
 from keepgate.rules.results import INLINE, Pairing, Pairings, Results, RunResult, Scores
 from keepgate.sheet import format_1
 
@@ -48,9 +48,7 @@ def run_result(record: RunEnded) -> RunResult:
     return RunResult(
         arm=record.arm,
         seed=record.seed,
-        checkpoints=PackedCheckpoints(
-            (point.step, scores_from(point, point.pairings)) for point in record.checkpoints
-        ),
+        checkpoints=packed({point.step: scores_from(point, point.pairings) for point in record.checkpoints}),
         model=record.model_digest,
         weights=record.weights_digest,
         earlier_models={point.step: point.model for point in record.checkpoints if point.model},
@@ -69,7 +67,7 @@ def results_from(
     fresh: SplitOnRecord | None = None,
 ) -> Results:
     scored = {(score.arm, score.seed): scores_from(score) for score in slice_scores}
-    runs = [replace(run, fresh=scored.get((run.arm, run.seed))) for run in runs]
+    runs = [run._replace(fresh=scored.get((run.arm, run.seed))) if scored else run for run in runs]
     results = Results(seeds, runs, baseline_scores(panel.baselines), rows=panel.rows, pairings=panel.pairings)
     if fresh is None:
         return results

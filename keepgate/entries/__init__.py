@@ -3,7 +3,6 @@
 A field that is added to a type needs a default, which is what the entries written without it are read as.
 """
 
-from dataclasses import replace
 from typing import Any
 
 from pydantic import ValidationError
@@ -21,7 +20,7 @@ def typed(entry: Entry[Any]) -> Entry[EntryData]:
     if data_type is None:
         raise EntryError(f"format {entry.format} has no entry of this kind")
     try:
-        return replace(entry, data=data_type.model_validate(entry.data))
+        return entry._replace(data=data_type.model_validate(entry.data))
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, ("data", *first["loc"])))

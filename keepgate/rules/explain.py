@@ -7,8 +7,9 @@ from keepgate.numbers import magnitude, shown
 from keepgate.rules.arm_verdict import panel_steps
 from keepgate.rules.evaluate import Evaluator, Unknown
 from keepgate.rules.results import Results
+from keepgate.rules.standing import Background
 from keepgate.rules.trial import Ruling, Trial
-from keepgate.rules.verdict import Decision, decide_trial
+from keepgate.rules.verdict import Decision, decide_trial, with_standing
 from keepgate.sheet.facts import Frozen
 from keepgate.sheet.model import Sheet
 from keepgate.sheet.parts import ON_SLICE, RuleGroup
@@ -60,7 +61,7 @@ def judge(sheet: Sheet, results: Results) -> Judgement:
             sections += [] if sheet.bars else ["outcomes"]
         for section in sections:
             rules += [_result(trial, section, arm, ruling) for ruling in trial.rulings(section, arm)]
-    return Judgement(**dict(decide_trial(trial)), rules=rules)
+    return with_standing(sheet, Judgement(**dict(decide_trial(trial)), rules=rules), Background())
 
 
 def _result(trial: Trial, section: RuleGroup, arm: str, ruling: Ruling) -> RuleResult:

@@ -1,7 +1,8 @@
 """Whether some scores are ones that a working trainer could give."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from keepgate.numbers import Exact, shown
 from keepgate.rules.reasons import Cause, because
@@ -10,46 +11,46 @@ from keepgate.sheet.facts import TrainerFacts
 from keepgate.sheet.reads import ROWS
 
 
-def not_finite(metrics: Mapping[str, Metric]) -> Cause | None:
-    """The first metric, by name, that is NaN or infinite."""
-    names = (name for name, value in metrics.items() if type(value) is not int and exact(value) is None)
-    name = min(names, default=None)
-    return None if name is None else because("value_not_finite", value=name)
-
-
-def finite_values(metrics: Mapping[str, Metric]) -> dict[str, Exact]:
-    return {
-        name: value
-        for name, metric in metrics.items()
-        if (value := metric if type(metric) is int else exact(metric)) is not None
-    }
-
-
-def out_of_range(
-    facts: TrainerFacts, metrics: Mapping[str, Metric], rows: int | None, step: int
+def why_impossible(
+    facts: TrainerFacts | None, metrics: Mapping[str, Metric], rows: int | None, step: int
 ) -> Cause | None:
-    """The first of these finite metrics that its range or an ordering rules out.
+    """The first metric, by name, that is not finite, or else that its range or an ordering rules out.
 
-    If the dataset does not say how many `rows` were scored, the run's own count is taken.
+    With no `facts`, any finite value will do. With no `rows`, the run's own count of them is taken.
     """
-    values, ranges = finite_values(metrics), facts.ranges
-    sizes: dict[str, Exact | None] = {"rows": values.get(ROWS) if rows is None else rows, "steps": step}
-    for name in sorted(values):
-        value, own = values[name], sizes
+    values = {name: value for name, metric in metrics.items() if (value := exact(metric)) is not None}
+    if len(values) < len(metrics):
+        return because("value_not_finite", value=min(metrics.keys() - values.keys()))
+    if facts is None:
+        return None
+    if causes := dict(_out_of_range(facts, values, rows, step)):
+        return causes[min(causes)]
+    for chain in facts.orderings:
+        for lower, higher in itertools.pairwise(filter(values.__contains__, chain)):
+            if values[lower] > values[higher]:
+                return because("out_of_order", metric=lower, other=higher)
+    return None
+
+
+def _out_of_range(
+    facts: TrainerFacts, values: Mapping[str, Exact], rows: int | None, step: int
+) -> Iterator[tuple[str, Cause]]:
+    ranges = facts.ranges
+    # A limit is a number, or the name of one of these. The size of the vocabulary is not known here.
+    sizes: dict[Any, Any] = {
+        "rows": values.get(ROWS) if rows is None else rows,
+        "steps": step,
+        "vocabulary": None,
+    }
+    for name, value in values.items():
+        own = sizes
         if (limits := ranges.get(name)) is None:
             base, bracket, subset = name.partition("[")
             if (limits := ranges.get(base)) is None:
                 continue
             own = sizes | {"rows": values.get(ROWS + bracket + subset)} if subset else sizes
         least, most = limits
-        least = own.get(least) if isinstance(least, str) else least
-        if least is not None and value < least:
-            return because("below_range", metric=name, value=shown(value), bound=shown(least))
-        most = own.get(most) if isinstance(most, str) else most
-        if most is not None and value > most:
-            return because("above_range", metric=name, value=shown(value), bound=shown(most))
-    for chain in facts.orderings:
-        for lower, higher in itertools.pairwise(name for name in chain if name in values):
-            if values[lower] > values[higher]:
-                return because("out_of_order", metric=lower, other=higher)
-    return None
+        if (least := own.get(least, least)) is not None and value < least:
+            yield name, because("below_range", metric=name, value=shown(value), bound=shown(least))
+        elif (most := own.get(most, most)) is not None and value > most:
+            yield name, because("above_range", metric=name, value=shown(value), bound=shown(most))

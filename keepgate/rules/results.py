@@ -1,10 +1,10 @@
 """The numbers that rules are worked out on."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from decimal import Decimal
 from fractions import Fraction
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from keepgate.canonical import decimal_text
 from keepgate.errors import KeepgateError
@@ -55,8 +55,7 @@ class Pairings:
         return self.recorded.get(name) or self.new.get(name)
 
 
-@dataclass(frozen=True, slots=True)
-class RunResult:
+class RunResult(NamedTuple):
     arm: str
     seed: int
     checkpoints: Mapping[int, Scores]
@@ -68,7 +67,7 @@ class RunResult:
     fresh: Scores | None = None
     weights: str | None = None
     """A digest of the model's weights alone, where that is not the digest of its file."""
-    earlier_models: Mapping[int, str] = field(default_factory=dict)
+    earlier_models: Mapping[int, str] = {}
     """Those stored at checkpoints, by step."""
 
     def model_at(self, step: int | None) -> str | None:
@@ -124,4 +123,4 @@ def pack_hits(rows: str) -> bytes:
 
 def as_control(run: RunResult, name: str, seed: int) -> RunResult:
     """An earlier sheet's run, under the name and seed that a later sheet sets it against."""
-    return replace(run, arm=name, seed=seed, halted=False, fresh=None)
+    return run._replace(arm=name, seed=seed, halted=False, fresh=None)

@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 from keepgate.rules.differences import Differences
 from keepgate.rules.evaluate import Evaluator, Unknown, Value
-from keepgate.rules.possible import not_finite, out_of_range
+from keepgate.rules.possible import why_impossible
 from keepgate.rules.reasons import Cause, because
 from keepgate.rules.results import Pairings, Results, RunResult, Scores, exact
 from keepgate.rules.stops import stop_rule
@@ -17,8 +17,7 @@ from keepgate.sheet.reads import START
 from keepgate.sheet.syntax import Node
 
 
-@dataclass(frozen=True, slots=True)
-class RunEnd:
+class RunEnd(NamedTuple):
     run: RunResult
     final: Scores | Unknown
     stop: Cause | None = None
@@ -26,8 +25,7 @@ class RunEnd:
     fault: Cause | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Ruling:
+class Ruling(NamedTuple):
     """One named rule on one seed."""
 
     name: str
@@ -128,18 +126,11 @@ class Trial:
 
     def _untimed(self, arm: str, scores: Scores) -> Hashable:
         timed = self.sheet.facts(arm).timed
-        values = frozenset(
-            (name, value if type(value) is int else exact(value))
-            for name, value in scores.metrics.items()
-            if name not in timed
-        )
-        return values, scores.by_row
+        values = {(name, exact(value)) for name, value in scores.metrics.items() if name not in timed}
+        return frozenset(values), scores.by_row
 
     def impossible(self, arm: str, scores: Scores, rows: int | None, step: int) -> Cause | None:
-        cause = not_finite(scores.metrics)
-        if cause or self.is_format_1:
-            return cause
-        return out_of_range(self.sheet.facts(arm), scores.metrics, rows, step)
+        return why_impossible(None if self.is_format_1 else self.sheet.facts(arm), scores.metrics, rows, step)
 
     def _seeds_to_average(self, arm: str) -> list[int]:
         """A run that never ended stays in, so that it makes the value unknown."""
@@ -152,12 +143,9 @@ class Trial:
         if run.fault or not run.checkpoints:
             return RunEnd(run, Unknown(because("no_scores", owner=run.arm)))
         for step, scores in run.checkpoints.items():
-            cause = not_finite(scores.metrics) or (
-                facts and out_of_range(facts, scores.metrics, self.results.rows, step)
-            )
-            if cause:
+            if cause := why_impossible(facts, scores.metrics, self.results.rows, step):
                 unknown = Unknown(because("bad_checkpoint", **who, step=step, because=cause))
-                return RunEnd(replace(run, checkpoints={}), unknown)
+                return RunEnd(run._replace(checkpoints={}), unknown)
         return RunEnd(run, run.checkpoints[max(run.checkpoints)])
 
     def _ending(self, run: RunResult) -> RunEnd:

@@ -113,8 +113,8 @@ def _agrees(said: Any, worked_out: Any) -> bool:
     return bool(said == worked_out)
 
 
-def decide(sheet: Sheet, results: Results) -> Decision:
-    return decide_trial(Trial(sheet, results))
+def decide(sheet: Sheet, results: Results, background: Background | None = None) -> Decision:
+    return with_standing(sheet, decide_trial(Trial(sheet, results)), background or Background())
 
 
 def with_standing[Judged: Decision](sheet: Sheet, decision: Judged, background: Background) -> Judged:
@@ -161,6 +161,7 @@ def runs_to_confirm(sheet: Sheet, results: Results) -> list[tuple[str, int]]:
 
 
 def decide_trial(trial: Trial) -> Decision:
+    """It is not yet whole: `with_standing` completes it."""
     sheet = trial.sheet
     steps = panel_steps(trial)
     basis: Basis = "panel"
@@ -178,7 +179,7 @@ def decide_trial(trial: Trial) -> Decision:
     )
     candidates = [arm for arm in arms if not sound or arms[arm].outcome == label]
     first = min(candidates, key=lambda arm: VERDICTS.index(arms[arm].verdict))
-    decision = Decision(
+    return Decision(
         verdict=arms[first].verdict,
         outcome=label,
         deciding_arm=first,
@@ -190,7 +191,6 @@ def decide_trial(trial: Trial) -> Decision:
         arms=arms,
         effects=[effect for own in effects.values() for effect in own],
     )
-    return with_standing(sheet, decision, Background())
 
 
 def _arm_verdict(

@@ -9,8 +9,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from fractions import Fraction
+from functools import cached_property
 
-from keepgate.numbers import Exact
+from keepgate.numbers import Exact, magnitude
 from keepgate.stats.student import critical_value
 from keepgate.stats.units import UnitSpread
 
@@ -20,7 +21,7 @@ _MOST_ROWS = 10_000
 _SINGLE_PRECISION = Fraction(1, 2**22)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Interval:
     """Each end is a one-sided bound on the true difference, at the level that it was made for."""
 
@@ -34,7 +35,7 @@ class Interval:
     def mirrored(self) -> "Interval":
         return Interval(-self.estimate, self.reach_squared)
 
-    @property
+    @cached_property
     def reach(self) -> Fraction:
         """The distance from the estimate to either end, to 40 digits."""
         context = Context(prec=40)
@@ -62,8 +63,8 @@ def paired_interval(
     """From each side's score on two or more seeds, and the spread over units if there are results by row."""
     seeds = len(ours)
     differences = [one - other for one, other in zip(ours, theirs, strict=True)]
-    estimate = Fraction(sum(differences), seeds)
-    variance = sum((difference - estimate) ** 2 for difference in differences) / Fraction(seeds - 1)
+    total, squares = sum(differences), sum(difference**2 for difference in differences)
+    estimate, variance = Fraction(total, seeds), Fraction(seeds * squares - total**2, seeds * (seeds - 1))
     if spread is None:
         # Coarse scores can tie by chance, which would pass for no variation at all.
         variance = max(variance, _grain([*ours, *theirs]) ** 2 / 6)
@@ -75,13 +76,15 @@ def paired_interval(
 
 def _grain(scores: Sequence[Exact]) -> Fraction:
     """The largest step that every score is a multiple of: 1 for counts, 1/173 for shares of 173 rows."""
-    fractions = [_as_share(Fraction(score)) for score in set(scores)]
+    fractions = [_as_share(score) for score in set(scores)]
     return Fraction(
         math.gcd(*(score.numerator for score in fractions)),
         math.lcm(*(score.denominator for score in fractions)),
     )
 
 
-def _as_share(score: Fraction) -> Fraction:
-    share = score.limit_denominator(_MOST_ROWS)
-    return share if abs(share - score) <= abs(score) * _SINGLE_PRECISION else score
+def _as_share(score: Exact) -> Exact:
+    if score.denominator <= _MOST_ROWS:
+        return score
+    share = Fraction(score).limit_denominator(_MOST_ROWS)
+    return share if abs(share - score) <= magnitude(score) * _SINGLE_PRECISION else score

@@ -1,9 +1,21 @@
 """What a release pins of earlier sheets must be what their entries hold."""
 
+from typing import NamedTuple
+
+from keepgate.entries.runs import Record
+from keepgate.records import run_result
 from keepgate.rules.results import RunResult, as_control
 from keepgate.sheet.parts import SeedsFrom, paired_seeds
 from keepgate.signing import Release
-from keepgate.verify.state import History, Replay, SealedRun, Unsound, require
+from keepgate.verify.state import History, Replay, Unsound, require
+
+
+class SealedRun(NamedTuple):
+    """A run's record, which a later sheet may start from or be set against."""
+
+    hash: str
+    is_finished: bool
+    result: RunResult
 
 
 def require_pins(state: Replay, history: History, release: Release) -> None:
@@ -17,8 +29,8 @@ def require_pins(state: Replay, history: History, release: Release) -> None:
         require(is_theirs, f"these are not the seeds of {sheet.seeds.sheet}")
     for arm in map(sheet.arm, sheet.arms):
         if start := arm.start:
-            _earlier(state, history, start.sheet)
-            records = {str(seed): _sealed(state, start.sheet, start.arm, seed) for seed in history.seeds}
+            earlier = _earlier(state, history, start.sheet)
+            records = {str(seed): _sealed(state, earlier, start.arm, seed) for seed in history.seeds}
             on_record = {seed: one and one.result.model_at(start.step) for seed, one in records.items()}
             require(release.starts.get(arm.name) == on_record, f"arm {arm.name} starts from another model")
     pinned = {name: _control(state, history, name) for name in sheet.earlier}
@@ -54,14 +66,19 @@ def _seeds(state: Replay, history: History) -> tuple[int, ...] | None:
     return seeds if isinstance(seeds, tuple) else None
 
 
-def _sealed(state: Replay, sheet: str, arm: str, seed: int) -> SealedRun | None:
-    return state.records.get(f"{sheet} {arm} {seed}")
+def _sealed(state: Replay, history: History, arm: str, seed: int) -> SealedRun | None:
+    if (seq := history.records.get((arm, seed))) is None:
+        return None
+    entry = state.earlier.get(seq)
+    record = Record.model_validate(entry.data)
+    return SealedRun(entry.hash, record.status == "finished", run_result(record))
 
 
 def _paired(state: Replay, history: History, name: str) -> dict[int, SealedRun | None]:
     control = history.sheet.earlier[name]
-    pairs = paired_seeds(history.seeds, _earlier(state, history, control.sheet).seeds)
-    return {seed: _sealed(state, control.sheet, control.arm, theirs) for seed, theirs in pairs.items()}
+    earlier = _earlier(state, history, control.sheet)
+    pairs = paired_seeds(history.seeds, earlier.seeds)
+    return {seed: _sealed(state, earlier, control.arm, theirs) for seed, theirs in pairs.items()}
 
 
 def _control(state: Replay, history: History, name: str) -> dict[int, SealedRun]:

@@ -1,10 +1,9 @@
 """`keepgate verify`: one pass over an export, in memory that does not grow with its length."""
 
 import codecs
-import tempfile
 from collections.abc import Callable, Iterable
 from contextlib import closing
-from typing import IO, Any
+from typing import Any
 
 from keepgate.entries import typed
 from keepgate.entries.lab import Correction
@@ -16,7 +15,6 @@ from keepgate.verify.state import Replay, require
 from keepgate.wording import brief, printable
 
 _SHORTEST_HEAD = 16
-_HASH_BYTES = 32
 
 
 class VerifyError(KeepgateError):
@@ -42,9 +40,12 @@ class Verified(Frozen):
 def _correction(state: Replay, entry: Entry[Correction]) -> None:
     if state.actor(entry, "owner", "lab").role == "lab":
         state.history(entry).require_own(entry)
+    require(0 < entry.data.entry < entry.seq, "it corrects an entry that does not exist")
+    corrected = state.earlier.get(entry.data.entry)
+    require(corrected.hash == entry.data.hash, "the entry that it corrects is not the one that it names")
 
 
-_REPLAY: dict[Kind, Callable[[Replay, Entry[Any]], None]] = {
+_REPLAY: dict[Kind, Callable[[Replay, Any], None]] = {
     Kind.KEY_SET: members.key_set,
     Kind.MEMBER_ADDED: members.member_added,
     Kind.MEMBER_REVOKED: members.member_changed,
@@ -82,11 +83,11 @@ def verify_ledger(lines: Iterable[bytes], owner_key: str | None = None, head: st
     if wanted_head is not None and len(wanted_head) < _SHORTEST_HEAD:
         raise KeepgateError(f"a saved head needs at least {_SHORTEST_HEAD} hex digits; give the whole hash")
     seq, last = 0, GENESIS
-    with closing(Replay()) as state, tempfile.TemporaryFile() as hashes:
+    with closing(Replay()) as state:
         for number, line in enumerate(lines, 1):
             if not (line := line.removeprefix(codecs.BOM_UTF8).strip()):
                 continue
-            entry = _replayed(state, hashes, line, number, seq, last)
+            entry = _replayed(state, line, number, seq, last)
             seq, last = entry.seq, entry.hash
             if state.keys and state.keys.key == wanted_key:
                 wanted_key = None
@@ -118,7 +119,7 @@ def verify_ledger(lines: Iterable[bytes], owner_key: str | None = None, head: st
     )
 
 
-def _replayed(state: Replay, hashes: IO[bytes], line: bytes, number: int, seq: int, last: str) -> Entry[Any]:
+def _replayed(state: Replay, line: bytes, number: int, seq: int, last: str) -> Entry[Any]:
     entry: Entry[Any] | None = None
     try:
         require(
@@ -135,26 +136,14 @@ def _replayed(state: Replay, hashes: IO[bytes], line: bytes, number: int, seq: i
         if entry.kind is not Kind.TAGGED:
             state.last_staged = None
         _REPLAY[entry.kind](state, entry)
-        if isinstance(entry.data, Correction):
-            corrected = _hash_of(hashes, entry.data.entry)
-            require(corrected == entry.data.hash, "the entry that it corrects is not the one that it names")
     except KeepgateError as error:
         why = str(error)
     # Whoever forges an entry chooses its shape, so any of these can come of reading one.
     except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
         why = f"its data is not what such an entry holds ({type(error).__name__}: {brief(str(error))})"
     else:
-        hashes.write(bytes.fromhex(entry.hash))
+        state.earlier.add(line)
         return entry
     of_sheet = f" of {brief(str(entry.sheet))}" if entry and entry.sheet else ""
     which = f", entry {entry.seq} ({entry.kind}{of_sheet})" if entry else ""
     raise VerifyError(printable(f"line {number}{which}: {why}"))
-
-
-def _hash_of(hashes: IO[bytes], seq: int) -> str:
-    end = hashes.tell()
-    require(0 < seq <= end // _HASH_BYTES, "it corrects an entry that does not exist")
-    hashes.seek((seq - 1) * _HASH_BYTES)
-    found = hashes.read(_HASH_BYTES)
-    hashes.seek(end)
-    return found.hex()

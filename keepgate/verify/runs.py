@@ -13,7 +13,7 @@ from keepgate.verify.freshness import require_fresh_slice
 from keepgate.verify.releases import has_expired, signed_release
 from keepgate.verify.sheets import require_unamended
 from keepgate.verify.standing import note_claim, note_retry
-from keepgate.verify.state import History, Replay, SealedRun, require
+from keepgate.verify.state import History, Replay, Unsound, require
 from keepgate.verify.verdicts import panel_of, results_of
 
 
@@ -78,7 +78,7 @@ def run_ended(state: Replay, entry: Entry[RunEnded]) -> None:
     release, sheet = history.release_in_force, history.sheet
     run = history.run(record.run, record.arm, record.seed)
     arm = sheet.arm(record.arm)
-    require(run not in history.results and run not in history.models, "the run already has a record")
+    require(run not in history.results and run not in history.records, "the run already has a record")
     require(not record.stopped_by_owner or record.run in history.halted, "the owner never stopped this run")
     never_began = history.started and record.stopped_by_owner and not record.checkpoints
     require(run in history.claimed or never_began, "no worker claimed this run")
@@ -92,14 +92,16 @@ def run_ended(state: Replay, entry: Entry[RunEnded]) -> None:
         "rehearsal": sheet.rehearsal,
     }
     for key, pinned in pins.items():
-        require(getattr(record, key) == pinned, f"its {key} is not what the owner signed")
+        if getattr(record, key) != pinned:
+            raise Unsound(f"its {key} is not what the owner signed")
 
     steps = [point.step for point in record.checkpoints]
     require(
         steps == sorted(set(steps).intersection(arm.steps)), "it has steps that the sheet did not register"
     )
-    due = (step for step in sheet.steps_needed(arm.name) if step < max(steps, default=0))
-    require(not sheet.stops or set(steps).issuperset(due), "it skips a checkpoint, and so a stop rule")
+    if sheet.stops:
+        due = (step for step in sheet.steps_needed(arm.name) if step < max(steps, default=0))
+        require(set(steps).issuperset(due), "it skips a checkpoint, and so a stop rule")
     require((record.status == "failed") == isinstance(record, RunFailed), "its status is not of its kind")
     finished, result = record.status == "finished", run_result(record)
     require(not finished or arm.last_step in steps, "it is called finished but lacks its last step")
@@ -114,8 +116,7 @@ def run_ended(state: Replay, entry: Entry[RunEnded]) -> None:
         _require_one_training(history, record)
     history.results[run] = result
     if isinstance(record, Record):
-        history.models[run] = record.model_digest
-        state.records.put(f"{entry.sheet} {arm.name} {record.seed}", SealedRun(entry.hash, finished, result))
+        history.records[run] = entry.seq
         state.runs += 1
     if len(history.results) == sheet.run_count and not (
         sheet.fresh and runs_to_confirm(sheet, results_of(state, entry))
@@ -158,7 +159,7 @@ def retried(state: Replay, entry: Entry[Retried]) -> None:
     _require_slice_unseen(entry, history)
     for run_id in entry.data.runs:
         run = history.runs[run_id]
-        require(run not in history.models and history.results.pop(run, None), f"run {run_id} had not failed")
+        require(run not in history.records and history.results.pop(run, None), f"run {run_id} had not failed")
     if release.slice != before.slice:
         if entry.format > 1:
             require_fresh_slice(state, history.sheet, release.slice)

@@ -4,7 +4,7 @@ import pickle
 import sqlite3
 from collections import Counter, OrderedDict
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from keepgate.entries.releases import HoldPlaced
 from keepgate.entries.sheets import Reviewed, Staged
@@ -18,6 +18,7 @@ from keepgate.rules.standing import Tries
 from keepgate.sheet.model import Sheet, load_sheet
 from keepgate.sheet.sameness import Experiment
 from keepgate.signing import Keys, Release
+from keepgate.verify.earlier import EarlierEntries
 
 ArmAndSeed = tuple[str, int]
 
@@ -85,14 +86,6 @@ class PanelUse:
     """By sheet that opened a slice: its arms that earned no KEEP there."""
 
 
-class SealedRun(NamedTuple):
-    """A run's record, which a later sheet may start from or be set against."""
-
-    hash: str
-    is_finished: bool
-    result: RunResult
-
-
 @dataclass(slots=True)
 class History:
     """One sheet's life so far."""
@@ -120,8 +113,8 @@ class History:
     halted: set[int] = field(default_factory=set)
     results: dict[ArmAndSeed, RunResult] = field(default_factory=dict)
     """What a verdict needs of each ended run; dropped once no retry could ask for another verdict."""
-    models: dict[ArmAndSeed, str | None] = field(default_factory=dict)
-    """Every run that has its record, with the model if it finished."""
+    records: dict[ArmAndSeed, int] = field(default_factory=dict)
+    """The entry that holds each run's record."""
     slice_baselines: str | None = None
     confirmed: list[SliceScore] | None = None
     pairings: dict[str, dict[str, Pairing]] = field(default_factory=dict)
@@ -164,6 +157,7 @@ class Replay:
     """The lab as the entries so far leave it."""
 
     def __init__(self) -> None:
+        self.earlier = EarlierEntries()
         self.keys: Keys | None = None
         self.holds: dict[str, Entry[HoldPlaced]] = {}
         self.rejected: dict[int, tuple[int, Experiment]] = {}
@@ -172,7 +166,6 @@ class Replay:
         self.members = Shelf[KnownMember](4096)
         self.datasets = Shelf[KnownDataset](16)
         self.histories = Shelf[History](SHEETS_IN_MEMORY)
-        self.records = Shelf[SealedRun](16)
         self.opened_slices = Shelf[str](4096)
         self.overlaps = Shelf[list[Overlap]](4096)
         self.was_restored = False
@@ -192,7 +185,7 @@ class Replay:
         for shelf in (
             self.members,
             self.datasets,
-            self.records,
+            self.earlier,
             self.histories,
             self.opened_slices,
             self.overlaps,

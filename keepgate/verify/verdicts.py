@@ -10,7 +10,7 @@ from keepgate.rows.split import SplitRows
 from keepgate.rules.for_later_sheets import label_of, untrusted_arms
 from keepgate.rules.results import Pairings, Results
 from keepgate.rules.row_reader import RowReader
-from keepgate.rules.verdict import decide, disagreement, runs_to_confirm, with_standing
+from keepgate.rules.verdict import decide, disagreement, runs_to_confirm
 from keepgate.verify.inherited import control_results
 from keepgate.verify.standing import background_of, note_verdict
 from keepgate.verify.state import History, Replay, require
@@ -88,9 +88,7 @@ def verdict(state: Replay, entry: Entry[Decided]) -> None:
     results = results_of(state, entry)
     is_due = history.confirmed is not None or not runs_to_confirm(history.sheet, results)
     require(is_due, "the verdict comes before the fresh slice was scored")
-    decision = with_standing(
-        history.sheet, decide(history.sheet, results), background_of(state, history, said)
-    )
+    decision = decide(history.sheet, results, background_of(state, history, said))
     require(
         said.verdict == decision.verdict, f"it says {said.verdict}, but the records give {decision.verdict}"
     )
@@ -102,6 +100,6 @@ def verdict(state: Replay, entry: Entry[Decided]) -> None:
     state.verdicts += 1
     state.keeps.update([decision.standing] if decision.standing else [])
     state.verdicts_due.pop(entry.sheet, None)
-    if len(history.models) == len(history.results) and history.confirmed != []:
+    if len(history.records) == len(history.results) and history.confirmed != []:
         history.results, history.confirmed, history.slice_baselines = {}, None, None
         history.pairings = {}
