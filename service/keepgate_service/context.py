@@ -13,6 +13,7 @@ from sqlalchemy.orm import Session
 from sqlalchemy.sql.selectable import TypedReturnsRows
 
 from keepgate.broker import Waker, embedded_url
+from keepgate.sheet.sameness import Training
 from keepgate_service.bell import Bell
 from keepgate_service.blobs import BlobStore, open_backend
 from keepgate_service.clock import Clock
@@ -28,7 +29,8 @@ class Db(Session):
         super().__init__(connection, expire_on_commit=False)
         self.service, self._connection = service, connection
         self.now = service.clock()
-        self.found: dict[object, object] | None = None
+        self.is_snapshot = False
+        self.found: dict[object, object] = {}
         self.committed: list[Callable[[], object]] = []
 
     def ask[*Columns](
@@ -52,20 +54,31 @@ class Db(Session):
         self.after_commit(lambda: self.service.notifier.send(title, body))
 
 
+def once_per_transaction[**Key, Found](
+    look: Callable[Concatenate[Db, Key], Found],
+) -> Callable[Concatenate[Db, Key], Found]:
+    """For finding what no write can change or replace."""
+
+    @wraps(look)
+    def remembering(db: Db, /, *key: Key.args, **named: Key.kwargs) -> Found:
+        if (asked := (look, key, *named.items())) not in db.found:
+            db.found[asked] = look(db, *key, **named)
+        return cast(Found, db.found[asked])
+
+    return remembering
+
+
 def once_per_read[**Key, Found](
     look: Callable[Concatenate[Db, Key], Found],
 ) -> Callable[Concatenate[Db, Key], Found]:
     """A read sees one snapshot, so it need not ask twice."""
+    remembering = once_per_transaction(look)
 
     @wraps(look)
-    def remembering(db: Db, /, *key: Key.args, **named: Key.kwargs) -> Found:
-        if db.found is None or named:
-            return look(db, *key, **named)
-        if (look, key) not in db.found:
-            db.found[look, key] = look(db, *key, **named)
-        return cast(Found, db.found[look, key])
+    def finding(db: Db, /, *key: Key.args, **named: Key.kwargs) -> Found:
+        return (remembering if db.is_snapshot else look)(db, *key, **named)
 
-    return remembering
+    return finding
 
 
 class Service:
@@ -90,6 +103,8 @@ class Service:
         """Held while a sheet is judged, so that no two threads spend time and memory on that at once."""
         self.unjudged: dict[str, str] = {}
         """What the owner is told of each sheet that this process last failed to judge."""
+        self.trainings: dict[str, list[Training]] = {}
+        """What sheets train, by their digests, for comparing a new sheet with thousands."""
 
     def clock(self) -> datetime:
         return self.time.now()
@@ -124,7 +139,7 @@ class Service:
         with self.connect() as connection:
             begin(connection, write=False)
             with Db(self, connection) as db:
-                db.found = {}
+                db.is_snapshot = True
                 yield db
                 end_read(connection)
 

@@ -25,6 +25,7 @@ class Status(StrEnum):
 
 
 UNSTARTED = (SheetState.STAGED, SheetState.FIT, SheetState.NOT_FIT, SheetState.RELEASED)
+STARTED = (SheetState.RUNNING, SheetState.CONFIRMING, SheetState.DECIDED)
 LIVE = (SheetState.RELEASED, SheetState.RUNNING, SheetState.CONFIRMING)
 OPEN = (Status.QUEUED, Status.RUNNING)
 

@@ -119,7 +119,7 @@ def test_a_run_needs_a_used_release(desk):
 
 @on_both_databases
 def test_processes_append_at_once_and_every_export_verifies(desk, monkeypatch):
-    monkeypatch.setattr(ledger, "EXPORT_BATCH", 7)
+    monkeypatch.setattr(ledger, "EXPORT_BYTES", 2000)
     first = desk.get("ledger/head")
 
     def appender():

@@ -3,7 +3,7 @@
 import re
 from datetime import timedelta
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from keepgate import signing
 from keepgate.entries.releases import Released, ReleaseVoided, WhyVoided
@@ -21,6 +21,13 @@ from keepgate_service.store.inherited import pins_for
 from keepgate_service.store.ledger import append
 from keepgate_service.store.sheets import definition_of, find_sheet, move, release_of
 from keepgate_service.store.slices import free_slice, reserve_slice
+
+_OVERDUE = (
+    select(StagedSheet)
+    .join(Release)
+    .where(StagedSheet.state == SheetState.RELEASED, Release.voided.is_(None), Release.used_at.is_(None))
+    .where(Release.expires <= bindparam("now"))
+)
 
 
 def read_phrase(phrase: str) -> tuple[str, list[str]]:
@@ -107,8 +114,7 @@ def revoke(db: Db, caller: Caller, name: str, reason: str | None) -> StagedSheet
 
 
 def overdue(db: Db) -> list[StagedSheet]:
-    unused = StagedSheet.state == SheetState.RELEASED, Release.voided.is_(None), Release.used_at.is_(None)
-    return list(db.scalars(select(StagedSheet).join(Release).where(*unused, Release.expires <= db.now)))
+    return list(db.scalars(_OVERDUE, {"now": db.now}))
 
 
 def expire_releases(db: Db) -> None:

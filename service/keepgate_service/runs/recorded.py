@@ -46,7 +46,7 @@ class Recorded(Mapping[int, Scores]):
 
 
 def last_checkpoints(db: Db, runs: list[int]) -> dict[int, int | None]:
-    return dict(db.ask(_LAST, runs=runs).all())
+    return dict(db.ask(_LAST, runs=runs).all()) if runs else {}
 
 
 def recorded_of(db: Db, runs: list[int]) -> dict[int, Recorded]:

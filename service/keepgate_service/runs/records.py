@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from keepgate.canonical import decimal_text
 from keepgate.entries import runs as entries
@@ -16,11 +16,25 @@ from keepgate_service.states import Status
 from keepgate_service.store.ledger import append, head
 from keepgate_service.store.sheets import definition_of, terms_of, used_release
 
+_ATTEMPTS = (
+    select(Attempt, Claim).join(Claim).where(Attempt.run.in_(bindparam("runs"))).order_by(Attempt.number)
+)
+_POINTS = (
+    select(*Checkpoint.__table__.c["run", "step", "metrics", "model", "by_row", "hits", "pairings"])
+    .where(Checkpoint.run.in_(bindparam("runs")))
+    .order_by(Checkpoint.step)
+)
+_ENDINGS = (
+    select(Attempt.run, Attempt.ending, Claim.environment)
+    .join(Claim)
+    .join(Run)
+    .where(Run.id.in_(bindparam("runs")), Attempt.number == Run.attempt)
+)
+
 
 def attempts_by_run(db: Db, runs: list[int]) -> Mapping[int, list[entries.Attempt]]:
     attempts = defaultdict(list)
-    query = select(Attempt, Claim).join(Claim).where(Attempt.run.in_(runs)).order_by(Attempt.number)
-    for attempt, claim in db.execute(query):
+    for attempt, claim in db.execute(_ATTEMPTS, {"runs": runs}):
         attempts[attempt.run].append(
             entries.Attempt(
                 number=attempt.number,
@@ -55,8 +69,7 @@ def seal(db: Db, actor: str, sheet: StagedSheet, statuses: Mapping[Run, Status])
         return
     ids = [run.id for run in statuses]
     checkpoints = defaultdict(list)
-    points = select(*Checkpoint.__table__.columns).where(Checkpoint.run.in_(ids)).order_by(Checkpoint.step)
-    for row in db.execute(points):
+    for row in db.ask(_POINTS, runs=ids):
         by_row = {
             "by_row": row.by_row,
             "hits": row.hits and b64encode(row.hits).decode(),
@@ -66,8 +79,7 @@ def seal(db: Db, actor: str, sheet: StagedSheet, statuses: Mapping[Run, Status])
             entries.Checkpoint(step=row.step, metrics=row.metrics, model=row.model, **by_row)
         )
     attempts = attempts_by_run(db, ids)
-    last = select(Attempt.run, Attempt.ending, Claim.environment).join(Claim).join(Run)
-    endings = {row.run: row for row in db.execute(last.where(Run.id.in_(ids), Attempt.number == Run.attempt))}
+    endings = {row.run: row for row in db.ask(_ENDINGS, runs=ids)}
     terms, dataset_digest = terms_of(used_release(db, sheet.name)), definition_of(db, sheet).dataset_digest
 
     # A run's row is sealed by the write that ends it, so nothing may flush it while it is half done.

@@ -8,6 +8,7 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from pydantic_core import from_json
 from sqlalchemy import ColumnElement, bindparam, delete, insert
 
 from keepgate.canonical import decimal_text
@@ -48,7 +49,7 @@ class ArmSettings(NamedTuple):
 @lru_cache(maxsize=256)
 def settings_by_arm(canonical: str) -> Mapping[str, ArmSettings]:
     """A list may need thousands of sheets, so each is read as plain JSON. Change nothing in the result."""
-    sheet = json.loads(canonical)
+    sheet = from_json(canonical)
     shared = flattened(sheet["config"])
     own = {arm: flattened(config) for arm, config in sheet["arms"].items()}
     first = next(iter(own.values()))

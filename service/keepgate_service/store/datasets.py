@@ -5,7 +5,7 @@ from sqlalchemy import bindparam, select
 from keepgate.manifest import Manifest, read_manifest
 from keepgate.records import baseline_scores
 from keepgate.sheet.datasets import DatasetFacts
-from keepgate_service.context import Db, once_per_read
+from keepgate_service.context import Db, once_per_transaction
 from keepgate_service.errors import Conflict
 from keepgate_service.models import Dataset
 from keepgate_service.store.missing import not_found
@@ -13,7 +13,7 @@ from keepgate_service.store.missing import not_found
 _DATASET = select(Dataset).where(Dataset.name == bindparam("name"))
 
 
-@once_per_read
+@once_per_transaction
 def find_dataset(db: Db, name: str) -> Dataset:
     if dataset := db.scalar(_DATASET, {"name": name}):
         return dataset

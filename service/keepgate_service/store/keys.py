@@ -26,6 +26,8 @@ SHORTEST_PASSPHRASE = 8
 MOST_GUESSES = 10
 GUESS_WINDOW = timedelta(minutes=5)
 
+_LINKS = select(OwnerKey.link).order_by(OwnerKey.id)
+_NEWEST = select(OwnerKey).order_by(OwnerKey.id.desc()).limit(1)
 # One derivation at a time bounds the memory in use, and keeps guesses from outrunning their count.
 _deriving = threading.Lock()
 
@@ -45,13 +47,11 @@ class NewKey:
 
 
 def chain(db: Db) -> list[KeyLink]:
-    return [
-        KeyLink.model_validate_json(link) for link in db.scalars(select(OwnerKey.link).order_by(OwnerKey.id))
-    ]
+    return [KeyLink.model_validate_json(link) for link in db.ask(_LINKS).scalars()]
 
 
 def _newest(db: Db) -> OwnerKey:
-    return db.scalars(select(OwnerKey).order_by(OwnerKey.id.desc()).limit(1)).one()
+    return db.scalars(_NEWEST).one()
 
 
 def current(db: Db) -> Keys:

@@ -1,11 +1,11 @@
 """The one way into the ledger, and the ways to read it."""
 
-import json
 import re
 from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
+from pydantic_core import from_json
 from sqlalchemy import bindparam, func, select
 
 from keepgate.entries import EntryData
@@ -17,6 +17,13 @@ from keepgate_service.models import LedgerEntry, Member
 
 EXPORT_BATCH = 16
 """Entries read at a time. One record can take megabytes."""
+EXPORT_BYTES = 2**20
+_BETWEEN = (
+    select(LedgerEntry.seq, LedgerEntry.line)
+    .where(LedgerEntry.seq > bindparam("after"), LedgerEntry.seq <= bindparam("last"))
+    .order_by(LedgerEntry.seq)
+    .execution_options(yield_per=EXPORT_BATCH)
+)
 _LAST = (
     select(LedgerEntry.seq, LedgerEntry.hash, func.substr(LedgerEntry.line, 1, 256))
     .order_by(LedgerEntry.seq.desc())
@@ -27,7 +34,7 @@ _REVOKED_AT = select(Member.revoked_at).where(Member.name == bindparam("name"))
 
 def head(db: Db) -> Head:
     if "head" not in db.info:
-        seq, digest, opening = db.execute(_LAST).first() or (0, GENESIS, "")
+        seq, digest, opening = db.ask(_LAST).first() or (0, GENESIS, "")
         # No entry is dated before the last one, whatever the clock of the process that wrote that said.
         if written := re.search(r'"at":"([^"]+)"', opening):
             last_at = datetime.fromisoformat(written[1])
@@ -61,7 +68,7 @@ def append(db: Db, actor: str, sheet: str | None, data: EntryData) -> LedgerEntr
 
 
 def data_of(line: str) -> dict[str, Any]:
-    data: dict[str, Any] = json.loads(line)["data"]
+    data: dict[str, Any] = from_json(line)["data"]
     return data
 
 
@@ -71,8 +78,15 @@ def read_data[Data: EntryData](line: str, data_type: type[Data]) -> Data:
 
 def export(service: Service, last: int) -> Iterator[str]:
     """Entries 1 to `last` as JSON Lines. They never change, so no snapshot is held while a client reads."""
-    for start in range(1, last + 1, EXPORT_BATCH):
-        batch = LedgerEntry.seq.between(start, min(last, start + EXPORT_BATCH - 1))
-        with service.read() as db:
-            lines = db.scalars(select(LedgerEntry.line).where(batch).order_by(LedgerEntry.seq)).all()
-        yield "".join(f"{line}\n" for line in lines)
+    done = 0
+    while done < last:
+        lines, size = [], 0
+        with service.read() as db, db.ask(_BETWEEN, after=done, last=last) as rows:
+            for seq, line in rows:
+                lines.append(line)
+                done = seq
+                if (size := size + len(line)) > EXPORT_BYTES:
+                    break
+        if not lines:
+            return
+        yield "\n".join([*lines, ""])

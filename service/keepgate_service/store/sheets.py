@@ -6,7 +6,7 @@ from sqlalchemy import bindparam, select
 
 from keepgate import signing
 from keepgate.sheet.model import Sheet, load_sheet
-from keepgate_service.context import Db, once_per_read
+from keepgate_service.context import Db, once_per_read, once_per_transaction
 from keepgate_service.errors import NotFound
 from keepgate_service.models import Release, Revision, StagedSheet, Tag
 from keepgate_service.states import SheetState
@@ -52,7 +52,12 @@ def definition_named(db: Db, name: str) -> Sheet:
 
 
 def definition_of(db: Db, sheet: StagedSheet) -> Sheet:
-    return definition_named(db, sheet.name)
+    return _definition(db, sheet.name, sheet.revision)
+
+
+@once_per_transaction
+def _definition(db: Db, name: str, _current_revision: int) -> Sheet:
+    return definition_named(db, name)
 
 
 def canonicals_of(db: Db, names: Collection[str]) -> dict[str, str]:
@@ -74,6 +79,7 @@ def move(db: Db, sheet: StagedSheet, state: SheetState) -> None:
     sheet.state, sheet.changed_at = state, db.now
 
 
+@once_per_transaction
 def used_release(db: Db, name: str) -> Release:
     """The release of a sheet whose runs have started."""
     release = release_of(db, name)

@@ -1,16 +1,16 @@
 """A dataset's board: the best arms so far, by their mean over seeds on the development panel."""
 
-import json
 import math
 import statistics
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 from fractions import Fraction
 from typing import Any, Literal, NamedTuple
 
 from pydantic import Field
-from sqlalchemy import case, func, select
+from pydantic_core import from_json
+from sqlalchemy import bindparam, case, func, select
 
 from keepgate.manifest import read_manifest
 from keepgate.records import baseline_scores
@@ -19,15 +19,14 @@ from keepgate.sheet.facts import DatasetTerms, MetricFacts
 from keepgate.stats.student import critical_value
 from keepgate_service.context import Db
 from keepgate_service.fields import Answer
-from keepgate_service.models import Run, StagedSheet
+from keepgate_service.models import Run, StagedSheet, StoredJudgement
 from keepgate_service.states import SheetState, Status
 from keepgate_service.store.arm_settings import settings_by_arm
 from keepgate_service.store.background import judgement_text
 from keepgate_service.store.datasets import find_dataset, panel_baselines
-from keepgate_service.store.sheets import canonicals_of, definition_named, find_sheet
+from keepgate_service.store.sheets import canonicals_of, definition_named
 from keepgate_service.store.slices import overlapping_panels
 from keepgate_service.views.metrics import mean_of, metric_number
-from keepgate_service.views.sheets import judgement_of
 from keepgate_service.views.suggestions import check_metric
 
 Group = Literal["arms", "self_reported", "rehearsals"]
@@ -35,6 +34,11 @@ GROUPS: tuple[Group, ...] = ("arms", "self_reported", "rehearsals")
 LATEST_SHEETS = 8
 # Each side of a 95% interval.
 TAIL = Fraction(1, 40)
+_JUDGEMENTS = (
+    select(StoredJudgement)
+    .where(StoredJudgement.sheet.in_(bindparam("names")))
+    .order_by(StoredJudgement.entry)
+)
 
 
 class Placing(Answer):
@@ -133,34 +137,34 @@ def _metrics(db: Db, dataset: str, terms: DatasetTerms) -> dict[str, MetricFacts
     return known
 
 
-def _judgement(db: Db, sheet: StagedSheet) -> dict[str, Any]:
-    stored = judgement_of(db, sheet)
-    assert stored
-    return dict(json.loads(judgement_text(db, stored)))
+def _judgements(db: Db, sheets: Collection[str]) -> dict[str, Any]:
+    """The latest of each of these decided sheets."""
+    latest = {stored.sheet: stored for stored in db.scalars(_JUDGEMENTS, {"names": list(sheets)})}
+    return {name: from_json(judgement_text(db, stored)) for name, stored in latest.items()}
 
 
 def _tries(db: Db, datasets: Sequence[str]) -> Tries:
     """As the latest verdict on any of them counted them."""
-    decided = select(StagedSheet).where(
+    decided = select(StagedSheet.name).where(
         StagedSheet.dataset.in_(datasets), StagedSheet.state == SheetState.DECIDED
     )
     latest = db.scalar(decided.order_by(StagedSheet.changed_at.desc()).limit(1))
-    return Tries(**_judgement(db, latest)["tries"]) if latest else Tries()
+    return Tries(**_judgements(db, [latest])[latest]["tries"]) if latest else Tries()
 
 
 def _scored_arms(db: Db, dataset: str, metric: str) -> list[_Arm]:
     """Oldest first. An arm that lacks a seed is left out, since the seeds that it has may be its best."""
     sheet, score = StagedSheet, case((Run.status == Status.FINISHED, metric_number(metric)))
-    arm = Run.sheet, Run.arm, Run.lab, Run.trainer, Run.code_digest, Run.rehearsal, sheet.changed_at
+    code = func.min(Run.trainer), func.min(Run.code_digest)
     arms = (
-        select(*arm, mean_of(metric))
-        .join(sheet, sheet.name == Run.sheet)
+        select(sheet.name, Run.arm, sheet.lab, *code, sheet.rehearsal, sheet.changed_at, mean_of(metric))
+        .join_from(sheet, Run)
         .where(sheet.dataset == dataset, sheet.state == SheetState.DECIDED)
         .where(sheet.verdict != "blocked", Run.verdict != "blocked")
-        .group_by(*arm)
+        .group_by(sheet.id, Run.arm)
         .having(func.count(score) == func.count())
     )
-    return sorted(map(_Arm._make, db.execute(arms)), key=lambda each: (each.decided_at, each.name))
+    return sorted(map(_Arm._make, db.ask(arms)), key=lambda each: (each.decided_at, each.name))
 
 
 def _grouped(db: Db, arms: Sequence[_Arm], metric: str) -> dict[Group, list[_Arm]]:
@@ -187,15 +191,19 @@ def _records(arms: Sequence[_Arm], sign: int) -> Iterator[BestSoFar]:
 
 
 def _placings(db: Db, metric: str, arms: Sequence[_Arm]) -> list[Placing]:
-    sheets = {arm.sheet for arm in arms}
-    judgements = {name: _judgement(db, find_sheet(db, name)) for name in sheets}
+    if not (sheets := {arm.sheet for arm in arms}):
+        return []
+    judgements = _judgements(db, sheets)
+    by_arm = defaultdict(list)
+    for sheet, name, score in db.ask(
+        select(Run.sheet, Run.arm, metric_number(metric)).where(Run.sheet.in_(sheets))
+    ):
+        by_arm[sheet, name].append(score)
     settings = {name: settings_by_arm(text) for name, text in canonicals_of(db, sheets).items()}
     placings = []
     for arm in arms:
         judged = judgements[arm.sheet]["arms"].get(arm.name, {})
-        scores = db.scalars(
-            select(metric_number(metric)).where(Run.sheet == arm.sheet, Run.arm == arm.name)
-        ).all()
+        scores = by_arm[arm.sheet, arm.name]
         own, seeds = settings[arm.sheet][arm.name], len(scores)
         half = seeds > 1 and critical_value(seeds - 1, TAIL) * statistics.stdev(scores) / math.sqrt(seeds)
         placings.append(

@@ -173,8 +173,8 @@ def described(db: Db, rows: Sequence[Any], sheets: Mapping[str, str]) -> list[di
     """Rows of `STATES`, each with its settings and the step that its metrics are from."""
     runs = [dict(zip(FIELDS, row, strict=False)) for row in rows]
     add_stop_reasons(db, runs)
-    steps = last_checkpoints(db, [run["id"] for run in runs])
+    steps = last_checkpoints(db, [run["id"] for run in runs if run["status"] != Status.FINISHED])
     for run in runs:
         run["settings"], run["varied"] = settings_by_arm(sheets[run["sheet"]])[run["arm"]]
-        run["metrics_step"] = steps[run["id"]]
+        run["metrics_step"] = steps.get(run["id"], run["last_step"])
     return runs
