@@ -1,11 +1,13 @@
 """A folder as a tar file whose bytes depend only on its files' names, contents and executable bits."""
 
 import hashlib
+import io
 import re
 import tarfile
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from itertools import accumulate
+from pathlib import Path
 from typing import BinaryIO
 
 from pathspec import GitIgnoreSpec
@@ -34,6 +36,7 @@ SECRET_CONTENT = {
     rb"gh[opsu]_[A-Za-z0-9]{36}(?!\w)": "a GitHub token",
 }
 LEAVE_OUT = "remove it, or list it in .gitignore"
+NO_FILES = "the folder has no file to archive; see that .gitignore does not leave them all out"
 
 type Ignores = list[tuple[Path, GitIgnoreSpec]]
 
@@ -52,59 +55,73 @@ class ArchivedFile:
     """Where its content starts in the archive."""
 
 
-def write_archive(folder: Path, target: Path, leave_out: Collection[Path] = ()) -> None:
-    """Archive what git would not ignore. `leave_out` holds resolved paths."""
+def write_archive(folder: Path, target: Path, leave_out: Collection[Path] = ()) -> list[str]:
+    """Archive what git would not ignore, and give the files' names. `leave_out` holds resolved paths."""
     folder = folder.resolve()
-    files, total = {}, 0
+    members, total = [], 0
     for path in _files(folder, folder, _ignores_above(folder), leave_out):
-        name = path.relative_to(folder).as_posix()
-        files[name] = path
-        total += (size := path.stat().st_size)
-        _check_entry(name, size, len(files), total)
+        member, status = tarfile.TarInfo(_name_in(folder, path)), path.stat()
+        member.size, member.mode = status.st_size, 0o755 if status.st_mode & 0o100 else 0o644
+        members.append((member, path))
+        total += member.size
+        _check_entry(member.name, member.size, len(members), total)
+    if not members:
+        raise CodeError(NO_FILES)
     with tarfile.open(target, "w") as archive:
-        for name, path in sorted(files.items()):
-            member = tarfile.TarInfo(name)
-            member.size, member.mode = path.stat().st_size, 0o755 if path.stat().st_mode & 0o100 else 0o644
-            with path.open("rb") as file:
-                archive.addfile(member, file)
+        for member, path in sorted(members, key=lambda pair: pair[0].name):
+            _refuse_secrets(member.name, content := path.read_bytes())
+            archive.addfile(member, io.BytesIO(content))
+    return [member.name for member, _ in members]
 
 
 def list_archive(file: BinaryIO) -> list[ArchivedFile]:
     """Refuses a secret, and any archive that could unpack to something other than what this lists."""
-    files: dict[str, ArchivedFile] = {}
-    total = 0
+    files, total = [], 0
+    for member in plain_files(file):
+        total += member.size
+        _check_entry(member.name, member.size, len(files) + 1, total)
+        file.seek(member.offset_data)
+        _refuse_secrets(member.name, content := file.read(member.size))
+        digest, executable = hashlib.sha256(content).hexdigest(), bool(member.mode & 0o100)
+        files.append(ArchivedFile(member.name, member.size, executable, digest, member.offset_data))
+    if not files:
+        raise CodeError(NO_FILES)
+    return files
+
+
+def plain_files(file: BinaryIO) -> Iterator[tarfile.TarInfo]:
+    """An archive's members. Refuses any that is not a file with a place of its own inside the folder."""
+    names: dict[str, None] = {}
     try:
         with tarfile.open(fileobj=file, mode="r:") as archive:
             for member in archive:
-                name, parts = member.name, PurePosixPath(member.name)
-                plain = (
-                    parts.parts and str(parts) == name and not parts.is_absolute() and not member.issparse()
-                )
-                if not plain or not member.isreg() or {"..", *NEVER_ARCHIVED} & {*parts.parts}:
+                name, parts = member.name, member.name.split("/")
+                if not member.isreg() or member.issparse() or {"", ".", "..", *NEVER_ARCHIVED} & {*parts}:
                     raise CodeError(f"the archive holds {name!r}, which is not a plain file of the folder")
-                if name <= next(reversed(files), "") or any(str(parent) in files for parent in parts.parents):
+                folders = accumulate(parts[:-1], "{}/{}".format)
+                if name <= next(reversed(names), "") or any(folder in names for folder in folders):
                     raise CodeError(f"the archive holds {name!r} twice, or out of order")
-                total += member.size
-                _check_entry(name, member.size, len(files) + 1, total)
-                content = archive.extractfile(member).read()  # type: ignore[union-attr]
-                for pattern, what in SECRET_CONTENT.items():
-                    if re.search(pattern, content):
-                        raise CodeError(
-                            f"{name} seems to hold {what}, and reviewers would read it; {LEAVE_OUT}"
-                        )
-                digest, executable = hashlib.sha256(content).hexdigest(), bool(member.mode & 0o100)
-                files[name] = ArchivedFile(name, member.size, executable, digest, member.offset_data)
+                names[name] = None
+                yield member
     except tarfile.TarError as error:
         raise CodeError(f"this is not an archive of code: {error}") from None
-    if not files:
-        raise CodeError("the folder has no file to archive; see that .gitignore does not leave them all out")
-    return list(files.values())
+
+
+def _refuse_secrets(name: str, content: bytes) -> None:
+    for pattern, what in SECRET_CONTENT.items():
+        if re.search(pattern, content):
+            raise CodeError(f"{name} seems to hold {what}, and reviewers would read it; {LEAVE_OUT}")
+
+
+def _name_in(folder: Path, path: Path) -> str:
+    """As `relative_to` gives it, which takes longer than archiving the file."""
+    return "/".join(path.parts[len(folder.parts) :])
 
 
 def _check_entry(name: str, size: int, count: int, total: int) -> None:
     if UNSAFE.search(name):
         raise CodeError(f"the name {name!r} has a character that a reviewer could not see; rename the file")
-    if SECRET_NAME.fullmatch(PurePosixPath(name).name):
+    if SECRET_NAME.fullmatch(name.rpartition("/")[2]):
         raise CodeError(f"{name} looks like a secret, and reviewers would read it; {LEAVE_OUT}")
     if size > MAX_FILE_BYTES:
         limit = f"{MAX_FILE_BYTES // 2**20} MiB, the most for a file of code"
@@ -131,7 +148,7 @@ def _files(root: Path, folder: Path, ignores: Ignores, leave_out: Collection[Pat
 
 
 def _check_link(path: Path, root: Path) -> None:
-    link = f"{path.relative_to(root).as_posix()} is a link to {path.readlink()}"
+    link = f"{_name_in(root, path)} is a link to {path.readlink()}"
     if not (path.is_file() and path.resolve().is_relative_to(root)):
         raise CodeError(f"{link}, which is not a file of the folder; copy it in, or list it in .gitignore")
     if SECRET_NAME.fullmatch(path.resolve().name):
@@ -141,7 +158,7 @@ def _check_link(path: Path, root: Path) -> None:
 def _is_ignored(path: Path, ignores: Ignores) -> bool:
     """As in git, the nearest .gitignore that says anything of a path decides."""
     for base, patterns in reversed(ignores):
-        name = path.relative_to(base).as_posix() + ("/" if path.is_dir() else "")
+        name = _name_in(base, path) + ("/" if path.is_dir() else "")
         if (ignored := patterns.check_file(name).include) is not None:
             return ignored
     return False

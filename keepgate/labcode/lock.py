@@ -42,8 +42,7 @@ def lock_folder(folder: Path, scripts: Sequence[str]) -> tuple[str, str]:
         sources = [*headers, *(["pyproject.toml"] if project else [])]
         if (folder / "requirements.txt").is_file() and not (project or {}).get("dependencies"):
             sources.append("requirements.txt")
-        is_silent = project and "dependencies" not in (*project, *project.get("dynamic", ()))
-        if sources == (["pyproject.toml"] if is_silent else []):
+        if not (headers or "requirements.txt" in sources or _lists_dependencies(project or {})):
             _refuse_other_lists(folder)
         options = ["--generate-hashes", "--universal", "--python-version", python, "--no-python-downloads"]
         text = _uv(folder, "pip", "compile", *options, *PLAIN, "--", *sources) if sources else ""
@@ -51,6 +50,11 @@ def lock_folder(folder: Path, scripts: Sequence[str]) -> tuple[str, str]:
     text = re.sub(r"^(-e )?\./?\n", "", text, flags=re.MULTILINE)
     locked_requirements(text)
     return python, text.strip() and text
+
+
+def _lists_dependencies(project: dict[str, Any]) -> bool:
+    """Whether pyproject.toml says what the code needs, even if that is nothing."""
+    return "dependencies" in project or "dependencies" in project.get("dynamic", ())
 
 
 def _refuse_other_lists(folder: Path) -> None:

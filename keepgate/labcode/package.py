@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from keepgate.files import digest_of
-from keepgate.labcode.archive import CodeError, list_archive, write_archive
+from keepgate.labcode.archive import CodeError, write_archive
 from keepgate.labcode.lock import lock_folder
 from keepgate.sheet.document import Code
 from keepgate.sheet.parts import CodePins
@@ -53,9 +53,7 @@ def _package(code: Code, sheet_file: Path, scratch: Path) -> Package:
         else:
             raise CodeError(f"the weights `{name}` are neither a file nor a SHA-256 digest: {path}")
     archive, lock = scratch / "code.tar", scratch / "lock.txt"
-    write_archive(folder, archive, {path.resolve() for path in (sheet_file, *files.values())})
-    with archive.open("rb") as written_archive:
-        archived = {file.path for file in list_archive(written_archive)}
+    archived = set(write_archive(folder, archive, {path.resolve() for path in (sheet_file, *files.values())}))
     named = [Path(word).as_posix() for word in (*shlex.split(code.train), *shlex.split(code.predict))]
     for name in named:
         if name.endswith((".py", ".sh")) and name not in archived and not re.search("[=\\s]", name):

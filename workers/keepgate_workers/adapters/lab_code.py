@@ -1,9 +1,7 @@
 """A lab's own code as a trainer: it trains and predicts in a sandbox, and the worker does the scoring."""
 
 import contextlib
-import shutil
 import stat
-import tarfile
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -24,6 +22,7 @@ from keepgate_workers.programs.folder import curve_for, lay_out, lay_out_trainin
 from keepgate_workers.programs.log import Log
 from keepgate_workers.programs.process import Launch, Process, passed_environment, supply_helper
 from keepgate_workers.programs.training import Training
+from keepgate_workers.sandbox.code import Code, code_in
 from keepgate_workers.sandbox.environments import SYSTEM_PATH, Builder, Environment
 from keepgate_workers.sandbox.limits import Limits
 from keepgate_workers.sandbox.rooms import Room, Sandbox
@@ -80,14 +79,12 @@ class LabCodeAdapter:
 
     def _environment(self, order: Order, tasks: Collection[Task]) -> Environment:
         """Everything is fetched here too, before any sandbox closes."""
-        code, unpacked = _code(order), order.folder / "code"
-        with tarfile.open(order.dataset.file(code.archive).path, "r:") as archive:
-            archive.extractall(unpacked, filter="data")
+        code, files = _code(order), _files(order)
         for digest in code.weights.values():
             order.dataset.file(digest)
         lock = order.dataset.file(code.lock).content if code.lock else b""
         builder = Builder(self.sandbox, self.limits, order.folder, lambda: all(task.halt for task in tasks))
-        environment = builder.environment(code.python, lock, unpacked)
+        environment = builder.environment(code.python, lock, files)
         order.device["sandbox"] = self.sandbox.name
         order.versions = environment.installed | order.versions | {"python": environment.python.version}
         return environment
@@ -95,7 +92,7 @@ class LabCodeAdapter:
     @contextlib.contextmanager
     def _room(self, order: Order, environment: Environment) -> Iterator[Room]:
         with self.sandbox.room(order.folder) as room:
-            shutil.copytree(order.folder / "code", room.code, dirs_exist_ok=True)
+            _files(order).unpack(room.code)
             for name, digest in _code(order).weights.items():
                 (room.run / "weights").mkdir(exist_ok=True)
                 order.dataset.file(digest).copy_to(room.run / "weights" / name)
@@ -172,3 +169,7 @@ class LabCodeAdapter:
 def _code(order: Order) -> LabCode:
     assert order.sheet.lab_code
     return order.sheet.lab_code
+
+
+def _files(order: Order) -> Code:
+    return code_in(order.dataset.file(_code(order).archive))

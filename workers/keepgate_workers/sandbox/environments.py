@@ -17,9 +17,9 @@ from uv import find_uv_bin
 
 from keepgate.canonical import canonical_json, sha256_hex
 from keepgate.errors import KeepgateError
-from keepgate.files import digest_of
 from keepgate_workers.programs.log import Log
 from keepgate_workers.programs.process import Launch, Process
+from keepgate_workers.sandbox.code import Code
 from keepgate_workers.sandbox.limits import Limits
 from keepgate_workers.sandbox.rooms import Room, Sandbox, remove
 
@@ -78,11 +78,12 @@ class Builder:
     scratch: Path
     is_halted: Callable[[], bool]
 
-    def environment(self, version: str, lock: bytes, code: Path) -> Environment:
+    def environment(self, version: str, lock: bytes, code: Code) -> Environment:
         """A build sees only the files that its key covers, so labs with the same key can share the result."""
         python, sources = find_python(version), _package_sources(code) if lock else []
         pinned = [python.program, python.version, self.sandbox.name, sha256_hex(lock)]
-        key = sha256_hex(canonical_json([pinned, {name: digest_of(code / name) for name in sources}]))[:32]
+        digests = {name: sha256_hex(bytes(code.files[name])) for name in sources}
+        key = sha256_hex(canonical_json([pinned, digests]))[:32]
         folder = self.sandbox.environments / key
         record = folder.with_suffix(".json")
         folder.parent.mkdir(parents=True, exist_ok=True)
@@ -91,18 +92,16 @@ class Builder:
             if not (record.exists() and folder.exists()):
                 log.info("building an environment for Python %s in %s", version, folder)
                 record.unlink(missing_ok=True)
-                self._build(folder, python, lock, {name: code / name for name in sources})
+                self._build(folder, python, lock, code, sources)
                 folder.with_suffix(".new").write_text(json.dumps(_installed(folder)))
                 folder.with_suffix(".new").rename(record)
             return Environment(folder, python, json.loads(record.read_bytes()))
 
-    def _build(self, folder: Path, python: Python, lock: bytes, sources: dict[str, Path]) -> None:
+    def _build(self, folder: Path, python: Python, lock: bytes, code: Code, sources: list[str]) -> None:
         remove(folder)
         folder.mkdir()
         with self.sandbox.room(self.scratch) as room:
-            for name, path in sources.items():
-                (room.code / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(path, room.code / name)
+            code.unpack(room.code, sources)
             (room.code / "keepgate-lock.txt").write_bytes(lock)
             for settings in filter(Path.is_file, UV_SETTINGS):
                 (room.writable["tmp"] / ".config/uv").mkdir(parents=True, exist_ok=True)
@@ -148,15 +147,14 @@ def _is_package(name: str) -> bool:
     return name.endswith(PACKAGE_FILES)
 
 
-def _package_sources(code: Path) -> list[str]:
+def _package_sources(code: Code) -> list[str]:
     """The folder's own packages, and its files that may name other indexes."""
-    names = [str(path.relative_to(code)) for path in code.rglob("*") if path.is_file()]
     settings = [
         name
-        for name in names
-        if name == "uv.toml" or (name == "pyproject.toml" and b"tool.uv" in (code / name).read_bytes())
+        for name, content in code.files.items()
+        if name == "uv.toml" or (name == "pyproject.toml" and b"tool.uv" in bytes(content))
     ]
-    return sorted([*filter(_is_package, names), *settings])
+    return sorted([*filter(_is_package, code.files), *settings])
 
 
 def _installed(folder: Path) -> dict[str, str]:

@@ -5,6 +5,7 @@ A limit on address space would be simpler, but CUDA reserves far more than it us
 
 import contextlib
 import math
+import os
 import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -59,5 +60,5 @@ def _bytes_in(folders: Collection[Path]) -> int:
     for parent, inner, files in (step for folder in folders for step in folder.walk()):
         for name in (*inner, *files):
             with contextlib.suppress(OSError):
-                total += max((parent / name).lstat().st_size, LEAST_FILE_BYTES)
+                total += max(os.lstat(f"{parent}/{name}").st_size, LEAST_FILE_BYTES)
     return total

@@ -1,0 +1,67 @@
+"""A command's registration and digest, and the copy that it runs from."""
+
+import hashlib
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+from keepgate.errors import KeepgateError
+from keepgate_workers.programs.registry import parse_command
+from tests.support.waiting import eventually
+from tests.workers.commands import curve, registered
+
+
+def test_it_runs_from_a_copy_of_just_what_is_pinned(run, tmp_path):
+    (tmp_path / "helper.sh").write_text("score=2")
+    script = '. "$(dirname "$0")/helper.sh"; say 10 $score'
+    assert run(script)[-1].outcome == "error"
+
+
+def test_a_virtual_environments_python_keeps_its_packages_behind_env(run, tmp_path):
+    (tmp_path / "t.py").write_text("import psutil, keepgate.trainer as t; t.current().log(10, top1=2)")
+    assert curve(run(parse_command(f"mine=env A=1 {sys.executable} {tmp_path / 't.py'}"))) == {10: 2}
+
+
+def test_a_folder_is_pinned_whole_and_an_edit_after_the_review_is_refused(run, tmp_path):
+    helper = tmp_path / "lib" / "deep" / "helper.sh"
+    helper.parent.mkdir(parents=True)
+    helper.write_text("score=2")
+    program = registered(tmp_path, '. "$(dirname "$0")/lib/deep/helper.sh"; say 10 $((score + $#))').words[0]
+    command = parse_command(f"mine='{program}' + {tmp_path / 'lib'}")
+    assert curve(run(command)) == {10: 2}
+    (tmp_path / "1").rename(tmp_path / "first")
+    with pytest.raises(KeepgateError, match="no longer the code that the sheet pins"):
+        run(command, lambda task: helper.write_text("score=99"))
+
+
+def test_the_digest_follows_content_and_arguments_but_not_place(tmp_path):
+    here, there = tmp_path / "a.sh", tmp_path / "b.sh"
+    for path in (here, there):
+        path.write_text("#!/bin/sh\n")
+        path.chmod(0o755)
+    assert parse_command(f"x={here}").digest() == hashlib.sha256(b"#!/bin/sh\n").hexdigest()
+    registered = parse_command(f"x=sh {here} --fast")
+    before = registered.digest()
+    assert before == parse_command(f"x=sh {there} --fast").digest()
+    assert before != parse_command(f"x=sh {here} --slow").digest()
+    changed = here.stat().st_ctime_ns
+    eventually(lambda: here.write_text("#!/bin/ok\n") and here.stat().st_ctime_ns != changed)
+    assert registered.digest() != before
+
+
+@pytest.mark.parametrize(
+    ("registration", "message"),
+    [
+        ("sh", "NAME=PROGRAM"),
+        ("=sh", "NAME=PROGRAM"),
+        ("x=sh + nowhere", "no file or folder nowhere"),
+        ("x=sh 'open", "cannot read"),
+        (f"x={os.devnull}", "not an executable"),
+        (f"x={Path(__file__)}", "marked executable"),
+    ],
+)
+def test_a_bad_registration_names_its_cause(registration, message):
+    with pytest.raises(KeepgateError, match=message):
+        parse_command(registration)
