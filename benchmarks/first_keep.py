@@ -18,6 +18,7 @@ import click
 
 from benchmarks.ngram import write_babble
 from benchmarks.phases import Phases
+from benchmarks.timing import run_command
 from keepgate.cli.ledger import verify_file
 from keepgate.client import Client, route
 from keepgate.records import baseline_scores
@@ -40,6 +41,7 @@ WAIT_SECONDS = 600
 @click.option("--slice-rows", type=int, help="In each slice, if not as many as in the panel.")
 @click.option("--device", type=click.Choice(["cuda", "host"]), default="cuda")
 @click.option("--ledger", type=click.Path(path_type=Path), help="Keep the lab's ledger in this file.")
+@click.option("--replay", is_flag=True, help="Then generate from the last run's model, and replay that run.")
 @click.option("--sheet", "sheets", multiple=True, default=SHEETS, show_default=True)
 def main(
     texts: tuple[Path, ...],
@@ -48,6 +50,7 @@ def main(
     device: str,
     sheets: tuple[str, ...],
     ledger: Path | None,
+    replay: bool,
     **recipe: Any,
 ) -> None:
     if bool(texts) == bool(tokens):
@@ -67,6 +70,8 @@ def main(
             print(f"{size:,} bytes of Python")
         add_dataset(lab, phases, texts, recipe)
         verdicts = [decide(lab, phases, name, device) for name in sheets]
+        if replay:
+            generate_and_replay(lab, phases, sheets[-1], device)
         phases.begin("export the ledger and verify it")
         export = Path(folder, "ledger.jsonl")
         lab.owner.export_ledger(export)
@@ -120,6 +125,16 @@ def decide(lab: Lab, phases: Phases, name: str, device: str) -> str:
     phases.end()
     report(lab.owner, name)
     return str(lab.owner.sheet(name)["verdict"])
+
+
+def generate_and_replay(lab: Lab, phases: Phases, sheet: str, device: str) -> None:
+    """Each command downloads the training split for itself, if it needs it."""
+    run = max(run["id"] for run in lab.owner.runs(sheet))
+    for command in ("generate", "replay"):
+        phases.begin(f"keepgate {command} {run}")
+        done = run_command(command, run, "--device", device, variables=lab.environment("lab-a"))
+        phases.end()
+        print(done.output, flush=True)
 
 
 def report(client: Client, name: str) -> None:

@@ -206,17 +206,27 @@ def _describe(found: Json) -> None:
         say(f"Next: `keepgate run {found['id']} --log` shows what it printed.")
 
 
+device_option = click.option(
+    "--device",
+    type=click.Choice(["host", "cuda"]),
+    default="host",
+    show_default=True,
+    help="The CPU, or a GPU.",
+)
+
+
 @click.command(cls=Command, extra="worker")
 @click.argument("run_id", metavar="RUN", type=int)
 @click.option("--prompt", default="", help="The text to carry on from.")
 @click.option("--tokens", type=click.IntRange(1, 65536), default=64, show_default=True)
-def generate(run_id: int, prompt: str, tokens: int) -> None:
+@device_option
+def generate(run_id: int, prompt: str, tokens: int, device: str) -> None:
     """Generate text from a run's exported model, on this machine."""
     from keepgate_workers.replay import generate as generate_text
 
     with progress() as update:
         update("loading the model", 0, 0)
-        result = generate_text(connect(), run_id, prompt, tokens)
+        result = generate_text(connect(), run_id, prompt, tokens, device)
 
     def show() -> None:
         page(result["prompt"] + result["text"])
@@ -227,13 +237,14 @@ def generate(run_id: int, prompt: str, tokens: int) -> None:
 
 @click.command(cls=Command, extra="worker")
 @click.argument("run_id", metavar="RUN", type=int)
-def replay(run_id: int) -> None:
+@device_option
+def replay(run_id: int, device: str) -> None:
     """Train a run again on this machine and compare it with its record."""
     from keepgate_workers.replay import replay as replay_run
 
     with progress() as update:
         update("fetching the run's inputs", 0, 0)
-        result = replay_run(connect(), run_id, lambda step, last: update("replaying", step, last))
+        result = replay_run(connect(), run_id, lambda step, last: update("replaying", step, last), device)
     if not result["matches"]:
         if not wants_json():
             fields({"Recorded model": result["recorded_digest"], "Replayed model": result["replayed_digest"]})

@@ -76,7 +76,8 @@ def write_archive(folder: Path, target: Path, leave_out: Collection[Path] = ()) 
 
 def list_archive(file: BinaryIO) -> list[ArchivedFile]:
     """Refuses a secret, and any archive that could unpack to something other than what this lists."""
-    files, total = [], 0
+    files: list[ArchivedFile] = []
+    total = 0
     for member in plain_files(file):
         total += member.size
         _check_entry(member.name, member.size, len(files) + 1, total)

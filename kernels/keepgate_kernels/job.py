@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Protocol
 from keepgate_kernels.device import Device
 from keepgate_kernels.errors import ModelError
 from keepgate_kernels.rows import Corpus
+from keepgate_kernels.settings import TrainerConfig
 from keepgate_kernels.source import Array, Source
 
 MAX_GENERATED = 1_000_000
@@ -75,6 +76,11 @@ class Job(Protocol):
 
     def snapshot(self, run: int) -> bytes:
         """All the state that a resumed run needs to end as an unbroken one would."""
+
+
+def check_step(step: int, config: TrainerConfig) -> None:
+    if step > (config.batches or 0):
+        raise ValueError(f"step {step} is past the run's last, {config.batches}")
 
 
 def check_prompt(prompt_ids: Sequence[int], count: int, vocabulary: int) -> None:

@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Callable
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -24,10 +23,9 @@ from keepgate_workers.task import Task
 MAX_TOKENS = 65_536
 
 
-@cache
-def _host() -> Device:
+def _open(device: str) -> Device:
     try:
-        return open_device("host")
+        return open_device(device)
     except DeviceError as error:
         raise KeepgateError(str(error)) from error
 
@@ -50,13 +48,13 @@ def _read_record(client: Client, run: int) -> tuple[dict[str, Any], Sheet, Datas
     return record, sheet, Dataset(manifest, save, Cache())
 
 
-def generate(client: Client, run: int, prompt: str, count: int = 64) -> dict[str, Any]:
+def generate(client: Client, run: int, prompt: str, count: int = 64, device: str = "host") -> dict[str, Any]:
     """Continue `prompt` greedily with the run's exported model."""
     record, sheet, dataset = _read_record(client, run)
     if not (digest := record["model_digest"]):
         raise KeepgateError(f"run {run} ended as {record['status']} and exported no model")
     file = client.download(route("runs", run, "model"), sha256=digest)
-    model = builtin.load(_host(), sheet.arm(record["arm"]).trainer, file, dataset)
+    model = builtin.load(_open(device), sheet.arm(record["arm"]).trainer, file, dataset)
     continued = continue_text(model, dataset.tokenizer(), prompt, count)
     return {"run": run, "model_digest": digest, "prompt": prompt, **continued}
 
@@ -74,7 +72,10 @@ def continue_text(model: Exported, tokenizer: bytes | None, prompt: str, count: 
 
 
 def replay(
-    client: Client, run: int, progress: Callable[[int, int], None] = lambda step, last: None
+    client: Client,
+    run: int,
+    progress: Callable[[int, int], None] = lambda step, last: None,
+    device: str = "host",
 ) -> dict[str, Any]:
     """Train the run again, as far as its last checkpoint, and compare every metric and the model's digest."""
     record, sheet, dataset = _read_record(client, run)
@@ -87,7 +88,7 @@ def replay(
         task.start = dataset.file(record["start_digest"]).path
     replayed: dict[int, dict[str, int | str]] = {}
     digest = None
-    for updates in builtin.train(_host(), dataset, [task], snapshot_seconds=math.inf):
+    for updates in builtin.train(_open(device), dataset, [task], snapshot_seconds=math.inf):
         for update in updates:
             if update.checkpoint:
                 replayed[update.checkpoint.step] = update.checkpoint.metrics

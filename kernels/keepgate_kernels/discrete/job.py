@@ -15,7 +15,7 @@ from keepgate_kernels.discrete.launch import PROGRESS, DiscreteRun, train, train
 from keepgate_kernels.discrete.schedule import plan
 from keepgate_kernels.errors import ModelError
 from keepgate_kernels.evaluation import evaluate
-from keepgate_kernels.job import Run, Score
+from keepgate_kernels.job import Run, Score, check_step
 from keepgate_kernels.jump.launch import JUMP, TARGETS, Jumper
 from keepgate_kernels.model import load_model
 from keepgate_kernels.rows import Corpus
@@ -41,6 +41,8 @@ class DiscreteJob:
         self.faults: dict[int, str] = {}
 
     def advance(self, until: Mapping[int, int], halt: Halt = never) -> None:
+        for run, step in until.items():
+            check_step(step, self._states[run].config)
         while not halt():
             behind = [run for run, step in until.items() if self.steps[run] < step and run not in self.faults]
             if not behind:
@@ -80,8 +82,6 @@ class DiscreteJob:
         return to_file(tensors)
 
     def _plan(self, config: DiscreteConfig, first: int, until: int) -> Array:
-        if until > (config.batches or 0):
-            raise ValueError(f"step {until} is past the run's last, {config.batches}")
         rows = training_rows(config, self._training)
         return plan(config, self._training.vocabulary, rows, first, min(until, first + LAUNCH_BATCHES))
 

@@ -12,7 +12,7 @@ from keepgate_kernels.errors import ModelError
 from keepgate_kernels.hinge.kernels import AXES
 from keepgate_kernels.hinge.launch import HingeRun, train
 from keepgate_kernels.hinge.table import FloatTable
-from keepgate_kernels.job import Run, Score
+from keepgate_kernels.job import Run, Score, check_step
 from keepgate_kernels.model import load_model
 from keepgate_kernels.rows import Corpus
 from keepgate_kernels.starts import start_model
@@ -33,13 +33,12 @@ class HingeJob:
         self.faults: dict[int, str] = {}
 
     def advance(self, until: Mapping[int, int], halt: Halt = never) -> None:
+        for run, step in until.items():
+            check_step(step, self._states[run].config)
         behind = {
             run: stop for run, stop in until.items() if self.steps[run] < stop and run not in self.faults
         }
         states = [self._states[run] for run in behind]
-        for state, stop in zip(states, behind.values(), strict=True):
-            if stop > (state.config.batches or 0):
-                raise ValueError(f"step {stop} is past the run's last, {state.config.batches}")
         if not behind or halt():
             return
         train(self._device, self._training, states, list(behind.values()), halt)

@@ -86,7 +86,5 @@ class Jumper:
 
 def _task(state: DiscreteRun, buffers: dict[str, Buffer]) -> Array:
     steps = state.config.jump_steps
-    if state.step >= (state.config.batches or 0):
-        raise ValueError(f"step {state.step + 1} is past the run's last, {state.config.batches}")
     kind = JUMP.constant(f"KIND_{steps[state.step].upper()}")
     return JUMP.pack("Task", kind=kind, look=steps[: state.step].count("look"), **buffers)
