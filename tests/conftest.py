@@ -19,6 +19,11 @@ def pytest_collection_finish():
     gc.enable()
 
 
+def pytest_sessionfinish():
+    """Or each process would walk all of its objects three times on its way out."""
+    gc.freeze()
+
+
 @pytest.fixture(scope="session", autouse=True)
 def clean_environment(tmp_path_factory):
     """No test may reach the lab, or act in the role, of whoever runs the suite."""

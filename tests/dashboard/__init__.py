@@ -1,0 +1,1 @@
+"""A package, so that its shared lab stops when its tests end."""
