@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 _USUAL_THRESHOLDS = gc.get_threshold()
 # Imports make hundreds of thousands of objects, and next to no garbage.
-_OBJECTS_BETWEEN_COLLECTIONS = 200_000
+_OBJECTS_BETWEEN_COLLECTIONS = 1_000_000
 
 
 def begin() -> None:

@@ -83,6 +83,9 @@ def serve(host: str, port: int, with_worker: bool, run_lab_code: bool) -> None:
     # Anywhere but on a terminal, standard error is the service's log of JSON lines.
     if sys.stderr.isatty():
         note("Starting...")
+    with startup.models_built_on_use():
+        import fastapi  # noqa: F401
+
     from keepgate.home import URL_FILE
     from keepgate_service import server
     from keepgate_service.settings import load_settings

@@ -14,6 +14,7 @@ FindingKind = Literal[
     "within_noise",
     "cannot_decide",
     "one_seed",
+    "few_documents",
     "same_arms",
     "ran_before",
     "rejected_before",

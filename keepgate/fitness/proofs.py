@@ -13,10 +13,14 @@ from keepgate.sheet.proxies import bars_on_model, reads_proxies
 from keepgate.sheet.syntax import PAIRED, Node
 from keepgate.wording import listed
 
+# With fewer, a test's interval is much wider than its rows suggest.
+FEW_UNITS = 10
+
 
 def rule_findings(ranges: Ranges) -> Iterator[Finding]:
-    if hopeless := list(_hopeless_tests(ranges)):
-        yield from hopeless
+    weak = list(_weak_tests(ranges))
+    yield from weak
+    if any(finding.refuses for finding in weak):
         return
     if ranges.sheet.bars:
         yield from _refusals(ranges)
@@ -24,27 +28,29 @@ def rule_findings(ranges: Ranges) -> Iterator[Finding]:
     yield from _guards(ranges)
 
 
-def _hopeless_tests(ranges: Ranges) -> Iterator[Finding]:
+def _weak_tests(ranges: Ranges) -> Iterator[Finding]:
     """A `beats` needs something to measure luck by."""
     sheet, dataset = ranges.sheet, ranges.dataset
     for group in RULE_GROUPS:
-        on_slice = group in ON_SLICE
-        units = dataset and (dataset.slice_units if on_slice else dataset.panel_units)
+        split = "slice" if group in ON_SLICE else "panel"
+        units = dataset and (dataset.slice_units if group in ON_SLICE else dataset.panel_units)
+        advice = "add the dataset again, split into more of them"
+        if sheet.seed_count == 1:
+            is_hopeless, why, advice = True, "with one seed", "use three or more"
+        elif not units or units >= FEW_UNITS or sheet.kind == "command":
+            continue
+        elif is_hopeless := units == 1:
+            why = f"on a {split} of one document or group"
+        else:
+            why = f"on a {split} of {units} documents or groups"
+        passing = "no result" if is_hopeless else "only a large lead"
         for name, rule in sheet.rules(group, ranges.arm).items():
-            if sheet.seed_count == 1:
-                why, advice = "with one seed", "use three or more"
-            elif units == 1 and sheet.kind != "command":
-                why = f"on a {'slice' if on_slice else 'panel'} of one document or group"
-                advice = "add the dataset again, split into more of them"
-            else:
-                continue
             for test in sheet.names.tests(rule)[:1]:
-                message = f"no result could pass `{test.text}` {why}"
                 yield Finding(
-                    kind="cannot_be_met",
-                    message=message,
+                    kind="cannot_be_met" if is_hopeless else "few_documents",
+                    message=f"{passing} could pass `{test.text}` {why}",
                     advice=advice,
-                    refuses=True,
+                    refuses=is_hopeless,
                     section=group,
                     bar=name,
                 )

@@ -197,6 +197,17 @@ def test_the_fitness_report_refuses_a_test_that_cannot_decide(keys, facts, kind)
     assert [finding.kind for finding in report.findings if finding.refuses] == ([kind] if kind else [])
 
 
+@pytest.mark.parametrize(
+    ("panel", "fresh", "warned"),
+    [(5, 10, ["bars"]), (10, 9, ["fresh"]), (10, None, []), (2, 2, ["bars", "fresh"])],
+)
+def test_the_fitness_report_warns_of_a_test_on_few_documents(panel, fresh, warned):
+    sheet = staged(bars={"b": "beats(unigram)", "plain": "top1 > 200"}, fresh={"f": "beats(unigram)"})
+    report = assess(sheet, replace(DATASET, panel_units=panel, slice_units=fresh))
+    assert [finding.section for finding in report.findings if finding.kind == "few_documents"] == warned
+    assert not report.refused
+
+
 def test_spellings_of_a_test_and_of_alpha_hash_alike_and_a_change_shows():
     plain = staged(bars={"b": "beats(unigram, top1)"})
     assert staged(bars={"b": "beats( unigram,top1, 0.0 )"}, alpha="5e-2").digest == plain.digest
