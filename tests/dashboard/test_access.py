@@ -4,7 +4,7 @@ import re
 
 from keepgate_service.dashboard.sessions import LINK_LIFE, SESSION_LIFE
 from tests.dashboard.visitor import leads_to, page_routes, words
-from tests.support.desk import ANSWERS, PASSPHRASE, code, ok, on_both_databases
+from tests.support.desk import ANSWERS, PASSPHRASE, code, ok
 
 ROLES = {"owner": "owner", "lab": "lab-a", "viewer": "viewer", "reviewer": "guest"}
 READERS = "owner lab viewer"
@@ -113,7 +113,6 @@ def test_a_session_ends_with_sign_out_with_its_token_and_with_time(desk, visit):
     assert old.get("/").status_code == 303
 
 
-@on_both_databases
 def test_a_link_signs_in_once_and_soon(desk, visit):
     first, second = (ok(desk.post("lab-a", "sign-in-links"))["path"].split("#")[1] for _ in range(2))
     browser = visit()

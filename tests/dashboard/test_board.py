@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.dashboard.visitor import leads_to, words
-from tests.support.desk import ok, on_both_databases
+from tests.support.desk import ok
 
 COMMAND = {"command": "mine", "digest": "ab" * 32, "metrics": ["top1"]}
 
@@ -26,7 +26,6 @@ def decide(desk, name, scores, trainers=None, **changes):
     pod.leave()
 
 
-@on_both_databases
 def test_the_board_ranks_whole_arms_and_sets_apart_what_it_cannot_vouch_for(desk, visit):
     viewer = visit("viewer")
     assert "No scores yet" in viewer.read(leads_to(viewer.get("/board")))
@@ -54,7 +53,6 @@ def test_the_board_ranks_whole_arms_and_sets_apart_what_it_cannot_vouch_for(desk
     assert "did you mean top1?" in words(viewer.get("/datasets/text/board?metric=top"))
 
 
-@on_both_databases
 def test_a_result_leads_with_effects_and_no_page_has_a_bare_keep(desk, visit):
     decide(
         desk,

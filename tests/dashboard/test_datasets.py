@@ -3,13 +3,12 @@
 from tests.service.datasets.corpus import add
 from tests.service.datasets.test_slices import FRESH
 from tests.service.datasets.test_tables import as_csv, records
-from tests.support.desk import code, ok, on_both_databases
+from tests.support.desk import code, ok
 
 COMMAND = {"command": "mine", "digest": "0" * 64, "metrics": ["accuracy"]}
 ON_A_TABLE = {"dataset": "pets", "config": None, "controls": ["majority"], "noise": None}
 
 
-@on_both_databases
 def test_a_datasets_page_says_what_it_holds_and_who_has_its_slices(desk, visit):
     desk.launch("taker", **FRESH)
     rows = [row | {"<b>copy": row["y"]} for row in records(200)] + [

@@ -5,7 +5,7 @@ import re
 from keepgate.canonical import sha256_hex
 from keepgate_service.dashboard.sessions import SESSION_LIFE
 from tests.dashboard.visitor import leads_to, words
-from tests.support.desk import ANSWERS, LAST, PASSPHRASE, ok, on_both_databases, point
+from tests.support.desk import ANSWERS, LAST, PASSPHRASE, ok, point
 
 REVIEW = ANSWERS | {"measures": "a long answer", "verdict": "FIT", "page": "/sheets/s?read=1"}
 
@@ -43,7 +43,6 @@ def test_a_refused_step_is_open_on_the_page_that_sent_it(desk, visit):
         assert owner.get(leads_to(owner.get(action))).status_code == 200
 
 
-@on_both_databases
 def test_a_bad_filter_is_explained_beside_its_field(visit):
     viewer = visit("viewer")
     for path, field in {"/sheets?lab=a+b": "lab", "/runs?q=%00": "q", "/ledger?sheet=a+b": "sheet"}.items():

@@ -10,14 +10,13 @@ from keepgate.ledger import Kind
 from keepgate_service.dashboard import events
 from keepgate_service.dashboard.cell_maps import cell_map
 from tests.dashboard.visitor import words
-from tests.support.desk import LAST, ROWS, ok, on_both_databases, point
+from tests.support.desk import LAST, ROWS, ok, point
 
 
 def scored(step, top1, **more):
     return {"step": step, "metrics": {"rows": ROWS, "top1": top1}} | more
 
 
-@on_both_databases
 def test_an_empty_lab_says_what_to_do_and_bad_addresses_say_why(visit):
     viewer = visit("viewer")
     for path, advice in {
@@ -70,7 +69,6 @@ def test_a_result_has_each_bar_by_seed_and_curves_with_their_marks(desk, visit):
     assert "See s2." in viewer.read("/sheets/s/result")
 
 
-@on_both_databases
 def test_a_sheet_that_only_measures_shows_its_outcomes_and_what_it_builds_on(desk, visit):
     desk.decide("first")
     outcomes = [{"label": "level", "when": "300 < top1 <= before.top1"}, {"label": "other"}]
@@ -201,7 +199,6 @@ def test_a_cells_shade_is_its_multiple_of_an_even_share():
     assert paths[6].startswith("M2 1h")
 
 
-@on_both_databases
 def test_history_filters_sorts_pages_compares_and_exports(desk, visit):
     desk.decide("low", 1, config={"batches": LAST, "kept_cells": 16}, seeds=list(range(50)))
     desk.decide("high", arms={"a": {"objective": "R"}}, question="Is 100% of it kept?")

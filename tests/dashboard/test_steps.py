@@ -1,7 +1,7 @@
 """The forms: each is offered to whom the gate would let through, and does what its route does."""
 
 from tests.dashboard.visitor import words
-from tests.support.desk import ANSWERS, PASSPHRASE, ok, on_both_databases
+from tests.support.desk import ANSWERS, PASSPHRASE, ok
 
 ALWAYS = {"tag", "holds"}
 
@@ -27,7 +27,6 @@ def test_forms_follow_the_gate(desk, visit):
     assert "has stopped it;" in owner.read(run) and not owner.forms(run)
 
 
-@on_both_databases
 def test_a_refused_form_keeps_what_was_typed_but_the_passphrase(desk, visit):
     read = ok(desk.stage())["digest"]
     ok(desk.stage(reason="a lower bar", noise=3))
@@ -75,7 +74,6 @@ def test_the_owner_is_shown_not_fits_invitations_holds_and_changes(desk, visit):
     assert desk.sheet()["state"] == "withdrawn"
 
 
-@on_both_databases
 def test_failed_runs_are_retried_and_stopped(desk, visit):
     desk.launch(seeds=[1, 2, 3])
     pod, owner = desk.pod(), visit("owner")

@@ -4,7 +4,7 @@ import pytest
 
 from keepgate.canonical import sha256_hex
 from keepgate_service.sweeper import LEASES_FOR_A_MODEL
-from tests.support.desk import LAST, code, ok, on_both_databases, point
+from tests.support.desk import LAST, code, ok, point
 
 COMMAND = {"command": "mine", "digest": "a" * 64, "metrics": ["top1"]}
 OFFER = {"name": "mine", "code_digest": "a" * 64, "most_runs": 128}
@@ -60,7 +60,6 @@ def test_a_stop_rule_applies_to_the_training_that_counts(desk, start):
         ([point(0, 10), point(5, 20)], {0: 10, 5: 20}, {0: 1, 5: 2, 9: 3}, None),
     ],
 )
-@on_both_databases
 def test_a_snapshot_carries_a_training_on_unless_it_is_ignored(
     desk, start, reported, counted, aside, resumed_from
 ):
@@ -95,7 +94,6 @@ def bring_model(pod, claim, **last):
 
 
 @pytest.mark.parametrize("end", [ERROR, {"outcome": "gave_back"}, None])
-@on_both_databases
 def test_a_model_that_is_lost_after_its_last_score_is_trained_again(desk, start, end):
     bring_model(*lose_the_model(desk, start, end), metrics={"top1": 1, "seconds": 8})
     assert (record(desk)["status"], record(desk)["model_digest"]) == ("finished", sha256_hex(b"model"))
@@ -119,7 +117,6 @@ def test_a_last_score_stands_against_a_second_training(desk, start, last, words)
     assert (desk.sheet()["verdict"], pod.claim()) == ("blocked", None)
 
 
-@on_both_databases
 def test_a_last_score_stands_when_no_attempt_brings_a_model(desk, start):
     pod, claim = lose_the_model(desk, start, ERROR)
     ok(pod.each(claim, end=ERROR))
@@ -158,7 +155,6 @@ def test_code_that_fails_after_it_has_seen_the_slice_gets_no_second_look(desk, s
     assert code(desk.owner("sheets/s/retry")) == "slice_scored"
 
 
-@on_both_databases
 def test_a_slice_lost_by_failing_counts_against_the_same_settings(desk, start):
     fresh = {"again": "top1 > unigram.top1 + noise"}
     pod, claim = start(fresh=fresh)

@@ -7,7 +7,7 @@ from keepgate.canonical import sha256_hex
 from keepgate.client import ServiceError
 from keepgate.labcode.archive import CodeError
 from tests.labcode.folders import write
-from tests.support.desk import code, ok, on_both_databases
+from tests.support.desk import code, ok
 from tests.support.small import sheet_text
 
 TRAINER = {"code": "mylab", "train": "python train.py --name 'a b'", "predict": "python predict.py"}
@@ -125,7 +125,6 @@ def test_a_lab_that_speaks_http_for_itself_is_checked_too(desk):
     assert code(desk.post("lab-a", "sheets", text=text, code=pins), 422) == "bad_code"
 
 
-@on_both_databases
 def test_a_sheet_that_extends_another_keeps_its_pinned_code(desk, stage, tmp_path):
     first = stage()["sheet"]
     write(

@@ -2,7 +2,7 @@
 
 import json
 
-from tests.support.desk import code, ok, on_both_databases
+from tests.support.desk import code, ok
 
 FRESH = {"device": "cuda", "fresh": {"holds": "top1 > unigram.top1 + noise"}}
 
@@ -18,7 +18,6 @@ def confirming(desk, **changes):
     return pod, claim, claim["release"]["release"]["slice"]
 
 
-@on_both_databases
 def test_a_slice_is_opened_by_the_worker_that_confirms_and_spent(desk):
     pod, claim, digest = confirming(desk)
     assert (claim["kind"], slices(desk)) == ("confirm", ["reserved", "sealed", "sealed"])
@@ -55,7 +54,6 @@ def test_a_slice_that_stays_unopened_is_freed(desk):
     ok(desk.release("d"))
 
 
-@on_both_databases
 def test_a_rehearsal_is_scored_on_the_practice_slice(desk):
     pod, claim, digest = confirming(desk, device="host")
     assert digest == json.loads(claim["manifest"])["practice"]["file"]
@@ -64,7 +62,6 @@ def test_a_rehearsal_is_scored_on_the_practice_slice(desk):
     assert (desk.sheet()["verdict"], slices(desk)) == ("negative", ["sealed"] * 3)
 
 
-@on_both_databases
 def test_a_confirmation_that_fails_three_times_blocks_and_may_be_retried(desk):
     pod, first, digest = confirming(desk)
     pod.fetch(first, digest)
@@ -82,7 +79,6 @@ def test_a_confirmation_that_fails_three_times_blocks_and_may_be_retried(desk):
     assert (desk.sheet()["verdict"], slices(desk)) == ("KEEP", ["spent", "sealed", "sealed"])
 
 
-@on_both_databases
 def test_a_retry_takes_another_slice_if_its_own_has_gone(desk):
     first = desk.launch(**FRESH)["release"]["slice"]
     pod = desk.pod()
@@ -92,7 +88,6 @@ def test_a_retry_takes_another_slice_if_its_own_has_gone(desk):
     assert ok(desk.owner("sheets/s/retry"))["release"]["slice"] not in (first, None)
 
 
-@on_both_databases
 def test_the_owner_may_stop_a_confirmation(desk):
     pod, claim, digest = confirming(desk)
     assert ok(desk.post("owner", "sheets/s/stop"))["verdict"] != "KEEP"

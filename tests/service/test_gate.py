@@ -117,7 +117,6 @@ def test_a_release_written_into_the_database_runs_nothing(desk, forgery):
     assert "not one that the owner signed" in desk.sheet()["waiting"]
 
 
-@on_both_databases
 def test_a_sheet_swapped_in_the_database_runs_nothing(desk):
     desk.launch()
     with desk.service.write() as db:
@@ -199,7 +198,6 @@ def test_a_hold_stops_earlier_releases_until_it_is_lifted(desk):
     assert code(desk.owner("holds/budget/lift"), 404)
 
 
-@on_both_databases
 def test_despite_waives_only_the_holds_named_as_they_stood(desk):
     for name in ("one", "two"):
         ok(desk.post("owner", "holds", name=name, tag="all"))

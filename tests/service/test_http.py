@@ -16,12 +16,11 @@ from keepgate_service.context import Service
 from keepgate_service.database import database_url
 from keepgate_service.limits import MAX_BODY_BYTES
 from keepgate_service.settings import load_settings
-from tests.support.desk import code, ok, on_both_databases
+from tests.support.desk import code, ok
 
 JSON = {"Content-Type": "application/json"}
 
 
-@on_both_databases
 def test_bodies_past_their_limits_are_refused(desk):
     large = b" " * (MAX_BODY_BYTES + 1)
     for content in (large, iter([large])):
@@ -37,7 +36,6 @@ def test_bodies_past_their_limits_are_refused(desk):
     assert list(desk.service.blobs.scratch.iterdir()) == []
 
 
-@on_both_databases
 def test_every_error_is_a_problem(desk):
     assert desk.http.get("/healthz").json() == {"status": "ok"}
     assert code(desk.send("viewer", "GET", "nowhere"), 404)

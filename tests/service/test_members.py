@@ -7,7 +7,7 @@ import pytest
 from keepgate.protocol import Claim
 from keepgate.signing import verified_release
 from keepgate_service.store.keys import GUESS_WINDOW, MOST_GUESSES
-from tests.support.desk import ANSWERS, PASSPHRASE, code, ok, on_both_databases
+from tests.support.desk import ANSWERS, PASSPHRASE, code, ok
 
 NEW = "the new passphrase"
 ROLES = {"owner": "owner", "lab": "lab-a", "viewer": "viewer", "worker": "pod-1", "reviewer": "guest"}
@@ -39,7 +39,6 @@ ROUTES = {
 BODIES = {"reviews": {"verdict": "FIT", **ANSWERS}, "corrections": {"entry": 999, "text": "none"}}
 
 
-@on_both_databases
 def test_every_route_with_every_role(desk):
     allowed = {
         route: roles.split() for roles, routes in ROUTES.items() for route in re.split(r",\s+", routes)
@@ -77,7 +76,6 @@ def test_workers_and_owners_are_added_only_with_the_passphrase(desk):
         assert code(desk.post("owner", "members", name=name, role="viewer")) == "name_taken"
 
 
-@on_both_databases
 def test_a_revoked_or_replaced_token_ends_at_once(desk):
     ok(desk.stage("theirs"))
     desk.tokens["guest"] = ok(desk.post("lab-a", "sheets/theirs/invites"))["token"]

@@ -22,7 +22,6 @@ def test_the_price_cap_is_exact_and_a_dead_pods_place_lapses(desk):
     assert [pod["id"] for pod in desk.get("pods")["items"]] == [alive.id, late.id]
 
 
-@on_both_databases
 def test_a_member_cannot_touch_anothers_pod(desk):
     desk.launch()
     pod = desk.pod()
@@ -37,7 +36,6 @@ def test_a_member_cannot_touch_anothers_pod(desk):
     assert desk.sheet()["runs"] == {"queued": 2}
 
 
-@on_both_databases
 def test_an_idle_pod_is_flagged_once_and_a_busy_one_never(desk):
     desk.service.settings.idle_seconds = 30
     desk.launch()

@@ -4,7 +4,7 @@ import pytest
 
 from keepgate.fitness import report
 from tests.service.datasets.corpus import add
-from tests.support.desk import ROWS, code, ok, on_both_databases
+from tests.support.desk import ROWS, code, ok
 from tests.support.small import sample_text
 
 COMMAND = {"trainer": {"command": "mine", "digest": "1" * 64, "metrics": ["top1"]}}
@@ -71,7 +71,6 @@ def test_amending_a_sheet_voids_the_release_of_one_that_takes_its_seeds(desk):
 @pytest.mark.parametrize(
     ("name", "again"), [("s", {"question": "Does training  beat it?"}), ("renamed", {"seeds": [3, 4]})]
 )
-@on_both_databases
 def test_a_not_fit_stays_with_the_experiment_until_it_is_answered(desk, name, again):
     ok(desk.stage())
     ok(desk.review(verdict="NOT_FIT", reachable="The bar is below chance."))

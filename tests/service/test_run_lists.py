@@ -47,7 +47,6 @@ def test_runs_sort_by_a_metric_and_carry_their_settings(desk):
     assert (rows[0]["setting.optim.rate"], rows[0]["setting.optim.name"]) == ("-5", "'=evil()")
 
 
-@on_both_databases
 def test_scores_come_with_the_step_that_they_are_from(desk):
     desk.launch(seeds=[1])
     pod = desk.pod()
@@ -59,7 +58,6 @@ def test_scores_come_with_the_step_that_they_are_from(desk):
         assert (int(run["step"]), int(run["metrics_step"])) == (LAST - 1, 0)
 
 
-@on_both_databases
 def test_a_mistyped_name_gets_a_suggestion(desk):
     desk.decide("pilot", arms={"wide": {}})
     for route in ("runs", "runs.csv"):

@@ -105,7 +105,6 @@ def test_a_bad_report_is_refused_whole(desk):
         ({"end": {"outcome": "stopped"}}, "no stop rule holds"),
     ],
 )
-@on_both_databases
 def test_an_ending_that_the_record_belies_is_an_error(desk, part, reason):
     pod, claim = started(desk)
     assert [ok(pod.each(claim, **part)), ok(pod.each(claim, **part))] == [FINE, FINE]
@@ -174,7 +173,6 @@ def test_a_fault_is_final_and_blocks(desk):
     assert code(desk.owner("sheets/s/retry")) == "nothing_to_retry"
 
 
-@on_both_databases
 def test_another_attempt_resumes_and_the_lapsed_one_is_refused(desk):
     pod, claim = started(desk, checkpoints=[100])
     snapshot = {"step": 100, "digest": sha256_hex(b"state")}
@@ -199,7 +197,6 @@ def test_another_attempt_resumes_and_the_lapsed_one_is_refused(desk):
     assert record["checkpoints"] == [point(0, 0), point(100, 7), point(LAST, 400)]
 
 
-@on_both_databases
 def test_a_lapsed_attempt_may_report_until_another_takes_over(desk):
     pod, claim = started(desk)
     desk.wait(20)
@@ -210,7 +207,6 @@ def test_a_lapsed_attempt_may_report_until_another_takes_over(desk):
     assert desk.runs()[0]["seconds"] == 3
 
 
-@on_both_databases
 def test_heartbeats_keep_the_lease_and_show_progress(desk):
     pod, claim = started(desk)
     for step in (10, 20, 30):
@@ -230,7 +226,6 @@ def test_the_services_own_downtime_costs_no_attempt(desk):
     assert statuses(desk) == [("queued", 1)] * 2
 
 
-@on_both_databases
 def test_three_attempts_fail_a_run_and_the_owner_may_retry_it(desk):
     desk.launch()
     pod = desk.pod(most_runs=1)

@@ -13,7 +13,6 @@ def names(desk, **filters):
     return [sheet["name"] for sheet in desk.get("sheets", **filters)["items"]]
 
 
-@on_both_databases
 def test_a_bad_sheet_is_refused_with_its_problems_and_leaves_nothing(desk):
     head = desk.get("ledger/head")
     response = desk.stage(bars={"typo": "topp1 > 3"})
@@ -80,7 +79,6 @@ def test_an_amendment_cannot_make_a_sheet_follow_itself(desk):
         assert "third itself follows first" in desk.stage("first", "a circle", **link).json()["detail"]
 
 
-@on_both_databases
 def test_a_cuda_sheet_cannot_rest_on_a_rehearsal(desk):
     ok(desk.stage("first", device="cuda"))
     after = {"after": {"sheet": "first", "verdict": "KEEP"}}
@@ -179,7 +177,6 @@ def test_runs_sort_by_a_settings_value(desk):
     assert in_order(sort="setting.size", setting="size=5e-1") == "e"
 
 
-@on_both_databases
 def test_the_report_and_the_csv(desk):
     desk.launch()
     assert code(desk.send("viewer", "GET", "sheets/s/report")) == "undecided"

@@ -13,7 +13,7 @@ from keepgate.rules.results import pack_hits
 from keepgate.tables import score_predictions
 from keepgate.verify.ledger import VerifyError, verify_ledger
 from tests.service.datasets.corpus import add
-from tests.support.desk import LAST, ROWS, code, ok, on_both_databases, point
+from tests.support.desk import LAST, ROWS, code, ok, point
 from tests.support.ledgers import rehashed
 
 TESTED = {
@@ -73,7 +73,6 @@ def forged(desk, kind, change):
     return str(refusal.value)
 
 
-@on_both_databases
 def test_a_confirmed_keep_shows_everywhere_and_the_ledger_holds_no_rows(desk):
     outlook = desk.fit("first", **TESTED)["fitness"]["outlook"]
     assert (outlook["can_be_confirmed"], outlook["slices_left"]) == (True, 3)
@@ -117,14 +116,12 @@ def test_a_second_try_at_a_slice_is_provisional(desk):
     assert (changed["standing"], changed["tries"]) == ("confirmed", {"sheets": 3, "arms": 3, "slices": 3})
 
 
-@on_both_databases
 def test_listed_seeds_that_were_rehearsed_are_seen(desk):
     assert codes(decide(desk, "rehearsed", device="host", seeds=[1, 2, 3])) == ["rehearsal"]
     assert codes(decide(desk, "same", seeds=[3, 4, 5])) == ["seeds_seen"]
     assert codes(decide(desk, "new", seeds=[6, 7, 8], fresh=None)) == ["panel_only", "no_test"]
 
 
-@on_both_databases
 def test_a_stop_rule_may_count_wins_from_plain_hits(desk):
     desk.launch(checkpoints=[100], stops={"behind": "losses(unigram) > wins(unigram)"})
     pod = desk.pod()

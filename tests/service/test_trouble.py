@@ -31,7 +31,6 @@ def beats(desk, pod, claim, count, **told):
         ok(pod.beat(claim, **told))
 
 
-@on_both_databases
 def test_a_stall_is_told_once_with_its_cost_and_live_log_and_cancels_nothing(desk, working):
     pod, claim, run = working
     beats(desk, pod, claim, 2, logs={run: "loading"})
@@ -67,7 +66,6 @@ def test_a_host_sheet_that_costs_no_gpu_minutes_is_not_past_its_estimate(desk):
     assert desk.sheet()["seconds"] > 60 and desk.sheet()["needs"] is None
 
 
-@on_both_databases
 def test_no_jump_of_the_clock_is_billed_and_a_lapse_keeps_the_live_log(desk, working):
     pod, claim, run = working
     for jump in (timedelta(hours=-1), timedelta(days=1)):
@@ -78,7 +76,6 @@ def test_no_jump_of_the_clock_is_billed_and_a_lapse_keeps_the_live_log(desk, wor
     assert "so far" in desk.send("viewer", "GET", f"runs/{run}/log").text
 
 
-@on_both_databases
 def test_a_file_that_has_no_room_gives_a_reason_and_waits_until_the_owner_stops_the_run(
     desk, working, monkeypatch
 ):
@@ -96,7 +93,6 @@ def test_a_file_that_has_no_room_gives_a_reason_and_waits_until_the_owner_stops_
     assert code(upload()) == "stopped"
 
 
-@on_both_databases
 def test_only_the_snapshot_that_a_run_could_resume_from_is_kept(desk, working):
     pod, claim, run = working
     label = {"nonce": claim["release"]["release"]["nonce"], "arm": "a", "seed": claim["runs"][0]["seed"]}
@@ -134,7 +130,6 @@ def test_a_long_poll_ends_as_soon_as_there_is_work(desk):
     assert time.monotonic() - began < 25
 
 
-@on_both_databases
 def test_the_cards_of_one_pod_share_its_runs_and_its_price(desk):
     desk.launch(seeds=[1, 2, 3])
     pod = desk.pod(workers=2, usd_per_hour="5")

@@ -7,7 +7,7 @@ from starlette.requests import Request
 
 from keepgate_service import turns, web
 from keepgate_service.errors import Unauthorized
-from tests.support.desk import ok, on_both_databases
+from tests.support.desk import ok
 
 
 def test_requests_go_in_order_and_one_that_hangs_holds_nobody_up():
@@ -43,7 +43,6 @@ def caller(scope):
     return asyncio.run(web.identify(Request(scope))).name
 
 
-@on_both_databases
 def test_a_check_made_in_the_queue_serves_only_that_request_and_only_briefly(desk, monkeypatch):
     monkeypatch.setattr(web, "CHECK_LASTS_SECONDS", 60)
     ok(desk.send("owner", "DELETE", "members/pod-1"))

@@ -22,7 +22,7 @@ ROWS = 500
 _COMPILED = {}
 
 on_both_databases = pytest.mark.parametrize("template_lab", ["sqlite", "postgresql"], indirect=True)
-"""For a test that races, depends on how values are stored, or sends a statement that no other such does."""
+"""For a test that races, or depends on how values are stored or sorted. CI runs the rest on both too."""
 
 
 class Recorder(list):

@@ -26,7 +26,7 @@ from keepgate_service.store import slices
 from keepgate_service.store.datasets import find_dataset
 from tests.service.datasets.corpus import add, prepared, token_file
 from tests.service.datasets.test_tables import as_csv, as_parquet, records
-from tests.support.desk import ROWS, Desk, code, ok, on_both_databases
+from tests.support.desk import ROWS, Desk, code, ok
 from tests.support.small import sample_text
 
 SEALED, SPENT = ["sealed"] * 3, ["spent"] * 3
@@ -197,7 +197,6 @@ def test_a_panel_or_a_spent_slice_cannot_come_back_sealed_as_tokens(desk):
     assert states(desk, "text") == ["spent", "sealed", "sealed"]
 
 
-@on_both_databases
 def test_one_long_document_counts_by_its_rows(desk):
     (long,) = noise(1, 9, length=3000)
     add_tokens(desk, "first", noise(50, 0), noise(9, 1), noise(9, 2), [long, *noise(40, 3, length=5)])
@@ -334,7 +333,6 @@ def test_a_model_is_refused_if_any_ancestor_trained_on_the_panel(desk):
     ok(desk.stage("grandchild", dataset="first", **start))
 
 
-@on_both_databases
 def test_datasets_of_an_earlier_version_are_compared_when_the_service_starts(desk, monkeypatch):
     held = documents(desk, add_text(desk, "first", LINES).manifest["sealed"][1])
     with monkeypatch.context() as earlier:
@@ -349,7 +347,6 @@ def test_datasets_of_an_earlier_version_are_compared_when_the_service_starts(des
     assert states(desk, "first") == ["sealed", "spent", "sealed"]
 
 
-@on_both_databases
 def test_after_a_restore_the_owner_must_vouch_for_new_data(desk, tmp_path):
     assert code(desk.owner("datasets/text/vouch")) == "nothing_to_vouch"
     back_up(desk.service.settings, tmp_path / "backup")

@@ -67,7 +67,6 @@ def test_a_restored_lab_has_everything_and_goes_on(desk, empty, reopen, tmp_path
         connection.exec_driver_sql("DELETE FROM checkpoints")
 
 
-@on_both_databases
 def test_a_restore_voids_unused_releases_and_every_unopened_slice(desk, reopen, tmp_path):
     assert desk.decide("opened", **FRESH)["state"] == "confirming"
     pod = desk.pod()
@@ -126,7 +125,6 @@ def test_a_backup_taken_while_sheets_are_decided_is_of_one_moment(desk, reopen, 
     assert all(new.send("viewer", "GET", f"runs/{run['id']}/model").is_success for run in finished)
 
 
-@on_both_databases
 def test_nothing_is_overwritten_and_damage_is_named(desk, tmp_path):
     backup, settings = tmp_path / "backup", Settings(home=tmp_path / "restored")
     manifest = back_up(desk.service.settings, backup)

@@ -3,7 +3,7 @@ from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.support.desk import code, ok, on_both_databases
+from tests.support.desk import code, ok
 
 
 def scrape(desk):
@@ -12,7 +12,6 @@ def scrape(desk):
     return {(each.name, *each.labels.values()): each.value for family in families for each in family.samples}
 
 
-@on_both_databases
 def test_the_metrics_show_the_lab(desk):
     desk.launch("done")
     pod = desk.pod(usd_per_hour="3.6")

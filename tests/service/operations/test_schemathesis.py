@@ -14,7 +14,7 @@ import requests
 import uvicorn
 
 from keepgate.protocol import MAX_WAIT_SECONDS
-from tests.support.desk import PASSPHRASE, ok, on_both_databases, point
+from tests.support.desk import PASSPHRASE, ok, point
 
 EXAMPLES = int(os.environ.get("KEEPGATE_TEST_EXAMPLES", 4))
 SEED = int(os.environ.get("KEEPGATE_TEST_SEED", 0))
@@ -107,7 +107,6 @@ def session():
         yield session
 
 
-@on_both_databases
 def test_no_request_gets_a_5xx(cases, desk, url, session):
     known, chance = things_that_exist(desk), random.Random(SEED)
     for case in cases:
