@@ -17,7 +17,10 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 WAKE_TASK = "keepgate.wake"
 # More wake-ups than pods tell nobody anything new, and the sweeper repeats itself while no worker listens.
 MOST_WAITING = 32
-SQLITE_POLL_SECONDS = 0.1
+SQLITE_POLL_SECONDS = 0.04
+SQLITE_WAITING = (
+    "SELECT 1 FROM kombu_message JOIN kombu_queue ON queue_id = kombu_queue.id WHERE visible AND name = ?"
+)
 SOCKET_TIMEOUT_SECONDS = 5
 
 log = logging.getLogger(__name__)
@@ -52,9 +55,19 @@ def _verified(url: str) -> str:
 @cache
 def _prepare_sqlite_transport() -> type:
     """Gives the class of its queues, which the cache keeps alive, since kombu's registry does not."""
-    from kombu.transport.sqlalchemy import Transport, models
+    from kombu.transport.sqlalchemy import Channel, Transport, models
     from sqlalchemy.orm import relationship
 
+    class QuickChannel(Channel):  # type: ignore[misc]
+        """kombu takes the file's write lock and builds two queries only to find a queue empty."""
+
+        def _get(self, name: str) -> Any:
+            with self.session.bind.connect() as connection:
+                if not connection.exec_driver_sql(SQLITE_WAITING, (name,)).first():
+                    raise queue.Empty
+            return super()._get(name)
+
+    Transport.Channel = QuickChannel
     # This transport hands its options to `create_engine`, so the interval cannot be one of them.
     Transport.polling_interval = SQLITE_POLL_SECONDS
     # kombu's own class asks for the `noload` loader, which SQLAlchemy is removing. It takes this one instead.
@@ -85,6 +98,8 @@ def celery_app(url: str) -> Any:
         accept_content=["json"],
         task_serializer="json",
         task_ignore_result=True,
+        # Or each thread would search every installed package for a backend, to store no result in.
+        result_backend_thread_safe=True,
         task_publish_retry=False,
         # No limit: kombu counts an ack that Redis missed against it for ever, and the worker would go deaf.
         worker_prefetch_multiplier=0,

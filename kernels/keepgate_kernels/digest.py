@@ -6,8 +6,10 @@ read with patterns, not parsed, so that the digest is the same on every version 
 """
 
 import hashlib
+import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -38,30 +40,39 @@ def code_digest(*modules: str) -> str:
 def covered(*modules: str) -> dict[str, str]:
     """The code of each file that these modules' results rest on, by the file's name within its package."""
     found: dict[str, str] = {}
-    tried = set()
+    files = _package_files()
     waiting = [name for module in modules for name in _module_files(module.partition(".")[2])]
     while waiting:
         name = waiting.pop()
-        if name not in tried and (path := _path_of(name)):
-            found[name] = _code_of(path)
-            waiting += _named_in(name, found[name])
-        tried.add(name)
+        if name in files and name not in found:
+            found[name] = _code_of(files[name] / name)
+            waiting += _named_in(name, found[name], files)
     package, adapter = ADAPTER
     if (spec := find_spec(package)) and spec.origin:
         found[f"{package}/{adapter}"] = _code_of(Path(spec.origin).parent / adapter)
     return found
 
 
-def _named_in(name: str, code: str) -> Iterator[str]:
+def _package_files() -> dict[str, Path]:
+    """By each file's name within the package, the package's folder."""
+    files: dict[str, Path] = {}
+    for root in map(Path, keepgate_kernels.__path__):
+        for folder, _, names in root.walk(follow_symlinks=True):
+            inner = folder.parts[len(root.parts) :]
+            files = {"/".join([*inner, name]): root for name in names} | files
+    return files
+
+
+def _named_in(name: str, code: str, files: Container[str]) -> Iterator[str]:
     """Every file that this one may mean. Those that do not exist are passed over."""
     for module, names in IMPORT.findall(code):
         yield from _module_files(module)
-        if _path_of(f"{module.replace('.', '/')}/__init__.py".lstrip("/")):
+        if f"{module.replace('.', '/')}/__init__.py".lstrip("/") in files:
             for member in re.findall(r"\w+", names):
                 yield from _module_files(f"{module}.{member}")
     for kernel in KERNEL_FILE.findall(code):
-        beside = (Path(name).parent / kernel).as_posix()
-        yield beside if _path_of(beside) else f"include/{kernel}"
+        beside = posixpath.join(posixpath.dirname(name), kernel)
+        yield beside if beside in files else f"include/{kernel}"
 
 
 def _module_files(module: str) -> list[str]:
@@ -71,12 +82,13 @@ def _module_files(module: str) -> list[str]:
     return ["/".join(parts) + ".py", *packages]
 
 
-def _path_of(name: str) -> Path | None:
-    return next(filter(Path.is_file, (Path(root, name) for root in keepgate_kernels.__path__)), None)
-
-
 def _code_of(path: Path) -> str:
-    text = path.read_text(encoding="utf-8")
-    for pattern in (PYTHON_COMMENT, DOCSTRING) if path.suffix == ".py" else (KERNEL_COMMENT,):
+    return _without_comments(path.read_text(encoding="utf-8"), is_python=path.suffix == ".py")
+
+
+@cache
+def _without_comments(text: str, is_python: bool) -> str:
+    """Trainers share most of their files, and a worker reads them again for each claim."""
+    for pattern in (PYTHON_COMMENT, DOCSTRING) if is_python else (KERNEL_COMMENT,):
         text = "\n".join(["", *filter(None, map(str.rstrip, pattern.sub(r"\1", text).splitlines())), ""])
     return text

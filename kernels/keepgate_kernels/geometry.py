@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
-from itertools import accumulate, combinations, product
+from itertools import accumulate, combinations
 from typing import Any
 
 import numpy as np
@@ -95,13 +95,13 @@ def _frontier(length: int) -> list[int]:
 def kernel_tables() -> Array:
     """The `Geometry` struct of layout.cuh."""
     base = geometry()
-    roots = base.roots
+    roots = base.roots.astype(np.int8)
     remoteness = _remoteness(roots[:, None] - roots)
     steps = np.abs(roots[:, None] - roots).sum(-1) // LAYOUT.constant("STEP")
     at = steps[:, None, :] == np.arange(4)[:, None]
     axis = np.nonzero(roots)[1].reshape(ROOTS, 2)
     turned = base.act[:MOVES].T
-    sums = np.array([a + b + c for a, b, c in product(roots, repeat=3)])
+    sums = (roots[:, None, None] + roots[:, None] + roots).reshape(-1, 8)
     frontiers = [_frontier(length) for length in range(256)]
     return LAYOUT.pack(
         "Geometry",

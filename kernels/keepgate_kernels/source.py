@@ -46,15 +46,15 @@ class Source:
     @cached_property
     def arguments(self) -> str:
         """The name of the struct that the kernel takes."""
-        return self._find(rf"^KERNEL\({self.entry}, (\w+),")
+        return self._find(rf"KERNEL\({self.entry}, (\w+),")
 
     @cache  # noqa: B019
     def constant(self, name: str) -> int:
-        return int(self._find(rf"^constexpr int {name} = (\d+);"))
+        return int(self._find(rf"constexpr int {name} = (\d+);"))
 
     @cache  # noqa: B019  (sources are module constants)
     def struct(self, name: str) -> np.dtype[np.void]:
-        body = self._find(rf"^struct (?:alignas\(\d+\) )?{name} \{{(.*?)^\}};")
+        body = self._find(rf"struct (?:alignas\(\d+\) )?{name} \{{(.*?)\n\}};")
         fields = []
         for declaration in re.sub(r"//.*", "", body).split(";")[:-1]:
             kind, pointer, field, extents = FIELD.findall(declaration)[0]
@@ -70,8 +70,10 @@ class Source:
         return packed
 
     def _find(self, pattern: str) -> str:
-        found: list[str] = re.findall(pattern, self.text, re.MULTILINE | re.DOTALL)
-        return found[0]
+        """The pattern's group, where it first starts a line."""
+        found = re.search(f"\n{pattern}", self.text, re.DOTALL)
+        assert found, f"{self.path.name} has no {pattern}"
+        return found[1]
 
 
 def fill(struct: Array | np.void, /, **values: Any) -> None:

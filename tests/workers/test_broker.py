@@ -41,6 +41,15 @@ def test_the_embedded_broker_forgets_what_it_delivered(tmp_path):
         assert file.execute("SELECT count(*) FROM kombu_message").fetchone() == (1,)
 
 
+def test_looking_at_an_empty_embedded_queue_waits_for_no_writer(tmp_path):
+    app = broker.celery_app(broker.embedded_url(tmp_path))
+    broker.publish(app, "cuda")
+    assert waiting(app, "host") == 0
+    with closing(sqlite3.connect(tmp_path / "broker.sqlite")) as writer, app.connection_for_read() as reader:
+        writer.execute("BEGIN IMMEDIATE")
+        assert reader.default_channel.basic_get(broker.queue_name("host"), no_ack=True) is None
+
+
 def test_a_dead_broker_is_logged_and_raises_nothing(caplog):
     waker = broker.Waker(f"redis://127.0.0.1:{free_port()}/0")
     waker.wake("host")
