@@ -1,7 +1,9 @@
 """Text, times and money as the command line and the dashboard both show them."""
 
+import json
 import re
 from decimal import Decimal
+from typing import Any
 
 # Control characters, line separators, marks that reorder what is shown, and halves of a surrogate pair.
 UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -14,6 +16,15 @@ def safe(value: object) -> str:
 
 def safe_lines(text: str) -> str:
     return "\n".join(safe(line.expandtabs()) for line in text.split("\n"))
+
+
+def written(value: Any) -> str:
+    """A value much as a sheet would have it."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key}: {written(inner)}" for key, inner in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(written, value)) + "]"
+    return value if isinstance(value, str) else json.dumps(value)
 
 
 def duration(seconds: float) -> str:

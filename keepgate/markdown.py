@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from keepgate.display import written
 from keepgate.fitness.report import FitnessReport
 from keepgate.numbers import spelled
 from keepgate.rules.by_seed import FEW_SEEDS, Result, by_rule_and_arm
 from keepgate.rules.explain import Judgement, RuleResult
 from keepgate.rules.reasons import BASIS_WORDS
-from keepgate.sheet.diff import written
 from keepgate.sheet.model import Sheet
 from keepgate.sheet.parts import SECTIONS, Draw, SeedsFrom
 from keepgate.wording import listed, printable, verdict_words

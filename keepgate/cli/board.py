@@ -4,7 +4,7 @@ import click
 
 from keepgate.cli.base import Command, answer, connect
 from keepgate.cli.terminal import Columns, Json, figure, heading, say, tabulate
-from keepgate.display import BOARD_GROUPS
+from keepgate.display import BOARD_GROUPS, written
 
 
 @click.command(cls=Command)
@@ -22,7 +22,6 @@ def board(dataset: str, metric: str | None, limit: int) -> None:
 def _show(found: Json) -> None:
     from keepgate.rules.reasons import with_interval
     from keepgate.rules.standing import Tries
-    from keepgate.sheet.diff import written
     from keepgate.wording import verdict_words
 
     columns: Columns = {

@@ -13,7 +13,7 @@ from keepgate.cli import views
 from keepgate.cli.base import OUTPUT_FILE, Command, answer, connect, fail, limit_option, listing, wants_json
 from keepgate.cli.progress import progress, progress_if_slow
 from keepgate.cli.terminal import Columns, Json, fields, figure, heading, note, page, say, tabulate, when
-from keepgate.display import dollars, duration
+from keepgate.display import dollars, duration, written
 
 if TYPE_CHECKING:
     from keepgate.client import Client
@@ -25,8 +25,6 @@ METRIC_COLUMNS = 4
 
 def _run_columns(runs: list[Json], sort: str | None) -> Columns:
     """With the settings that set arms apart, the metrics that the rules read, and whatever is sorted by."""
-    from keepgate.sheet.diff import written
-
     kind, _, sorted_by = (sort or "").removeprefix("-").partition(".")
     read = list(dict.fromkeys(name for run in runs for name in run["metrics_read"]))[:METRIC_COLUMNS]
 

@@ -1,5 +1,8 @@
 """A folder as a tar file whose bytes depend only on its files' names, contents and executable bits."""
 
+# The service starts without this.
+__lazy_modules__ = ["pathspec"]
+
 import hashlib
 import io
 import re

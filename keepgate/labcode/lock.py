@@ -1,5 +1,8 @@
 """A folder's Python version, and its dependencies locked by uv as a requirements file with hashes."""
 
+# The service starts without these.
+__lazy_modules__ = ["packaging.requirements", "packaging.specifiers", "tomllib", "uv"]
+
 import re
 import subprocess
 import sys

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from keepgate.canonical import canonical_json
+from keepgate.display import written
 from keepgate.sheet.facts import Frozen
 from keepgate.sheet.model import Sheet
 from keepgate.sheet.parts import SeedsFrom
@@ -40,15 +41,6 @@ def diff_sheets(old: Sheet, new: Sheet) -> list[Change]:
         elif key != "arms":
             changes += _changes(_SHOWN_AS.get(key, key), before[key], after[key])
     return changes
-
-
-def written(value: Any) -> str:
-    """A value much as a sheet would have it."""
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{key}: {written(inner)}" for key, inner in value.items()) + "}"
-    if isinstance(value, list | tuple):
-        return "[" + ", ".join(map(written, value)) + "]"
-    return value if isinstance(value, str) else json.dumps(value)
 
 
 def _outline(sheet: Sheet) -> dict[str, Any]:

@@ -13,12 +13,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 from pydantic import BaseModel
 
-from keepgate.display import dollars, duration, safe_lines
+from keepgate.display import dollars, duration, safe_lines, written
 from keepgate.fitness.outlook_words import outlook_lines
 from keepgate.markdown import seeds_in_words
 from keepgate.rules.reasons import BASIS_WORDS, with_interval
 from keepgate.rules.standing import Tries
-from keepgate.sheet.diff import written
 from keepgate.wording import verdict_words
 from keepgate_service.dashboard.forms import FILTER
 from keepgate_service.dashboard.plots import scale_over

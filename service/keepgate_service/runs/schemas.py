@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from pydantic import Field
+from pydantic import Field, InstanceOf
 
 from keepgate.rules.standing import Standing
 from keepgate_service.fields import Answer, MaybeVerdict, Usd
@@ -20,7 +20,8 @@ class RunState(Answer):
     attempt: int
     step: int
     last_step: int
-    metrics: dict[str, int | str]
+    # These were checked when they were stored, and a long list should not copy each again.
+    metrics: InstanceOf[dict[str, int | str]]
     model_digest: str | None
     verdict: MaybeVerdict
     standing: Standing | None
@@ -41,7 +42,9 @@ class ScoredRun(RunState):
 
 
 class RunSummary(ScoredRun):
-    settings: dict[str, Any] = Field(description="Its arm's, by the names that filters and `sort` take.")
+    settings: InstanceOf[dict[str, Any]] = Field(
+        description="Its arm's, by the names that filters and `sort` take."
+    )
     varied: list[str] = Field(description="The settings that differ between its sheet's arms.")
     metrics_read: list[str] = Field(description="The metrics that its sheet's rules read.")
 

@@ -1,9 +1,9 @@
 """Browsing the ledger."""
 
-import json
 from collections.abc import Sequence
 from typing import Any
 
+from pydantic_core import from_json
 from sqlalchemy import select
 
 from keepgate.ledger import Kind
@@ -38,4 +38,4 @@ def find_entries(
 
 def list_entries(db: Db, paging: Paging, sheet: str | None = None, kind: Kind | None = None) -> Page[Entry]:
     rows, cursor = find_entries(db, paging, sheet, kind)
-    return Page[Entry](items=[json.loads(row.line) for row in rows], next_cursor=cursor)
+    return Page[Entry](items=[from_json(row.line) for row in rows], next_cursor=cursor)

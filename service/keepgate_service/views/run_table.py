@@ -11,8 +11,8 @@ from pydantic_core import to_jsonable_python
 from sqlalchemy import select
 
 from keepgate.canonical import decimal_text
+from keepgate.display import written
 from keepgate.numbers import UNSIGNED
-from keepgate.sheet.diff import written
 from keepgate_service.context import Db, Service
 from keepgate_service.models import Run
 from keepgate_service.paging import MAX_LIMIT

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from keepgate.sheet.diff import written
+from keepgate.display import written
 from keepgate_service.dashboard import curves
 from keepgate_service.dashboard.cell_maps import latest_map
 from keepgate_service.dashboard.visits import Visiting
