@@ -17,6 +17,7 @@ from keepgate_kernels.ngram.job import NgramJob
 ARMS = {
     "Kneser-Ney": {"experts": []},
     "pointer": {"experts": ["pointer"]},
+    "without classes": {"classes": False},
     "mixture": {},
     "Kneser-Ney in 1 MB": {"experts": [], "max_bytes": 10**6},
     "mixture in 1 MB": {"max_bytes": 10**6},

@@ -15,6 +15,7 @@ class NgramConfig(TrainerConfig):
     experts: tuple[Literal["pointer", "cache"], ...] = Field(
         ("cache", "pointer"), description="What is mixed with Kneser-Ney."
     )
+    classes: bool = Field(True, description="With the cache, scale the mixture by classes of tokens.")
     max_bytes: int | None = Field(
         None, ge=1, le=2**31, description="Prune to a self-contained file this large."
     )

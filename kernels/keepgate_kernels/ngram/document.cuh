@@ -7,7 +7,7 @@ constexpr int REACH = 32768;  // how far back a document is read
 constexpr int LONGEST_MATCH = 32;
 constexpr int LONGEST_FAVOURED = 16;  // the bigram favours a longer match up to this length
 constexpr u32 STEADY_AMOUNT = 1024;   // the trigram gives this for a match however old
-constexpr u32 HAS_FOLLOWED = 1u << 31;
+constexpr u32 HAS_FOLLOWED = 1u << 28;  // above any sum of recencies
 
 struct Cache {
   const u32* recency;   // the amount for each distance

@@ -1,8 +1,9 @@
-"""Fits the mixture's weights by expectation-maximisation, on documents that are set aside."""
+"""Fits the mixture's weights, and then its scales, on documents that are set aside."""
 
 import numpy as np
 
 from keepgate_kernels.device import Buffer, Device
+from keepgate_kernels.ngram.classes import CLUES_SHAPE, UNSCALED
 from keepgate_kernels.ngram.kernels import EXPECT, blocks_for
 from keepgate_kernels.ngram.model import FACTORS_SHAPE
 from keepgate_kernels.ngram.predicting import REACH, SAMPLE
@@ -18,6 +19,9 @@ SWEEPS = 5
 PRIOR = 30 << EXPECT.constant("SHARE_BITS")
 GREATEST_FACTOR, LEAST_FACTOR = 2**32 - 1, 2**16
 SHARES = EXPECT.struct("Shares")
+# The second stage is fitted on this many of those tokens at most. Its buckets start from 20 rows' worth.
+SCALED_TOKENS, SCALE_SWEEPS, SCALE_PRIOR = 2**15, 3, 20
+ROW = 2**24
 
 
 def set_aside(corpus: Corpus, text: Text, seed: int) -> tuple[Text, Text]:
@@ -59,3 +63,32 @@ def fit(device: Device, samples: Buffer) -> Array:
             LEAST_FACTOR, scaled * GREATEST_FACTOR // scaled.max(axis=1, keepdims=True)
         )
     return factors
+
+
+def thinned(aside: Text) -> Text:
+    """The same documents, with targets at even steps only."""
+    places = np.arange(aside.count)
+    is_target = aside.has_targets_at(places) & (places * SCALED_TOKENS % aside.count < SCALED_TOKENS)
+    return Text(
+        aside.device, aside.tokens, np.packbits(is_target, bitorder="little"), aside.count, aside.vocabulary
+    )
+
+
+def fit_scales(candidates: Array) -> Array:
+    """One clue at a time, scales each factor by the targets that its bucket had over those expected."""
+    factors = np.full(CLUES_SHAPE, UNSCALED, np.int64)
+    is_drawn = candidates["weight"] > 0
+    sizes = is_drawn.sum(axis=1)
+    targets, drawn = sizes.cumsum() - sizes, candidates[is_drawn]
+    weights, by_clue = drawn["weight"].astype(np.int64), drawn["buckets"].T.copy()
+    for clue in [*range(len(factors))] * SCALE_SWEEPS:
+        buckets, old = by_clue[clue].astype(np.intp), factors[clue].copy()
+        weights *= np.repeat((ROW << 32) // np.add.reduceat(weights, targets), sizes)
+        weights >>= 32
+        found = np.bincount(buckets[targets], minlength=len(old)) + SCALE_PRIOR
+        expected = SCALE_PRIOR * ROW * old // UNSCALED
+        np.add.at(expected, buckets, weights)
+        factors[clue] = (old * found * ROW // expected).clip(UNSCALED // 16, 2**16 - 1)
+        weights *= ((factors[clue] << 16) // old).take(buckets)
+        weights >>= 16
+    return factors.astype(np.uint16)

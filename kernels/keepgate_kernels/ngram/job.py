@@ -6,10 +6,12 @@ from dataclasses import replace
 
 from keepgate_kernels.device import Device, Halt, never
 from keepgate_kernels.job import Run, Score
+from keepgate_kernels.ngram.classes import counted_classes, stored_bytes
 from keepgate_kernels.ngram.config import BYTES_A_TOKEN, FIXED_BYTES, NgramConfig
 from keepgate_kernels.ngram.counting import Halted, summarise
 from keepgate_kernels.ngram.exported import ExportedNgram
-from keepgate_kernels.ngram.fitting import fit, set_aside
+from keepgate_kernels.ngram.fitting import fit, fit_scales, set_aside, thinned
+from keepgate_kernels.ngram.grouping import excerpt_of, traits_from
 from keepgate_kernels.ngram.model import NgramModel, load_model, untrained
 from keepgate_kernels.ngram.predicting import Predictor
 from keepgate_kernels.ngram.pruning import prune
@@ -53,21 +55,40 @@ class NgramJob:
     snapshot = export
 
     def _train(self, config: NgramConfig, seed: int, halt: Halt) -> NgramModel:
-        text, key = text_of(self._device, self._training), (config.order, config.max_bytes)
+        device, training = self._device, self._training
+        text, class_bytes = text_of(device, training), _class_bytes(config, training.vocabulary)
+        key = config.order, config.max_bytes and config.max_bytes - class_bytes
         if key not in self._counted:
-            self._counted[key] = _count(text, config, halt)
+            self._counted[key] = _count(text, *key, halt)
         if not config.experts:
             return self._counted[key]
-        counted, aside = set_aside(self._training, text, seed)
-        # The weights are fitted on documents that are new to the model, as a panel's will be.
-        without_aside = replace(_count(counted, config, halt), experts=config.experts)
-        factors = fit(self._device, Predictor(self._device, without_aside, counted).samples(aside))
-        return replace(self._counted[key], experts=config.experts, factors=factors)
+        counted, aside = set_aside(training, text, seed)
+        # Both stages are fitted on documents that are new to the model, as a panel's will be.
+        trial = replace(_count(counted, *key, halt), experts=config.experts)
+        predictor = Predictor(device, trial, counted)
+        predictor.confine_to(aside)
+        factors = fit(device, predictor.samples(aside))
+        model = replace(self._counted[key], experts=config.experts, factors=factors)
+        if not class_bytes:
+            return model
+        excerpt = excerpt_of(training, counted)
+        traits = traits_from(device, excerpt, training.vocabulary)
+        predictor.use(replace(trial, factors=factors, classes=counted_classes(traits, excerpt)))
+        clue_factors = fit_scales(predictor.candidates(thinned(aside)))
+        classes = counted_classes(traits, excerpt_of(training, text))
+        return replace(model, classes=replace(classes, clue_factors=clue_factors))
 
 
-def _count(text: Text, config: NgramConfig, halt: Halt) -> NgramModel:
-    summary = summarise(text, config.order, halt)
-    if not config.max_bytes:
+def _class_bytes(config: NgramConfig, vocabulary: int) -> int:
+    """0 for a model without classes. A pruned one has them if they leave half of its file."""
+    size = stored_bytes(vocabulary)
+    has_room = not config.max_bytes or 2 * size <= config.max_bytes
+    return size if config.classes and "cache" in config.experts and has_room else 0
+
+
+def _count(text: Text, order: int, max_bytes: int | None, halt: Halt) -> NgramModel:
+    summary = summarise(text, order, halt)
+    if not max_bytes:
         return NgramModel(summary, grams=None)
-    budget = max(1, config.max_bytes - FIXED_BYTES - BYTES_A_TOKEN * text.vocabulary)
+    budget = max(1, max_bytes - FIXED_BYTES - BYTES_A_TOKEN * text.vocabulary)
     return NgramModel(summary, prune(text, summary, budget, halt))

@@ -16,6 +16,7 @@ RARITIES = Source(PACKAGE / "ngram" / "rarities.cu")
 BACKOFFS = Source(PACKAGE / "ngram" / "backoffs.cu")
 SCORE_ROWS = Source(PACKAGE / "ngram" / "score_rows.cu")
 EXPECT = Source(PACKAGE / "ngram" / "expect.cu")
+LIKEST = Source(PACKAGE / "ngram" / "likest.cu")
 
 CUDA_WARP, TALLIES = map(PICK.constant, ("CUDA_WARP", "TALLIES"))
 # On the host, handing fewer items than this to another core costs more than it saves.

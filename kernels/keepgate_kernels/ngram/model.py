@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from keepgate_kernels.errors import ModelError
+from keepgate_kernels.ngram.classes import Classes
 from keepgate_kernels.ngram.counting import WHOLE_MASS, Summary
 from keepgate_kernels.ngram.kernels import SCORE_ROWS
 from keepgate_kernels.ngram.pruning import Grams, pack_grams, unpack_grams
@@ -26,6 +27,7 @@ class NgramModel:
     experts: tuple[str, ...] = ()
     factors: Array | None = None
     """The `Factors` struct of weights.cuh, if there are experts."""
+    classes: Classes | None = None
 
     @property
     def vocabulary(self) -> int:
@@ -39,6 +41,8 @@ class NgramModel:
         tables = dict(vars(self.summary))
         if self.factors is not None:
             tables["factors"] = self.factors
+        if self.classes:
+            tables |= vars(self.classes)
         if self.grams is not None:
             tables["grams"] = pack_grams(self.grams)
         return to_model_file(FORMAT, {"trainer": "ngram", "experts": self.experts}, tables)
@@ -57,6 +61,7 @@ def load_model(file: bytes) -> NgramModel:
         summary = Summary(*(tables[field.name] for field in fields(Summary)))
         experts, factors, vocabulary = tuple(settings["experts"]), tables.get("factors"), len(summary.unigram)
         grams = unpack_grams(tables["grams"], vocabulary) if "grams" in tables else None
+        classes = Classes(*(tables[field.name] for field in fields(Classes))) if "traits" in tables else None
         if not (
             summary.discounts.shape == (summary.order, 3)
             and len(grams or ()) < summary.order <= MAX_ORDER
@@ -65,8 +70,9 @@ def load_model(file: bytes) -> NgramModel:
             and 2 <= vocabulary <= 2**16
             and set(experts) <= EXPERTS.keys()
             and (not experts or tables["factors"].view(np.uint32).shape == FACTORS_SHAPE)
+            and (not classes or ("cache" in experts and classes.fits(vocabulary)))
         ):
             raise ValueError("its tables do not fit its settings")
     except (*MALFORMED, IndexError) as error:
         raise ModelError(f"not an n-gram model file: {error}") from error
-    return NgramModel(summary, grams, experts, factors)
+    return NgramModel(summary, grams, experts, factors, classes)

@@ -15,7 +15,8 @@ from keepgate_kernels.ngram.text import MAX_ORDER, Cursor, Text
 from keepgate_kernels.rows import END_MARKER
 from keepgate_kernels.source import Array
 
-OUTCOME, SAMPLE = map(SCORE_ROWS.struct, ("Outcome", "Sample"))
+OUTCOME, SAMPLE, CANDIDATE = map(SCORE_ROWS.struct, ("Outcome", "Sample", "Candidate"))
+CANDIDATES = SCORE_ROWS.constant("CANDIDATES")
 REACH, TILE_ROWS, SHARED_VOCABULARY = map(SCORE_ROWS.constant, ("REACH", "TILE_ROWS", "SHARED_VOCABULARY"))
 READ_TOKENS = REACH + SCORE_ROWS.constant("LONGEST_MATCH") + 2
 # What the cache gives a token for an occurrence at each distance.
@@ -28,7 +29,8 @@ OWN_BUCKETS = FACTORS_SHAPE[1] - 24
 
 class Predictor:
     def __init__(self, device: Device, model: NgramModel, training: Text | None) -> None:
-        self._device, self._model, self._training = device, model, training
+        self._device, self._training = device, training
+        self.use(model)
         self._unigram = device.upload(model.summary.unigram_masses())
         self._whole = None if model.grams is None else self._tables(placed(device, model.grams))
 
@@ -43,7 +45,17 @@ class Predictor:
             "buckets": buckets.astype(np.uint8),
         }
         self._cache = {name: device.upload(table) for name, table in cache.items()}
-        self._factors = 0 if model.factors is None else device.upload(model.factors)
+
+    def use(self, model: NgramModel) -> None:
+        """The model has the same counts as before, and may have other factors and classes."""
+        self._model = model
+        self._factors = 0 if model.factors is None else self._device.upload(model.factors)
+        self._classes = model.classes.placed(self._device, model.summary.frequencies) if model.classes else {}
+
+    def confine_to(self, panel: Text) -> None:
+        """No other rows will be asked about. So if their counts take one part, they are made only once."""
+        if self._training and not self._whole and len(list(parts(self._training, panel.rows_after))) == 1:
+            [(self._whole, _)] = self._counted_for(panel)
 
     def outcomes(self, panel: Text) -> Array:
         """The `Outcome` struct of score_rows.cu, at each position of the panel."""
@@ -77,6 +89,13 @@ class Predictor:
         self._predict(panel, self._counted_for(panel), samples=samples)
         return samples
 
+    def candidates(self, panel: Text) -> Array:
+        """The `Candidate` structs of scales.cuh, for each row of the panel. Those not drawn weigh nothing."""
+        candidates = self._device.zeros(panel.count * CANDIDATES * CANDIDATE.itemsize)
+        self._predict(panel, self._counted_for(panel), candidates=candidates)
+        found = self._device.download(candidates, CANDIDATE).reshape(-1, CANDIDATES)
+        return found.compress(found["weight"][:, 0] > 0, axis=0)
+
     def _predict(self, panel: Text, counted: Iterable[tuple[Tables, Cursor]], **results: Any) -> None:
         device, model = self._device, self._model
         starts = device.upload(panel.starts)
@@ -89,6 +108,7 @@ class Predictor:
                 counts=SCORE_ROWS.pack("Counts", **tables.fields),
                 cache=SCORE_ROWS.pack("Cache", **self._cache),
                 factors=self._factors,
+                classes=SCORE_ROWS.pack("Classes", **self._classes),
                 experts=model.expert_bits,
                 tokens=panel.tokens,
                 starts=starts,

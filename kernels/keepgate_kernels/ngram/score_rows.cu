@@ -1,6 +1,6 @@
 // Gives every token its mass for each row of a cursor, and scores the row's target. A block takes one row
 // at a time, with the vocabulary spread over its threads, so that ranks and sums are exact.
-#include "features.cuh"
+#include "scales.cuh"
 
 constexpr int TILE_ROWS = 16;
 constexpr int SHARED_VOCABULARY = 4096;  // a larger one is worked on in global memory
@@ -17,6 +17,7 @@ struct ScoreArguments {
   Counts counts;
   Cache cache;
   const Factors* factors;
+  Classes classes;
   u32 experts;  // a bit for each one that is mixed with Kneser-Ney
   const u16* tokens;
   const u32* starts;  // of the documents
@@ -26,10 +27,11 @@ struct ScoreArguments {
   u64* masses;
   u32* recent;
   Match* matches;
-  // Results, by the target's position. With `samples`, nothing else is worked out. `all_masses` may be null.
+  // Results, by the target's position. With `samples` or `candidates`, nothing else is worked out.
   Sample* samples;
+  Candidate* candidates;
   Outcome* outcomes;
-  u64* all_masses;
+  u64* all_masses;  // may be null
 };
 
 struct Ranking {
@@ -46,6 +48,7 @@ struct Predicting {
   Past past;
   u64 weights[EXPERTS];
   u64 units[EXPERTS];
+  Scales scales;
   Ranking ranking;
 };
 
@@ -148,6 +151,15 @@ INLINE void predict_row(const ScoreArguments& arguments, Predicting& shared, u64
     }
     sync_block();  // and the units
     mix(masses, vocabulary, shared.units, past, reader, cache);
+  }
+  if (arguments.classes.traits) {
+    find_levels(shared.scales, arguments.classes, reader, counts, seen);
+    if (arguments.candidates) {
+      Candidate* candidates = arguments.candidates + u64(position) * CANDIDATES;
+      ONE_THREAD draw_candidates(candidates, masses, vocabulary, shared.scales, arguments.classes, reader, position);
+      return;
+    }
+    scale_masses(masses, vocabulary, shared.scales, arguments.classes, reader.recent);
   }
   score(arguments, shared.ranking, masses, position);
 }

@@ -41,6 +41,9 @@ class Text:
             around[:] = np.packbits(bits, bitorder="little")
         return Text(self.device, self.tokens, flags, self.count, self.vocabulary)
 
+    def has_targets_at(self, places: Array) -> Array:
+        return (self._is_target[places >> 3] >> (places & 7) & 1).astype(bool)
+
     @cached_property
     def _census(self) -> tuple[Array, Array]:
         """How many rows end in each token, and how many have each short length."""

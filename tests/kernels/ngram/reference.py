@@ -1,8 +1,11 @@
-"""Kneser-Ney, the bits of a mass and the pointer, written plainly from docs/ngram.md."""
+"""Kneser-Ney, the bits of a mass, the pointer and the second stage, written plainly from docs/ngram.md."""
 
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, namedtuple
+from itertools import pairwise
+from math import prod
 
 M = 2**48
+Traits = namedtuple("Traits", "main coarse as_target topic as_context habit")
 
 
 def bits(mass):
@@ -23,6 +26,12 @@ def rows(tokens, is_target):
         elif counts and document:
             yield tuple(document), token
         document.append(token)
+
+
+def whole(masses):
+    masses = [max(1, mass) for mass in masses]
+    masses[masses.index(max(masses))] -= max(0, sum(masses) - M)
+    return masses
 
 
 def discounts(n1, n2, n3, n4):
@@ -61,9 +70,7 @@ class KneserNey:
                     (a * M - d[min(a, 3)]) // total + g * below // M
                     for a, below in zip(counts, p, strict=True)
                 ]
-        p = [max(1, mass) for mass in p]
-        p[p.index(max(p))] -= max(0, sum(p) - M)
-        return p
+        return whole(p)
 
 
 def place(masses, target):
@@ -78,3 +85,68 @@ def pointer(past):
             if past[end - length : end] == past[-length:]:
                 return past[end]
     return None
+
+
+class Scales:
+    """The mixture's second stage. The classes and the factors are given, and the tables are counted here."""
+
+    def __init__(self, training_rows, order, traits, factors):
+        self.traits, self.factors = traits, factors
+        self.seen, self.counts = set(), [defaultdict(Counter) for _ in range(6)]
+        self.uses = [Counter() for _ in range(6)]
+        self.topics = Counter(traits[past[-1]].topic for past, _ in training_rows)
+        for past, target in training_rows:
+            self.seen |= {(*past[-length:], target) for length in range(1, min(order, 3))}
+            for table, (context, foretold) in enumerate(self.cells(past, target)):
+                self.counts[table][context][foretold] += 1
+                self.uses[table][foretold] += 1
+
+    def cells(self, past, token):
+        """For each table, the row's context and the token's class."""
+        third, second, last = (0, 0, *past)[-3:]
+        a, b, own = self.traits[second], self.traits[last], self.traits[token]
+        return [
+            (last, own.main),
+            (second, own.main),
+            (third, own.main),
+            ((a.main, b.main), own.main),
+            ((a.coarse, b.coarse), own.coarse),
+            ((a.as_context, b.as_context), own.as_target),
+        ]
+
+    def level(self, table, context, foretold):
+        counts, uses = self.counts[table][context], self.uses[table]
+        chance = counts.total() * (2**24 * uses[foretold] // uses.total()) // 2**16
+        ratio = 256 * (256 * counts[foretold] + 128) // (chance + 128)
+        return sum(ratio**2 >= 2**step for step in range(9, 29))
+
+    def masses(self, past, mixed):
+        def quarters(x):
+            return 4 * x.bit_length() + int(bin(x)[3:5], 2)
+
+        lately = past[1:][-2048:]
+        topics = Counter(self.traits[token].topic for token in lately)
+        followed = {token for before, token in pairwise(past[1:]) if before == past[-1]}
+        scaled = []
+        for token, mass in enumerate(mixed):
+            own = self.traits[token]
+            sightings = sum((*past[-n:], token) in self.seen for n in (1, 2)[: len(past)])
+            found = 2**16 * (topics[own.topic] + 2)
+            expected = len(lately) * (2**16 * self.topics[own.topic] // self.topics.total()) + 2**17
+            size = max(0, mass.bit_length() - 32)
+            buckets = [
+                *(
+                    3 * self.level(table, *cell) + sightings
+                    for table, cell in enumerate(self.cells(past, token))
+                ),
+                3 * min(24, max(0, quarters(found) - quarters(expected) + 12)),
+                12 * size + 4 * sightings + 2 * (token in lately) + (token in followed),
+                24 * (size // 2) + own.habit,
+            ]
+            product, *others = (self.factors[clue][bucket] for clue, bucket in enumerate(buckets))
+            for factor in others[:3]:
+                product = min(product * factor // 2**12, 2**16 - 1)
+            scaled.append(product * prod(others[3:]) * (mass // 2**17 + 1) // 2**64)
+        spare = 2 ** (64 - sum(scaled).bit_length())
+        reciprocal = (2**64 - 1) // (sum(scaled) * spare // 2**32 + 1)
+        return whole([mass * spare * reciprocal // M for mass in scaled])
