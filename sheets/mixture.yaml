@@ -2,7 +2,7 @@
 # `beats` tests by document, so give it enough --rows for the panel and each slice to hold dozens of them.
 format: 1
 name: mixture
-question: Do a pointer and a cache save bits over Kneser-Ney of the same order, on documents that nobody has seen?
+question: Do a pointer, a cache and classes of tokens save bits over Kneser-Ney of the same order, on documents that nobody has seen?
 trainer: ngram
 dataset: text
 config:
