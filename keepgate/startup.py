@@ -6,8 +6,8 @@ import gc
 from collections.abc import Iterator
 
 _USUAL_THRESHOLDS = gc.get_threshold()
-# Imports make hundreds of thousands of objects, and next to no garbage.
-_OBJECTS_BETWEEN_COLLECTIONS = 1_000_000
+# The service's imports make some 300,000 objects, and next to no garbage.
+_OBJECTS_BETWEEN_COLLECTIONS = 350_000
 
 
 def begin() -> None:

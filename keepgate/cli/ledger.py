@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from keepgate import startup
 from keepgate.cli.base import (
     INPUT_FILE,
     OUTPUT_FILE,
@@ -80,6 +81,7 @@ def correct(entry: int, text: str) -> None:
 def verify_file(file: Path, owner_key: str | None, saved_head: str | None = None) -> Json:
     from keepgate.verify.ledger import verify_ledger
 
+    startup.loaded()
     size = file.stat().st_size
     # Text mode ends a line at any system's line break, and Latin-1 gives every other byte back as it was.
     with progress() as update, file.open(encoding="latin-1") as source:
