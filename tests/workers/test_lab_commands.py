@@ -1,8 +1,12 @@
 """What a lab's `train` and `predict` may be, find and leave."""
 
+from dataclasses import replace
+
 import pytest
 
+from keepgate_workers.sandbox import bubblewrap
 from keepgate_workers.task import Task
+from tests.labcode.folders import write
 from tests.workers.lab_code import PREDICT, SAVE
 
 
@@ -93,7 +97,9 @@ def test_bad_predictions_are_a_fault_that_names_the_first(table, script, words):
     assert (end.outcome, end.checkpoint) == ("fault", None) and words in end.reason
 
 
-def test_what_a_program_does_to_its_code_reaches_no_other(either):
+@pytest.mark.parametrize("most_copied", [0, 500])
+def test_what_a_program_does_to_its_code_reaches_no_other(either, monkeypatch, most_copied):
+    monkeypatch.setattr(bubblewrap, "MOST_FILES_COPIED", most_copied)
     spoil = "cat deep/data; ls -A . deep; echo spoilt > deep/data; rm gone; mv deep moved; touch new"
     files = {"deep/data": "as reviewed\n", "gone": ""}
     order = either.order(files | {"train.sh": f"{spoil}; {SAVE}", "predict.sh": f"{spoil}; {PREDICT}"})
@@ -102,3 +108,20 @@ def test_what_a_program_does_to_its_code_reaches_no_other(either):
     ends = [update for batch in either.adapter.train(order, [either.task, other]) for update in batch]
     seen = ["as", "reviewed", ".:", "deep", "gone", "predict.sh", "train.sh", "deep:", "data"]
     assert [end.log.decode().split() for end in ends] == [2 * seen, 2 * seen]
+
+
+@pytest.mark.parametrize("has_overlays", [True, False])
+def test_code_of_many_files_runs_whether_or_not_bwrap_has_overlays(
+    table, tmp_path, monkeypatch, has_overlays
+):
+    monkeypatch.setattr(bubblewrap, "MOST_FILES_COPIED", 0)
+    if not has_overlays:
+        old = write(tmp_path, {"bwrap": '#!/bin/sh\ncase "$*" in *--overlay*) exit 1; esac; exec bwrap "$@"'})
+        (old / "bwrap").chmod(0o755)
+        sandbox = bubblewrap.Bubblewrap(table.adapter.sandbox.home, str(old / "bwrap"))
+        table.adapter = replace(table.adapter, sandbox=sandbox)
+    end = table.train({"fit.sh": SAVE}, trainer={"train": "./fit.sh"})
+    assert (end.outcome, end.reason) == ("finished", "")
+    cache = table.last_order.dataset.cache
+    cache.trim(0)
+    assert not list(cache.folder.iterdir())

@@ -76,12 +76,18 @@ class Cache:
         return known
 
     def trim(self, kept: int = FILES_KEPT) -> None:
-        """Call this between claims, when no path that was handed out is in use."""
+        """Call this between claims, when no path that was handed out is in use.
+
+        A folder that is named after a file, but for a suffix, stays and goes with it.
+        """
         while len(self._open) > kept:
             self._open.popitem(last=False)
-        wanted = {file.path for file in self._open.values()}
-        for path in set(self.folder.iterdir()) - wanted:
-            path.unlink()
+        wanted = {digest for digest, _ in self._open}
+        for path in [path for path in self.folder.iterdir() if path.stem not in wanted]:
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink()
 
 
 @dataclass

@@ -92,7 +92,7 @@ class LabCodeAdapter:
     @contextlib.contextmanager
     def _room(self, order: Order, environment: Environment) -> Iterator[Room]:
         with self.sandbox.room(order.folder) as room:
-            _files(order).unpack(room.code)
+            self.sandbox.supply(room, _files(order))
             for name, digest in _code(order).weights.items():
                 (room.run / "weights").mkdir(exist_ok=True)
                 order.dataset.file(digest).copy_to(room.run / "weights" / name)
@@ -114,7 +114,7 @@ class LabCodeAdapter:
             "USER": "lab",
         }
         watch = self.limits.watch(list(room.writable.values()))
-        words = self.sandbox.confined(room, words_to_run(words, room.code, inside("run")))
+        words = self.sandbox.confined(room, words_to_run(words, room.under_code or room.code, inside("run")))
         return Launch(words, room.code, passed_environment(self.passed) | variables, watch)
 
     def _predict(

@@ -1,13 +1,17 @@
 """The sandbox of choice: namespaces in which nothing exists but what is put there."""
 
 import os
+import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
+from keepgate_workers.sandbox.code import Code
 from keepgate_workers.sandbox.rooms import Room, Sandbox
 
 INSIDE = Path("/keepgate")
 USER_ID = 1000
+# Unmounting an overlay flushes the disk, which takes longer than copying a few files does.
+MOST_FILES_COPIED = 500
 # What libraries look up to learn who and where they are.
 OWN_FILES = {
     "passwd": f"lab:x:{USER_ID}:{USER_ID}::/tmp:/bin/sh\n",
@@ -23,6 +27,20 @@ class Bubblewrap(Sandbox):
         super().__init__(home)
         self._program = program
 
+    def supply(self, room: Room, code: Code) -> None:
+        if len(code.files) > MOST_FILES_COPIED and self._can_overlay(room.folder):
+            room.under_code = code.shared_copy
+        else:
+            super().supply(room, code)
+
+    def _can_overlay(self, scratch: Path) -> bool:
+        """That takes bubblewrap 0.11, Linux 5.11, and a file system that is not itself an overlay."""
+        with self.room(scratch) as room:
+            room.under_code = room.run
+            return not subprocess.run(
+                self.confined(room, ["/bin/true"]), env={}, capture_output=True
+            ).returncode
+
     def inside(self, room: Room, name: str) -> Path:
         return Path("/tmp") if name == "tmp" else INSIDE / name
 
@@ -33,7 +51,18 @@ class Bubblewrap(Sandbox):
         # In memory, these two would escape the limits. On disk they count as output.
         options += ["--proc", "/proc", "--dev", "/dev", "--bind", room.writable["tmp"], "/dev/shm"]
         for name, path in room.writable.items():
-            options += ["--bind", path, self.inside(room, name)]
+            if name == "code" and room.under_code:
+                (work := room.folder / "overlay").mkdir(exist_ok=True)
+                options += [
+                    "--overlay-src",
+                    room.under_code,
+                    "--overlay",
+                    path,
+                    work,
+                    self.inside(room, name),
+                ]
+            else:
+                options += ["--bind", path, self.inside(room, name)]
         for name, path in room.read_only.items():
             options += ["--ro-bind", path, self.inside(room, name)]
         for name, text in OWN_FILES.items():

@@ -1,7 +1,9 @@
-"""A lab's code. Each room's copy is written straight from the archive, which no program can reach."""
+"""A lab's code, read straight from its archive, which no program can reach."""
 
 import os
+import shutil
 from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
@@ -15,6 +17,14 @@ class Code:
             members = list(plain_files(file))
         self.files = {each.name: archive.buffer[each.offset_data :][: each.size] for each in members}
         self._executables = {member.name for member in members if member.mode & 0o100}
+        self._shared_folder = archive.path.with_suffix(".files")
+
+    @cached_property
+    def shared_copy(self) -> Path:
+        """No program may be able to write to it. It lasts as long as the archive does."""
+        shutil.rmtree(self._shared_folder, ignore_errors=True)
+        self.unpack(self._shared_folder)
+        return self._shared_folder
 
     def unpack(self, folder: Path, names: Iterable[str] | None = None) -> None:
         """Every file, or those named. For small files `tarfile` takes five times as long."""

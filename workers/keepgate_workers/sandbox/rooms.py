@@ -8,6 +8,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from keepgate_workers.sandbox.code import Code
+
 OWN_FOLDERS = ("run", "code", "tmp")
 # Not all of /usr: a container's own project often lives in /usr/src or /usr/local/src.
 SYSTEM_FOLDERS = ("bin", "sbin", "lib", "lib32", "lib64", "libexec", "include", "share")
@@ -24,6 +26,8 @@ class Room:
     """Folders of the worker's making, by the names that they have inside."""
     machine_paths: list[Path] = field(default_factory=list)
     """What it may read of the machine, besides the system's own programs and libraries."""
+    under_code: Path | None = None
+    """If set, the program finds this folder's files in `code`, which then holds only its changes to them."""
     has_gpu: bool = False
     has_network: bool = False
 
@@ -69,6 +73,10 @@ class Sandbox:
             yield Room(folder)
         finally:
             remove(folder)
+
+    def supply(self, room: Room, code: Code) -> None:
+        """Give the room code that its program may change as it likes, with no effect on any other."""
+        code.unpack(room.code)
 
     def inside(self, room: Room, name: str) -> Path:
         """Where the program finds one of the room's folders."""
