@@ -70,18 +70,20 @@ INLINE u64 topic_amount(const Cache& cache, u64 mass, u32 recent, int token) {
 // Fills `recent`, which must be zero, lists the matches, and finds this row's pointer and the last row's.
 INLINE void find_matches(Past& past, const Reader& reader, const Cache& cache) {
   const u16* target = reader.target;
+  int last = target[-1], second_last = reader.depth ? target[-2] : START_MARKER;
   u64 unigrams = 0, pointer = 0, last_pointer = 0;
   FOR_EACH(i, reader.depth) {
     int distance = i + 1;
     const u16* earlier = target - distance;
     unigrams += cache.recency[distance];
     atomic_add(reader.recent[*earlier], cache.recency[distance]);
+    if (distance < reader.depth && earlier[-1] != last && earlier[-2] != second_last) continue;  // as most places do
 
     // The row before matched this much at the same distance. Nothing matches the start marker.
     int before = 0, room = least(reader.depth - distance, LONGEST_MATCH);
     while (before < room && earlier[-2 - before] == target[-2 - before]) ++before;
     if (before) last_pointer = greatest<u64>(last_pointer, match_of(before, distance).key);
-    if (earlier[-1] != target[-1]) continue;
+    if (earlier[-1] != last) continue;
     Match match = match_of(least(before + 1, LONGEST_MATCH), distance);
     pointer = greatest<u64>(pointer, match.key);
     reader.matches[atomic_add(past.matches, 1u)] = match;
