@@ -43,11 +43,17 @@ class Scored:
     """For `rmse`, each row's squared error."""
 
 
+def split_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
+    """Statistics, and dictionaries of numbers, would take most of the time on a wide table."""
+    words = [field.name for field in schema if field.type in (pa.string(), pa.large_string())]
+    return pq.ParquetWriter(path, schema, use_dictionary=words, write_statistics=False, store_schema=False)
+
+
 def write_inputs(manifest: Manifest, split: SplitFile, target: Path) -> None:
     """The split without its label, for the code that predicts."""
     file = _open(split)
     schema = pa.schema(field for field in file.schema_arrow if field.name != manifest.label)
-    with pq.ParquetWriter(target, schema) as writer:
+    with split_writer(target, schema) as writer:
         for group in range(file.num_row_groups):
             writer.write_table(file.read_row_group(group).select(schema.names))
 

@@ -10,6 +10,7 @@ import safetensors.numpy
 from keepgate.errors import KeepgateError
 from keepgate.files import digest_of
 from keepgate.manifest import Manifest
+from keepgate.tables import split_writer
 from keepgate_kernels.rows import START_MARKER
 from keepgate_workers.inputs import DatasetFile
 
@@ -51,5 +52,6 @@ def _cut_table(whole: DatasetFile, training: Path, panel: Path) -> list[int]:
     is_held_out = np.arange(len(table)) % ONE_HELD_OUT_IN == 1
     parts = {training: table.filter(~is_held_out), panel: table.filter(is_held_out)}
     for path, part in parts.items():
-        pq.write_table(part, path)
+        with split_writer(path, part.schema) as writer:
+            writer.write_table(part)
     return list(map(len, parts.values()))

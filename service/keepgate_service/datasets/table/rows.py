@@ -10,6 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from keepgate.tables import split_writer
+
 from ..arrays import Indices, bounds_of, in_threads
 from ..content.chunks import LETTERS, Chunk, View, letters
 from . import cells
@@ -101,10 +103,7 @@ class Rows:
             tables = [pa.concat_tables(tables).take(np.argsort(np.argsort(items)))]
         # The bytes must follow from the rows alone, not from the batches that they came in.
         size, pending = max(GROUP_BYTES // self.row_bytes, 1), self.schema.empty_table()
-        words = [field.name for field in self.schema if field.type == cells.TEXT]
-        with pq.ParquetWriter(
-            path, self.schema, use_dictionary=words, write_statistics=False, store_schema=False
-        ) as writer:
+        with split_writer(path, self.schema) as writer:
             for table in tables:
                 pending = pa.concat_tables([pending, table])
                 while pending.num_rows >= size:
