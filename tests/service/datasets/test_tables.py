@@ -254,3 +254,18 @@ def test_a_folder_of_classes_becomes_a_table_in_which_names_play_no_part(tmp_pat
 def test_folders_of_splits_are_not_taken_for_classes(tmp_path):
     with pytest.raises(DatasetError, match="test, train look like splits"):
         make(tmp_path, {"photos/train/cat/1.png": "a", "photos/test/cat/2.png": "b"})
+
+
+@pytest.mark.parametrize("is_given", [False, True])
+@pytest.mark.parametrize("group", ["site", None])
+def test_a_place_among_a_group_or_among_copies_says_nothing_of_the_label(tmp_path, group, is_given):
+    def sorted_by_label(sites):
+        inputs = [{"site": site, "x": n / 7 if group else 0.5} for site in sites for n in range(20)]
+        return as_csv([row | {"x": row["x"] + y * bool(group) * 9, "y": y} for y in (0, 1) for row in inputs])
+
+    parts = [{"a.csv": sorted_by_label(range(first, first + 6))} for first in (0, 10, 20, 30)]
+    data = {"splits": parts} if is_given else {"files": {"a.csv": sorted_by_label(range(60))}}
+    made = make(tmp_path, **data, label="y", group=group)
+    labels = np.concatenate([made.table(split)["y"] for split in made.held]).reshape(-1, 40)
+    assert (labels.sum(axis=1) == 20).all()
+    assert 0.4 < labels[:, 20:].mean() < 0.6

@@ -20,6 +20,7 @@ from ..recipe import DatasetError, Recipe
 from ..source import Source, with_subsets
 from . import cells, subsets
 from .gathering import IDENTIFIER, Gathered
+from .hashes import cell_hashes
 
 MAX_CLASSES, LONGEST_CLASS = 10_000, 200
 # Whole numbers are classes unless there are more than this many, and they hardly repeat.
@@ -34,7 +35,8 @@ def source_of(table: Gathered, inputs: Inputs, recipe: Recipe) -> Source:
         raise DatasetError("--group names the label, so no split would share a class with training")
     if len(rows.schema) < 2:
         raise DatasetError(f"the table has no column but {brief(rows.label)}, so nothing to predict it from")
-    task, classes = _task(rows.column(rows.label), rows.label, recipe.task)
+    labels = rows.column(rows.label)
+    task, classes = _task(labels, rows.label, recipe.task)
     for name, selection in recipe.subsets.items():
         subsets.select(rows.schema.empty_table(), name, selection)
     counts = [table.counts[part] for part in range(len(inputs.parts))]
@@ -54,7 +56,8 @@ def source_of(table: Gathered, inputs: Inputs, recipe: Recipe) -> Source:
         "identifiers": identifiers,
     }
     left_out = Counter({f"rows with no {brief(rows.label)}": table.unlabelled})
-    plan = _given(inputs, counts, keys) if inputs.splits else _by_hash(keys, table.group)
+    plan = lanes.given(counts, inputs) if inputs.splits else _by_hash(keys, table.group)
+    plan = replace(plan, candidates=[_in_blind_order(items, keys, labels) for items in plan.candidates])
     return Source(rows, keys, plan, facts, "rows", duplicates=duplicates, left_out=left_out)
 
 
@@ -64,12 +67,16 @@ def _by_hash(keys: Indices, group: str | None) -> lanes.Plan:
     return lanes.by_hash(np.arange(len(keys)), keys, ones, f"a dataset needs two or more {units}")
 
 
-def _given(inputs: Inputs, counts: list[int], keys: Indices) -> lanes.Plan:
-    """Held-out rows are put in the order of their keys, since a file sorted by label would give it away."""
-    plan = lanes.given(counts, inputs)
-    return replace(
-        plan, candidates=[items[np.argsort(keys[items], kind="stable")] for items in plan.candidates]
-    )
+def _in_blind_order(items: Indices, keys: Indices, labels: pa.ChunkedArray) -> Indices:
+    """Held-out rows by their keys, and shuffled within a unit, since files are often sorted by label.
+
+    The shuffle's seed is a hash of the split's labels, which every build repeats and no lab can work out.
+    """
+    if count_distinct(keys[items]) < len(items):
+        places = mix(np.arange(len(items), dtype=np.uint64))
+        seed = mix(cell_hashes(labels.take(items).combine_chunks()) + places).sum()
+        items = items[np.argsort(mix(places + seed))]
+    return items[np.argsort(keys[items], kind="stable")]
 
 
 def _task(labels: pa.ChunkedArray, name: str, asked: Task | None) -> tuple[Task, list[str]]:
