@@ -51,6 +51,13 @@ def test_after_waits_for_a_label_and_is_refused_if_it_can_never_come(desk):
     assert "can never have the outcome low" in refusal(desk, after={"sheet": "first", "outcome": "low"})
 
 
+def test_a_warning_about_a_label_does_not_keep_a_sheet_from_waiting_for_it(desk, monkeypatch):
+    monkeypatch.setattr("keepgate.fitness.proofs.FEW_UNITS", 1000)
+    first = ok(desk.stage("first", bars=None, outcomes=[{"label": "ahead", "when": "beats(unigram)"}]))
+    assert [finding["kind"] for finding in first["fitness"]["findings"]] == ["few_documents"]
+    ok(desk.stage(after={"sheet": "first", "outcome": "ahead"}))
+
+
 def test_no_sheet_waits_for_one_that_was_withdrawn_or_that_waits_for_it(desk):
     ok(desk.stage("first"))
     ok(desk.stage("second", seeds={"from": "first"}))
@@ -99,6 +106,8 @@ def test_a_control_that_cannot_serve_is_refused_at_staging(desk):
     for changes, words in [
         ({"seeds": [1, 2, 3]}, "fewer seeds"),
         ({"bars": {"b": "top1 > before.top1@7"}}, "no checkpoint for `before.top1@7`"),
+        ({"bars": {"b": "beats(before, top1@0)"}}, "lack the rows for `before.top1@0`"),
+        ({"bars": {"b": "wins(before)@0 > 9"}}, "lack the rows for `wins(before@0)`"),
         ({"bars": {"b": "top1 > before.topp1"}}, "did you mean `top1`"),
         ({"fresh": {"f": "top1 > before.top1"}}, "only its panel scores"),
         ({"stops": {"s": "top1 < before.top1"}}, "a stop rule cannot read"),
@@ -108,6 +117,7 @@ def test_a_control_that_cannot_serve_is_refused_at_staging(desk):
         ),
     ]:
         assert words in refusal(desk, **BEFORE | control | changes)
+    ok(desk.stage(**control, bars={"b": "beats(before) and top1 > before.top1@0"}))
 
 
 def test_extends_takes_the_keys_as_they_were_written(desk):

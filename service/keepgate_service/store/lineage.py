@@ -110,7 +110,8 @@ def _after_problem(db: Db, after: After, earlier: Sheet) -> Complaint | None:
     never_holds = {
         arm
         for finding in find_revision(db, sheet, sheet.revision).fitness["findings"]
-        if (finding["section"], finding["bar"]) == ("outcomes", after.outcome)
+        if (finding["kind"], finding["section"], finding["bar"])
+        == ("cannot_decide", "outcomes", after.outcome)
         for arm in finding["arms"]
     }
     is_ruled_out = after.verdict and after.verdict not in possible_verdicts(earlier, after.outcome)
@@ -165,17 +166,24 @@ def _control_problem(db: Db, definition: Sheet, name: str, earlier: Sheet) -> Co
         for group in RULE_GROUPS
         for rule in definition.rules(group, arm).values()
     ]
-    tested = any(test.owner == name for rule in rules for test in definition.names.tests(rule))
+    tested = {definition.names.tested(test) for rule in rules for test in definition.names.tests(rule)}
     for read in {read for rule in rules for read in definition.names.reads(rule) if read.owner == name}:
         if read.step is not None and read.step not in earlier.arm(control.arm).steps:
             return f"{earlier.name} has no checkpoint for `{read}`", "read one of its `checkpoints`"
         lacks_subset = (
             read.op == "name" and read.subset and (read.metric, read.subset) not in subsets_read(earlier)
         )
-        lacks_rows = (tested or read.op in PAIRED) and earlier.staged_in_format_1 and not earlier.needs_hits
+        lacks_rows = (read in tested or read.op in PAIRED) and not _has_rows(earlier, control.arm, read.step)
         if lacks_subset or lacks_rows:
             return f"the records of {earlier.name} lack the rows for `{read}`", f"read a total, {own_arm}"
     return None
+
+
+def _has_rows(sheet: Sheet, arm: str, step: int | None) -> bool:
+    """Whether the arm's records have results by row at this step, or for None at their last."""
+    if sheet.staged_in_format_1:
+        return sheet.needs_hits
+    return step is None or sheet.keeps_rows(arm, step)
 
 
 def _start_problem(db: Db, definition: Sheet, name: str, earlier: Sheet) -> Complaint | None:
