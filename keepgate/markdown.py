@@ -1,6 +1,7 @@
 """A sheet, and a decided sheet's report, each as one page of Markdown. Users' text stays text."""
 
 import re
+import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -12,7 +13,7 @@ from keepgate.rules.by_seed import FEW_SEEDS, Result, by_rule_and_arm
 from keepgate.rules.explain import Judgement, RuleResult
 from keepgate.rules.reasons import BASIS_WORDS
 from keepgate.sheet.model import Sheet
-from keepgate.sheet.parts import SECTIONS, Draw, SeedsFrom
+from keepgate.sheet.parts import SECTIONS, Draw, LabCode, SeedsFrom
 from keepgate.wording import listed, printable, verdict_words
 
 REHEARSAL = "> **Rehearsal.** This sheet runs on the host, not on a GPU. Its verdict is not a result."
@@ -148,6 +149,15 @@ def _declared(sheet: Sheet) -> Iterable[str]:
         yield f"{name} ({said})" if said else name
 
 
+def _lab_code(name: str, code: LabCode) -> dict[str, str]:
+    return {
+        "Train": _code(shlex.join(code.train)),
+        "Predict": _code(shlex.join(code.predict)),
+        "Pretrained weights": _settings({label: digest[:12] for label, digest in code.weights.items()}),
+        "To read the code": _code(f"keepgate sheet code {name}"),
+    }
+
+
 def _plan(sheet: Sheet) -> list[str]:
     code = ", ".join(
         f"{_text(trainer)} (code {_code(digest[:12])})" for trainer, digest in sheet.code.items()
@@ -155,6 +165,7 @@ def _plan(sheet: Sheet) -> list[str]:
     facts = {
         "Digest": _code(sheet.digest),
         "Trainer": f"{code} on {sheet.device}",
+        **(_lab_code(sheet.name, sheet.lab_code) if sheet.lab_code else {}),
         "Declared metrics": _text(", ".join(_declared(sheet))),
         "Dataset": f"{_text(sheet.dataset)} ({_code(sheet.dataset_digest[:12])})",
         "Seeds": _text(seeds_in_words(sheet.seeds)),

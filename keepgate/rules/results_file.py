@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, StrictBool, StrictInt, ValidationError
 
 from keepgate.canonical import sha256_hex
 from keepgate.errors import KeepgateError
-from keepgate.rows.split import Column, Columns, SplitRows, marked
+from keepgate.rows.split import Column, Columns, SplitRows, as_marks, marked
 from keepgate.rules.explain import Judgement, judge
 from keepgate.rules.results import Metric, Pairings, Results, RunResult, Scores, as_control, metric_value
 from keepgate.rules.row_reader import RowReader, subsets_read
@@ -128,9 +128,7 @@ class _Split:
         self.hits_of, self.wanted = draft.terms.main, subsets_read(draft)
         self.rows = self._length = rows
         self._files: dict[str, Columns] = {}
-        self._subsets = {
-            name: self._column(marks, f"subset {brief(name)}") for name, marks in subsets.items()
-        }
+        self._subsets = {name: self._marks(marks, f"subset {brief(name)}") for name, marks in subsets.items()}
         numbered = {name: place for place, name in enumerate(dict.fromkeys(units or ()))}
         self._units = None if units is None else self._column([numbered[name] for name in units], "`units`")
         self.reader = RowReader(self._described, self._files.__getitem__, self.hits_of)
@@ -158,6 +156,9 @@ class _Split:
             self._files[digest] = columns
         on_subsets = self.reader.on_subsets(Scores(metrics, digest), self.wanted) if self._subsets else {}
         return Scores(on_subsets | metrics, digest)
+
+    def _marks(self, given: Any, what: str) -> Column:
+        return as_marks(self._column(given, what)) or _refuse(f"{what} must have a 0 or 1 for each row")
 
     def _column(self, given: Any, what: str) -> Column:
         column: Column

@@ -85,6 +85,10 @@ def test_a_results_file_is_judged_as_the_service_would(sheet, results, verdict):
         (results_text().replace("500", "true"), "step 100, top1: a metric must be a number"),
         (results_text().replace("0011", "00110"), "rows here"),
         (results_text().replace("0011", "yes"), "0 or 1"),
+        (
+            results_text().replace("{", '{"subsets": {"novel": [1, 2, 3, 4]}, ', 1),
+            "subset novel must have a 0",
+        ),
     ],
     ids=lambda value: value[:12],
 )

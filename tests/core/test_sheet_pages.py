@@ -15,6 +15,9 @@ from keepgate.markdown import report_page, sheet_page
 from keepgate.rules.explain import judge
 from keepgate.sheet.diff import diff_sheets
 from keepgate.sheet.model import load_sheet
+from keepgate.sheet.parse import parse_sheet
+from keepgate.sheet.parts import CodePins
+from keepgate.sheet.pin import pin
 from keepgate.sheet.problems import SheetError
 from keepgate.sheet.schema import json_schema
 from keepgate.sheet.template import new_sheet
@@ -172,3 +175,11 @@ def test_users_text_stays_text(text):
         spans = [span for block in blocks for span in block.children or ()]
         assert {span.type for span in spans} == {"text", "code_inline", "strong_open", "strong_close"}
         assert sum(text in span.content for span in spans) >= 5
+
+
+def test_the_page_shows_the_commands_and_weights_of_a_labs_code():
+    trainer = {"code": ".", "train": "python a.py 'b c'", "predict": "./p", "weights": {"base": "w.pt"}}
+    pins = CodePins(archive="a" * 64, python="3.15", weights={"base": "b" * 64})
+    page = sheet_page(pin(parse_sheet(sheet_text(trainer=trainer)), DATASET, pins))
+    for shown in ("python a.py 'b c'", "./p", f"base: {'b' * 12}", "keepgate sheet code trial"):
+        assert f"`{shown}`" in page

@@ -117,6 +117,15 @@ def test_a_last_score_stands_against_a_second_training(desk, start, last, words)
     assert (desk.sheet()["verdict"], pod.claim()) == ("blocked", None)
 
 
+def test_a_second_training_need_not_repeat_a_timing(desk):
+    desk.launch(checks={"quick": "tokens_per_second > 5"})
+    pod = desk.pod()
+    ok(pod.each(pod.claim(), checkpoints=[point(LAST, 1, tokens_per_second=7)], end=ERROR))
+    bring_model(pod, pod.claim(), **point(LAST, 1, tokens_per_second=8))
+    assert record(desk)["status"] == "finished"
+    assert record(desk)["checkpoints"][0]["metrics"]["tokens_per_second"] == 7
+
+
 def test_a_last_score_stands_when_no_attempt_brings_a_model(desk, start):
     pod, claim = lose_the_model(desk, start, ERROR)
     ok(pod.each(claim, end=ERROR))

@@ -50,9 +50,9 @@ def _told(entry: Entry) -> str:
         case Kind.CLAIMED:
             return f"took {count(len(data['runs']), 'run')} to {data['kind']}"
         case Kind.ATTEMPT_ENDED:
-            return f"ended an attempt at {count(len(data['runs']), 'run')} ({data['outcome']})"
+            return f"ended an attempt at {_work(data['runs'])} ({data['outcome']})"
         case Kind.STOPPED | Kind.RETRIED:
-            return f"{entry['kind']} {count(len(data['runs']), 'run') if data['runs'] else 'the scoring'}"
+            return f"{entry['kind']} {_work(data['runs'])}"
         case Kind.RECORD | Kind.RUN_FAILED:
             mark = ", a rehearsal" if data["rehearsal"] else ""
             return f"sealed run {data['run']} ({data['arm']}, seed {data['seed']}{mark}) as {data['status']}"
@@ -65,6 +65,11 @@ def _told(entry: Entry) -> str:
         case Kind.TAGGED:
             return f"tagged it {', '.join(data['tags'])}"
     return _PLAIN[entry["kind"]].format_map(data)
+
+
+def _work(runs: list[int]) -> str:
+    """An entry with no runs is about the scoring of a slice."""
+    return count(len(runs), "run") if runs else "the scoring"
 
 
 _PLAIN = {

@@ -11,7 +11,8 @@ from keepgate.files import CHUNK_BYTES
 
 from .recipe import DatasetError
 
-COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh91AY&SY": "bz2"}
+COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
+COMPRESSIONS |= {b"BZh%d1AY&SY" % level: "bz2" for level in range(1, 10)}
 MAX_UNPACKED_BYTES = 2**35
 POINTERS = {b"version https://git-lfs": "a Git LFS pointer, not the data; fetch that with `git lfs pull`"}
 ARCHIVES = {

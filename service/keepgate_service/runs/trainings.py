@@ -35,8 +35,11 @@ def owes_model(db: Db, claim: Claim) -> bool:
 
 
 def changed_score(sheet: Sheet, first: Scores, again: Scores) -> EndCause | None:
-    """How a second training's last score differs from the first, in anything that a verdict rests on."""
-    for name in sorted(sheet.metrics_read):
+    """How a second training's last score differs from the first, in anything that a verdict rests on.
+
+    A timing never repeats, so the first one stands.
+    """
+    for name in sorted(sheet.metrics_read.difference(*(facts.timed for facts in sheet.trainers.values()))):
         if (before := first.metrics.get(name)) != (now := again.metrics.get(name)):
             return cause("model_lost", result=f"{name} = {now}, not {before}")
     if first.by_row != again.by_row:

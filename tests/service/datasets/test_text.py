@@ -1,3 +1,4 @@
+import bz2
 import io
 import json
 import unicodedata
@@ -77,6 +78,7 @@ RECORDS = [{"content": text, "id": 1} for text in TEXTS]
     ("name", "content", "options"),
     [
         ("a.txt.gz", packed("\n".join(TEXTS), "gzip"), {}),
+        ("a.txt.bz2", bz2.compress("\n".join(TEXTS).encode(), 1), {}),
         ("a.jsonl.zst", packed("\n".join(map(json.dumps, RECORDS)), "zstd"), {"field": "content"}),
         ("a.json", json.dumps(RECORDS, indent=2), {"field": "content"}),
         ("a.txt", json.dumps([{"text": text} for text in TEXTS]), {}),
@@ -85,7 +87,7 @@ RECORDS = [{"content": text, "id": 1} for text in TEXTS]
         ("a.csv", 'id,body\r\n1,"one, two"\r\n2,café\r\n', {"field": "body"}),
         ("a.txt", "\n".join(TEXTS).encode("utf-16"), {"encoding": "utf-16"}),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_every_form_gives_the_same_documents(tmp_path, name, content, options):
     assert read(tmp_path, content, name, **options) == [text.encode() for text in TEXTS]
