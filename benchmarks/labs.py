@@ -28,7 +28,7 @@ from keepgate_service.context import Db
 from keepgate_service.models import Pod
 from keepgate_service.pods import places
 from keepgate_service.releases import gate, releasing
-from keepgate_service.runs import claims, reports
+from keepgate_service.runs import claims, preparing, reports
 from keepgate_service.sheets import reviews, staging
 from keepgate_service.sheets.schemas import NewReview
 from keepgate_service.store import keys
@@ -122,7 +122,7 @@ def build(folder: Path, sheets: int) -> None:
                     claim = claims.claim_work(db, worker, db.get_one(Pod, pod.id), uuid.uuid4().hex)
                 assert claim
                 report = _report(claim, samples, 200 + number)
-                prepared = reports.prepare(service, worker, claim.id, report)
+                prepared = preparing.prepare(service, worker, claim.id, report)
                 with service.write() as db:
                     reports.take_report(db, worker, claim.id, report, prepared)
         with service.write() as db:

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from keepgate.connection import Connection, Json, ServiceError, Unreachable, given, is_transient
+from keepgate.connection import Connection, Json, given
 from keepgate.errors import KeepgateError
+from keepgate.failed_requests import ServiceError, Unreachable, is_transient
 from keepgate.progress import Progress, unwatched
 from keepgate.sheet.reading import read_head, text_of
 from keepgate.upload import DATASET_FIELDS, Body, multipart

@@ -13,82 +13,28 @@ from typing import Any, BinaryIO, Self
 import httpx2
 
 from keepgate.errors import KeepgateError
+from keepgate.failed_requests import (
+    PROBLEM_PREFIX,
+    TRANSFER_OUTAGE_SECONDS,
+    Patience,
+    ServiceError,
+    Unreachable,
+    is_too_large_for_proxy,
+)
 from keepgate.files import RunningDigest
 from keepgate.home import DEFAULT_HOME, URL_FILE, whole_path
 from keepgate.network import late_answer, open_client, parse_address
 from keepgate.upload import BODY_HEADER, Body
 
 Json = dict[str, Any]
-PROBLEM_PREFIX = "urn:keepgate:"
-# The service says these of a request that something damaged or sent astray, not of what it carried.
-MISDELIVERED = ("http", "cut_short", "incomplete", "damaged")
 # Most callers stop within a screenful; those who go on want few round trips.
 FIRST_PAGE, LATER_PAGES = 128, 1000
 # nginx takes bodies of up to 1 MiB unless it is told otherwise.
 PART_BYTES, SMALLEST_PART_BYTES = 2**20, 2**13
-# A proxy's limit may be raised, or have been a passing fault.
+# Parts stay smaller for this long after a proxy refused one, since its limit may be raised.
 SHRUNK_SECONDS = 300
 # How long the service may take to put a body's parts together.
 JOINING_SECONDS = 3600
-TRANSFER_OUTAGE_SECONDS = 30
-LONGEST_PAUSE_SECONDS = 2.0
-
-
-class ServiceError(KeepgateError):
-    """The request was refused. `problem` is the service's RFC 9457 answer, and `code` its reason.
-
-    `is_own` is false if the answer came from a proxy or another program, and not from the service.
-    """
-
-    def __init__(self, status: int, problem: Json) -> None:
-        super().__init__(problem.get("detail") or problem.get("title") or f"the service answered {status}")
-        self.status = status
-        self.problem = problem
-        self.is_own = "type" in problem
-        self.code = problem.get("type", "bad_answer").removeprefix(PROBLEM_PREFIX)
-
-
-class Unreachable(KeepgateError):
-    """No whole answer came. The request may or may not have taken effect."""
-
-    code = "unreachable"
-
-
-def is_transient(error: Exception) -> bool:
-    """Whether the same request may yet succeed: anything but the service's own refusal of what it asks."""
-    if not isinstance(error, ServiceError):
-        return isinstance(error, Unreachable)
-    return (
-        not error.is_own
-        or error.code in MISDELIVERED
-        or error.status >= HTTPStatus.INTERNAL_SERVER_ERROR
-        or error.status == HTTPStatus.TOO_MANY_REQUESTS
-    )
-
-
-def _is_too_large_for_proxy(error: Exception) -> bool:
-    too_large = HTTPStatus.REQUEST_ENTITY_TOO_LARGE
-    return isinstance(error, ServiceError) and not error.is_own and error.status == too_large
-
-
-def pauses() -> Iterator[float]:
-    pause = 0.05
-    while True:
-        yield pause
-        pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
-
-
-class _Patience:
-    """Lets a transfer that is under way outlast a short outage."""
-
-    def __init__(self, seconds: float = TRANSFER_OUTAGE_SECONDS) -> None:
-        self._until, self._pauses = time.monotonic() + seconds, pauses()
-
-    def wait_after(self, error: KeepgateError) -> None:
-        is_lasting = _is_too_large_for_proxy(error) or error.code == "no_room"
-        if is_lasting or not is_transient(error) or time.monotonic() > self._until:
-            raise error
-        time.sleep(next(self._pauses))
 
 
 class Connection:
@@ -168,7 +114,7 @@ class Connection:
                 return response
             except ServiceError as error:
                 refused = min(part_bytes, body.size)
-                if not _is_too_large_for_proxy(error) or refused <= SMALLEST_PART_BYTES:
+                if not is_too_large_for_proxy(error) or refused <= SMALLEST_PART_BYTES:
                     raise
                 part_bytes = self._part_bytes = refused // 2
                 self._shrunk_until = time.monotonic() + SHRUNK_SECONDS
@@ -187,7 +133,7 @@ class Connection:
         upload = f"/v1/uploads/{body.digest()}"
         sent = self.request("GET", upload)["received"]
         for part in body.parts(sent, part_bytes):
-            patience = _Patience()
+            patience = Patience()
             while True:
                 try:
                     with self._reaching():
@@ -244,14 +190,14 @@ class Connection:
         digest = RunningDigest()
         try:
             with partial.open("x+b") as file:
-                patience, furthest = _Patience(outage_seconds), 0
+                patience, furthest = Patience(outage_seconds), 0
                 while True:
                     try:
                         self._append(path, file, digest, progress, options)
                         break
                     except KeepgateError as error:
                         if file.tell() > furthest:
-                            patience, furthest = _Patience(outage_seconds), file.tell()
+                            patience, furthest = Patience(outage_seconds), file.tell()
                         if not furthest:
                             raise
                         patience.wait_after(error)

@@ -6,8 +6,8 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from keepgate.connection import is_transient
 from keepgate.errors import KeepgateError
+from keepgate.failed_requests import is_transient
 from keepgate_workers.programs.registry import parse_command
 from tests.labcode.folders import write
 from tests.support.lab import ANSWERS

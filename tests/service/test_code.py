@@ -2,7 +2,7 @@
 
 import pytest
 
-from keepgate import Client, KeepgateError, mcp_server
+from keepgate import Client, KeepgateError, mcp_tools
 from keepgate.canonical import sha256_hex
 from keepgate.client import ServiceError
 from keepgate.labcode.archive import CodeError
@@ -67,7 +67,7 @@ def test_an_agent_reads_the_code_a_part_at_a_time(desk, stage, tmp_path, monkeyp
     stage()
     write(tmp_path / "mylab", {"train.py": "one\nthree\n", "src/a.py": "a", "src/b.py": "b"})
     stage(reason="a better idea")
-    read = mcp_server.Tools(lambda: client_of(desk, "lab-b")).read_code
+    read = mcp_tools.Tools(lambda: client_of(desk, "lab-b")).read_code
     whole = read("s")
     assert (len(whole["listing"]), whole["next"], whole["predict"]) == (5, None, ["python", "predict.py"])
     (change,) = read("s", "train.py", diff=True)["files"]
@@ -75,7 +75,7 @@ def test_an_agent_reads_the_code_a_part_at_a_time(desk, stage, tmp_path, monkeyp
     with pytest.raises(KeepgateError, match="not text"):
         read("s", "table.bin")
 
-    monkeypatch.setattr(mcp_server, "MOST_CHARACTERS", 6)
+    monkeypatch.setattr(mcp_tools, "MOST_CHARACTERS", 6)
     texts = [read("s", "train.py", start=start) for start in (0, 6)]
     assert [(each["text"], each["next"]) for each in texts] == [("one\nth", 6), ("ree\n", None)]
     lists = [read("s", "src/", start=start) for start in (0, 1)]

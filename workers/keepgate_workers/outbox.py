@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from keepgate.client import Client
-from keepgate.connection import ServiceError, Unreachable, is_transient, pauses
+from keepgate.failed_requests import ServiceError, Unreachable, is_transient, pauses
 from keepgate.files import sync
 from keepgate.protocol import Directions
 from keepgate.upload import Body

@@ -11,8 +11,8 @@ from collections.abc import Callable
 from http import HTTPStatus
 from pathlib import Path
 
-from keepgate.connection import is_transient, pauses
 from keepgate.errors import KeepgateError
+from keepgate.failed_requests import is_transient, pauses
 from keepgate.protocol import MAX_WAIT_SECONDS, Claim, ClaimRequest, Waited
 from keepgate.signing import KeyLink, current_keys
 from keepgate_workers import disk

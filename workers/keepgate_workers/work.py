@@ -12,8 +12,8 @@ from typing import Any
 
 from keepgate.canonical import sha256_hex
 from keepgate.client import Client
-from keepgate.connection import is_transient, pauses
 from keepgate.errors import KeepgateError
+from keepgate.failed_requests import is_transient, pauses
 from keepgate.files import NO_ROOM
 from keepgate.protocol import Claim, ClaimedRun, Confirmation, Directions, FreshScore
 from keepgate.wording import printable

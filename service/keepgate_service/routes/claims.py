@@ -11,7 +11,7 @@ from keepgate_service.downloads import Download
 from keepgate_service.errors import Conflict, NoRoom
 from keepgate_service.models import Claim
 from keepgate_service.pods.places import find_pod
-from keepgate_service.runs import claims, files, leases, queue, reports, trouble, verdicts
+from keepgate_service.runs import claims, files, leases, preparing, queue, reports, trouble, verdicts
 from keepgate_service.runs.claims import find_claim
 from keepgate_service.runs.pieces import take_in_pieces
 from keepgate_service.store.sheets import find_sheet
@@ -41,7 +41,7 @@ def report(service: ServiceDep, caller: Worker, claim: Id, body: protocol.Report
 @router.post("/{claim}/confirm", status_code=204)
 def confirm(service: ServiceDep, caller: Worker, claim: Id, body: protocol.Confirmation) -> None:
     """Take the scores on the fresh slice."""
-    scores = reports.prepare_confirmation(service, caller, claim, body)
+    scores = preparing.prepare_confirmation(service, caller, claim, body)
     with service.write() as db:
         reports.take_confirmation(db, caller, claim, body, scores)
 

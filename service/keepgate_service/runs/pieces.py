@@ -8,14 +8,14 @@ from collections.abc import Iterator
 from keepgate.protocol import Directions, Report, RunReport
 from keepgate.sheet.model import Sheet
 from keepgate_service.context import Service
-from keepgate_service.runs import reports, transient_files
+from keepgate_service.runs import preparing, reports, transient_files
 from keepgate_service.store.accounts import Caller
 
 CHECKPOINTS_IN_A_PIECE = 200
 
 
 def take_in_pieces(service: Service, caller: Caller, claim: str, report: Report) -> Directions:
-    prepared, directions = reports.prepare(service, caller, claim, report), Directions()
+    prepared, directions = preparing.prepare(service, caller, claim, report), Directions()
     for piece in _pieces(report, prepared.definition):
         with service.write() as db:
             given = reports.take_report(db, caller, claim, piece, prepared)
