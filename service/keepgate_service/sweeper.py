@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from datetime import timedelta
 from decimal import Decimal
 
-from sqlalchemy import func, select
+from sqlalchemy import bindparam, func, select
 from sqlalchemy.exc import SQLAlchemyError
 
 from keepgate.canonical import decimal_text
@@ -25,6 +25,14 @@ LEASES_FOR_A_MODEL = 4
 TIDY_SECONDS = 3600
 WATCH_SECONDS = 0.05
 
+_SILENT_CLAIMS = select(Claim).where(Claim.closed.is_(None), Claim.renewed_at <= bindparam("cutoff"))
+_SILENT_PODS = select(Pod).where(Pod.seen_at <= bindparam("cutoff"))
+_NEWLY_IDLE = select(Pod).where(
+    Pod.worked_at <= bindparam("cutoff"), Pod.usd_per_hour > Decimal(0), ~Pod.idle_notified
+)
+_LAST_HEARD = select(func.max(Pod.seen_at))
+_WANTED_DEVICES = select(StagedSheet.device).join(Release).where(queue.is_ready()).distinct()
+
 log = logging.getLogger(__name__)
 
 
@@ -33,19 +41,17 @@ def _silent(db: Db) -> tuple[Sequence[Claim], Sequence[Pod]]:
     cutoff = db.now - timedelta(seconds=db.service.settings.lease_seconds)
     if db.service.steady_since > cutoff:
         return [], []
-    claims = db.scalars(select(Claim).where(Claim.closed.is_(None), Claim.renewed_at <= cutoff)).all()
+    claims = db.scalars(_SILENT_CLAIMS, {"cutoff": cutoff}).all()
     long_ago = db.now - timedelta(seconds=LEASES_FOR_A_MODEL * db.service.settings.lease_seconds)
     claims = [
         claim for claim in claims if claim.renewed_at <= long_ago or not trainings.owes_model(db, claim)
     ]
-    return claims, db.scalars(select(Pod).where(Pod.seen_at <= cutoff)).all()
+    return claims, db.scalars(_SILENT_PODS, {"cutoff": cutoff}).all()
 
 
 def _newly_idle(db: Db) -> Sequence[Pod]:
     cutoff = db.now - timedelta(seconds=db.service.settings.idle_seconds)
-    return db.scalars(
-        select(Pod).where(Pod.worked_at <= cutoff, Pod.usd_per_hour > Decimal(0), ~Pod.idle_notified)
-    ).all()
+    return db.scalars(_NEWLY_IDLE, {"cutoff": cutoff}).all()
 
 
 def sweep(service: Service) -> None:
@@ -53,11 +59,11 @@ def sweep(service: Service) -> None:
     transient_files.clear(service)
     with service.read() as db:
         # After a restart with the system clock set back, leases would otherwise lapse that much later.
-        if last_heard := db.scalar(select(func.max(Pod.seen_at))):
+        if last_heard := db.ask(_LAST_HEARD).scalar():
             service.time.reach(last_heard)
         due = any(_silent(db)) or overdue(db) or _newly_idle(db)
         # The broker may have lost a wake-up.
-        for device in db.scalars(select(StagedSheet.device).join(Release).where(queue.is_ready()).distinct()):
+        for device in db.ask(_WANTED_DEVICES).scalars().all():
             service.wake(device)
     if not due:
         return

@@ -32,6 +32,8 @@ from keepgate_service.store.rows import row_reader
 from keepgate_service.store.sheets import definition_of, find_sheet, move, terms_of, used_release
 from keepgate_service.store.slices import free_slice, has_usable_slice
 
+_UNJUDGED = select(StagedSheet.name).where(StagedSheet.state.in_(LIVE), StagedSheet.judge_after.is_not(None))
+
 log = logging.getLogger(__name__)
 
 
@@ -142,11 +144,6 @@ def _try_to_settle(service: Service, name: str) -> bool:
     return True
 
 
-def _unjudged(db: Db) -> Sequence[str]:
-    waiting = StagedSheet.state.in_(LIVE), StagedSheet.judge_after.is_not(None)
-    return db.scalars(select(StagedSheet.name).where(*waiting)).all()
-
-
 def settle_all(service: Service) -> Head:
     """Judge every sheet that waits, also those that a process left when it died.
 
@@ -155,7 +152,7 @@ def settle_all(service: Service) -> Head:
     faulty: set[str] = set()
     while True:
         with service.read() as db:
-            if not (names := set(_unjudged(db)) - faulty):
+            if not (names := set(db.ask(_UNJUDGED).scalars()) - faulty):
                 return head(db)
         faulty |= {name for name in names if not _try_to_settle(service, name)}
 
