@@ -110,7 +110,7 @@ class Evaluator:
         self.names = names
         self.seeds = seeds
         self.lookup = lookup
-        self._known: dict[tuple[Node, str, int | None], Value] = {}
+        self._known: dict[tuple[Node | str, str, int | None], Value] = {}
 
     def value(self, node: Node, arm: str, seed: int) -> Value:
         op = node.op
@@ -127,7 +127,9 @@ class Evaluator:
                 self._known[definition, arm, seed] = self.value(definition, arm, seed)
             return self._known[definition, arm, seed]
         if op in PAIRED:
-            return self._paired(node, arm, seed)
+            if (node.text, arm, seed) not in self._known:
+                self._known[node.text, arm, seed] = self._paired(node, arm, seed)
+            return self._known[node.text, arm, seed]
         if op in OVER_SEEDS:
             if (node, arm, None) not in self._known:
                 self._known[node, arm, None] = self._over_seeds(node, arm)

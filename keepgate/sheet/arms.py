@@ -1,10 +1,10 @@
 """Each arm's trainer and whole config, from the shared settings and its own."""
 
-import json
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel
+from pydantic_core import from_json
 
 from keepgate.canonical import canonical_json
 from keepgate.sheet.document import Code, Command
@@ -102,25 +102,28 @@ def _refuse_ignored(source: Source, configs: Mapping[str, TrainerConfig]) -> Non
 
 def plain(config: BaseModel) -> dict[str, Any]:
     """A config as it is stored: lists for tuples, and one spelling for each decimal."""
-    settings: dict[str, Any] = json.loads(canonical_json(config.model_dump()))
+    settings: dict[str, Any] = from_json(canonical_json(config.model_dump()))
     return settings
 
 
 def factored(trainer: str, setups: Mapping[str, Setup]) -> dict[str, Any]:
     """A sheet's `config` and `arms`, in a form that does not depend on where each setting was written."""
     first, *others = (setup.config for setup in setups.values())
-    # Compared as text, because Python takes true for 1.
-    texts = {key: canonical_json(value) for key, value in first.items()}
     shared = {
         key: first[key]
         for key in sorted(first)
-        if all(key in other and canonical_json(other[key]) == texts[key] for other in others)
+        if all(key in other and _is_same(other[key], first[key]) for other in others)
     }
     arms = {}
     for name, setup in sorted(setups.items()):
         own = {key: value for key, value in sorted(setup.config.items()) if key not in shared}
         arms[name] = own if setup.trainer == trainer else {"trainer": setup.trainer, **own}
     return {"config": shared, "arms": arms}
+
+
+def _is_same(one: Any, other: Any) -> bool:
+    """Compared as text, because Python takes true for 1."""
+    return one is other or canonical_json(one) == canonical_json(other)
 
 
 def merged(shared: Item, own: Item, nested: Collection[str] = ()) -> Item:

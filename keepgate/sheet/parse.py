@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import Field
 
-from keepgate.sheet.arms import factored, known_trainer, name_of, read_arms
+from keepgate.sheet.arms import Setup, factored, known_trainer, name_of, read_arms
 from keepgate.sheet.datasets import ANY_DATASET, TEXT
 from keepgate.sheet.document import ARM_NAME, Code, CodeDocument, Command, Document
 from keepgate.sheet.extending import as_yaml, extended
@@ -41,6 +41,7 @@ class Draft(Sheet):
     _written: Source
     _source: Source
     _others: OtherSheets
+    _setups: dict[str, Setup]
     written_out: str | None = Field(None, exclude=True)
     """For a sheet that extends another: a file with all its keys, as their authors gave them."""
     inherited_code: LabCode | None = Field(None, exclude=True)
@@ -53,7 +54,7 @@ class Draft(Sheet):
 
     def on(self, terms: DatasetTerms) -> "Draft":
         """The same sheet, checked again with the names that one dataset gives."""
-        return _draft(Source(self._written.file, self._written.root), terms, self._others)
+        return _draft(Source(self._written.file, self._written.root), terms, self._others, self._setups)
 
 
 def parse_sheet(text: str | bytes, file: str = "sheet", others: OtherSheets | None = None) -> Draft:
@@ -66,7 +67,10 @@ def parse_sheet(text: str | bytes, file: str = "sheet", others: OtherSheets | No
     return draft.model_copy(update=inherited)
 
 
-def _draft(written: Source, terms: DatasetTerms, others: OtherSheets) -> Draft:
+def _draft(
+    written: Source, terms: DatasetTerms, others: OtherSheets, setups: dict[str, Setup] | None = None
+) -> Draft:
+    """`setups` are the arms' settings if they have been read before, since no dataset changes them."""
     document, refused = _document(written)
     source, grid = expanded(written)
     arms = source.at("arms").entries
@@ -79,7 +83,7 @@ def _draft(written: Source, terms: DatasetTerms, others: OtherSheets) -> Draft:
     _check_keys(source, refused)
     seeds = seeds_of(document, others)
     seed_count = _seed_count(source, seeds)
-    setups = read_arms(source, trainer) if trainer else {}
+    setups = setups or (read_arms(source, trainer) if trainer else {})
     controls = _controls(source, document, terms, grid)
     earlier = earlier_controls(source, document, terms, others)
     check_links(source, document, setups)
@@ -111,7 +115,7 @@ def _draft(written: Source, terms: DatasetTerms, others: OtherSheets) -> Draft:
             "tags": sorted(set(document.tags)),
         }
     )
-    draft._written, draft._source, draft._others = written, source, others
+    draft._written, draft._source, draft._others, draft._setups = written, source, others, setups
     if all(setup.config.get("batches", 0) is not None for setup in setups.values()):
         check_steps(source, draft)
         source.raise_problems()

@@ -67,6 +67,7 @@ class Names:
         self.values = values
         self.owners = owners
         self._tests: dict[Node, tuple[Node, ...]] = {}
+        self._direct_reads: dict[Node, tuple[Read, ...]] = {}
         self._reads: dict[Node, frozenset[Read]] = {}
 
     def definition(self, node: Node) -> Node | None:
@@ -80,6 +81,11 @@ class Names:
 
     def direct_reads(self, node: Node) -> tuple[Read, ...]:
         """What the node itself reads, leaving out its operands. A pairing reads its two sides, in order."""
+        if node not in self._direct_reads:
+            self._direct_reads[node] = self._read_by(node)
+        return self._direct_reads[node]
+
+    def _read_by(self, node: Node) -> tuple[Read, ...]:
         if node.op == BEATS:
             theirs = self.tested(node)
             return theirs._replace(owner=""), theirs
