@@ -21,7 +21,7 @@ from keepgate.failed_requests import (
     Unreachable,
     is_too_large_for_proxy,
 )
-from keepgate.files import RunningDigest
+from keepgate.files import digest_of
 from keepgate.home import DEFAULT_HOME, URL_FILE, whole_path
 from keepgate.network import late_answer, open_client, parse_address
 from keepgate.upload import BODY_HEADER, Body
@@ -187,13 +187,12 @@ class Connection:
         if not target.parent.is_dir() or (target.exists() and not target.is_file()):
             raise KeepgateError(f"cannot write {target}: name a regular file in a folder that exists")
         partial = target.with_name(f".{secrets.token_hex(8)}.part")
-        digest = RunningDigest()
         try:
             with partial.open("x+b") as file:
                 patience, furthest = Patience(outage_seconds), 0
                 while True:
                     try:
-                        self._append(path, file, digest, progress, options)
+                        self._append(path, file, progress, options)
                         break
                     except KeepgateError as error:
                         if file.tell() > furthest:
@@ -203,24 +202,20 @@ class Connection:
                         patience.wait_after(error)
                         progress(file.tell())
             if sha256:
-                _check_digest(path, digest.hexdigest(), sha256)
+                _check_digest(path, digest_of(partial), sha256)
             partial.replace(target)
         finally:
             partial.unlink(missing_ok=True)
 
-    def _append(
-        self, path: str, file: BinaryIO, digest: RunningDigest, progress: Callable[[int], None], options: Json
-    ) -> None:
+    def _append(self, path: str, file: BinaryIO, progress: Callable[[int], None], options: Json) -> None:
         """Fetch what the file still lacks, or all of it again from a route that cannot resume."""
         rest = {"Range": f"bytes={file.tell()}-"} if file.tell() else {}
         with self.stream("GET", path, **options | {"headers": options.get("headers", {}) | rest}) as response:
             # Truncating even an empty file makes ext4 write all of it to the disk when it is closed.
             if rest and response.status_code != HTTPStatus.PARTIAL_CONTENT:
                 file.truncate(file.seek(0))
-                digest.reset()
             for chunk in response.iter_bytes():
                 file.write(chunk)
-                digest.update(chunk)
                 progress(file.tell())
 
     def foreign_answer(self, response: httpx2.Response) -> ServiceError:

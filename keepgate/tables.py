@@ -44,7 +44,7 @@ class Scored:
 
 
 def split_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
-    """Statistics, and dictionaries of numbers, would take most of the time on a wide table."""
+    """Statistics, and dictionaries of numbers, would only make a wide table larger and slower."""
     words = [field.name for field in schema if field.type in (pa.string(), pa.large_string())]
     return pq.ParquetWriter(path, schema, use_dictionary=words, write_statistics=False, store_schema=False)
 

@@ -4,7 +4,6 @@ import pytest
 
 from keepgate import connection
 from keepgate.canonical import sha256_hex
-from keepgate.files import RunningDigest
 from keepgate_service import late_answers, uploads
 from tests.support.desk import code, ok
 
@@ -51,16 +50,6 @@ def test_damaged_parts_are_dropped_and_limits_hold(desk, claim, monkeypatch):
     assert list(desk.service.parts.listed()) == []
     desk.service.settings.max_upload_bytes = 1000
     assert code(finish(desk, claim), 413)
-
-
-def test_a_digest_worked_out_beside_a_download_is_of_what_came_since_it_last_began(monkeypatch):
-    monkeypatch.setattr("keepgate.files.CHUNKS_HASHED_AT_ONCE", 2)
-    digest, chunks = RunningDigest(), [bytes([number]) * 3000 for number in range(41)]
-    for _ in range(2):
-        digest.reset()
-        for chunk in chunks:
-            digest.update(chunk)
-    assert digest.hexdigest() == sha256_hex(b"".join(chunks))
 
 
 def test_a_download_gives_the_range_that_is_asked_for(desk):
