@@ -1,5 +1,6 @@
 """The entries that have been replayed, kept in temporary files for the few that are needed again."""
 
+import os
 import tempfile
 from typing import Any
 
@@ -10,8 +11,7 @@ _OFFSET_BYTES = 8
 
 class EarlierEntries:
     def __init__(self) -> None:
-        # Whatever was last read, "a" writes at the end.
-        self._lines, self._offsets = tempfile.TemporaryFile("a+b"), tempfile.TemporaryFile("a+b")  # noqa: SIM115
+        self._lines, self._offsets = tempfile.TemporaryFile(), tempfile.TemporaryFile()  # noqa: SIM115
         self._size = 0
 
     def add(self, line: bytes) -> None:
@@ -21,7 +21,10 @@ class EarlierEntries:
     def get(self, seq: int) -> Entry[dict[str, Any]]:
         self._offsets.seek((seq - 1) * _OFFSET_BYTES)
         self._lines.seek(int.from_bytes(self._offsets.read(_OFFSET_BYTES)))
-        return read_entry(self._lines.readline().rstrip())
+        line = self._lines.readline().rstrip()
+        for file in self._lines, self._offsets:
+            file.seek(0, os.SEEK_END)
+        return read_entry(line)
 
     def close(self) -> None:
         self._lines.close()

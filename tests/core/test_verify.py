@@ -259,3 +259,12 @@ def test_an_entry_of_any_shape_is_a_refusal_and_no_crash(whole):
 def test_every_kind_of_entry_has_a_type_and_is_checked(kind):
     assert (1 if kind is Kind.CONFIRMED else FORMAT, kind) in TYPES
     assert kind in _REPLAY
+
+
+def test_a_long_ledger_may_correct_any_entry_at_any_time():
+    ledger, chance = Ledger(), random.Random(0)
+    for _ in range(200):
+        named = json.loads(chance.choice(ledger.lines))
+        text = "x" * chance.randint(1, 4000)
+        ledger.add(Kind.CORRECTION, "owner", None, entry=named["seq"], hash=named["hash"], text=text)
+    assert verify_ledger(ledger.lines).head == ledger.head
