@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StrictInt
 
+from keepgate.rules.results import METRIC_DIGITS
 from keepgate.signing import Digest, KeyLink, SignedRelease
 
 if TYPE_CHECKING:
@@ -18,6 +19,8 @@ MAX_WAIT_SECONDS = 25
 MAX_REPORT_BYTES = 32 * 2**20
 MAX_FILES_IN_REPORT = 1024
 MAX_OUTPUTS = 256
+# A claim brings recorded metrics back, and those are written out in full, with a sign and a point.
+MAX_METRIC_TEXT = 2 * METRIC_DIGITS + 2
 
 Device = Literal["cuda", "host"]
 Id = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
@@ -28,9 +31,8 @@ Labels = Annotated[dict[Label, Label], Field(max_length=64)]
 FileName = Annotated[str, Field(max_length=128, pattern=r"^\w[\w. +=,@-]*$")]
 Hits = Annotated[bytes, Field(max_length=2**18)]
 """One bit for each panel row, as `numpy.packbits` gives them: a short form of `by_row`."""
-DecimalText = Annotated[
-    str, Field(max_length=80, pattern=r"^(-?([0-9]+(\.[0-9]+)?([eE][+-]?[0-9]{1,3})?|Infinity)|NaN)$")
-]
+_DECIMAL = r"^(-?([0-9]+(\.[0-9]+)?([eE][+-]?[0-9]{1,3})?|Infinity)|NaN)$"
+DecimalText = Annotated[str, Field(max_length=MAX_METRIC_TEXT, pattern=_DECIMAL)]
 Metric = Annotated[StrictInt, Field(ge=-(2**63), lt=2**63)] | DecimalText
 """JSON has no NaN and its readers round decimals, so all but integers travel as text."""
 Metrics = Annotated[dict[Label, Metric], Field(max_length=256)]

@@ -72,6 +72,13 @@ def test_a_snapshot_carries_a_training_on_unless_it_is_ignored(
     assert (scores(first["set_aside"]), second["resumed_from"]) == (aside, resumed_from)
 
 
+@pytest.mark.parametrize("loss", ["1E-120", "-1.5E+300"])
+def test_a_run_goes_on_from_a_checkpoint_whose_number_is_long_written_out(start, loss):
+    pod, claim = start()
+    ok(pod.each(claim, [b"state"], checkpoints=[point(5, 2, loss=loss)], snapshot=SNAPSHOT, end=ERROR))
+    assert float(pod.claim()["runs"][0]["checkpoints"][0]["metrics"]["loss"]) == float(loss)
+
+
 def test_a_failed_attempt_sheds_no_nan(desk, start):
     pod, claim = start()
     ok(pod.each(claim, checkpoints=[point(0, "NaN"), point(5, 2)], end=ERROR))

@@ -22,7 +22,7 @@ from tests.workers.commands import WHOLE, curve
         ("""echo "{'step': 10, 'metrics': {'top1': 2}}" """, "fault", "printed `{'step': 10, 'm", []),
         ("""echo '{"top1": 2}'""", "fault", 'printed `{"top1": 2}`', []),
         ("""echo '{"step": 10, "top1": 2, "hits": "0110"}'""", "fault", "is not a report", []),
-        ("say 0 0." + "9" * 90, "fault", "too many digits", []),
+        ("say 0 0." + "9" * 351, "fault", "at most 350 digits", []),
         ("say 0 true", "fault", "must be a number", []),
         ("say 0 '\"many\"'", "fault", "must be a number", []),
         ("say 0 1e999999", "fault", "top1 at step 0", []),

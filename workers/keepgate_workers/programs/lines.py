@@ -4,10 +4,8 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from decimal import MAX_PREC, Context, Decimal
+from decimal import Decimal
 from typing import Any
-
-from pydantic import ValidationError
 
 from keepgate.errors import KeepgateError
 from keepgate.rows.split import marked
@@ -15,7 +13,6 @@ from keepgate.rules.results import metric_value, pack_hits
 from keepgate_workers.scored import Scored
 
 MAX_LINE_BYTES = 64 * 2**20
-MAX_METRIC_TEXT = 80
 MAX_QUOTE = 300
 MAX_STEP = 2**31 - 1
 """Also what a report with no step counts as, where the sheet counts none."""
@@ -125,21 +122,8 @@ def read_checkpoint(line: Line, declared: Sequence[str], rows: int) -> Scored:
         try:
             if isinstance(value, bool | list | dict):
                 raise KeepgateError("it must be a number")
-            metric = metric_value(value)
+            metrics[name] = metric_value(value)
         except KeepgateError as error:
             raise BadReport(f"the metric {name} at step {step}: {error}") from error
-        # Written out in full, a loss of 1e-120 would be too long to send. No digit is rounded away.
-        if len(str(metric)) > MAX_METRIC_TEXT:
-            metric = f"{Decimal(metric).normalize(Context(prec=MAX_PREC)):E}"
-        if len(str(metric)) > MAX_METRIC_TEXT:
-            raise BadReport(f"the metric {name} at step {step} has too many digits to record exactly")
-        metrics[name] = metric
-    try:
-        return Scored(
-            step=step,
-            metrics=metrics,
-            hits=None if hits is None else pack_hits(hits),
-            columns=_columns(line, declared, rows),
-        )
-    except ValidationError as error:
-        raise BadReport(f"a metric at step {step} is too large or too long to record") from error
+    packed = None if hits is None else pack_hits(hits)
+    return Scored(step=step, metrics=metrics, hits=packed, columns=_columns(line, declared, rows))
