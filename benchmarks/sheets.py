@@ -1,7 +1,6 @@
 """CPU time to stage and judge large sheets and to verify a long ledger. Run: python -m benchmarks.sheets"""
 
 import multiprocessing
-import random
 import resource
 import tempfile
 import time
@@ -9,13 +8,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from keepgate.fitness.report import assess
+from keepgate.rows.split import SplitRows
 from keepgate.rules.explain import judge
-from keepgate.rules.results import Scores
+from keepgate.rules.results import Pairings, Results
+from keepgate.rules.row_reader import RowReader
 from keepgate.verify.ledger import verify_ledger
 from tests.support.ledgers import Ledger
-from tests.support.sheets import DATASET, results, run, sheet_text, staged
+from tests.support.sheets import BASELINES, DATASET, run, sheet_text, staged
 
-ROWS = 14_287
 ENTRIES = 100_000
 
 
@@ -36,16 +36,19 @@ def stage_and_judge(arms, seeds):
             "first": "top1 >= unigram.top1 + noise",
         },
     )
-    hits = (random.Random(n).randbytes(-(-ROWS // 8)) for n in range(arms * seeds + 1))
-    baselines = {**DATASET.baselines, "successor": Scores({"top1": 400}, next(hits))}
-    dataset = replace(DATASET, panel_rows=ROWS, baselines=baselines)
-    sheet = timed(f"parse and pin {arms} arms on {seeds} seeds", lambda: staged(text, dataset))
-    timed("  its fitness report", lambda: assess(sheet, dataset))
-    runs = [run(arm, seed, {"top1": 7000}, hits=next(hits)) for arm, seed in sheet.runs("")]
-    timed(
-        "  its verdict, with hits",
-        lambda: judge(sheet, results(*runs, seeds=range(seeds), baselines=baselines)),
+    sheet = timed(f"parse and pin {arms} arms on {seeds} seeds", lambda: staged(text))
+    timed("  its fitness report", lambda: assess(sheet, DATASET))
+
+    # Each side is right on its first so many rows, and its results by row are named by that number.
+    rows, top1 = DATASET.panel_rows, {seed: 700 + seed for seed in range(seeds)}
+    reader = RowReader(
+        lambda: SplitRows(rows), lambda name: {"top1": (b"\1" * int(name)).ljust(rows, b"\0")}, "top1"
     )
+    baselines = {name: replace(one, by_row=str(one.metrics["top1"])) for name, one in BASELINES.items()}
+    runs = [run(arm, seed, {"top1": top1[seed]}, hits=str(top1[seed])) for arm, seed in sheet.runs("")]
+    scores = Results(range(seeds), runs, baselines, pairings=Pairings(reader=reader))
+    judgement = timed("  its verdict, with hits", lambda: judge(sheet, scores))
+    assert all(rule.holds for rule in judgement.rules), judgement.reason
 
 
 def write_ledger(path):
