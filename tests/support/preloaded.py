@@ -11,14 +11,17 @@ MODULES = [
     "alembic.command",
     "anyio._backends._asyncio",
     "celery.app.amqp",
+    "celery.app.control",
     "celery.apps.worker",
     "celery.backends.base",
+    "celery.worker.components",
     "celery.worker.consumer",
     "httpcore2",
     "keepgate.cli.lab",
     "keepgate_service.server",
     "keepgate_workers.main",
     "kombu.transport.redis",
+    "kombu.transport.sqlalchemy",
     "numpy.ma",
     "psycopg",
     "pytest",
@@ -31,6 +34,7 @@ for module in MODULES:
     importlib.import_module(module)
 for trainer in TRAINERS.values():
     trainer.job_class()
+    _ = trainer.code_digest
 configure_mappers()
 # Or each child's collector would walk, and so copy, all of it.
 gc.freeze()
