@@ -218,7 +218,7 @@ def _first(items: Iterable[Json], limit: int, without: tuple[str, ...] = ()) -> 
 
 
 def _while_there_is_room(items: Iterable[Json]) -> Iterator[Json]:
-    """At least one."""
+    """The items up to and including the one that fills an answer."""
     room = MOST_CHARACTERS
     for item in items:
         yield item

@@ -1,4 +1,8 @@
-"""Looking for results that miss the bars. Padding can defeat a proof that none do, but cannot supply one."""
+"""Looking for possible results that miss the bars.
+
+A rule that always holds can be padded with terms until no proof shows it. A result that misses it still
+cannot be found, however the rule is written.
+"""
 
 import random
 from collections.abc import Collection

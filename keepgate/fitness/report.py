@@ -95,7 +95,7 @@ def assess(sheet: Sheet, dataset: DatasetFacts | None) -> FitnessReport:
             key=lambda bar: bar.bar,
         ),
         findings=[
-            *(_for(sheet, *pair) for pair in findings.items()),
+            *(_naming_arms(sheet, *pair) for pair in findings.items()),
             *design_findings(sheet),
             *_of_dataset(dataset),
         ],
@@ -137,7 +137,7 @@ def _certain(ranges: Ranges, read: Read) -> object:
     )
 
 
-def _for(sheet: Sheet, finding: Finding, arms: list[str]) -> Finding:
+def _naming_arms(sheet: Sheet, finding: Finding, arms: list[str]) -> Finding:
     whose = "" if len(arms) == len(sheet.judged_arms) else f"for {listed(sorted(arms), 6)}, "
     return finding.model_copy(update={"arms": tuple(sorted(arms)), "message": whose + finding.message})
 

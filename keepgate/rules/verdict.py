@@ -161,7 +161,7 @@ def runs_to_confirm(sheet: Sheet, results: Results) -> list[tuple[str, int]]:
 
 
 def decide_trial(trial: Trial) -> Decision:
-    """It is not yet whole: `with_standing` completes it."""
+    """The decision on the results alone. `with_standing` adds what depends on earlier sheets."""
     sheet = trial.sheet
     steps = panel_steps(trial)
     basis: Basis = "panel"

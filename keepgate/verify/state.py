@@ -117,6 +117,7 @@ class History:
     """The entry that holds each run's record."""
     slice_baselines: str | None = None
     confirmed: list[SliceScore] | None = None
+    """The scores on the fresh slice: None until it is scored, and empty if it could not be."""
     pairings: dict[str, dict[str, Pairing]] = field(default_factory=dict)
     """Those on record, of the `panel` and of the `slice`."""
     seeds_seen: str | None = None

@@ -33,7 +33,7 @@ FORMAT = 2
 SCRATCH = "scratch"
 # Leaving items out moves the others, which can bring a few more into view.
 MOST_ROUNDS = 4
-# A slice is not cut so early in its first document that this could not be recognised elsewhere.
+# A slice keeps this many rows of its first document, if it has them: a shorter copy would not be recognised.
 FEWEST_KNOWN = 128
 
 Entry = dict[str, Any]

@@ -73,8 +73,8 @@ class Stored:
         count = len(items.rows)
         return match(items.content(view, np.arange(count)), count, indexes, evidence=evidence)
 
-    def news(self, split: Split, shares: Array) -> Array:
-        """Less what its own training has of each item, which is nothing new when it turns up elsewhere."""
+    def beyond_own_training(self, split: Split, shares: Array) -> Array:
+        """Each item's share that was found elsewhere, less the share that its own training split has too."""
         if shares.any() and split.file not in self._own:
             self._own[split.file] = _shares(self, split, self, [self.manifest.training])
         return np.maximum(shares - self._own.get(split.file, 0), 0)
@@ -135,7 +135,8 @@ def _between(ours: Stored, theirs: Stored) -> Iterator[Overlap]:
         for number, other in enumerate(against):
             rows = split.rows if other.file == split.file else 0
             if is_anywhere and not rows:
-                rows = _rows(ours, split, ours.news(split, _shares(ours, split, theirs, [other])))
+                shares = ours.beyond_own_training(split, _shares(ours, split, theirs, [other]))
+                rows = _rows(ours, split, shares)
             if rows:
                 yield _overlap(split, other, rows, is_readable=number < len(readable))
 

@@ -65,7 +65,8 @@ class Screen:
                 for split in _fresh(other):
                     if index := index_of(ours):
                         found = other.find(split, theirs, [index], evidence=True)
-                        is_exposed = found.is_whole | (other.news(split, found.shares) >= MOST_SHARED)
+                        shares = other.beyond_own_training(split, found.shares)
+                        is_exposed = found.is_whole | (shares >= MOST_SHARED)
                         evidence.setdefault(ours, []).append(found.hashes[is_exposed[found.places]])
         for view, parts in evidence.items():
             if len(hashes := joined(parts, np.uint64)) and (index := index_of(view)):

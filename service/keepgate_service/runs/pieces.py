@@ -28,7 +28,7 @@ def take_in_pieces(service: Service, caller: Caller, claim: str, report: Report)
 
 
 def _pieces(report: Report, definition: Sheet) -> Iterator[Report]:
-    """At least one. Ending a run costs as much as its checkpoints, which all go into its record."""
+    """The report in one or more pieces. Ending a run costs as much as all the checkpoints in its record."""
     runs: list[RunReport] = []
     size = 0
     for part in report.runs:

@@ -97,7 +97,7 @@ def take_report(
 
 
 def _write(db: Db, points: list[dict[str, Any]], runs: set[Run]) -> None:
-    """In place of a flush, which would take a fifth of the whole request."""
+    """Store checkpoints and their runs' progress in plain SQL: a flush would take a fifth of the request."""
     db.connection().execute(_ADD_POINTS, points)
     db.connection().execute(
         _MOVE_ON, [{"run": run.id, "latest": run.metrics, "reached": run.step} for run in runs]

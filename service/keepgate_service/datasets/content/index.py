@@ -98,7 +98,7 @@ class Index:
         return np.sort(places[self.hashes[found] == wanted])
 
     def carriers(self, chunks: Iterable[Chunk], hashes: Hashes) -> Iterator[Indices]:
-        """The places of the items to which these hashes are owed, given the content that was indexed."""
+        """The places of the items that contain these hashes. `chunks` is the content that was indexed."""
         wanted = Index(np.unique(hashes), self.width, self.stride, 0)
         for chunk in chunks:
             yield chunk.places[wanted.find(chunk.hashes)]
