@@ -6,19 +6,26 @@ import sys
 from contextlib import asynccontextmanager
 
 import anyio
-from mcp import Client, StdioServerParameters
 
 from keepgate import Client as Keepgate
-from keepgate.mcp_server import create_server
 from tests.cli.shell import Shell
 from tests.support.lab import ANSWERS
 from tests.support.small import sheet_text
 
 
 @asynccontextmanager
-async def agent(server):
-    """Gives a function that calls a tool, and checks that it failed just if `code` says so."""
-    async with Client(server) as client:
+async def agent(connect=None, environment=None):
+    """Gives a function that calls a tool, and checks that it failed just if `code` says so.
+
+    The server is in this process, with the client that `connect` gives, or else a process of its own.
+    """
+    # Here, because every process of the suite imports this file, and only one needs these slow imports.
+    from mcp import Client, StdioServerParameters
+
+    from keepgate.mcp_server import create_server
+
+    process = StdioServerParameters(command=sys.executable, args=["-m", "keepgate", "mcp"], env=environment)
+    async with Client(create_server(connect) if connect else process) as client:
 
         async def call(tool, code=None, **arguments):
             result = await client.call_tool(tool, arguments)
@@ -32,13 +39,13 @@ async def agent(server):
 
 
 def test_from_staging_to_verdict(lab):
-    process = StdioServerParameters(
-        command=sys.executable, args=["-m", "keepgate", "mcp"], env=lab.environment("lab-a")
-    )
     text = sheet_text("by-agent", config={"batches": 199})
 
     async def work():
-        async with agent(process) as author, agent(create_server(lambda: lab.reviewer)) as reviewer:
+        async with (
+            agent(environment=lab.environment("lab-a")) as author,
+            agent(lambda: lab.reviewer) as reviewer,
+        ):
             assert "text" in [each["name"] for each in (await author("list_datasets"))["items"]]
             refusal = await author("check_sheet", "sheet", text=text.replace("batches", "batchs"))
             assert "batches" in refusal["errors"][0]["suggestion"]
@@ -73,7 +80,7 @@ def test_no_tool_takes_the_passphrase_and_some_need_no_service(monkeypatch):
     monkeypatch.delenv("KEEPGATE_TOKEN", raising=False)
 
     async def work():
-        async with agent(create_server(Keepgate)) as call:
+        async with agent(Keepgate) as call:
             assert 5 <= len(call.tools) <= 14
             for tool in call.tools:
                 arguments = tool.input_schema.get("properties", {})

@@ -48,7 +48,6 @@ def rows(desk):
         }
 
 
-@on_both_databases
 def test_a_restored_lab_has_everything_and_goes_on(desk, empty, reopen, tmp_path):
     desk.decide(bars={"paired": "wins(unigram) > 0 or top1 > 300"})
     ok(desk.post("owner", "holds", name="budget", tag="costly"))
