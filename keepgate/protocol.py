@@ -19,7 +19,7 @@ MAX_WAIT_SECONDS = 25
 MAX_REPORT_BYTES = 32 * 2**20
 MAX_FILES_IN_REPORT = 1024
 MAX_OUTPUTS = 256
-# A claim brings recorded metrics back, and those are written out in full, with a sign and a point.
+# A metric is written out in full, with a sign and a point.
 MAX_METRIC_TEXT = 2 * METRIC_DIGITS + 2
 
 Device = Literal["cuda", "host"]
@@ -118,12 +118,19 @@ class Snapshot(Message):
     digest: Digest
 
 
+class RecordedCheckpoint(Message):
+    """It has none of a report's limits, since the service adds the scores on subsets."""
+
+    step: int
+    metrics: dict[str, int | str]
+
+
 class ClaimedRun(Message):
     id: int
     arm: str
     seed: int
     attempt: int
-    checkpoints: list[Checkpoint] = []
+    checkpoints: list[RecordedCheckpoint] = []
     """Those already on record, from earlier attempts."""
     snapshot: Snapshot | None = None
     model: Digest | None = None

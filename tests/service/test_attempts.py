@@ -184,3 +184,15 @@ def test_a_slice_lost_by_failing_counts_against_the_same_settings(desk, start):
     pod.fetch(claim, claim["release"]["release"]["slice"])
     ok(pod.confirm(claim))
     assert "repeated" in [caveat["code"] for caveat in desk.sheet("again")["judgement"]["caveats"]]
+
+
+def test_a_run_goes_on_from_a_checkpoint_to_which_the_service_added_scores(start):
+    most = [f"m{number}" for number in range(254)]
+    trainer = COMMAND | {"metrics": ["top1", "rows", *most]}
+    pod, claim = start(trainer=trainer, bars={"new": "top1[successor_hit] > 3"})
+    reported = point(5, 0, **dict.fromkeys(most, 1)) | {"hits": bytes(63)}
+    ok(pod.each(claim, [b"state"], checkpoints=[reported], snapshot=SNAPSHOT, end=ERROR))
+    assert pod.claim()["runs"][0]["checkpoints"][0]["metrics"].keys() > {
+        "top1[successor_hit]",
+        *reported["metrics"],
+    }

@@ -157,9 +157,7 @@ def _message(db: Db, claim: Claim, sheet: StagedSheet, runs: Sequence[Run]) -> p
         for point in db.scalars(
             select(Checkpoint).where(Checkpoint.run.in_(resumed)).order_by(Checkpoint.step)
         ):
-            recorded[point.run].append(
-                protocol.Checkpoint(step=point.step, metrics=point.metrics, hits=point.hits)
-            )
+            recorded[point.run].append(protocol.RecordedCheckpoint(step=point.step, metrics=point.metrics))
     release = used_release(db, sheet.name)
     return protocol.Claim(
         id=claim.id,
