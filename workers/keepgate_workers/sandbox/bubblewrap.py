@@ -10,7 +10,7 @@ from keepgate_workers.sandbox.rooms import Room, Sandbox
 
 INSIDE = Path("/keepgate")
 USER_ID = 1000
-# Unmounting an overlay flushes the disk, which takes longer than copying a few files does.
+# A few files are quickly copied, and in a copy, unlike an overlay, a program can rename the code's folders.
 MOST_FILES_COPIED = 500
 # What libraries look up to learn who and where they are.
 OWN_FILES = {
