@@ -3,6 +3,7 @@
 import base64
 import json
 import struct
+from itertools import pairwise
 
 import pytest
 
@@ -21,13 +22,27 @@ for tokens in run.turns():
     return bench.train({"predict.py": source}, trainer={"predict": "python predict.py"})
 
 
+def turns_given(end):
+    return [json.loads(line[6:].replace(b"None", b"null")) for line in end.log.splitlines()]
+
+
 def test_text_is_handed_over_one_token_at_a_time_with_documents_side_by_side(text, paper):
     paper.manifest["panel"] |= {"file": paper.split([0, 2, 3, 4, 1, 0, 7, 1]), "rows": 6}
     end = predict_text(text, "token + 1")
-    given = [json.loads(line[6:].replace(b"None", b"null")) for line in end.log.splitlines()]
-    assert given == [[0, 0], [2, 7], [3, None], [4, None]]
+    assert set(zip(*turns_given(end), strict=True)) == {(0, 2, 3, 4), (0, 7, None, None)}
     assert end.checkpoint.metrics == {"top1": 2, "top8": 2, "rows": 6}
     assert list(end.checkpoint.columns["top1"]) == [False, True, True, False, False, False]
+
+
+def test_a_document_s_lane_says_nothing_of_its_place_in_a_sorted_file(text, paper):
+    firsts = sorted([*range(2, 16)] * 10)
+    tokens = [token for first in firsts for token in (0, first, 1)]
+    paper.manifest["panel"] |= {"file": paper.split(tokens), "rows": 280}
+    end = predict_text(text, "5")
+    by_lane = turns_given(end)[1]
+    assert sorted(by_lane) == firsts
+    assert sum(one == other for one, other in pairwise(by_lane)) < 25
+    assert list(end.checkpoint.columns["top1"][::2]) == [first == 5 for first in firsts]
 
 
 def test_even_masses_cost_four_bits_a_token_and_greater_ones_are_a_fault(text):
