@@ -79,6 +79,8 @@ def warnings(dataset: Written) -> Iterator[str]:
     yield from findings.missing_classes(dataset)
     yield from findings.similar_classes(dataset.manifest)
     yield from findings.suspect_columns(dataset)
+    yield from findings.telling_identifiers(dataset)
+    yield from findings.lagged_labels(dataset)
 
 
 def open_split(manifest: Manifest, file: str, fetch: Fetch) -> Rows:
