@@ -41,7 +41,7 @@ def printing(name, reports, batches=200, **changes):
         ("last-only", 200, "'top1': 40SEED, 'val/acc': 1", "KEEP", "on 2 seeds"),
         ("no-steps", None, "'top1': 40SEED, 'val/acc': 1", "KEEP", "on 2 seeds"),
         ("too-high", 200, "'top1': 100000000SEED, 'val/acc': 1", "blocked", "greatest value of 500"),
-        ("nines", 200, f"'top1': 40SEED, 'val/acc': {NINES}", "blocked", "val/acc"),
+        ("nines", 200, f"'top1': 40SEED, 'val/acc': {NINES}", "negative", "whole"),
     ],
 )
 def test_a_commands_last_report_is_never_rounded_or_out_of_range(lab, name, batches, metrics, verdict, words):
