@@ -191,7 +191,7 @@ def test_replay_finds_a_record_that_training_does_not_give(lab, trained, monkeyp
 
 @pytest.mark.parametrize("path", SHIPPED, ids=lambda path: path.name)
 def test_every_shipped_sheet_runs_as_a_small_rehearsal(lab, path):
-    sheet = yaml.safe_load(path.read_text()) | {"device": "host"}
+    sheet = yaml.safe_load(path.read_text()) | {"device": "host", "seeds": {"draw": 2}}
     for arm in sheet["arms"].values():
         config = {"trainer": sheet["trainer"]} | sheet.get("config", {}) | arm
         if config["trainer"] != "ngram" and config.get("rule") != "jump":

@@ -9,7 +9,6 @@ import pytest
 import safetensors.numpy
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from fastapi.testclient import TestClient
 
 from keepgate.canonical import sha256_hex
 from keepgate.verify.ledger import verify_ledger
@@ -23,6 +22,7 @@ from keepgate_service.operations.backup import DATABASE
 from keepgate_service.operations.restore import restore
 from keepgate_service.settings import Settings
 from keepgate_workers import text
+from tests.support.in_process import serving
 from tests.support.small import sheet_text
 
 ARCHIVES = {path.name: path for path in Path(__file__).parent.glob("*.tar.xz")}
@@ -64,8 +64,8 @@ def test_its_database_opens_and_the_lab_goes_on(frozen, how, request):
     else:
         settings = Settings(home=folder / "home", database_url=request.getfixturevalue("postgres_url"))
         restore(settings, folder / "backup")
-    headers = {"Authorization": f"Bearer {known['token']}"}
-    with closing(open_service(settings)) as service, TestClient(create_app(service), headers=headers) as http:
+    with closing(open_service(settings)) as service, serving(create_app(service)) as http:
+        http.headers["Authorization"] = f"Bearer {known['token']}"
 
         def call(path, body=None, **options):
             return http.request(

@@ -10,6 +10,8 @@ import pytest
 from tests.histories.history import History
 from tests.service.conftest import desk, template_lab  # noqa: F401
 
+pytestmark = pytest.mark.no_dataset
+
 STEPS = 70
 USUAL = (0, 3)
 MORE = int(os.environ.get("KEEPGATE_TEST_HISTORIES", 0))

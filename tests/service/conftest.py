@@ -21,13 +21,14 @@ TEMPLATES = {}
 def template_lab(request, api, tmp_path_factory):
     """A lab with members and a dataset, for tests to copy."""
     kind = getattr(request, "param", USUAL_DATABASE)
-    if kind not in TEMPLATES:
+    has_dataset = not request.node.get_closest_marker("no_dataset")
+    if (key := (kind, has_dataset)) not in TEMPLATES:
         server = request.getfixturevalue("postgres") if kind == "postgresql" else None
-        TEMPLATES[kind] = make_template(api, tmp_path_factory.mktemp("lab"), server)
-    return TEMPLATES[kind]
+        TEMPLATES[key] = make_template(api, tmp_path_factory.mktemp("lab"), server, has_dataset)
+    return TEMPLATES[key]
 
 
-def make_template(api, home, server):
+def make_template(api, home, server, has_dataset):
     database = server and server.new_database()
     settings = Settings(home=home, database_url=server and server.url(database))
     secrets = bootstrap.init(settings, PASSPHRASE)
@@ -35,7 +36,8 @@ def make_template(api, home, server):
     with closing(desk.service):
         for name, role in MEMBERS.items():
             desk.tokens[name] = ok(desk.owner("members", name=name, role=role))["token"]
-        add(desk, "text", {"a.txt": sample_text()}, vocabulary=400, rows=ROWS)
+        if has_dataset:
+            add(desk, "text", {"a.txt": sample_text()}, vocabulary=400, rows=ROWS)
     return settings.home, server, database, secrets | {"tokens": desk.tokens}
 
 

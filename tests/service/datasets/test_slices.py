@@ -100,6 +100,7 @@ def test_a_slice_is_freed_until_it_is_opened_and_then_spent_for_good(desk):
         assert slices.reserve_slice(db, dataset, "d") == taken[1]
 
 
+@pytest.mark.no_dataset
 def test_the_same_text_added_again_shares_its_slices_fate(desk):
     first = add_text(desk, "first", LINES)
     spend(desk, "first", 1)
@@ -118,6 +119,7 @@ def test_the_same_text_added_again_shares_its_slices_fate(desk):
     assert states(desk, "first") == ["spent", "reserved", "sealed"]
 
 
+@pytest.mark.no_dataset
 def test_more_text_gives_slices_of_just_what_is_new(desk):
     add_text(desk, "first", LINES)
     spend(desk, "first")
@@ -131,6 +133,7 @@ def test_more_text_gives_slices_of_just_what_is_new(desk):
     assert "labs could read in another dataset" in str(added.left_out)
 
 
+@pytest.mark.no_dataset
 def test_unrelated_text_loses_nothing(desk):
     add_text(desk, "first", LINES)
     assert add_text(desk, "other", prose(500, seed=1)).left_out == {}
@@ -153,6 +156,7 @@ FORMS = {
 
 
 @pytest.mark.parametrize("form", FORMS)
+@pytest.mark.no_dataset
 def test_the_same_text_in_another_form_neither_exposes_a_slice_nor_gives_a_fresh_one(desk, form):
     first = add_text(desk, "first", LINES)
     added = add(desk, "again", vocabulary=280, rows=600, **FORMS[form]())
@@ -173,6 +177,7 @@ def test_the_same_text_in_another_form_neither_exposes_a_slice_nor_gives_a_fresh
 
 
 @pytest.mark.parametrize("width", [25, 40])
+@pytest.mark.no_dataset
 def test_text_that_is_wrapped_into_short_lines_is_known_by_their_neighbours(desk, width):
     first = add_text(desk, "first", LINES)
     added = add_text(desk, "wrapped", [piece for line in LINES for piece in textwrap.wrap(line, width)])
@@ -197,6 +202,7 @@ def test_a_panel_or_a_spent_slice_cannot_come_back_sealed_as_tokens(desk):
     assert states(desk, "text") == ["spent", "sealed", "sealed"]
 
 
+@pytest.mark.no_dataset
 def test_one_long_document_counts_by_its_rows(desk):
     (long,) = noise(1, 9, length=3000)
     add_tokens(desk, "first", noise(50, 0), noise(9, 1), noise(9, 2), [long, *noise(40, 3, length=5)])
@@ -205,6 +211,7 @@ def test_one_long_document_counts_by_its_rows(desk):
     assert states(desk, "second") == ["spent"]
 
 
+@pytest.mark.no_dataset
 def test_a_slice_loses_documents_of_which_training_has_a_part(desk):
     training, sealed = noise(20, 0, length=200), noise(10, 3, length=200)
     sealed[4] = (*sealed[4][:150], *training[7][60:110], 1)
@@ -212,6 +219,7 @@ def test_a_slice_loses_documents_of_which_training_has_a_part(desk):
     assert documents(desk, added.manifest["sealed"][0]) == sealed[:4] + sealed[5:]
 
 
+@pytest.mark.no_dataset
 def test_a_panel_holds_nothing_of_its_training_file(desk):
     training, last = noise(50, 0), noise(1, 1)
     added = add_tokens(desk, "padded", training, training + last, rows=300)
@@ -287,6 +295,7 @@ TABLES = {
 
 
 @pytest.mark.parametrize("form", TABLES)
+@pytest.mark.no_dataset
 def test_a_tables_rows_are_known_in_another_form(desk, form):
     first = add(desk, "first", {"a.csv": as_csv(TABLE)}, label="y")
     rows = TABLES[form]
@@ -308,6 +317,7 @@ def test_a_tables_rows_are_known_in_another_form(desk, form):
     assert states(desk, "again") == ["spent" if is_stale else "sealed"]
 
 
+@pytest.mark.no_dataset
 def test_text_is_known_in_a_table_and_in_a_folder(desk):
     first = add_text(desk, "first", LINES)
     secret = sum(split["documents"] for split in first.manifest["sealed"])
@@ -320,6 +330,7 @@ def test_text_is_known_in_a_table_and_in_a_folder(desk):
     assert states(desk, "first") == SEALED
 
 
+@pytest.mark.no_dataset
 def test_a_model_is_refused_if_any_ancestor_trained_on_the_panel(desk):
     add_tokens(desk, "first", noise(60, 0), noise(25, 1))
     add_tokens(desk, "second", noise(60, 2), noise(25, 3))
