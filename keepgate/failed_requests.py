@@ -12,6 +12,7 @@ PROBLEM_PREFIX = "urn:keepgate:"
 MISDELIVERED = ("http", "cut_short", "incomplete", "damaged")
 TRANSFER_OUTAGE_SECONDS = 30
 LONGEST_PAUSE_SECONDS = 2.0
+TRIES_AT_A_FAULT = 3
 
 
 class ServiceError(KeepgateError):
@@ -44,6 +45,11 @@ def is_transient(error: Exception) -> bool:
         or error.status >= HTTPStatus.INTERNAL_SERVER_ERROR
         or error.status == HTTPStatus.TOO_MANY_REQUESTS
     )
+
+
+def is_service_fault(error: Exception) -> bool:
+    """Whether the service failed at this one request, as it may do every time, while it serves others."""
+    return isinstance(error, ServiceError) and error.code == "internal"
 
 
 def is_too_large_for_proxy(error: Exception) -> bool:

@@ -101,8 +101,6 @@ class Service:
         self._writer = threading.Lock()
         self.judging = threading.RLock()
         """Held while a sheet is judged, so that no two threads spend time and memory on that at once."""
-        self.unjudged: dict[str, str] = {}
-        """What the owner is told of each sheet that this process last failed to judge."""
         self.trainings: dict[str, list[Training]] = {}
         """What sheets train, by their digests, for comparing a new sheet with thousands."""
 

@@ -43,16 +43,8 @@ WORDS = {
     "less_than_equal": "the most is {le}",
     "extra_forbidden": "nothing has this name here; check its spelling",
 }
-HANDLED = (
-    KeepgateError,
-    RequestValidationError,
-    HTTPException,
-    ClientDisconnect,
-    exc.OperationalError,
-    exc.TimeoutError,
-    OSError,
-    Exception,
-)
+OUTAGES = (exc.OperationalError, exc.TimeoutError, OSError)
+HANDLED = (KeepgateError, RequestValidationError, HTTPException, ClientDisconnect, *OUTAGES, Exception)
 
 log = logging.getLogger(__name__)
 
@@ -121,7 +113,13 @@ def explain(error: Exception) -> Response:
             return problem(error.status_code, "http", error.detail, headers=error.headers)
         case ClientDisconnect():
             return problem(400, "cut_short", "the request ended before its body did")
-        case exc.OperationalError() | exc.TimeoutError() | OSError():
+        case FileNotFoundError():
+            # Waiting does not bring a file back.
+            log.error("a stored file is missing: %s", error)
+            return problem(
+                500, "internal", "a file is missing from the service's store; its log has the name"
+            )
+        case _ if isinstance(error, OUTAGES):
             log.error("storage is unavailable: %s", getattr(error, "orig", error))
             return problem(503, "unavailable", "the service cannot use its database or its disk; try again")
     return problem(500, "internal", "the service has a fault; its log has the details")

@@ -55,7 +55,7 @@ def test_a_failure_to_judge_refuses_no_report_is_told_once_and_is_tried_again(de
         ok(pod.finish(pod.claim()))
         desk.wait(0)
         (waiting,) = desk.get("inbox")["items"]
-        assert (desk.notes, waiting["needs"]) == (["s cannot be judged"], "attention")
+        assert (desk.notes, waiting["needs"]) == (["s is set aside"], "attention")
         assert error.__name__ in waiting["waiting"] and "sealed words" not in waiting["waiting"]
     desk.wait(0)
     assert (desk.sheet()["state"], desk.sheet()["needs"]) == ("decided", None)

@@ -40,3 +40,15 @@ def test_a_result_outlasts_every_answer_that_is_not_the_services(tmp_path, monke
 def test_the_services_own_refusal_drops_a_result(tmp_path):
     refusal = (409, b'{"type": "urn:keepgate:superseded", "detail": "taken over"}')
     assert deliver(tmp_path, "report", refusal) == (["taken over"], 1)
+
+
+def test_results_that_the_service_keeps_failing_at_rest_on_disk_and_let_others_pass(tmp_path, monkeypatch):
+    monkeypatch.setattr(outbox_module, "pauses", lambda: itertools.repeat(0))
+    fault = (500, b'{"type": "urn:keepgate:internal", "detail": "the service has a fault"}')
+    with Canned(fault, fault, fault, TAKEN["report"]) as server, Client(server.url, "token") as client:
+        outbox = Outbox(client, tmp_path)
+        for claim, body in (("bad", b"first"), ("bad", b"last"), ("good", b"other")):
+            outbox.post(Parcel(claim, "report", body, {}))
+        assert outbox.drain(30) and not outbox.is_empty
+        assert Outbox(client, tmp_path).drain(30)
+    assert [body for *_, body in server.seen] == [b"first"] * 3 + [b"other", b"first", b"last"]

@@ -124,6 +124,16 @@ def test_a_run_that_the_owner_stops_while_it_fetches_ends_as_stopped(paper, benc
     assert bench.client.endings()[1]["outcome"] == "stopped"
 
 
+def test_a_file_that_the_service_keeps_failing_to_give_ends_the_attempt(paper, bench, monkeypatch):
+    def fail(*_, **__):
+        raise ServiceError(500, {"type": "urn:keepgate:internal", "detail": "a file is missing"})
+
+    monkeypatch.setattr("keepgate_workers.work.pauses", lambda: iter([0] * 9))
+    bench.client.save = fail
+    ending = do(bench, paper.claim(paper.sheet(seeds=[1])))[1]
+    assert ending["outcome"] == "error" and "a file is missing" in ending["reason"]
+
+
 def test_a_full_disk_costs_a_command_no_attempt(paper, bench, monkeypatch):
     trainer = {"command": "x", "digest": bench.equipment.commands["x"].digest(), "metrics": ["top1"]}
     monkeypatch.setattr(Path, "write_bytes", no_room)

@@ -2,6 +2,8 @@
 
 A report that cannot go at once is also written to disk, where a restarted worker finds it. It stays in memory
 if the disk is full, so only the loss of service, disk and process together loses one.
+
+If the service keeps failing at one claim's report, that claim's reports rest on disk while others pass.
 """
 
 import contextlib
@@ -18,7 +20,14 @@ from pathlib import Path
 from typing import Any, Literal
 
 from keepgate.client import Client
-from keepgate.failed_requests import ServiceError, Unreachable, is_transient, pauses
+from keepgate.failed_requests import (
+    TRIES_AT_A_FAULT,
+    ServiceError,
+    Unreachable,
+    is_service_fault,
+    is_transient,
+    pauses,
+)
 from keepgate.files import sync
 from keepgate.protocol import Directions
 from keepgate.upload import Body
@@ -26,6 +35,8 @@ from keepgate_workers.link import JSON, has_status
 from keepgate_workers.task import File
 
 MOST_IN_MEMORY = 8
+# Less than the service's pause after a fault, so that no other worker is given the runs meanwhile.
+REST_SECONDS = 20
 ADDRESS, BODY = "address.json", "body.json"
 
 log = logging.getLogger(__name__)
@@ -49,6 +60,8 @@ class Outbox:
         self._folder = folder
         self._changed = threading.Condition()
         self._parcels: deque[Parcel] = deque()
+        self._resting: dict[str, float] = {}
+        """By claim, when its reports are next tried."""
         self._failing = False
         self._next_number = 0
         folder.mkdir(exist_ok=True)
@@ -68,12 +81,18 @@ class Outbox:
                 self._keep()
             self._changed.notify_all()
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._parcels
+
     def drain(self, seconds: float) -> bool:
-        """Whether all was delivered in this time. What was not is put on disk."""
+        """Whether all was delivered in this time, but for what rests. What was not is put on disk."""
         with self._changed:
-            if not self._changed.wait_for(lambda: not self._parcels, seconds):
-                self._keep()
-            return not self._parcels
+            is_drained = self._changed.wait_for(
+                lambda: all(parcel.claim in self._resting for parcel in self._parcels), seconds
+            )
+            self._keep()
+            return is_drained
 
     def _keep(self) -> None:
         """Stops at the first that does not fit: a run's end must never arrive without its checkpoints."""
@@ -87,36 +106,52 @@ class Outbox:
                     return
                 self._next_number += 1
 
+    def _next_due(self) -> Parcel | None:
+        now = time.monotonic()
+        return next((each for each in self._parcels if self._resting.get(each.claim, now) <= now), None)
+
     def _deliver_all(self) -> None:
         while True:
             with self._changed:
-                self._changed.wait_for(lambda: self._parcels)
-                parcel = self._parcels[0]
-            self._deliver_patiently(parcel)
+                while not (parcel := self._next_due()):
+                    self._changed.wait(REST_SECONDS if self._parcels else None)
+            is_settled = self._deliver_patiently(parcel)
             with self._changed:
-                self._parcels.popleft()
                 self._failing = False
-                if parcel.folder:
-                    with contextlib.suppress(OSError):
-                        (parcel.folder / ADDRESS).unlink()
-                        shutil.rmtree(parcel.folder)
+                if is_settled:
+                    self._discard(parcel)
+                else:
+                    self._resting[parcel.claim] = time.monotonic() + REST_SECONDS
                 self._changed.notify_all()
 
-    def _deliver_patiently(self, parcel: Parcel) -> None:
-        """Returns once the service itself has taken the parcel, or refused it."""
-        waits = pauses()
+    def _discard(self, parcel: Parcel) -> None:
+        self._parcels.remove(parcel)
+        self._resting.pop(parcel.claim, None)
+        if parcel.folder:
+            with contextlib.suppress(OSError):
+                (parcel.folder / ADDRESS).unlink()
+                shutil.rmtree(parcel.folder)
+
+    def _deliver_patiently(self, parcel: Parcel) -> bool:
+        """True once the service itself has taken or refused the parcel; False if it keeps failing at it."""
+        waits, faults = pauses(), 0
         while True:
             try:
-                return parcel.answered(self._deliver(parcel))
+                parcel.answered(self._deliver(parcel))
+                return True
             except Exception as error:
                 if _is_final(error):
                     log.error("a report was refused: %s", error)
-                    return parcel.refused(error)
+                    parcel.refused(error)
+                    return True
+                faults += is_service_fault(error)
                 with self._changed:
                     if not self._failing:
                         log.warning("keeping results until the service takes them: %s", error)
                     self._failing = True
                     self._keep()
+            if faults == TRIES_AT_A_FAULT:
+                return False
             time.sleep(next(waits))
 
     def _deliver(self, parcel: Parcel) -> Directions:

@@ -77,7 +77,8 @@ class Pod:
         self._ended.get()
         with self._working:
             # Leaving hands back what the pod holds, so one with undelivered results lets its place lapse.
-            if not self._bench.outbox.drain(0):
+            self._bench.outbox.drain(0)
+            if not self._bench.outbox.is_empty:
                 log.warning("results are undelivered; start the worker again with the same KEEPGATE_HOME")
             elif not self._settings.pod_id:
                 self._place.leave()

@@ -13,7 +13,7 @@ from typing import Any
 from keepgate.canonical import sha256_hex
 from keepgate.client import Client
 from keepgate.errors import KeepgateError
-from keepgate.failed_requests import is_transient, pauses
+from keepgate.failed_requests import TRIES_AT_A_FAULT, is_service_fault, is_transient, pauses
 from keepgate.files import NO_ROOM
 from keepgate.protocol import Claim, ClaimedRun, Confirmation, Directions, FreshScore
 from keepgate.wording import printable
@@ -142,11 +142,13 @@ class Work:
         options: dict[str, Any] = (
             {"progress": check_wanted, "outage_seconds": math.inf} if self.claim.kind == "train" else {}
         )
+        faults = 0
         while True:
             try:
                 return self._bench.client.save(path, target, sha256=digest, **options)
             except KeepgateError as error:
-                if not is_transient(error):
+                faults += is_service_fault(error)
+                if not is_transient(error) or faults == TRIES_AT_A_FAULT:
                     raise
             check_wanted()
             time.sleep(next(waits))

@@ -55,6 +55,9 @@ class StagedSheet(Base):
     is_overrun_told: Mapped[bool] = mapped_column(default=False, server_default=false())
     judge_after: Mapped[int | None]
     """While the sheet waits to be judged, the ledger entry after which it began to."""
+    fault: Mapped[str | None]
+    """What the service last failed to do for the sheet, until the sheet moves on."""
+    fault_at: Mapped[datetime | None]
     to_score: Mapped[list[Any] | None]
     """The ids of the runs whose models go on to the fresh slice."""
     staged_at: Mapped[datetime]

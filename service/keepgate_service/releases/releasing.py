@@ -2,6 +2,7 @@
 
 import re
 from datetime import timedelta
+from functools import partial
 
 from sqlalchemy import bindparam, select
 
@@ -14,7 +15,7 @@ from keepgate_service.errors import Conflict
 from keepgate_service.models import Release, StagedSheet
 from keepgate_service.releases import gate, holds
 from keepgate_service.states import UNSTARTED, SheetState
-from keepgate_service.store import keys, lineage
+from keepgate_service.store import faults, keys, lineage
 from keepgate_service.store.accounts import Caller
 from keepgate_service.store.datasets import find_dataset, manifest_of
 from keepgate_service.store.inherited import pins_for
@@ -119,5 +120,9 @@ def overdue(db: Db) -> list[StagedSheet]:
 
 def expire_releases(db: Db) -> None:
     for sheet in overdue(db):
-        void_release(db, SERVICE, sheet, "expired")
-        db.notify(f"{sheet.name} waits for release", "Its release expired before a worker took it.")
+        faults.contained(db, sheet, "end its expired release", partial(_expire, db, sheet))
+
+
+def _expire(db: Db, sheet: StagedSheet) -> None:
+    void_release(db, SERVICE, sheet, "expired")
+    db.notify(f"{sheet.name} waits for release", "Its release expired before a worker took it.")

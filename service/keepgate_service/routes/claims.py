@@ -1,19 +1,26 @@
 """Routes by which a worker takes work and reports on it."""
 
+from contextlib import AbstractContextManager
+
 from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from keepgate import protocol
+from keepgate.errors import KeepgateError
 from keepgate.files import NO_ROOM
 from keepgate.protocol import Id
 from keepgate.signing import Digest
+from keepgate_service.context import Service
 from keepgate_service.downloads import Download
 from keepgate_service.errors import Conflict, NoRoom
 from keepgate_service.models import Claim
 from keepgate_service.pods.places import find_pod
+from keepgate_service.problems import OUTAGES
 from keepgate_service.runs import claims, files, leases, preparing, queue, reports, trouble, verdicts
 from keepgate_service.runs.claims import find_claim
 from keepgate_service.runs.pieces import take_in_pieces
+from keepgate_service.store import faults
+from keepgate_service.store.accounts import Caller
 from keepgate_service.store.sheets import find_sheet
 from keepgate_service.web import BYTES, ServiceDep, Worker, answer, receive_file
 
@@ -25,25 +32,38 @@ def claim_work(service: ServiceDep, caller: Worker, body: protocol.ClaimRequest)
     """Give a pod the next released work that it can do. The same id gives the same claim."""
     # Idle pods ask often, and should not queue for the writer lock to hear "nothing".
     with service.read() as db:
-        if not queue.next_work(db, find_pod(db, caller, body.pod)) and not db.get(Claim, body.id):
+        if not db.get(Claim, body.id) and not queue.may_have_work(db, find_pod(db, caller, body.pod)):
             return Response(status_code=204)
     with service.write() as db:
         claim = claims.claim_work(db, caller, find_pod(db, caller, body.pod), body.id)
     return answer(claim) if claim else Response(status_code=204)
 
 
+def _taking_results(service: Service, caller: Caller, claim: str) -> AbstractContextManager[None]:
+    """While its worker brings results that cannot be taken, a sheet stays aside and nobody takes over."""
+    step = "take its results, which wait on their worker"
+    return faults.noted(
+        service,
+        step,
+        lambda db: find_sheet(db, find_claim(db, caller, claim).sheet),
+        (KeepgateError, *OUTAGES),
+    )
+
+
 @router.post("/{claim}/report", response_model=protocol.Directions)
 def report(service: ServiceDep, caller: Worker, claim: Id, body: protocol.Report) -> Response:
     """Take a worker's checkpoints and endings, and tell it which runs to stop or drop."""
-    return answer(take_in_pieces(service, caller, claim, body))
+    with _taking_results(service, caller, claim):
+        return answer(take_in_pieces(service, caller, claim, body))
 
 
 @router.post("/{claim}/confirm", status_code=204)
 def confirm(service: ServiceDep, caller: Worker, claim: Id, body: protocol.Confirmation) -> None:
     """Take the scores on the fresh slice."""
-    scores = preparing.prepare_confirmation(service, caller, claim, body)
-    with service.write() as db:
-        reports.take_confirmation(db, caller, claim, body, scores)
+    with _taking_results(service, caller, claim):
+        scores = preparing.prepare_confirmation(service, caller, claim, body)
+        with service.write() as db:
+            reports.take_confirmation(db, caller, claim, body, scores)
 
 
 @router.get("/{claim}/files/{digest}", response_class=Download, responses=BYTES)

@@ -58,8 +58,8 @@ async def wait_for_work(
     def look() -> protocol.Waited:
         with service.read() as db:
             found = places.find_pod(db, caller, pod)
-            has_work = queue.next_work(db, found) is not None
-            return protocol.Waited(has_work=has_work, idle_seconds=places.idle_seconds(db, found))
+            idle_seconds = places.idle_seconds(db, found)
+            return protocol.Waited(has_work=queue.may_have_work(db, found), idle_seconds=idle_seconds)
 
     until = time.monotonic() + wait
     with service.bell.listening() as rung:

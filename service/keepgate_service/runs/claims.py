@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 
 from sqlalchemy import Select, bindparam, func, insert, select
 
@@ -15,13 +16,14 @@ from keepgate_service.errors import NotFound
 from keepgate_service.models import Attempt, Checkpoint, Claim, Pod, Run, StagedSheet
 from keepgate_service.runs import leases, queue, trainings, verdicts
 from keepgate_service.states import SheetState, Status
-from keepgate_service.store import keys
+from keepgate_service.store import faults, keys
 from keepgate_service.store.accounts import Caller
 from keepgate_service.store.datasets import find_dataset
 from keepgate_service.store.ledger import append
 from keepgate_service.store.repeats import repeats_of
 from keepgate_service.store.sheets import definition_of, find_sheet, move, terms_of, used_release
 
+HANDING_OUT = "hand its work to a worker"
 _CLAIM = select(Claim).where(Claim.id == bindparam("claim"))
 
 
@@ -34,14 +36,24 @@ def find_claim(db: Db, caller: Caller, claim_id: str) -> Claim:
 
 def claim_work(db: Db, caller: Caller, pod: Pod, claim_id: str) -> protocol.Claim | None:
     if db.get(Claim, claim_id):
-        return _repeat(db, find_claim(db, caller, claim_id))
-    if not (work := queue.next_work(db, pod)):
+        claim = find_claim(db, caller, claim_id)
+        sheet = find_sheet(db, claim.sheet)
+        return faults.contained(db, sheet, HANDING_OUT, partial(_repeat, db, claim, sheet))
+    for sheet in queue.ready_sheets(db, pod):
+        hand_out = partial(_hand_out, db, caller, pod, claim_id, sheet)
+        if message := faults.contained(db, sheet, HANDING_OUT, hand_out):
+            return message
+    return None
+
+
+def _hand_out(db: Db, caller: Caller, pod: Pod, claim_id: str, sheet: StagedSheet) -> protocol.Claim | None:
+    if not (trainer := queue.trainer_for(db, pod, sheet)):
         return None
-    sheet, trainer = work
+    faults.clear_fault(sheet)
     if sheet.state == SheetState.CONFIRMING and trainings.has_seen_slice(db, sheet):
         # Its worker fell silent after opening the slice, and such code gets no second look.
         verdicts.conclude(db, SERVICE, sheet, [])
-        return claim_work(db, caller, pod, claim_id)
+        return None
     if sheet.state == SheetState.RELEASED:
         _use_release(db, sheet)
     if sheet.state == SheetState.CONFIRMING:
@@ -140,9 +152,8 @@ def _use_release(db: Db, sheet: StagedSheet) -> None:
     )
 
 
-def _repeat(db: Db, claim: Claim) -> protocol.Claim | None:
+def _repeat(db: Db, claim: Claim, sheet: StagedSheet) -> protocol.Claim | None:
     """The first answer was lost on its way, so give the pod whatever of it is still the pod's."""
-    sheet = find_sheet(db, claim.sheet)
     if claim.kind == "confirm":
         runs = verdicts.runs_to_score(db, sheet) if leases.renew_confirmation(db, claim, sheet) else []
     else:

@@ -1,6 +1,7 @@
 """How attempts are kept alive, and how they end."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from sqlalchemy import Row, bindparam, func, select
@@ -13,6 +14,7 @@ from keepgate_service.models import Attempt, Claim, Run, StagedSheet
 from keepgate_service.runs import costs, records, trainings, verdicts
 from keepgate_service.runs.queue import MOST_ATTEMPTS
 from keepgate_service.states import SheetState, Status
+from keepgate_service.store import faults
 from keepgate_service.store.ledger import append
 from keepgate_service.store.sheets import find_sheet
 
@@ -152,7 +154,12 @@ def imposed_ending(claim: Claim, attempt: Attempt, outcome: str, why: EndCause) 
 
 
 def end_claim(db: Db, actor: str, claim: Claim, outcome: str, why: EndCause) -> None:
-    """End whatever a claim still holds."""
+    """End whatever a claim still holds. If that fails it stays open, and lapses later."""
+    ending = partial(_end_claim, db, actor, claim, outcome, why)
+    faults.contained(db, find_sheet(db, claim.sheet), "take back its work from a worker", ending)
+
+
+def _end_claim(db: Db, actor: str, claim: Claim, outcome: str, why: EndCause) -> None:
     if claim.kind == "confirm":
         close_confirmation(db, actor, claim, outcome, why)
         return

@@ -1,5 +1,7 @@
 """The queue of record: which sheets have work to give, and to whom."""
 
+from collections.abc import Sequence
+
 from sqlalchemy import ColumnElement, bindparam, exists, func, select
 
 from keepgate.protocol import TrainerOffer
@@ -8,6 +10,7 @@ from keepgate_service.context import Db
 from keepgate_service.models import Claim, Hold, Pod, Release, Run, StagedSheet, Tag
 from keepgate_service.releases import gate, holds
 from keepgate_service.states import LIVE, SheetState, Status
+from keepgate_service.store import faults
 from keepgate_service.store.sheets import definition_of
 
 MOST_ATTEMPTS = 3
@@ -71,16 +74,28 @@ _READY = (
     select(StagedSheet)
     .join(Release)
     .where(StagedSheet.device.in_(bindparam("devices")), is_ready())
+    .where(StagedSheet.fault_at.is_(None) | (StagedSheet.fault_at <= bindparam("rested")))
     .order_by(Release.id)
 )
 
 
-def next_work(db: Db, pod: Pod) -> tuple[StagedSheet, str] | None:
-    """The earliest released sheet that the gate lets this pod work on, and the trainer to do it with."""
-    for sheet in db.scalars(_READY, {"devices": pod.devices}).all():
-        wanted = wanted_code(db, sheet)
-        trainers = [trainer for trainer in wanted if most_runs(pod, definition_of(db, sheet), trainer)]
-        able = len(trainers) == len(wanted) if sheet.state == SheetState.CONFIRMING else bool(trainers)
-        if able and not gate.refusal(gate.START, gate.Case(db, sheet)):
-            return sheet, trainers[0]
-    return None
+def ready_sheets(db: Db, pod: Pod) -> Sequence[StagedSheet]:
+    """Those that may have work for the pod's devices, in the order of their releases."""
+    return db.scalars(_READY, {"devices": pod.devices, "rested": db.now - faults.PAUSE}).all()
+
+
+def trainer_for(db: Db, pod: Pod, sheet: StagedSheet) -> str | None:
+    """The trainer with which the pod can work on the sheet, if the gate lets it."""
+    wanted = wanted_code(db, sheet)
+    trainers = [trainer for trainer in wanted if most_runs(pod, definition_of(db, sheet), trainer)]
+    able = len(trainers) == len(wanted) if sheet.state == SheetState.CONFIRMING else bool(trainers)
+    return trainers[0] if able and not gate.refusal(gate.START, gate.Case(db, sheet)) else None
+
+
+def may_have_work(db: Db, pod: Pod) -> bool:
+    """Whether a claim is worth the write lock. It is if a sheet gives an error, to set that sheet aside."""
+    sheets = ready_sheets(db, pod)
+    try:
+        return any(trainer_for(db, pod, sheet) for sheet in sheets)
+    except Exception:
+        return True

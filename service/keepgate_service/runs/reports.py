@@ -24,6 +24,7 @@ from keepgate_service.runs.claims import find_claim
 from keepgate_service.runs.preparing import PreparedReport, files_named
 from keepgate_service.runs.recorded import LAST_CHECKPOINT, Recorded, recorded_of
 from keepgate_service.store.accounts import Caller
+from keepgate_service.store.faults import clear_fault
 from keepgate_service.store.sheets import find_sheet
 from keepgate_service.store.slices import has_opened_slice
 
@@ -92,6 +93,7 @@ def take_report(
         if rows:
             _write(db, rows, {attempts[row["run"]][0] for row in rows})
     if ended:
+        clear_fault(find_sheet(db, claim.sheet))
         leases.end_attempts(db, caller.name, claim, list(ended.values()))
     return directions
 

@@ -26,12 +26,14 @@ from keepgate_service.runs.trainings import has_seen_slice
 from keepgate_service.states import LIVE, OPEN, SheetState
 from keepgate_service.store.background import background_of
 from keepgate_service.store.datasets import manifest_for, panel_baselines
+from keepgate_service.store.faults import clear_fault, noted
 from keepgate_service.store.inherited import control_results
 from keepgate_service.store.ledger import append, head, read_data
 from keepgate_service.store.rows import row_reader
 from keepgate_service.store.sheets import definition_of, find_sheet, move, terms_of, used_release
 from keepgate_service.store.slices import free_slice, has_usable_slice
 
+JUDGING = "give it its verdict, without which the ledger does not verify"
 _UNJUDGED = select(StagedSheet.name).where(StagedSheet.state.in_(LIVE), StagedSheet.judge_after.is_not(None))
 
 log = logging.getLogger(__name__)
@@ -114,6 +116,7 @@ def settle(service: Service, name: str) -> None:
             if sheet.judge_after != due:
                 return
             sheet.judge_after = None
+            clear_fault(sheet)
             if compared.panel or compared.slice:
                 append(db, SERVICE, name, compared)
             if judgement:
@@ -125,22 +128,13 @@ def settle(service: Service, name: str) -> None:
 def _try_to_settle(service: Service, name: str) -> bool:
     """A failure is not that of the request that ended the last run. Each sweep tries again."""
     try:
-        settle(service, name)
+        with noted(service, JUDGING, lambda db: find_sheet(db, name)):
+            settle(service, name)
     except OperationalError as error:
         log.error("cannot judge %s while the database is out: %s", name, error.orig)
         return False
-    except Exception as error:
-        if name not in service.unjudged:
-            log.exception("cannot judge %s", name)
-            # The error's own words could quote a sealed slice.
-            why = service.unjudged[name] = (
-                f"its results are on record, but the service failed to judge them ({type(error).__name__}) "
-                "and keeps trying; the service's log has the details. The ledger will verify again once it "
-                "has this verdict"
-            )
-            service.notifier.send(f"{name} cannot be judged", why)
+    except Exception:
         return False
-    service.unjudged.pop(name, None)
     return True
 
 

@@ -10,6 +10,7 @@ from keepgate_service.context import Db, once_per_read, once_per_transaction
 from keepgate_service.errors import NotFound
 from keepgate_service.models import Release, Revision, StagedSheet, Tag
 from keepgate_service.states import SheetState
+from keepgate_service.store.faults import clear_fault
 from keepgate_service.store.missing import not_found
 
 CURRENT_REVISION = (Revision.sheet == StagedSheet.name) & (Revision.number == StagedSheet.revision)
@@ -77,6 +78,7 @@ def release_of(db: Db, name: str) -> Release | None:
 
 def move(db: Db, sheet: StagedSheet, state: SheetState) -> None:
     sheet.state, sheet.changed_at = state, db.now
+    clear_fault(sheet)
 
 
 @once_per_transaction
