@@ -14,7 +14,7 @@ from keepgate.connection import Connection, Json, given
 from keepgate.errors import KeepgateError
 from keepgate.failed_requests import ServiceError, Unreachable, is_transient
 from keepgate.progress import Progress, unwatched
-from keepgate.sheet.reading import read_head, text_of
+from keepgate.sheet.reading import SHEET_SUFFIXES, read_head, text_of
 from keepgate.upload import DATASET_FIELDS, Body, multipart
 
 __all__ = ["Client", "ServiceError", "Unreachable"]
@@ -127,7 +127,7 @@ class Client(Connection):
         if isinstance(sheet, dict):
             sheet = json.dumps(sheet, indent=1, ensure_ascii=False)
         if isinstance(sheet, str):
-            if "\n" not in sheet and sheet.endswith((".yaml", ".yml", ".json")):
+            if "\n" not in sheet and sheet.endswith(SHEET_SUFFIXES):
                 raise KeepgateError(f"a string is taken as a sheet's text; for a file, pass Path({sheet!r})")
             return self._post("sheets", text=sheet, code=self._send_code(sheet, Path("sheet")), **options)
         text = text_of(read_head(sheet), str(sheet))

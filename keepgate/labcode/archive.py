@@ -7,7 +7,7 @@ import hashlib
 import io
 import re
 import tarfile
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
@@ -42,6 +42,7 @@ LEAVE_OUT = "remove it, or list it in .gitignore"
 NO_FILES = "the folder has no file to archive; see that .gitignore does not leave them all out"
 
 type Ignores = list[tuple[Path, GitIgnoreSpec]]
+type LeaveOut = Callable[[Path], bool]
 
 
 class CodeError(KeepgateError):
@@ -58,8 +59,8 @@ class ArchivedFile:
     """Where its content starts in the archive."""
 
 
-def write_archive(folder: Path, target: Path, leave_out: Collection[Path] = ()) -> list[str]:
-    """Archive what git would not ignore, and give the files' names. `leave_out` holds resolved paths."""
+def write_archive(folder: Path, target: Path, leave_out: LeaveOut = lambda path: False) -> list[str]:
+    """Archive what git would not ignore, and give the files' names."""
     folder = folder.resolve()
     members, total = [], 0
     for path in _files(folder, folder, _ignores_above(folder), leave_out):
@@ -135,10 +136,10 @@ def _check_entry(name: str, size: int, count: int, total: int) -> None:
         raise CodeError(f"at {name} the folder passes {limit}; list what is not code in .gitignore")
 
 
-def _files(root: Path, folder: Path, ignores: Ignores, leave_out: Collection[Path]) -> Iterator[Path]:
+def _files(root: Path, folder: Path, ignores: Ignores, leave_out: LeaveOut) -> Iterator[Path]:
     ignores = ignores + _ignores_in(folder, ".gitignore")
     for path in sorted(folder.iterdir()):
-        if path.name in NEVER_ARCHIVED or path in leave_out or _is_ignored(path, ignores):
+        if path.name in NEVER_ARCHIVED or _is_ignored(path, ignores) or leave_out(path):
             continue
         is_file = path.is_file()
         if not is_file and ((path / "pyvenv.cfg").exists() or (path / "conda-meta").exists()):

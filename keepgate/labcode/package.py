@@ -8,6 +8,7 @@ from pathlib import Path
 from keepgate.files import digest_of
 from keepgate.labcode.archive import CodeError, write_archive
 from keepgate.labcode.lock import lock_folder
+from keepgate.labcode.strays import is_sheet
 from keepgate.sheet.document import Code
 from keepgate.sheet.parts import CodePins
 from keepgate.sheet.problems import SheetError
@@ -25,7 +26,7 @@ class Package:
 def package_of(text: str | bytes, sheet_file: Path, scratch: Path) -> Package | None:
     """None if the sheet names no folder, or so badly that parsing it will say what is wrong.
 
-    Paths are from the sheet's file, which is not archived.
+    Paths are from the sheet's file. No sheet is archived.
     """
     try:
         source = read_source(text, sheet_file.name)
@@ -53,8 +54,12 @@ def _package(code: Code, sheet_file: Path, scratch: Path) -> Package:
         else:
             raise CodeError(f"the weights `{name}` are neither a file nor a SHA-256 digest: {path}")
     archive, lock = scratch / "code.tar", scratch / "lock.txt"
-    archived = set(write_archive(folder, archive, {path.resolve() for path in (sheet_file, *files.values())}))
     named = [Path(word).as_posix() for word in (*shlex.split(code.train), *shlex.split(code.predict))]
+    apart = {path.resolve() for path in (sheet_file, *files.values())}
+    wanted = {folder.resolve() / name for name in named}
+    archived = set(
+        write_archive(folder, archive, lambda path: path in apart or (path not in wanted and is_sheet(path)))
+    )
     for name in named:
         if name.endswith((".py", ".sh")) and name not in archived and not re.search("[=\\s]", name):
             why = "is left out by .gitignore" if (folder / name).exists() else f"is not in {folder}"

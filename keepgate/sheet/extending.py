@@ -8,7 +8,7 @@ import yaml
 from keepgate.sheet.arms import merged
 from keepgate.sheet.parts import SECTIONS
 from keepgate.sheet.problems import SheetError
-from keepgate.sheet.reading import read_head
+from keepgate.sheet.reading import SHEET_SUFFIXES, read_head
 from keepgate.sheet.source import Item, Source, read_source
 from keepgate.wording import brief
 
@@ -93,7 +93,7 @@ def beside(file: str) -> FindWritten:
     """Finds a sheet by its `name` among the files in this one's folder."""
 
     def find(name: str) -> bytes | None:
-        paths = (path for path in Path(file).parent.glob("*") if path.suffix in (".yaml", ".yml", ".json"))
+        paths = (path for path in Path(file).parent.glob("*") if path.suffix in SHEET_SUFFIXES)
         for path in sorted(paths, key=lambda path: (path.stem != name, path)):
             try:
                 text = read_head(path)

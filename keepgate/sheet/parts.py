@@ -126,6 +126,8 @@ class CodePins(Frozen):
 class LabCode(CodePins):
     train: tuple[str, ...]
     predict: tuple[str, ...]
+    program: Sha256 | None = None
+    """A digest that leaves out notes and logs, by which a repeat is known. Older sheets have none."""
 
 
 class Start(NamedTuple):

@@ -1,7 +1,7 @@
 """From a draft to the sheet that is stored: every default filled in, and the dataset pinned."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from keepgate.canonical import canonical_json, sha256_hex
 from keepgate.sheet.arms import Setup, factored, plain
@@ -14,9 +14,13 @@ from keepgate.sheet.steps import check_steps
 from keepgate_kernels.settings import SettingError
 from keepgate_kernels.trainers import TRAINERS
 
+ProgramOf = Callable[[LabCode], str | None]
 
-def pin(draft: Draft, dataset: DatasetFacts, code: CodePins | None = None) -> Sheet:
-    """`code` is what the lab's folder came to, for a sheet that names one."""
+
+def pin(
+    draft: Draft, dataset: DatasetFacts, code: CodePins | None = None, program_of: ProgramOf = lambda _: None
+) -> Sheet:
+    """`code` is what the lab's folder came to, and `program_of` gives its `LabCode.program`."""
     if draft.kind == "built_in" and dataset.vocabulary is None:
         source = draft.source()
         message = f"{draft.trainer} learns from tokens, and {draft.dataset} is no text"
@@ -24,7 +28,7 @@ def pin(draft: Draft, dataset: DatasetFacts, code: CodePins | None = None) -> Sh
     code = draft.inherited_code or code
     draft = draft.on(dataset.terms)
     if draft.written_code:
-        draft = _with_code(draft, draft.written_code, code)
+        draft = _with_code(draft, draft.written_code, code, program_of)
     setups = resolved(draft, dataset.vocabulary or 0, dataset.training_rows)
     sheet = stored_sheet(draft, setups, dataset.digest)
     if sheet.kind == "built_in" and not dataset.has_tokenizer:
@@ -44,14 +48,15 @@ def _refuse_text_metrics(draft: Draft, sheet: Sheet) -> None:
     source.raise_problems()
 
 
-def _with_code(draft: Draft, written: Code, pins: CodePins | None) -> Draft:
+def _with_code(draft: Draft, written: Code, pins: CodePins | None, program_of: ProgramOf) -> Draft:
     source = draft.source()
     if not pins or pins.weights.keys() != written.weights.keys():
         message = "the folder was not uploaded with the sheet"
         source.give_up(source.at("trainer").line, message, "stage it with `keepgate sheet stage FILE`")
     commands = {key: shlex.split(getattr(written, key)) for key in ("train", "predict")}
     code = LabCode.model_validate(pins.model_dump() | commands)
-    digest = sha256_hex(canonical_json(code.model_dump()))
+    digest = sha256_hex(canonical_json(code.model_dump(exclude={"program"})))
+    code = code.model_copy(update={"program": program_of(code)})
     return draft.model_copy(update={"lab_code": code, "code": {draft.trainer: digest}})
 
 

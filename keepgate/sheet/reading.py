@@ -6,6 +6,8 @@ from pathlib import Path
 from keepgate.errors import KeepgateError
 from keepgate.sheet.limits import MAX_SHEET_BYTES
 
+SHEET_SUFFIXES = (".yaml", ".yml", ".json")
+
 
 class NotText(KeepgateError):
     def __init__(self, file: str, line: int, message: str, suggestion: str) -> None:

@@ -21,8 +21,8 @@ Settings = dict[tuple[str, ...], bytes]
 class Training(NamedTuple):
     arm: str
     control: bool
-    code: str
-    """A built-in trainer's name, which outlasts an upgrade, or else the code's digest."""
+    code: frozenset[str]
+    """A built-in trainer's name, which outlasts an upgrade, or else digests that each identify it."""
     settings: Settings
 
 
@@ -33,7 +33,10 @@ def trainings(sheet: Sheet) -> list[Training]:
         idle = {name for name, (other, values) in only_with.items() if arm.config.get(other) not in values}
         used = {name: value for name, value in arm.config.items() if name not in idle}
         code = arm.trainer if sheet.kind == "built_in" else arm.code_digest
-        found.append(Training(arm.name, arm.control, code, dict(_flattened(used))))
+        program = sheet.lab_code.program if sheet.lab_code else None
+        found.append(
+            Training(arm.name, arm.control, frozenset({code, program or code}), dict(_flattened(used)))
+        )
     return found
 
 
@@ -93,7 +96,7 @@ class Alike:
                 for ours in group:
                     index[tuple(map(ours.settings.__getitem__, shared))].append(ours)
             found += index.get(tuple(map(theirs.settings.__getitem__, shared)), ())
-        return [ours for ours in found if any_code or ours.code == theirs.code]
+        return [ours for ours in found if any_code or ours.code & theirs.code]
 
 
 @dataclass(frozen=True)

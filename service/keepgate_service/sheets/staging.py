@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from functools import partial
 
 from sqlalchemy import select
 
@@ -25,7 +26,7 @@ from keepgate_service.store import lineage
 from keepgate_service.store.accounts import Caller
 from keepgate_service.store.arm_settings import index_settings
 from keepgate_service.store.datasets import facts_of, find_dataset, manifest_of
-from keepgate_service.store.lab_code import check_pins
+from keepgate_service.store.lab_code import checked_program
 from keepgate_service.store.ledger import append
 from keepgate_service.store.missing import MOST_SUGGESTED
 from keepgate_service.store.sheets import (
@@ -58,9 +59,7 @@ def prepare(service: Service, text: str, filename: str, code: CodePins | None = 
             source.complain(source.at("dataset"), f"there is no dataset called {draft.dataset}", suggestion)
             raise SheetError(source.problems) from None
         manifest, facts = manifest_of(dataset), facts_of(db, dataset)
-        definition = pin(draft, facts, code)
-        if definition.lab_code:
-            check_pins(db, definition.lab_code)
+        definition = pin(draft, facts, code, partial(checked_program, db))
         for key, complaint in lineage.problems(db, definition):
             source.complain(source.at(*key), *complaint)
     if definition.fresh and not (manifest.practice if definition.rehearsal else manifest.sealed):

@@ -6,7 +6,8 @@ from sqlalchemy import select
 
 from keepgate.labcode.archive import ArchivedFile, CodeError, list_archive
 from keepgate.labcode.lock import MAX_LOCK_BYTES, locked_requirements
-from keepgate.sheet.parts import CodePins
+from keepgate.labcode.strays import program_digest
+from keepgate.sheet.parts import LabCode
 from keepgate_service.blobs import BlobStore
 from keepgate_service.context import Db
 from keepgate_service.errors import Invalid
@@ -31,14 +32,14 @@ def dependencies(blobs: BlobStore, lock: str | None) -> list[str]:
     return locked_requirements(blobs.read(lock).decode(errors="replace")) if lock else []
 
 
-def check_pins(db: Db, pins: CodePins) -> None:
-    """The client checked the same, but a lab may speak HTTP for itself."""
+def checked_program(db: Db, pins: LabCode) -> str:
+    """The program's digest. The client checked the files too, but a lab may speak HTTP for itself."""
     # Only what a lab has sent, since a digest could name any stored file, and its run would be given it.
     uploaded = set(db.scalars(select(LabFile.digest).where(LabFile.digest.in_(pins.files))))
     if missing := pins.files - uploaded:
         raise Invalid(f"no lab has uploaded the file {min(missing)}; in `weights`, give its path instead")
     try:
-        files_in(db.service.blobs, pins.archive)
         dependencies(db.service.blobs, pins.lock)
+        return program_digest(pins, files_in(db.service.blobs, pins.archive).values())
     except CodeError as error:
         raise Invalid(str(error), "bad_code") from None
