@@ -94,13 +94,19 @@ def write_entry(
     return digest, _OPENING % digest + body[1:]
 
 
-def read_entry(line: bytes) -> Entry[dict[str, Any]]:
-    """Check a line, less its line break, against its own hash. The caller checks `seq` and `prev`."""
+def hash_and_body(line: bytes) -> tuple[str, bytes]:
+    """Check a line, less its line break, against its own hash. The body is the JSON that was hashed."""
     body = b"{" + line[_OPENING_LENGTH:]
     digest = sha256_hex(body)
     if not line.startswith((_OPENING % digest).encode()):
         why = "it was changed after it was written" if line.endswith(b"}") else "it was cut short"
         raise EntryError(f"it does not match its hash: {why}")
+    return digest, body
+
+
+def read_entry(line: bytes) -> Entry[dict[str, Any]]:
+    """The caller checks `seq` and `prev`."""
+    digest, body = hash_and_body(line)
     try:
         fields = from_json(body)
         if fields["format"] not in FORMATS:

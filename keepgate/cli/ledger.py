@@ -1,7 +1,10 @@
 """The ledger: reading it, exporting it, and verifying an export."""
 
+import os
 import re
-from collections.abc import Iterator
+import sys
+from collections.abc import Generator
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +27,8 @@ from keepgate.cli.terminal import Columns, Json, fields, say, when
 from keepgate.errors import KeepgateError
 
 REPORT_LINES = 1000
+SHORT_LEDGER_BYTES = 2**20
+"""Up to this size, a second process would cost more than it saves."""
 
 
 @click.group(cls=Group)
@@ -82,19 +87,22 @@ def verify_file(file: Path, owner_key: str | None, saved_head: str | None = None
     from keepgate.verify.ledger import verify_ledger
 
     startup.loaded()
-    size = file.stat().st_size
+    has_two_cores = sys.platform == "linux" and len(os.sched_getaffinity(0)) > 1
+    two_cores = has_two_cores and file.stat().st_size > SHORT_LEDGER_BYTES
+    with closing(_lines_of(file)) as lines:
+        verified = verify_ledger(lines, owner_key, saved_head, two_cores=two_cores)
+    return verified.model_dump(mode="json") | {"verified": True}
+
+
+def _lines_of(file: Path) -> Generator[bytes]:
+    done, size = 0, file.stat().st_size
     # Text mode ends a line at any system's line break, and Latin-1 gives every other byte back as it was.
     with progress() as update, file.open(encoding="latin-1") as source:
-
-        def lines() -> Iterator[bytes]:
-            done = 0
-            for number, line in enumerate(source, 1):
-                done += len(line)
-                if number % REPORT_LINES == 0:
-                    update("verifying", done, size)
-                yield line.encode("latin-1")
-
-        return verify_ledger(lines(), owner_key, saved_head).model_dump(mode="json") | {"verified": True}
+        for number, line in enumerate(source, 1):
+            done += len(line)
+            if number % REPORT_LINES == 0:
+                update("verifying", done, size)
+            yield line.encode("latin-1")
 
 
 @click.command(cls=Command)

@@ -19,6 +19,8 @@ def typed(entry: Entry[Any]) -> Entry[EntryData]:
     data_type = TYPES.get((entry.format, entry.kind))
     if data_type is None:
         raise EntryError(f"format {entry.format} has no entry of this kind")
+    if type(entry.data) is data_type:
+        return entry
     try:
         return entry._replace(data=data_type.model_validate(entry.data))
     except ValidationError as error:

@@ -6,7 +6,7 @@ from typing import Any
 
 from keepgate.numbers import Exact, shown
 from keepgate.rules.reasons import Cause, because
-from keepgate.rules.results import Metric, exact
+from keepgate.rules.results import Metric, finite_values
 from keepgate.sheet.facts import TrainerFacts
 from keepgate.sheet.reads import ROWS
 
@@ -18,7 +18,7 @@ def why_impossible(
 
     With no `facts`, any finite value will do. With no `rows`, the run's own count of them is taken.
     """
-    values = {name: value for name, metric in metrics.items() if (value := exact(metric)) is not None}
+    values = finite_values(metrics)
     if len(values) < len(metrics):
         return because("value_not_finite", value=min(metrics.keys() - values.keys()))
     if facts is None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from fractions import Fraction
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, cast
 
 from keepgate.canonical import decimal_text
 from keepgate.errors import KeepgateError
@@ -37,6 +37,10 @@ class Scores:
     """What names its results by row: the digest of a run's file, or a baseline's own name."""
     pairings: Mapping[str, Pairing] = field(default_factory=dict, compare=False)
     """Those that the stop rules read at this checkpoint."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A dataclass's own way of pickling takes four times as long."""
+        return Scores, (self.metrics, self.by_row, self.pairings)
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,6 +117,13 @@ def exact(metric: Metric) -> Exact | None:
     except NumberTooLong:
         return None
     return Fraction(number) if isinstance(number, Decimal) else number
+
+
+def finite_values(metrics: Mapping[str, Metric]) -> Mapping[str, Exact]:
+    """Those that have an `exact` value."""
+    if str not in map(type, metrics.values()):
+        return cast(Mapping[str, int], metrics)
+    return {name: value for name, metric in metrics.items() if (value := exact(metric)) is not None}
 
 
 def pack_hits(rows: str) -> bytes:

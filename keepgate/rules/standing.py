@@ -113,8 +113,8 @@ def _reads_self_reported(sheet: Sheet, arm: str) -> bool:
         facts = sheet.earlier[read.owner].facts if read.owner in sheet.earlier else sheet.facts(arm)
         if facts is None or read.owner in sheet.baselines:
             continue
-        is_curve = read.metric in facts.metrics and facts.metrics[read.metric].measured != "scoring"
-        if facts.kind == "command" or (facts.kind == "lab_code" and is_curve):
+        # Such as `seed`, or `wins(A)`, which name no metric.
+        if facts.self_reports(read.metric if read.metric in facts.metrics else facts.main):
             return True
     return False
 

@@ -9,7 +9,7 @@ from keepgate.rules.differences import Differences
 from keepgate.rules.evaluate import Evaluator, Unknown, Value
 from keepgate.rules.possible import why_impossible
 from keepgate.rules.reasons import Cause, because
-from keepgate.rules.results import Pairings, Results, RunResult, Scores, exact
+from keepgate.rules.results import Pairings, Results, RunResult, Scores, finite_values
 from keepgate.rules.stops import stop_rule
 from keepgate.sheet.model import Sheet
 from keepgate.sheet.parts import ON_SLICE, RuleGroup
@@ -125,9 +125,10 @@ class Trial:
         return self._untimed(run.arm, run.checkpoints[max(run.checkpoints)]) if run.checkpoints else None
 
     def _untimed(self, arm: str, scores: Scores) -> Hashable:
-        timed = self.sheet.facts(arm).timed
-        values = {(name, exact(value)) for name, value in scores.metrics.items() if name not in timed}
-        return frozenset(values), scores.by_row
+        values = dict.fromkeys(scores.metrics) | dict(finite_values(scores.metrics))
+        for name in self.sheet.facts(arm).timed:
+            values.pop(name, None)
+        return frozenset(values.items()), scores.by_row
 
     def impossible(self, arm: str, scores: Scores, rows: int | None, step: int) -> Cause | None:
         return why_impossible(None if self.is_format_1 else self.sheet.facts(arm), scores.metrics, rows, step)

@@ -106,11 +106,13 @@ def disagreement(said: Decision, decision: Decision) -> str | None:
 
 
 def _agrees(said: Any, worked_out: Any) -> bool:
+    if said == worked_out:
+        return True
     if isinstance(said, dict) and isinstance(worked_out, dict):
         return all(_agrees(said[key], worked_out.get(key)) for key in said)
     if isinstance(said, list) and isinstance(worked_out, list):
         return len(said) == len(worked_out) and all(map(_agrees, said, worked_out))
-    return bool(said == worked_out)
+    return False
 
 
 def decide(sheet: Sheet, results: Results, background: Background | None = None) -> Decision:

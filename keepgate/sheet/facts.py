@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from decimal import Decimal
 from fractions import Fraction
-from functools import cached_property
-from typing import Literal
+from functools import cached_property, lru_cache
+from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic_core import to_json
 
 from keepgate.numbers import Exact
 
@@ -17,6 +18,16 @@ Size = Literal["rows", "vocabulary", "steps"]
 
 class Frozen(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+def shared(kind: type[Frozen]) -> BeforeValidator:
+    """For a field that holds the same in most sheets: each value is read once, and they all get that one."""
+    read = lru_cache(maxsize=64)(kind.model_validate_json)
+
+    def one_for_all(value: Any) -> Any:
+        return read(to_json(value)) if isinstance(value, dict) else value
+
+    return BeforeValidator(one_for_all)
 
 
 class MetricFacts(Frozen):
@@ -46,6 +57,11 @@ class TrainerFacts(Frozen):
     """Settings that an arm must share with the earlier arm whose models it starts from."""
     only_with: dict[str, tuple[str, tuple[str, ...]]] = {}
     """Settings that do nothing unless another has one of these values."""
+
+    def self_reports(self, metric: str) -> bool:
+        """Whether the trainer works this metric out, where otherwise Keepgate would."""
+        is_curve = metric not in self.metrics or self.metrics[metric].measured != "scoring"
+        return self.kind == "command" or (self.kind == "lab_code" and is_curve)
 
     @cached_property
     def proxies(self) -> frozenset[str]:
@@ -89,11 +105,11 @@ class DatasetTerms(Frozen):
             name: self.metrics.get(name, MetricFacts()).model_copy(update={"whole": False} | own)
             for name, own in said.items()
         }
-        shared = {name for name, own in said.items() if own.keys().isdisjoint(("min", "max"))}
+        as_dataset = {name for name, own in said.items() if own.keys().isdisjoint(("min", "max"))}
         main = next(iter(declared), self.main)
         if kind == "lab_code":
             curves = {name: one.model_copy(update={"measured": "training"}) for name, one in metrics.items()}
-            metrics, shared, main = curves | self.metrics, set(self.metrics), self.main
-        chains = (tuple(name for name in chain if name in shared) for chain in self.orderings)
+            metrics, as_dataset, main = curves | self.metrics, set(self.metrics), self.main
+        chains = (tuple(name for name in chain if name in as_dataset) for chain in self.orderings)
         orderings = tuple(chain for chain in chains if len(chain) > 1)
         return TrainerFacts(kind=kind, metrics=metrics, main=main, orderings=orderings)

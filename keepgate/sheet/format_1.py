@@ -1,6 +1,7 @@
 """The facts that sheets of ledger format 1 took for granted, and so did not store. Never change them."""
 
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import Any
 
 from keepgate.sheet.facts import DatasetTerms, TrainerFacts
@@ -61,5 +62,9 @@ def trainers(names: Iterable[str], declared: Sequence[str] | None) -> dict[str, 
     if declared is not None:
         ordered = sorted(declared, key=lambda name: name != TERMS.main)
         return dict.fromkeys(names, TERMS.facts_for("command", dict.fromkeys(ordered)))
-    known = (name for name in names if name in _BUILT_IN)
-    return {name: TrainerFacts.model_validate(_EVERY_BUILT_IN | _BUILT_IN[name]) for name in known}
+    return {name: _built_in(name) for name in names if name in _BUILT_IN}
+
+
+@cache
+def _built_in(name: str) -> TrainerFacts:
+    return TrainerFacts.model_validate(_EVERY_BUILT_IN | _BUILT_IN[name])

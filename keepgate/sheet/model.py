@@ -5,14 +5,14 @@ import itertools
 from collections.abc import Sequence
 from decimal import Decimal
 from functools import cached_property, lru_cache
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import ValidationError, model_validator
 
 from keepgate.canonical import canonical_json, sha256_hex
 from keepgate.errors import KeepgateError
 from keepgate.sheet import format_1
-from keepgate.sheet.facts import DatasetTerms, Frozen, TrainerFacts, TrainerKind
+from keepgate.sheet.facts import DatasetTerms, Frozen, TrainerFacts, TrainerKind, shared
 from keepgate.sheet.parts import (
     SECTIONS,
     After,
@@ -43,14 +43,14 @@ class Sheet(Frozen):
     question: str
     trainer: str
     code: dict[str, str]
-    trainers: dict[str, TrainerFacts]
+    trainers: dict[str, Annotated[TrainerFacts, shared(TrainerFacts)]]
     metrics: tuple[str, ...] | None
     """Those that the sheet itself declares."""
     lab_code: LabCode | None = None
     """A draft has none: its folder is pinned at staging."""
     dataset: str
     dataset_digest: str
-    terms: DatasetTerms
+    terms: Annotated[DatasetTerms, shared(DatasetTerms)]
     device: Literal["cuda", "host"]
     config: dict[str, Any]
     arms: dict[str, dict[str, Any]]

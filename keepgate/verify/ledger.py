@@ -2,25 +2,24 @@
 
 import codecs
 from collections.abc import Callable, Iterable
-from contextlib import closing
+from contextlib import closing, nullcontext
 from typing import Any
 
 from keepgate.entries import typed
 from keepgate.entries.lab import Correction
 from keepgate.errors import KeepgateError
-from keepgate.ledger import GENESIS, Entry, Kind, read_entry
+from keepgate.ledger import GENESIS, Entry, Kind
 from keepgate.sheet.facts import Frozen
 from keepgate.verify import datasets, members, releases, runs, sheets, verdicts
-from keepgate.verify.state import Replay, require
-from keepgate.wording import brief, printable
+from keepgate.verify.checks import Checks, checks_in_second_process
+from keepgate.verify.faults import FAULTS, Place, VerifyError, refusal
+from keepgate.verify.reading import read_line
+from keepgate.verify.state import Replay, Unsound, require
+from keepgate.wording import brief
+
+__all__ = ["Verified", "VerifyError", "verify_ledger"]
 
 _SHORTEST_HEAD = 16
-
-
-class VerifyError(KeepgateError):
-    """The ledger does not verify."""
-
-    code = "unverified"
 
 
 class Verified(Frozen):
@@ -77,13 +76,19 @@ _REPLAY: dict[Kind, Callable[[Replay, Any], None]] = {
 }
 
 
-def verify_ledger(lines: Iterable[bytes], owner_key: str | None = None, head: str | None = None) -> Verified:
-    """`owner_key` is any key that the owner has had, and `head` any entry's hash, as saved elsewhere."""
+def verify_ledger(
+    lines: Iterable[bytes], owner_key: str | None = None, head: str | None = None, *, two_cores: bool = False
+) -> Verified:
+    """`owner_key` is any key that the owner has had, and `head` any entry's hash, as saved elsewhere.
+
+    With `two_cores` it forks, before it asks for the first line.
+    """
     wanted_key, wanted_head = (text if text is None else text.strip().lower() for text in (owner_key, head))
     if wanted_head is not None and len(wanted_head) < _SHORTEST_HEAD:
         raise KeepgateError(f"a saved head needs at least {_SHORTEST_HEAD} hex digits; give the whole hash")
     seq, last = 0, GENESIS
-    with closing(Replay()) as state:
+    checking = checks_in_second_process() if two_cores else nullcontext(Checks())
+    with checking as checks, closing(Replay(checks)) as state:
         for number, line in enumerate(lines, 1):
             if not (line := line.removeprefix(codecs.BOM_UTF8).strip()):
                 continue
@@ -112,38 +117,33 @@ def verify_ledger(lines: Iterable[bytes], owner_key: str | None = None, head: st
         sheets=state.sheets,
         runs=state.runs,
         verdicts=state.verdicts,
-        confirmed_keeps=state.keeps["confirmed"],
-        provisional_keeps=state.keeps["provisional"],
+        confirmed_keeps=checks.counts["confirmed"],
+        provisional_keeps=checks.counts["provisional"],
         owner_key=state.keys.key,
         signed_through=state.signed_through,
     )
 
 
 def _replayed(state: Replay, line: bytes, number: int, seq: int, last: str) -> Entry[Any]:
-    entry: Entry[Any] | None = None
+    entry: Entry[Any]
+    place = Place(number)
     try:
         require(
             seq or b'"hash"' in line, "this is no ledger in UTF-8; give what `keepgate ledger export` wrote"
         )
-        entry = read_entry(line)
-        require(
-            entry.seq == seq + 1, f"entry {seq + 1} should be here, so entries were dropped, added or moved"
-        )
+        entry = read_line(line)
+        place = state.checks.place = Place(number, entry.seq, entry.kind, entry.sheet)
+        if entry.seq != seq + 1:
+            raise Unsound(f"entry {seq + 1} should be here, so entries were dropped, added or moved")
         require(entry.prev == last, "it does not follow the entry before it, so one of the two was replaced")
         require(state.keys or entry.kind is Kind.KEY_SET, "a ledger begins with the owner's key")
-        require(entry.format >= state.format, f"it goes back from format {state.format} to {entry.format}")
+        if entry.format < state.format:
+            raise Unsound(f"it goes back from format {state.format} to {entry.format}")
         state.format, entry = entry.format, typed(entry)
         if entry.kind is not Kind.TAGGED:
             state.last_staged = None
         _REPLAY[entry.kind](state, entry)
-    except KeepgateError as error:
-        why = str(error)
-    # Whoever forges an entry chooses its shape, so any of these can come of reading one.
-    except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
-        why = f"its data is not what such an entry holds ({type(error).__name__}: {brief(str(error))})"
-    else:
-        state.earlier.add(line)
-        return entry
-    of_sheet = f" of {brief(str(entry.sheet))}" if entry and entry.sheet else ""
-    which = f", entry {entry.seq} ({entry.kind}{of_sheet})" if entry else ""
-    raise VerifyError(printable(f"line {number}{which}: {why}"))
+    except FAULTS as error:
+        raise refusal(place, error) from None
+    state.earlier.add(line)
+    return entry

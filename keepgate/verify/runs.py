@@ -107,9 +107,8 @@ def run_ended(state: Replay, entry: Entry[RunEnded]) -> None:
     require(not finished or arm.last_step in steps, "it is called finished but lacks its last step")
     if record.status in ("finished", "stopped"):
         fired = _stop_rule(state, history, result)
-        require(
-            record.stop_rule == fired, f"its checkpoints give the stop rule {fired}, not {record.stop_rule}"
-        )
+        if record.stop_rule != fired:
+            raise Unsound(f"its checkpoints give the stop rule {fired}, not {record.stop_rule}")
         require(finished or fired or record.stopped_by_owner, "neither a stop rule nor the owner stopped it")
 
     if entry.format > 1:

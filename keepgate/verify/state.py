@@ -1,8 +1,6 @@
 """What the verifier remembers of the entries so far. What it has not used lately goes to a temporary file."""
 
-import pickle
-import sqlite3
-from collections import Counter, OrderedDict
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,7 +16,8 @@ from keepgate.rules.standing import Tries
 from keepgate.sheet.model import Sheet, load_sheet
 from keepgate.sheet.sameness import Experiment
 from keepgate.signing import Keys, Release
-from keepgate.verify.earlier import EarlierEntries
+from keepgate.verify.checks import Checks
+from keepgate.verify.on_disk import EarlierEntries, Shelf
 
 ArmAndSeed = tuple[str, int]
 
@@ -32,34 +31,6 @@ class Unsound(KeepgateError):
 def require(condition: object, otherwise: str) -> None:
     if not condition:
         raise Unsound(otherwise)
-
-
-class Shelf[Value]:
-    """A mapping that keeps its most recently used values in memory, where they may be changed in place."""
-
-    def __init__(self, in_memory: int) -> None:
-        self._in_memory = in_memory
-        self._recent: OrderedDict[str, Value] = OrderedDict()
-        # With no path, SQLite makes a private file and deletes it itself.
-        self._file = sqlite3.connect("")
-        self._file.execute("CREATE TABLE shelf (key TEXT PRIMARY KEY, value BLOB)")
-
-    def get(self, key: str) -> Value | None:
-        if key in self._recent:
-            self._recent.move_to_end(key)
-        elif row := self._file.execute("SELECT value FROM shelf WHERE key = ?", (key,)).fetchone():
-            self.put(key, pickle.loads(row[0]))
-        return self._recent.get(key)
-
-    def put(self, key: str, value: Value) -> None:
-        self._recent[key] = value
-        self._recent.move_to_end(key)
-        if len(self._recent) > self._in_memory:
-            oldest, kept = self._recent.popitem(last=False)
-            self._file.execute("REPLACE INTO shelf VALUES (?, ?)", (oldest, pickle.dumps(kept)))
-
-    def close(self) -> None:
-        self._file.close()
 
 
 @dataclass(slots=True)
@@ -157,7 +128,8 @@ class History:
 class Replay:
     """The lab as the entries so far leave it."""
 
-    def __init__(self) -> None:
+    def __init__(self, checks: Checks) -> None:
+        self.checks = checks
         self.earlier = EarlierEntries()
         self.keys: Keys | None = None
         self.holds: dict[str, Entry[HoldPlaced]] = {}
@@ -174,8 +146,6 @@ class Replay:
         self.panel_uses = Shelf[PanelUse](16)
         self.seeds_run = Shelf[str](4096)
         """By panel, trainer and seed: a sheet that ran it."""
-        self.keeps = Counter[str]()
-        """By standing."""
         self.sheets = self.runs = self.verdicts = 0
         self.signed_through = 0
         self.format = 1

@@ -10,10 +10,23 @@ from keepgate.rows.split import SplitRows
 from keepgate.rules.for_later_sheets import label_of, untrusted_arms
 from keepgate.rules.results import Pairings, Results
 from keepgate.rules.row_reader import RowReader
-from keepgate.rules.verdict import decide, disagreement, runs_to_confirm
+from keepgate.rules.standing import Background, Standing
+from keepgate.rules.verdict import Decision, decide, disagreement, runs_to_confirm
+from keepgate.sheet.model import load_sheet
 from keepgate.verify.inherited import control_results
 from keepgate.verify.standing import background_of, note_verdict
 from keepgate.verify.state import History, Replay, require
+
+
+class _HitsOnRecord(RowReader):
+    """Format 1 held each row's hit in the ledger itself, so its wins are counted here."""
+
+    def __init__(self, baselines: str, rows: int, hits_of: str) -> None:
+        super().__init__(lambda: SplitRows(rows, baselines=baseline_hits(baselines)), lambda _: {}, hits_of)
+        self._made_from = baselines, rows, hits_of
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _HitsOnRecord, self._made_from
 
 
 def panel_of(state: Replay, history: History) -> SplitOnRecord:
@@ -30,14 +43,8 @@ def _slice_of(state: Replay, history: History) -> SplitOnRecord:
 
 
 def _on_record(history: History, baselines: str, rows: int, name: str) -> SplitOnRecord:
-    """Format 1 held each row's hit in the ledger itself, so its wins are counted here."""
-    reader = None
-    if history.sheet.staged_in_format_1:
-        reader = RowReader(
-            lambda: SplitRows(rows, baselines=baseline_hits(baselines)),
-            lambda _: {},
-            history.sheet.terms.main,
-        )
+    sheet = history.sheet
+    reader = _HitsOnRecord(baselines, rows, sheet.terms.main) if sheet.staged_in_format_1 else None
     return SplitOnRecord(baselines, rows, Pairings(history.pairings.get(name, {}), reader))
 
 
@@ -88,18 +95,23 @@ def verdict(state: Replay, entry: Entry[Decided]) -> None:
     results = results_of(state, entry)
     is_due = history.confirmed is not None or not runs_to_confirm(history.sheet, results)
     require(is_due, "the verdict comes before the fresh slice was scored")
-    decision = decide(history.sheet, results, background_of(state, history, said))
+    state.checks.make(_work_out, history.canonical, results, background_of(state, history, said), said)
+    note_verdict(state, history, results, said)
+    history.verdict, history.outcome = said.verdict, label_of(history.sheet, said)
+    history.untrusted = untrusted_arms(history.sheet, said)
+    state.verdicts += 1
+    state.verdicts_due.pop(entry.sheet, None)
+    if len(history.records) == len(history.results) and history.confirmed != []:
+        history.results, history.confirmed, history.slice_baselines = {}, None, None
+        history.pairings = {}
+
+
+def _work_out(canonical: str, results: Results, background: Background, said: Decision) -> Standing | None:
+    """Gives the standing, which a verdict of format 1 does not say."""
+    decision = decide(load_sheet(canonical), results, background)
     require(
         said.verdict == decision.verdict, f"it says {said.verdict}, but the records give {decision.verdict}"
     )
     key = disagreement(said, decision)
     require(key is None, f"the records do not give its {key}")
-    note_verdict(state, history, results, decision)
-    history.verdict, history.outcome = decision.verdict, label_of(history.sheet, said)
-    history.untrusted = untrusted_arms(history.sheet, decision)
-    state.verdicts += 1
-    state.keeps.update([decision.standing] if decision.standing else [])
-    state.verdicts_due.pop(entry.sheet, None)
-    if len(history.records) == len(history.results) and history.confirmed != []:
-        history.results, history.confirmed, history.slice_baselines = {}, None, None
-        history.pairings = {}
+    return decision.standing

@@ -173,9 +173,7 @@ def _grouped(db: Db, arms: Sequence[_Arm], metric: str) -> dict[Group, list[_Arm
     is_own_score: dict[tuple[str, str], bool] = {}
     for arm in arms:
         if (code := (arm.trainer, arm.code_digest)) not in is_own_score:
-            facts = definition_named(db, arm.sheet).facts(arm.name)
-            is_curve = metric not in facts.metrics or facts.metrics[metric].measured != "scoring"
-            is_own_score[code] = facts.kind == "command" or (facts.kind == "lab_code" and is_curve)
+            is_own_score[code] = definition_named(db, arm.sheet).facts(arm.name).self_reports(metric)
         grouped["rehearsals" if arm.rehearsal else "self_reported" if is_own_score[code] else "arms"].append(
             arm
         )
