@@ -33,7 +33,7 @@ def test_a_second_process_comes_to_the_same_answer(lines):
 
 def test_a_second_process_counts_wins_from_the_hits_in_a_ledger_of_format_1():
     with tarfile.open(Path(__file__).parents[1] / "frozen" / "0.1.0.tar.xz") as tar:
-        lines = tar.extractfile("ledger.jsonl").readlines()
+        lines = tar.extractfile("./ledger.jsonl").readlines()
     assert verify_ledger(lines, two_cores=True) == verify_ledger(lines)
 
 
