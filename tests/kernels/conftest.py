@@ -2,11 +2,11 @@ from functools import cache
 
 import pytest
 
+from keepgate_kernels import host
 from keepgate_kernels.device import has_gpu, open_device
-from keepgate_kernels.host import HostDevice
 
 needs_gpu = [pytest.mark.gpu, pytest.mark.skipif(not has_gpu(), reason="no GPU")]
-host_with_teams = cache(lambda: HostDevice(team=8))
+host_with_teams = cache(lambda: host.HostDevice(team=8))
 
 
 # With a wider scope, pytest would sort the tests by device, and build each module's fixtures once for each.
@@ -24,3 +24,9 @@ def any_team_device(request):
 @pytest.fixture(params=[pytest.param("cuda", marks=needs_gpu)])
 def cuda(request):
     return open_device(request.param)
+
+
+@pytest.fixture
+def quick_polls(monkeypatch):
+    """The host asks sooner whether to halt, so that less is run before it does."""
+    monkeypatch.setattr(host, "POLL_SECONDS", 0.001)

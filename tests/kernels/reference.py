@@ -6,8 +6,8 @@ ids appear only where a definition breaks a tie by them. What is cached is a fun
 
 from collections import Counter
 from dataclasses import dataclass, replace
-from functools import cache
-from itertools import combinations
+from functools import cache, cached_property
+from itertools import combinations, islice
 
 import numpy as np
 
@@ -92,15 +92,22 @@ class PlainModel:
     values: tuple
     """Frame ids or gates."""
 
+    @cached_property
+    def cells(self):
+        return [16 * ID[code[0]] + ID[code[-1]] for code in self.codes]
+
 
 def state_of(model):
-    codes = tuple(tuple(ROOTS[root] for root in code) for code in model.tables["codes"].tolist())
+    codes = tuple(
+        zip(*([ROOTS[root] for root in block] for block in model.tables["codes"].T.tolist()), strict=True)
+    )
     values = tuple(int(value) for name in model.config.read_tables for value in model.tables[name].flat)
     return PlainModel(model.config, codes, values)
 
 
-def stages(config):
-    return len([level for level in range(9) if 3**level <= config.context])
+@cache
+def stages(context):
+    return len([level for level in range(9) if 3**level <= context])
 
 
 @cache
@@ -116,7 +123,7 @@ def children(node):
 
 def route(state, row, block):
     """The position that the route ends on, and its frame."""
-    count = stages(state.config)
+    count = stages(state.config.context)
     return descend(len(row), state.codes[row[-1]][block], state.values[block * count :][:count])
 
 
@@ -145,13 +152,16 @@ def headings(guides):
 def edges_of(row, heading, level, i):
     """A node's neighbours by each kind of edge."""
     parent = (level + 1, i // 3)
-    earlier = [(level, j) for j in range(i)]
+
+    def latest(is_linked):
+        return [(level, j) for j in islice(filter(is_linked, reversed(range(i))), 1)]
+
     return [
         [*children((level, i)), parent],
         [node for node in children(parent) if abs(node[1] - i) == 1 and parent in heading],
-        earlier[-1:],
-        [node for node in earlier if level == 0 and row[node[1]] == row[i]][-1:],
-        [node for node in earlier if heading[node] == heading[level, i]][-1:],
+        latest(lambda j: True),
+        latest(lambda j: row[j] == row[i]) if level == 0 else [],
+        latest(lambda j: heading[level, j] == heading[level, i]),
     ]
 
 
@@ -170,7 +180,7 @@ def relation_scores(row, guides, gates, sweeps):
 
 
 def flock(state, row, block):
-    config, count = state.config, stages(state.config)
+    config, count = state.config, stages(state.config.context)
     guide = config.blocks - 1 if block == 0 else 0
     guides, roots = (tuple(state.codes[token][each] for token in row) for each in (guide, block))
     scores = ()
@@ -226,8 +236,7 @@ def distance(a, b):
 
 def write(state, query, target):
     """A row's result, with the keys of a conformance file."""
-    config = state.config
-    cell = [16 * ID[code[0]] + ID[code[-1]] for code in state.codes]
+    config, cell = state.config, state.cells
     sizes = Counter(cell)
 
     def d(token):
@@ -239,8 +248,8 @@ def write(state, query, target):
     addr = addresses(query[0], query[-1])
     occupied = sorted(sizes, key=lambda c: (addr[c], c))
     admitted = occupied[: config.kept_cells]
-    ranking = sorted((t for t in range(len(cell)) if cell[t] in admitted), key=lambda t: (d(t), t))
-    rivals = [d(token) for token in ranking if token != target]
+    ranking = sorted((d(token), token) for token in range(len(cell)) if cell[token] in admitted)
+    rivals = [far for far, token in ranking if token != target]
     rival_cells = [addr[c] for c in admitted if c != cell[target]]
     t = max(0, config.token_margin + d(target) - min(rivals)) if rivals else 0
     a = max(0, config.address_margin + addr[cell[target]] - min(rival_cells)) if rival_cells else 0
@@ -253,7 +262,7 @@ def write(state, query, target):
     return {
         "query": "".join(f"{ID[root]:x}" for root in query),
         "cells": admitted,
-        "top8": ranking[:8],
+        "top8": [token for _, token in ranking[:8]],
         "T": t,
         "A": a,
         "R": r,

@@ -40,11 +40,10 @@ def by_frequency(rows, vocabulary):
 
 
 def turn_hits(codes, pairs):
-    def prediction(last):
-        query = turned(TURN, codes[last])
-        return min(range(len(codes)), key=lambda token: distance(query, codes[token]))
-
-    return sum(pairs[last, prediction(last)] for last in range(len(codes)))
+    vectors = np.array(ROOTS)[[[ID[root] for root in code] for code in codes]]
+    queries = vectors @ np.transpose(TURN)
+    predictions = np.abs(queries[:, None] - vectors).sum((2, 3)).argmin(1)
+    return sum(pairs[pair] for pair in enumerate(predictions.tolist()))
 
 
 def learn_turn(codes, rows):
@@ -71,6 +70,7 @@ class Ports:
     open_gates: set
     """(token, length of the match)."""
     frames: list
+    """Each token's, by their ids."""
     looks: dict
     """(key, query) by (look, slot); empty slots are absent."""
 
@@ -88,7 +88,7 @@ def ports_of(model):
         tables["ports"],
         {place: code_of(query) for place, query in entries("queries").items()},
         {(token, match + 1) for (token, match), gate in entries("copy_gates").items() if gate},
-        [tuple(FRAMES[frame] for frame in frames) for frames in model.tables.get("look_frames", [])],
+        [tuple(frames) for frames in model.tables.get("look_frames", np.zeros(0)).tolist()],
         {
             (look + 1, slot): (int(keys[look, slot]), code_of(queries[look, slot]))
             for look, slot in np.argwhere(keys).tolist()
@@ -107,7 +107,7 @@ def address(state, row, look):
 def address_after(frames_by_token):
     roots = [FIRST] * 6
     for frames in reversed(frames_by_token):
-        roots = [act(frame, root) for frame, root in zip(frames, roots[1:] + roots[:1], strict=True)]
+        roots = [act(FRAMES[frame], root) for frame, root in zip(frames, roots[1:] + roots[:1], strict=True)]
     slot, key = divmod(sum(ID[root] * 16**place for place, root in enumerate(roots)), 256)
     return (slot, key) if key else None
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from keepgate_kernels.device import has_gpu
 from keepgate_kernels.discrete.config import DiscreteConfig
 from keepgate_kernels.discrete.job import DiscreteJob
 from keepgate_kernels.job import Run
@@ -12,6 +13,11 @@ from keepgate_kernels.rows import Corpus
 READS = ("route", "last", "flock", "relation")
 OBJECTIVES = ("A", "R", "occupancy")
 EARLIER = {"sheet": "earlier", "arm": "model"}
+
+
+def sized(*, with_gpu, without):
+    """A card's thousands of threads need larger cases than the host does to take the same paths."""
+    return with_gpu if has_gpu() else without
 
 
 def pick(rng, *options):

@@ -1,6 +1,7 @@
 """The PTX audit and the builds, with no GPU."""
 
 import hashlib
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -55,6 +56,11 @@ def nvrtc():
         missing("NVRTC")
 
 
+@cache
+def audited(source, capability):
+    return build.ptx(source, capability)
+
+
 def planted(folder, before, body):
     path = folder / "planted.cu"
     path.write_text(PLANTED.format(before=before, body=body))
@@ -65,7 +71,7 @@ def planted(folder, before, body):
 @pytest.mark.parametrize("path", INTEGER_SOURCES, ids=lambda path: path.stem)
 def test_every_kernel_passes_and_fits(path, card):
     capability, shared_limit = CARDS[card]
-    assert 0 < build.shared_bytes(build.ptx(Source(path), capability)) <= shared_limit
+    assert 0 < build.shared_bytes(audited(Source(path), capability)) <= shared_limit
 
 
 @pytest.mark.parametrize("capability", [90, 120])
@@ -79,7 +85,7 @@ def test_a_planted_fault_is_rejected(tmp_path, monkeypatch, fault, capability):
 
 def test_the_manual_gives_the_most_shared_memory_that_a_kernel_needs():
     sources = [*map(Source, INTEGER_SOURCES), DESCEND, PREDICT]
-    most = max(build.shared_bytes(build.ptx(source, 90)) for source in sources)
+    most = max(build.shared_bytes(audited(source, 90)) for source in sources)
     assert f"needs {-(-most // 1024)} KiB of shared memory" in Path("docs/model.md").read_text()
 
 

@@ -2,8 +2,6 @@
 
 import dataclasses
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -13,12 +11,13 @@ import safetensors.numpy
 import keepgate_kernels
 import keepgate_workers
 from keepgate_kernels import digest
-from keepgate_kernels.source import PACKAGE
 from keepgate_kernels.tensors import to_file
 from keepgate_kernels.trainers import TRAINERS
+from tests.kernels.imports import loaded_by
 
 EVERY = set(TRAINERS)
 ADAPTER = "../keepgate_workers/adapters/builtin.py"
+COMPILED = shutil.ignore_patterns("__pycache__")
 EDITS = [
     ("trainers.py", "# a comment\nOTHER = 1", set()),
     ("conformance.py", "OTHER = 1", set()),
@@ -40,7 +39,7 @@ EDITS = [
 @pytest.fixture
 def copy(tmp_path, monkeypatch):
     for package in (keepgate_kernels, keepgate_workers):
-        shutil.copytree(Path(package.__file__).parent, tmp_path / package.__name__)
+        shutil.copytree(Path(package.__file__).parent, tmp_path / package.__name__, ignore=COMPILED)
     monkeypatch.setattr(keepgate_kernels, "__path__", [str(tmp_path / "keepgate_kernels")])
     monkeypatch.setattr(keepgate_workers.__spec__, "origin", str(tmp_path / "keepgate_workers/__init__.py"))
     return tmp_path / "keepgate_kernels"
@@ -70,10 +69,7 @@ def test_a_string_that_is_an_argument_is_no_docstring(copy):
 @pytest.mark.parametrize("name", TRAINERS)
 def test_every_module_that_a_job_loads_is_covered(name):
     module = TRAINERS[name].job.partition(":")[0]
-    script = f"import sys, {module}; print(*(getattr(m, '__file__', '') for m in sys.modules.values()))"
-    loaded = map(Path, subprocess.check_output([sys.executable, "-c", script], text=True).split())
-    own = {path.relative_to(PACKAGE).as_posix() for path in loaded if path.is_relative_to(PACKAGE)}
-    assert {"job.py", "device.py"} < own < digest.covered(module).keys()
+    assert {"job.py", "device.py"} < loaded_by(module) < digest.covered(module).keys()
 
 
 def test_an_array_that_is_not_contiguous_is_saved_as_it_reads():

@@ -18,10 +18,13 @@ from keepgate_kernels.rows import Corpus
 from keepgate_kernels.trainers import TRAINERS
 from tests.kernels import reference as ref
 from tests.kernels import samples
-from tests.kernels.samples import READS, pick, run_of, trained
+from tests.kernels.samples import READS, pick, run_of, sized, trained
 
 COUNTERS = ("accepted", "refused", "audits", "rollbacks")
 GUARD = {"rows": 200, "every": 16, "slack": 1}
+# Without a GPU, the rules whose reads are slow stop short of a pass over all the coordinates.
+SLOW_READS = sized(with_gpu=(), without=("flock", "relation"))
+FEW_BATCHES = sized(with_gpu=50, without=32)
 RULES = {
     "default": {},
     "sixteen": {"start": "sixteen", "kept_cells": 16, "objective": "R"},
@@ -76,13 +79,16 @@ def test_runs_match_the_reference(any_team_device):
 
 @pytest.fixture(scope="module")
 def training():
-    return samples.corpus(100, 5000)
+    return samples.corpus(sized(with_gpu=100, without=40), 5000)
 
 
 @pytest.fixture(scope="module")
 def runs(training):
-    """Rules whose batches are heavy make only 50; the others make a pass over all the coordinates."""
-    rules = [rule | {"batches": 50} if "batches" in rule else rule for rule in RULES.values()]
+    """Rules whose batches are heavy make only a few; the others make a pass over all the coordinates."""
+    rules = [
+        rule | {"batches": FEW_BATCHES} if "batches" in rule or rule.get("read") in SLOW_READS else rule
+        for rule in RULES.values()
+    ]
     return [run_of(training, seed, context=30, **rule) for seed, rule in enumerate(rules)]
 
 
@@ -123,7 +129,7 @@ def test_reads_made_beforehand_change_nothing(any_team_device, read, blocks, con
 
 
 def test_checkpoints_and_resumes_change_nothing(device, training, runs, unbroken):
-    for step in (0, 1, 16, 37, 48):
+    for step in sized(with_gpu=(0, 1, 16, 37, 48), without=(0, 1, 16, 19)):
         job = DiscreteJob(device, training, runs)
         job.advance(dict.fromkeys(range(len(runs)), step))
         assert job.steps == [step] * len(runs)
@@ -132,6 +138,7 @@ def test_checkpoints_and_resumes_change_nothing(device, training, runs, unbroken
     assert [job.snapshot(number) for number in range(len(runs))] == unbroken
 
 
+@pytest.mark.usefixtures("quick_polls")
 def test_a_halt_interrupts_an_endless_launch_and_loses_nothing(any_team_device, training):
     run = run_of(training, batches=2**31 - 1, batch_rows=4096, guard=GUARD, coordinates=2)
     job, polls = DiscreteJob(any_team_device, training, [run]), count()

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
-from keepgate_kernels import host
 from keepgate_kernels.device import open_device
 from keepgate_kernels.discrete.config import DiscreteConfig
 from keepgate_kernels.discrete.job import DiscreteJob
@@ -20,6 +19,7 @@ from keepgate_kernels.starts import start_model
 from tests.kernels import reference as ref
 from tests.kernels import reference_jump as jump
 from tests.kernels import samples
+from tests.kernels.samples import sized
 
 TURN = {"rule": "jump", "read": "turn", "kept_cells": 256}
 PORT = {"rule": "jump", "read": "port"}
@@ -60,7 +60,7 @@ def test_the_one_table_rule_is_the_references(device, vocabulary, start):
     [(40, FULL), (7, FULL | {"context": 3}), (300, FULL | {"looks": 1, "context": 12}), (25, PORT)],
 )
 def test_each_step_of_the_port_rule_is_the_references(device, vocabulary, settings):
-    training, rows = phrases(vocabulary, 900, seed=vocabulary)
+    training, rows = phrases(vocabulary, sized(with_gpu=900, without=400), seed=vocabulary)
     run = samples.run_of(training, passes=2, **settings)
     (model, _), *later = states(device, training, run)
     state, accepted, look, moved = jump.ports_of(model), 0, 0, set()
@@ -142,32 +142,38 @@ def test_a_run_resumed_at_every_step_ends_as_an_unbroken_one(device, settings):
 def test_runs_of_both_rules_share_a_job_and_seeds_differ(device):
     training, _ = phrases(100, 2000, seed=0)
     kinds = [{"batches": 50}, TURN, FULL]
-    runs = [samples.run_of(training, seed, **kind) for kind in kinds for seed in range(5)]
+    seeds = sized(with_gpu=5, without=2)
+    runs = [samples.run_of(training, seed, **kind) for kind in kinds for seed in range(seeds)]
     job = samples.trained(device, training, runs)
     exports = [job.export(number) for number in range(len(runs))]
     assert len(set(exports)) == len(runs)
-    assert exports[4::5] == [samples.trained(device, training, [run]).export(0) for run in runs[4::5]]
+    last = slice(seeds - 1, None, seeds)
+    assert exports[last] == [samples.trained(device, training, [run]).export(0) for run in runs[last]]
 
 
-@pytest.mark.parametrize("settings", [TURN, FULL], ids=["turn", "port"])
-def test_a_halted_step_is_thrown_away(device, monkeypatch, settings):
-    # A step must outlast several looks at the halt.
-    monkeypatch.setattr(host, "POLL_SECONDS", 0.001)
-    training = samples.corpus(2048, 100_000 if device.kind == "host" else 1_000_000)
-    run = samples.run_of(training, passes=1, **settings)
-    job = DiscreteJob(device, training, [run])
-    halts = 0
+def halts_on_the_way(job, last):
+    """Takes the job to its last step, with twice the patience after each halt."""
     for doublings in range(1, 40):
         polls = iter(range(2**doublings))
-        job.advance({0: run.config.batches}, lambda: next(polls, None) is None)  # noqa: B023
-        if job.steps[0] == run.config.batches:
-            break
-        halts += 1
-    assert halts and job.snapshot(0) == samples.trained(device, training, [run]).snapshot(0)
+        job.advance({0: last}, lambda: next(polls, None) is None)  # noqa: B023
+        if job.steps[0] == last:
+            return doublings - 1
+    raise AssertionError("the job makes no headway")
+
+
+@pytest.mark.usefixtures("quick_polls")
+@pytest.mark.parametrize("settings", [TURN, FULL], ids=["turn", "port"])
+def test_a_halted_step_is_thrown_away(device, settings):
+    training = samples.corpus(*((512, 100_000) if device.kind == "host" else (2048, 1_000_000)))
+    run = samples.run_of(training, passes=1, **settings)
+    # On a busy machine a step may end before anything looks at the halt. Then another job is tried.
+    jobs = (DiscreteJob(device, training, [run]) for _ in range(10))
+    job = next(job for job in jobs if halts_on_the_way(job, run.config.batches))
+    assert job.snapshot(0) == samples.trained(device, training, [run]).snapshot(0)
 
 
 def test_a_halt_ends_a_step_in_the_middle(device):
-    training = samples.corpus(8192, 100_000)
+    training = samples.corpus(sized(with_gpu=8192, without=4096), 100_000)
     job = DiscreteJob(device, training, [samples.run_of(training, **TURN)])
     before = job.snapshot(0)
     polls = iter(range(3))

@@ -9,29 +9,32 @@ from keepgate_kernels.errors import ModelError
 from keepgate_kernels.evaluation import evaluate
 from keepgate_kernels.model import Model
 from keepgate_kernels.model_settings import ModelConfig
+from keepgate_kernels.rows import Corpus
 from tests.kernels import reference as ref
 from tests.kernels import samples
-from tests.kernels.samples import READS, corpus_of, pick, random_model, random_rows
+from tests.kernels.samples import READS, corpus_of, pick, random_model, random_rows, sized
+
+CONTEXTS = (1, 2, 9, 26, 81, 242, 243)
 
 
-def check_step(device, model, rows, coordinate):
-    state = ref.state_of(model)
+def checked_steps(device, model, rows, coordinates):
+    """A step on each coordinate, all from this model."""
+    state, corpus = ref.state_of(model), corpus_of(rows, model.vocabulary)
     eligible = ref.eligible(state, rows)
-    losses, move = ref.propose(state, eligible, coordinate)
-    made = step(device, model, corpus_of(rows, model.vocabulary), coordinate)
-    assert (made.losses, made.move, made.refused) == (losses, move, not eligible)
-    assert ref.state_of(made.model) == ref.moved(state, coordinate, move)[0]
-    return made
+    steps = [step(device, model, corpus, coordinate) for coordinate in coordinates]
+    for coordinate, made in zip(coordinates, steps, strict=True):
+        losses, move = ref.propose(state, eligible, coordinate)
+        assert (made.losses, made.move, made.refused) == (losses, move, not eligible)
+        assert ref.state_of(made.model) == ref.moved(state, coordinate, move)[0]
+    return steps
 
 
 @pytest.mark.parametrize("read", READS)
 def test_rows_match_the_reference(device, read):
-    for seed in range(30):
-        rng = np.random.default_rng(seed)
-        vocabulary = pick(rng, 2, 3, 17, 300, 8192 if seed < 5 else 60)
-        model = random_model(
-            rng, vocabulary, **samples.model_settings(rng, read, (1, 2, 9, 26, 81, 242, 243))
-        )
+    for seed in range(sized(with_gpu=35, without=14)):
+        rng = np.random.default_rng([seed, READS.index(read)])
+        vocabulary = (2, 3, 17, 300, 60)[seed % 5] if seed != 4 else 8192
+        model = random_model(rng, vocabulary, **samples.model_settings(rng, read, [CONTEXTS[seed % 7]]))
         rows = random_rows(rng, vocabulary, model.config.context + pick(rng, 0, 0, 30), 3)
         assert describe_rows(device, model, corpus_of(rows, vocabulary)) == ref.results(
             ref.state_of(model), rows
@@ -49,8 +52,8 @@ def test_steps_match_the_reference(device, read):
         model = random_model(rng, vocabulary, **settings)
         rows = random_rows(rng, vocabulary, model.config.context, 4)
         vectors, values = model.tables["codes"].size, len(ref.state_of(model).values)
-        for coordinate in (rng.integers(vectors), rng.integers(vectors), vectors + rng.integers(-1, values)):
-            made = check_step(device, model, rows, int(coordinate))
+        coordinates = rng.integers([0, 0, vectors - 1], [vectors, vectors, vectors + values]).tolist()
+        for made in checked_steps(device, model, rows, coordinates):
             voids += None in made.losses
             moves += made.move != 0
     assert voids and moves
@@ -59,7 +62,7 @@ def test_steps_match_the_reference(device, read):
 def test_a_step_on_the_last_of_8192_tokens(device):
     rng = np.random.default_rng(0)
     model = Model.of_codes(ModelConfig(blocks=3, read="last"), rng.integers(16, size=(8192, 3)))
-    check_step(device, model, [([8191], 5), ([7], 8191)], 3 * 8192 - 1)
+    checked_steps(device, model, [([8191], 5), ([7], 8191)], [3 * 8192 - 1])
 
 
 def test_five_sweeps_with_every_gate_open_do_not_overflow(device):
@@ -72,14 +75,28 @@ def test_five_sweeps_with_every_gate_open_do_not_overflow(device):
         assert describe_rows(device, model, corpus_of(rows, 3)) == ref.results(ref.state_of(model), rows)
 
 
-def test_sums_past_32_bits(any_team_device):
+@pytest.fixture(scope="module")
+def crowded():
+    """A model, some rows, and their loss, which 32 bits cannot hold."""
     config = ModelConfig(read="last", objective="occupancy", crowd=0, token_margin=64)
-    model = Model.of_codes(config, np.zeros((8192, 4)))
-    (one,) = ref.results(ref.state_of(model), [([1], 2)])
-    rows = corpus_of([([1], 2)] * 65536, 8192)
+    codes = np.zeros((8192, 4))
+    # Eight tokens stand apart with the query, which spares the ranking a look at the crowd in every row.
+    codes[:8] = 9
+    model = Model.of_codes(config, codes)
+    (one,) = ref.results(ref.state_of(model), [([1], 8)])
+    tokens = np.tile([0, 1, 8], 65536)
     assert one["loss"] * 65536 > 2**32
-    assert evaluate(any_team_device, model, rows).metrics["loss"] == one["loss"] * 65536
-    assert step(any_team_device, model, rows, 401).losses[0] == one["loss"] * 65536
+    return model, Corpus(tokens, tokens == 8, 8192), one["loss"] * 65536
+
+
+def test_a_panels_loss_past_32_bits(device, crowded):
+    model, rows, loss = crowded
+    assert evaluate(device, model, rows).metrics["loss"] == loss
+
+
+def test_a_batchs_loss_past_32_bits(any_team_device, crowded):
+    model, rows, loss = crowded
+    assert step(any_team_device, model, rows, 401).losses[0] == loss
 
 
 def test_panel_metrics_are_the_sums_over_its_rows(device):

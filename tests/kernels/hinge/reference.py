@@ -10,7 +10,8 @@ ROOTS = np.array(integer.ROOTS, float)
 
 
 def snap(weights):
-    return np.abs(weights[:, :, None].astype(float) - ROOTS).sum(-1).argmin(-1).astype(np.int8)
+    by_axis = weights.transpose(2, 0, 1).astype(float, order="C")
+    return np.argmin([np.abs(by_axis - root[:, None, None]).sum(0) for root in ROOTS], 0).astype(np.int8)
 
 
 def snapped(model, weights):
@@ -19,8 +20,9 @@ def snapped(model, weights):
 
 def forward(model, weights, rows, straight_through):
     """For each row: the table seen, each block's (token, frame), the query, the scores and the target."""
-    state = integer.state_of(snapped(model, weights))
-    seen = ROOTS[snap(weights)] if straight_through else weights.astype(float)
+    model = snapped(model, weights)
+    state = integer.state_of(model)
+    seen = ROOTS[model.tables["codes"]] if straight_through else weights.astype(float)
     for row, target in rows:
         row = row[-model.config.context :]
         routes = [integer.route(state, row, block) for block in range(model.config.blocks)]
@@ -58,10 +60,10 @@ def rivals_of(config, scores, target, seed, visit):
 
 def address_term(codes, query, target):
     """The term, and its slope in the query."""
-    cells = [(code[0], code[-1]) for code in codes]
-    gaps = {cell: query[[0, -1]] - ROOTS[list(cell)] for cell in sorted(set(cells))}
-    own, slopes = gaps.pop(cells[target]), np.zeros(query.shape)
-    rival = min(gaps.values(), key=lambda gap: np.abs(gap).sum(), default=np.inf)
+    cells = 16 * codes[:, 0].astype(int) + codes[:, -1]
+    gaps = query[[0, -1]] - ROOTS[np.transpose(np.divmod(np.arange(256), 16))]
+    own, others, slopes = gaps[cells[target]], gaps[np.setdiff1d(cells, cells[target])], np.zeros(query.shape)
+    rival = others[np.abs(others).sum((1, 2)).argmin()] if len(others) else np.inf
     hinge = max(0, 1 + (np.abs(own).sum() - np.abs(rival).sum()) / 8)
     slopes[[0, -1]] = (hinge > 0) * (np.sign(own) - np.sign(rival)) / 8
     return hinge, slopes
@@ -70,7 +72,7 @@ def address_term(codes, query, target):
 def loss_and_gradient(config, model, weights, rows, seed=1, step=0):
     """Each row's loss, and the gradient of their mean."""
     losses, gradient = [], np.zeros(weights.shape)
-    codes = snap(weights).tolist() if config.address_term else None
+    codes = snap(weights) if config.address_term else None
     passes = forward(model, weights, rows, config.straight_through)
     for visit, (seen, chosen, query, scores, target) in enumerate(passes, step * len(rows)):
         rivals = rivals_of(config, scores, target, seed, visit)
@@ -80,8 +82,9 @@ def loss_and_gradient(config, model, weights, rows, seed=1, step=0):
         active = rivals[arguments > 1e-12]
         by_score = np.zeros(len(scores))
         by_score[active], by_score[target] = 1, -len(active)
-        by_token = by_score[:, None, None] * np.sign(query - seen)
-        gradient += by_token
+        moved = np.flatnonzero(by_score)
+        by_token = by_score[moved, None, None] * np.sign(query - seen[moved])
+        gradient[moved] += by_token
         for block, (token, frame) in enumerate(chosen):
             gradient[token, block] -= frame.T @ by_token[:, block].sum(0)
         if config.address_term:

@@ -1,7 +1,5 @@
 """The float trainer's audit, with no GPU, and its distance from the integer code."""
 
-import subprocess
-import sys
 from dataclasses import replace
 
 import pytest
@@ -11,7 +9,8 @@ from keepgate_kernels.audit import AuditError, audit_integer
 from keepgate_kernels.hinge.audit import audit_float
 from keepgate_kernels.hinge.kernels import DESCEND, PREDICT
 from keepgate_kernels.source import PACKAGE, Source
-from tests.kernels.test_audit import CARDS, INTEGER_SOURCES, nvrtc, planted  # noqa: F401
+from tests.kernels.imports import loaded_by
+from tests.kernels.test_audit import CARDS, INTEGER_SOURCES, audited, nvrtc, planted  # noqa: F401
 
 FLOATS = "float* f = reinterpret_cast<float*>(x);"
 FAULTS = {
@@ -50,14 +49,15 @@ def built(folder, body, capability):
 @pytest.mark.parametrize("source", [DESCEND, PREDICT], ids=lambda source: source.entry)
 def test_the_kernels_pass_their_own_audit_only_and_fit(source, card):
     capability, shared_limit = CARDS[card]
-    ptx = build.ptx(source, capability)
+    ptx = audited(source, capability)
     assert source.audit is audit_float
     assert 0 < build.shared_bytes(ptx) <= shared_limit
     with pytest.raises(AuditError, match="floating-point"):
         audit_integer(ptx, source.entry)
 
 
-@pytest.mark.parametrize("capability", [89, 90, 120])
+# For 8.9, NVRTC writes the same instructions as for 9.0.
+@pytest.mark.parametrize("capability", [90, 120])
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_planted_fault_is_rejected(tmp_path, monkeypatch, fault, capability):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
@@ -74,7 +74,7 @@ def test_plain_float_arithmetic_passes(tmp_path, monkeypatch):
 def test_the_integer_code_takes_nothing_from_the_float_trainer():
     own = [path.read_text().splitlines()[0] for path in (PACKAGE / "hinge").glob("*.cuh")]
     assert all(line in DESCEND.text for line in own)
-    assert not [path for path in INTEGER_SOURCES for line in own if line in Source(path).text]
-    script = "import sys, keepgate_kernels.discrete.job, keepgate_kernels.generation; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert not [name for name in loaded if ".hinge" in name]
+    texts = {path.name: Source(path).text for path in INTEGER_SOURCES}
+    assert not [name for name, text in texts.items() for line in own if line in text]
+    loaded = loaded_by("keepgate_kernels.discrete.job", "keepgate_kernels.generation")
+    assert "generation.py" in loaded and not [name for name in loaded if name.startswith("hinge/")]

@@ -3,6 +3,8 @@
 Tables lie on a grid of binary fractions, so every sum is exact and ties are real ties.
 """
 
+from functools import cache
+
 import numpy as np
 import pytest
 
@@ -20,27 +22,27 @@ def grid_table(rng, vocabulary, blocks, grain):
     return (rng.integers(-3 * grain, 3 * grain + 1, (vocabulary, blocks, 8)) / grain).astype(np.float32)
 
 
-def state_of(device, config, model, weights, step=0):
+def state_of(device, config, model, weights):
     table = FloatTable(device, reference.snapped(model, weights), config.straight_through, weights)
-    return HingeRun(config, 1, table, step)
+    return HingeRun(config, 1, table)
 
 
-def measure(device, config, model, weights, rows, step=0):
-    return loss_and_gradient(
-        device, corpus_of(rows, len(weights)), state_of(device, config, model, weights, step)
-    )
-
-
-def check_against_reference(device, config, model, weights, rows, step=0):
-    losses, gradient = measure(device, config, model, weights, rows, step)
+def check_of(config, model, weights, rows, step=0):
+    """A function that holds a device to the reference, which is worked out once for all of them."""
     expected_losses, expected = reference.loss_and_gradient(config, model, weights, rows, step=step)
-    np.testing.assert_allclose(losses, expected_losses, rtol=1e-5, atol=1e-9)
-    np.testing.assert_allclose(gradient, expected, rtol=1e-12, atol=0)
+    corpus, snapped = corpus_of(rows, len(weights)), reference.snapped(model, weights)
+
+    def check(device):
+        table = FloatTable(device, snapped, config.straight_through, weights)
+        losses, gradient = loss_and_gradient(device, corpus, HingeRun(config, 1, table, step))
+        np.testing.assert_allclose(losses, expected_losses, rtol=1e-5, atol=1e-9)
+        np.testing.assert_allclose(gradient, expected, rtol=1e-12, atol=0)
+
+    return check
 
 
-@pytest.mark.parametrize("rival_set", RIVAL_SETS)
-@pytest.mark.parametrize("case", range(16))
-def test_losses_and_gradient_are_the_references(any_team_device, rival_set, case):
+@cache
+def random_check(rival_set, case):
     rng = np.random.default_rng([case, RIVAL_SETS.index(rival_set)])
     vocabulary = (2, 3, 9, 40, 256, 257, 700, 1300)[case % 8]
     shape = {"blocks": pick(rng, 2, 3, 4), "context": pick(rng, 1, 2, 9, 50, 243)}
@@ -57,12 +59,17 @@ def test_losses_and_gradient_are_the_references(any_team_device, rival_set, case
         address_term=case % 5 < 2,
     )
     weights = grid_table(rng, vocabulary, config.blocks, pick(rng, 1, 64))
-    check_against_reference(any_team_device, config, model, weights, rows, step=case % 5)
+    return check_of(config, model, weights, rows, step=case % 5)
 
 
-@pytest.mark.parametrize("rivals", [1, 8, 64])
-@pytest.mark.parametrize("layout", ["scattered", "all alike", "nearest in few lanes"])
-def test_the_highest_rivals_of_the_largest_vocabulary(any_team_device, rivals, layout):
+@pytest.mark.parametrize("case", range(16))
+@pytest.mark.parametrize("rival_set", RIVAL_SETS)
+def test_losses_and_gradient_are_the_references(any_team_device, rival_set, case):
+    random_check(rival_set, case)(any_team_device)
+
+
+@cache
+def largest_check(rivals, layout):
     rng = np.random.default_rng(rivals)
     weights = grid_table(rng, 8192, 4, 64)
     if layout == "all alike":
@@ -71,7 +78,13 @@ def test_the_highest_rivals_of_the_largest_vocabulary(any_team_device, rivals, l
         weights[np.arange(8192) % 256 < 63] = grid_table(rng, 63 * 32, 4, 4) / 16
     rows = [([5, 261, 7], 6), ([8191], 0), *random_rows(rng, 8192, 9, 3)]
     config = HingeConfig(batch_rows=len(rows), batches=1, rivals=rivals)
-    check_against_reference(any_team_device, config, random_model(rng, 8192), weights, rows)
+    return check_of(config, random_model(rng, 8192), weights, rows)
+
+
+@pytest.mark.parametrize("rivals", [1, 8, 64])
+@pytest.mark.parametrize("layout", ["scattered", "all alike", "nearest in few lanes"])
+def test_the_highest_rivals_of_the_largest_vocabulary(any_team_device, rivals, layout):
+    largest_check(rivals, layout)(any_team_device)
 
 
 @pytest.mark.parametrize(("rival_set", "rivals"), [("highest", 1), ("highest", 8), ("all", 8), ("random", 4)])
@@ -89,17 +102,18 @@ def test_the_gradient_is_the_slope_of_the_kernels_own_loss(device, rival_set, ri
     )
     # Inside the roots' length, where the nearest root is not left to a tie that a nudge would break.
     weights, nudge = grid_table(rng, 10, 2, 1024) / 2, 2.0**-13
-    _, gradient = measure(device, config, model, weights, rows)
-    slopes = np.zeros(weights.shape)
-    for place in np.ndindex(weights.shape):
-        for sign in (1, -1):
-            moved = weights.copy()
-            moved[place] += sign * nudge
-            slopes[place] += (
-                sign * measure(device, config, model, moved, rows)[0].mean(dtype=float) / 2 / nudge
-            )
+    corpus, snapped = corpus_of(rows, 10), reference.snapped(model, weights)
+
+    def measure(weights):
+        run = HingeRun(config, 1, FloatTable(device, snapped, False, weights))
+        losses, gradient = loss_and_gradient(device, corpus, run)
+        return losses.mean(dtype=float), gradient
+
+    _, gradient = measure(weights)
+    nudges = nudge * np.eye(weights.size, dtype=np.float32).reshape(-1, *weights.shape)
+    rises = [measure(weights + each)[0] - measure(weights - each)[0] for each in nudges]
     assert np.count_nonzero(gradient) > 50
-    np.testing.assert_allclose(gradient, slopes, atol=1e-4)
+    np.testing.assert_allclose(gradient.ravel(), np.array(rises) / 2 / nudge, atol=1e-4)
 
 
 @pytest.mark.parametrize("rival_set", RIVAL_SETS)
@@ -109,11 +123,11 @@ def test_a_row_that_leads_by_the_margin_gives_exactly_zero(device, rival_set, ma
     model = Model.of_codes(HingeConfig(), np.array([[0] * 4, *([root] * 4 for root in range(3, 15))]))
     weights = reference.ROOTS[model.tables["codes"]].astype(np.float32)
     config = HingeConfig(batch_rows=1, batches=1, rival_set=rival_set, margin=margin)
-    losses, gradient = measure(device, config, model, weights, [([0], 0)])
+    corpus, state = corpus_of([([0], 0)], 13), state_of(device, config, model, weights)
+    losses, gradient = loss_and_gradient(device, corpus, state)
     assert (losses.any(), gradient.any()) == (learns, learns)
 
-    state = state_of(device, config, model, weights)
-    train(device, corpus_of([([0], 0)], 13), [state], [1], lambda: False)
+    train(device, corpus, [state], [1], lambda: False)
     assert np.array_equal(state.table.download(state.table.weights), weights) != learns
 
 
@@ -133,6 +147,7 @@ def test_each_step_is_adagrad_a_pull_and_a_snap(any_team_device, rival_set, stra
     )
     weights = rng.normal(size=(30, 3, 8)).astype(np.float32)
     state, squares = state_of(any_team_device, config, model, weights), np.zeros(weights.shape)
+    corpus = corpus_of(rows, 30)
     for step in range(5):
         batch = [rows[(10 * step + i) % 23] for i in range(10)]
         _, gradient = reference.loss_and_gradient(config, model, weights, batch, step=step)
@@ -141,7 +156,7 @@ def test_each_step_is_adagrad_a_pull_and_a_snap(any_team_device, rival_set, stra
         expected = weights - move
         reached = gradient.any(-1, keepdims=True)
         expected += reached * 0.1 * step / 5 * (reference.ROOTS[reference.snap(weights)] - expected)
-        train(any_team_device, corpus_of(rows, 30), [state], [step + 1], lambda: False)
+        train(any_team_device, corpus, [state], [step + 1], lambda: False)
         weights = state.table.download(state.table.weights)
         np.testing.assert_allclose(weights, expected, atol=1e-6)
         assert np.array_equal(state.table.snapped().tables["codes"], reference.snap(weights))

@@ -19,8 +19,10 @@ from keepgate_kernels.rows import Corpus
 from keepgate_kernels.starts import start_model
 from keepgate_kernels.trainers import TRAINERS
 from tests.kernels.hinge import reference
-from tests.kernels.samples import EARLIER, corpus, random_model
+from tests.kernels.samples import EARLIER, corpus, random_model, sized
 
+# The arm with batches of 333 rows comes round to the first row again either way.
+LAST = sized(with_gpu=30, without=9)
 MIXED = [
     {"rivals": 1},
     {"rivals": 8, "batch_rows": 333, "start": "sixteen"},
@@ -32,7 +34,7 @@ MIXED = [
 
 def run_of(seed=1, earlier=None, snapshot=None, **settings):
     return Run(
-        HingeConfig(**{"batches": 30, "batch_rows": 100, "rivals": 8} | settings), seed, earlier, snapshot
+        HingeConfig(**{"batches": LAST, "batch_rows": 100, "rivals": 8} | settings), seed, earlier, snapshot
     )
 
 
@@ -66,14 +68,15 @@ def test_runs_in_one_job_end_as_they_would_alone(device, training, alone, copies
 
 def test_checkpoints_and_resuming_change_nothing(any_team_device, training, alone):
     job = HingeJob(any_team_device, training, [run_of(**each) for each in MIXED[:4]])
-    job.advance({0: 1, 1: 13, 2: 29})
+    job.advance({0: 1, 1: 3, 2: LAST - 1})
     job.score(1, training)
-    job.advance({1: 17, 2: 30})
+    job.advance({1: 7, 2: LAST})
     runs = [run_of(snapshot=job.snapshot(number), **each) for number, each in enumerate(MIXED[:4])]
-    assert HingeJob(any_team_device, training, runs).steps == [1, 17, 30, 0]
+    assert HingeJob(any_team_device, training, runs).steps == [1, 7, LAST, 0]
     assert snapshots(trained(any_team_device, training, runs)) == alone[:4]
 
 
+@pytest.mark.usefixtures("quick_polls")
 def test_halts_change_nothing(any_team_device, training):
     runs = [run_of(batches=10**6, batch_rows=64, rivals=16)]
     job, halted_at = HingeJob(any_team_device, training, runs), set()
@@ -113,7 +116,7 @@ def test_an_earlier_model_gives_the_vectors_and_frames_which_are_not_trained(dev
     job = HingeJob(device, training, [run_of(earlier=earlier.export(), start=EARLIER)])
     weights = safetensors.numpy.load(job.snapshot(0))["weights"]
     assert np.array_equal(weights, reference.ROOTS[earlier.tables["codes"]])
-    job.advance({0: 30})
+    job.advance({0: LAST})
     tables = load_model(job.export(0)).tables
     assert np.array_equal(tables["frames"], earlier.tables["frames"])
     assert not np.array_equal(tables["codes"], earlier.tables["codes"])
@@ -158,7 +161,7 @@ def test_divergence_is_a_fault_of_that_run_alone(any_team_device, training, alon
     assert list(job.faults) == [0]
     assert "lower learning_rate" in job.faults[0]
     job.advance({0: 1})
-    assert job.steps == [0, 30]
+    assert job.steps == [0, LAST]
     assert hashlib.sha256(job.snapshot(1)).hexdigest() == alone[0]
 
 
@@ -180,12 +183,12 @@ def test_bad_snapshots_and_steps_are_refused(training):
         (safetensors.numpy.save(tensors | {"format": np.array([2])}), {}, "format 2"),
         (safetensors.numpy.save(tensors | {"squares": tensors["squares"][:9]}), {}, "other settings"),
         (good, {"blocks": 3}, "other settings"),
-        (good, {"batches": 29}, "other settings"),
+        (good, {"batches": LAST - 1}, "other settings"),
     ]:
         with pytest.raises(ModelError, match=reason):
             HingeJob(host, training, [run_of(snapshot=snapshot, **settings)])
     with pytest.raises(ValueError, match="past the run's last"):
-        job.advance({0: 31})
+        job.advance({0: LAST + 1})
 
 
 @pytest.mark.parametrize(

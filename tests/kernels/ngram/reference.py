@@ -75,15 +75,15 @@ class KneserNey:
 
 def place(masses, target):
     """How many tokens rank above the target."""
-    return sorted(range(len(masses)), key=lambda token: (-masses[token], token)).index(target)
+    return sum(mass > masses[target] for mass in masses) + masses[:target].count(masses[target])
 
 
 def pointer(past):
     """The token that followed the latest of the longest earlier copies of the ending, or None."""
+    letters = "".join(map(chr, past))
     for length in range(min(32, len(past) - 1), 0, -1):
-        for end in range(len(past) - 1, length - 1, -1):
-            if past[end - length : end] == past[-length:]:
-                return past[end]
+        if (start := letters[:-1].rfind(letters[-length:])) >= 0:
+            return past[start + length]
     return None
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pytest
@@ -20,12 +21,20 @@ from keepgate_kernels.rows import Corpus
 from keepgate_kernels.settings import SettingError
 from tests.kernels.ngram import reference
 from tests.kernels.ngram.reference import M
+from tests.kernels.samples import sized
 
 PLAIN = {"experts": []}
 SMALL = 35_000
+LONG = sized(with_gpu=20_000, without=6000)
 
 
 def text(vocabulary, length, seed, document=60, masked=0.1):
+    """A new corpus each time, since one keeps what has been counted from it."""
+    return Corpus(*tokens_and_targets(vocabulary, length, seed, document, masked), vocabulary)
+
+
+@cache
+def tokens_and_targets(vocabulary, length, seed, document, masked):
     """Phrases that the language has, and phrases that a document repeats for itself."""
     rng, language = np.random.default_rng(seed), np.random.default_rng(0)
 
@@ -42,8 +51,7 @@ def text(vocabulary, length, seed, document=60, masked=0.1):
             tokens += list(
                 own[rng.integers(3)] if rng.random() < 0.5 else common[int(40 ** rng.random()) - 1]
             )
-    tokens = np.array(tokens[:length], np.uint16)
-    return Corpus(tokens, rng.random(length) >= masked, vocabulary)
+    return np.array(tokens[:length], np.uint16), rng.random(length) >= masked
 
 
 def train(device, training, seed=1, **settings):
@@ -95,7 +103,9 @@ def test_the_definitions_give_their_worked_examples():
 def test_kneser_ney_is_the_reference(device, monkeypatch, order, part_rows):
     monkeypatch.setitem(counting.PART_ROWS, device.kind, part_rows)
     monkeypatch.setattr(kernels, "HOST_ITEMS", 500)
-    check_against_reference(device, text(37, 2500, order), text(37, 250, 99), order)
+    check_against_reference(
+        device, text(37, 2500, order), text(37, sized(with_gpu=250, without=120), 99), order
+    )
 
 
 @pytest.mark.parametrize("vocabulary", [4096, 65_536])
@@ -122,13 +132,13 @@ def test_a_mass_that_rounds_to_nothing_is_one_and_the_sum_still_holds(device):
     ids=str,
 )
 def test_masses_sum_to_the_whole_and_depend_on_no_later_token(device, settings):
-    training, panel = text(200, 20_000, 1), text(200, 300, 2, masked=0)
+    training, panel = text(200, LONG, 1), text(200, 300, 2, masked=0)
     model = load(device, training, train(device, training, **settings))
     masses = masses_of(device, model, panel)
     assert masses.min() >= 1 and 0.999 * M < masses.sum(axis=1).min() <= masses.sum(axis=1).max() <= M
     check_score(model.score(panel), list(zip(masses.tolist(), panel.tokens[panel.positions], strict=True)))
     rng = np.random.default_rng(0)
-    for row in rng.integers(len(panel), size=6):
+    for row in rng.integers(len(panel), size=sized(with_gpu=6, without=3)):
         changed = panel.tokens.copy()
         changed[panel.positions[row] :] = rng.integers(1, 200, len(changed) - panel.positions[row])
         again = masses_of(device, model, Corpus(changed, panel.is_target, 200))
@@ -150,7 +160,7 @@ def test_the_pointer_is_the_latest_of_the_longest_copies(device):
 
 
 def test_each_expert_saves_bits_where_documents_repeat_themselves(device):
-    training, panel = text(200, 20_000, 1), text(200, 2000, 2)
+    training, panel = text(200, LONG, 1), text(200, 2000, 2)
     plain, pointer, both = (
         load(device, training, train(device, training, experts=experts)).score(panel).metrics
         for experts in ([], ["pointer"], ["pointer", "cache"])
@@ -177,14 +187,14 @@ def test_the_least_corpora_train(device, tokens, max_bytes):
 
 
 def test_a_pruned_model_fits_stands_alone_and_gains_with_its_size(device, monkeypatch):
-    training, panel, bits = text(200, 20_000, 1), text(200, 500, 2), []
-    for size in (34_368, 36_000, 44_000):
+    training, panel, bits = text(200, LONG, 1), text(200, 500, 2), []
+    for size in (34_368, 36_000, sized(with_gpu=44_000, without=38_000)):
         file = train(device, training, max_bytes=size)
         score = NgramJob.load(device, file, None).score(panel)
         assert size - 5000 < score.metrics["model_bytes"] == len(file) <= size
         bits.append(score.metrics["bits"])
     assert bits[0] > bits[1] > bits[2]
-    monkeypatch.setitem(counting.PART_ROWS, device.kind, 3000)
+    monkeypatch.setitem(counting.PART_ROWS, device.kind, LONG // 7)
     assert train(device, training, max_bytes=size) == file
     with pytest.raises(SettingError, match="at least 34368 bytes"):
         NgramConfig(max_bytes=34_367).resolve(200, 1)
@@ -203,7 +213,8 @@ def test_numbers_come_back_from_their_code():
 
 def test_generation_takes_each_rows_greatest_mass(device):
     """The models share a training split, and so the counts that generating keeps."""
-    training, prompts = text(200, 5000, 1), text(200, 60, 2, document=6, masked=0)
+    training = text(200, 5000, 1)
+    prompts = text(200, sized(with_gpu=60, without=25), 2, document=6, masked=0)
     for settings in (
         {},
         PLAIN | {"order": 3},
