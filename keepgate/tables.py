@@ -1,6 +1,7 @@
 """Scoring predictions on a split of a table or of files, which is one Parquet file that holds the label."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,15 +18,19 @@ from numpy.typing import NDArray
 from keepgate.errors import KeepgateError
 from keepgate.manifest import Manifest
 
+IDENTIFIER = re.compile(r"(?i:(.*[^a-z])?(id|uuid|index|idx|row|no\.?|#))|.*[a-z]I[dD]")
+"""The names of columns that only name a row."""
 PREDICTION, PROBABILITY = "prediction", "probability_"
 # A certain and wrong prediction then costs 34.5, not infinity.
 LEAST_PROBABILITY = 1e-15
 # Probabilities that were rounded to a few digits do not sum to exactly 1.
 SUM_TOLERANCE = 0.02
+GROUP_BYTES = 2**25
+"""About the size of a row group, which is what a reader holds at once."""
 
 Array = NDArray[Any]
 SplitFile = Path | bytes | memoryview | Any
-"""A split's file: its path, or a buffer such as a memory map."""
+"""A split's file, as a path or as a buffer such as a memory map; or its rows, as an Arrow table."""
 
 
 class BadPredictions(KeepgateError):
@@ -49,18 +54,26 @@ def split_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
     return pq.ParquetWriter(path, schema, use_dictionary=words, write_statistics=False, store_schema=False)
 
 
+def read_split(split: SplitFile, columns: list[str | None] | None = None) -> pa.Table:
+    return split.select(columns) if isinstance(split, pa.Table) else _open(split).read(columns)
+
+
 def write_inputs(manifest: Manifest, split: SplitFile, target: Path) -> None:
-    """The split without its label, for the code that predicts."""
-    file = _open(split)
-    schema = pa.schema(field for field in file.schema_arrow if field.name != manifest.label)
-    with split_writer(target, schema) as writer:
-        for group in range(file.num_row_groups):
-            writer.write_table(file.read_row_group(group).select(schema.names))
+    """The split without its label, for the code that predicts. A file is read a row group at a time."""
+    if isinstance(split, pa.Table):
+        schema, groups = split.schema, iter([split])
+    else:
+        file = _open(split)
+        schema, groups = file.schema_arrow, map(file.read_row_group, range(file.num_row_groups))
+    with split_writer(target, schema.remove(schema.get_field_index(manifest.label))) as writer:
+        for rows in groups:
+            group_rows = GROUP_BYTES * rows.num_rows // rows.get_total_buffer_size()
+            writer.write_table(rows.drop_columns(manifest.label), max(1, group_rows))
 
 
 def score_predictions(manifest: Manifest, split: SplitFile, predictions: Path) -> Scored:
     """`predictions` is a Parquet or CSV file with a row for each row of the split."""
-    labels = _open(split).read([manifest.label])[manifest.label]
+    labels = read_split(split, [manifest.label])[0]
     table = _read_predictions(predictions, len(labels))
     if manifest.task == "regress":
         return score_numbers(labels.to_numpy(), _numbers(table, PREDICTION))
@@ -103,7 +116,9 @@ def _mean(values: Array) -> float:
 
 
 def _open(split: SplitFile) -> pq.ParquetFile:
-    return pq.ParquetFile(split if isinstance(split, Path) else pa.BufferReader(pa.py_buffer(split)))
+    """With 64-bit offsets, so that rows of any size can be taken in another order."""
+    source = split if isinstance(split, Path) else pa.BufferReader(pa.py_buffer(split))
+    return pq.ParquetFile(source, binary_type=pa.large_binary(), list_type=pa.LargeListType)
 
 
 def _read_predictions(path: Path, rows: int) -> pa.Table:

@@ -14,7 +14,7 @@ from keepgate_workers.adapters.adapter import Split
 from keepgate_workers.sandbox.choice import NoSandbox, find_sandbox
 from keepgate_workers.sandbox.limits import Limits
 from tests.labcode.folders import wheel, write
-from tests.workers.lab_code import PREDICT, SAVE
+from tests.workers.lab_code import PREDICT, SAVE, parquet
 
 
 @pytest.fixture
@@ -152,6 +152,14 @@ def test_nothing_that_predict_says_of_a_slice_is_kept(table, tmp_path, leak):
         list(table.adapter.score(order, {table.task: None}, open_slice))
     assert (tmp_path / "flags/open").exists() and not list(order.folder.glob("room-*"))
     assert b"sealed words" not in str(failure.value).encode() + table.task.log.content()
+
+
+def test_results_by_row_on_a_shuffled_slice_are_in_its_stored_order(table):
+    order = table.order({"predict.sh": PREDICT.replace("cat", "dog")})
+    file = table.paper.add(parquet(x=list("abcd"), y=["dog", "cat", "cat", "cat"]))
+    split = Split(order.dataset.uncached(file), 4, is_sealed=True)
+    (scored,) = table.adapter.score(order, {table.task: None}, lambda: split)
+    assert scored.columns["accuracy"].tolist() == [True, False, False, False]
 
 
 def test_nothing_outside_the_sandbox_loads_a_library_from_the_labs_folder(table, monkeypatch):

@@ -87,7 +87,7 @@ def build_dataset(
             _require_rows_in_subsets(recipe, scores)
         entry["baselines"] = _put(_baselines_file(scores, new.manifest.terms.subsets or ()), folder)
         entry["by_row"] = _put(pack(scores.by_row | _units(source, items, entry["rows"])), folder)
-    source.facts["warnings"] = list(kind.warnings(written))
+    source.facts["warnings"] = [*source.facts.get("warnings", ()), *kind.warnings(written)]
     shutil.rmtree(scratch)
     return Built(
         manifest=_manifest(source, entries).to_text(),

@@ -220,19 +220,6 @@ def test_ids_that_follow_the_labels_of_one_held_out_file_are_warned_of(tmp_path)
     assert warning.startswith("the column id numbers the rows of sealed slice 1 in the order")
 
 
-@pytest.mark.parametrize("is_given", [False, True])
-def test_a_column_that_holds_a_neighbour_s_label_is_warned_of(tmp_path, is_given):
-    chance = random.Random(0)
-    sales = [chance.choice([0, chance.randrange(5000)]) for _ in range(402)]
-    rows = [
-        {"day": n, "last": sales[n], "next": sales[n + 2], "other": sales[-n], "zero": 0, "y": sales[n + 1]}
-        for n in range(400)
-    ]
-    data = {"splits": in_given_splits(rows)} if is_given else {"files": {"a.csv": as_csv(rows)}}
-    warnings = make(tmp_path, **data, label="y", task="regress").manifest["warnings"]
-    assert [each.split()[2] for each in warnings if "neighbouring" in each] == ["last", "next"]
-
-
 @pytest.mark.parametrize(
     ("content", "options", "cause"),
     [

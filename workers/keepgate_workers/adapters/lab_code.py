@@ -16,6 +16,7 @@ from keepgate.tables import BadPredictions, score_predictions, write_inputs
 from keepgate_workers import disk
 from keepgate_workers.adapters.adapter import Order, Split, panel_of
 from keepgate_workers.programs import outputs
+from keepgate_workers.programs.blinding import blinded
 from keepgate_workers.programs.command_line import words_to_run
 from keepgate_workers.programs.conversation import converse
 from keepgate_workers.programs.folder import curve_for, lay_out, lay_out_training
@@ -150,7 +151,10 @@ class LabCodeAdapter:
         self, order: Order, room: Room, split: Split, log: Log, check: Callable[[], None]
     ) -> tables.Scored:
         manifest = order.dataset.manifest
-        write_inputs(manifest, split.file.buffer, room.run / "inputs.parquet")
+        rows, places = (
+            blinded(manifest, split.file.buffer) if split.is_sealed else (split.file.buffer, slice(None))
+        )
+        write_inputs(manifest, rows, room.run / "inputs.parquet")
         with Process(self._launch(room, _code(order).predict), log) as process:
             for _ in process.output():
                 check()
@@ -160,7 +164,10 @@ class LabCodeAdapter:
         for path in (room.run / name for name in PREDICTION_FILES):
             # A link could lead to the labels.
             if path.exists() and stat.S_ISREG(path.lstat().st_mode):
-                return score_predictions(manifest, split.file.buffer, path)
+                scored = score_predictions(manifest, rows, path)
+                return tables.Scored(
+                    scored.metrics, {name: each[places] for name, each in scored.by_row.items()}
+                )
         raise BadPredictions(
             "it left no predictions", f"write {' or '.join(PREDICTION_FILES)} in $KEEPGATE_RUN"
         )

@@ -4,7 +4,6 @@ Documents run side by side in lanes. docs/lab-code.md gives the format of the li
 """
 
 import base64
-import hashlib
 import json
 import time
 from collections.abc import Callable, Iterator
@@ -16,6 +15,7 @@ from keepgate.tables import BadPredictions, Scored
 from keepgate_kernels.per_byte import per_byte
 from keepgate_kernels.rows import START_MARKER, Corpus
 from keepgate_kernels.source import Array
+from keepgate_workers.programs.blinding import blind_chance
 from keepgate_workers.programs.log import Log
 from keepgate_workers.programs.process import Process
 
@@ -72,21 +72,13 @@ def _turns(corpus: Corpus, rows: Array) -> Iterator[list[int | None]]:
     # Nothing past a document's last target is handed over.
     last_rows = np.searchsorted(rows, np.append(starts[1:], len(corpus.tokens))) - 1
     spans = [range(start, rows[last]) for start, last in zip(starts, last_rows, strict=True) if last >= 0]
-    waiting = (spans[number] for number in _blind_order(corpus, len(spans)) if spans[number])
+    # In a sorted file, a document's neighbours give its tokens away.
+    order = blind_chance(corpus.tokens.tobytes()).permutation(len(spans))
+    waiting = (spans[number] for number in order if spans[number])
     count = min(MOST_LANES, MOST_MASSES_IN_ANSWER // corpus.vocabulary, len(spans))
     lanes = [(place for span in waiting for place in span) for _ in range(count)]
     while (places := [next(lane, None) for lane in lanes]) != [None] * count:
         yield places
-
-
-def _blind_order(corpus: Corpus, documents: int) -> Array:
-    """In a sorted file, a document's neighbours give its tokens away.
-
-    The seed is a hash of the tokens: the same on every worker, and not to be had from a slice's digest.
-    """
-    seed = np.frombuffer(hashlib.sha256(corpus.tokens.tobytes()).digest(), "<u4")
-    # Unlike the newer generators, this one gives the same in every release.
-    return np.random.RandomState(seed).permutation(documents)
 
 
 def _answers(process: Process, log: Log, patience: float, check: Callable[[], None]) -> Iterator[bytes]:

@@ -80,7 +80,6 @@ def warnings(dataset: Written) -> Iterator[str]:
     yield from findings.similar_classes(dataset.manifest)
     yield from findings.suspect_columns(dataset)
     yield from findings.telling_identifiers(dataset)
-    yield from findings.lagged_labels(dataset)
 
 
 def open_split(manifest: Manifest, file: str, fetch: Fetch) -> Rows:

@@ -22,8 +22,6 @@ SAMPLE_CELLS, SAMPLE_ROWS, FEWEST_ROWS = 2**22, 50_000, 20
 MOST_WARNINGS, MOST_CLASSES_NAMED = 10, 5
 # A column gives the label away if it leaves this share of the doubt that a useless one would.
 DOUBT_LEFT = 0.01
-# The share is low because up to three rows in ten lose their neighbour to a held-out split.
-LAG_ROWS, LAGGED_SHARE = 1000, 0.6
 DATE_LIKE = r"^(\d\d?[-/. ](\d\d?|[A-Za-z]{3,})[-/. ]\d{4}|\d{4}[/.]\d\d?[/.]\d\d?)\b"
 
 
@@ -78,29 +76,6 @@ def telling_identifiers(dataset: Written) -> Iterator[str]:
             ):
                 yield f"the column {brief(name)} numbers the rows of {role} in the order of their labels"
                 break
-
-
-def lagged_labels(dataset: Written) -> list[str]:
-    """Columns such as yesterday's sales. The training split is in the order given, so it shows them."""
-    manifest = dataset.manifest
-    if manifest.task != "regress":
-        return []
-    file = pq.ParquetFile(dataset.fetch(manifest.training.file))
-    names = [field.name for field in file.schema_arrow if field.type in (cells.WHOLE, cells.REAL)]
-    first = file.read_row_group(0, names, use_threads=False)[:LAG_ROWS]
-    columns = {name: first[name].to_numpy() for name in names}
-    labels = columns.pop(str(manifest.label))
-    changes = np.flatnonzero(labels[1:] != labels[:-1])
-
-    def repeats(values: Array, of_neighbours: Array) -> bool:
-        same = values[values == of_neighbours]
-        return len(same) >= LAGGED_SHARE * len(changes) and len(np.unique(same)) >= FEWEST_ROWS / 2
-
-    return [
-        f"the column {brief(name)} holds a neighbouring row's label, which code could copy from there"
-        for name, column in columns.items()
-        if repeats(column[changes + 1], labels[changes]) or repeats(column[changes], labels[changes + 1])
-    ][:MOST_WARNINGS]
 
 
 def _truth(table: pa.Table, manifest: Manifest) -> Array:

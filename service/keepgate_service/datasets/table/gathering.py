@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from keepgate.tables import IDENTIFIER
 from keepgate.wording import brief, listed, nearest
 
 from ..arrays import Hashes, bounds_of, in_threads, joined
@@ -20,7 +21,6 @@ from .formats import Batch
 from .hashes import cell_hashes
 from .rows import Rows
 
-IDENTIFIER = re.compile(r"(?i:(.*[^a-z])?(id|uuid|index|idx|row|no\.?|#))|.*[a-z]I[dD]")
 MOST_IDENTIFIERS = 3
 TOTALS = re.compile(r"(?i)(grand )?totals?:?|sum:?")
 

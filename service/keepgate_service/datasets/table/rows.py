@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from keepgate.tables import split_writer
+from keepgate.tables import GROUP_BYTES, split_writer
 
 from ..arrays import Indices, bounds_of, in_threads
 from ..content.chunks import LETTERS, Chunk, View, letters
@@ -19,7 +19,6 @@ from .hashes import buffers_of, cell_hashes, is_text
 
 COLUMNS, VALUES = "columns", "values"
 """The views of a row: its cells in a given order, and its cells in no order."""
-GROUP_BYTES = 2**25
 # A shorter cell is a category or a name, which would match a line of text by chance.
 SHORTEST_PROSE = 24
 

@@ -10,17 +10,20 @@ import pyarrow.compute as pc
 
 from keepgate.manifest import Task
 from keepgate.sheet.datasets import CLASSES, NUMBERS
-from keepgate.wording import brief
+from keepgate.tables import IDENTIFIER
+from keepgate.wording import brief, listed
 
 from .. import lanes
 from ..arrays import Hashes, Indices, bounds_of, count_distinct
 from ..content.hashing import mix
 from ..inputs import Inputs
-from ..recipe import DatasetError, Recipe
+from ..recipe import DEFAULT_ROWS, MAX_ROWS, DatasetError, Recipe
 from ..source import Source, with_subsets
 from . import cells, subsets
-from .gathering import IDENTIFIER, Gathered
+from .gathering import Gathered
 from .hashes import cell_hashes
+from .lags import find_lags
+from .purging import purged
 
 MAX_CLASSES, LONGEST_CLASS = 10_000, 200
 # Whole numbers are classes unless there are more than this many, and they hardly repeat.
@@ -58,6 +61,13 @@ def source_of(table: Gathered, inputs: Inputs, recipe: Recipe) -> Source:
     left_out = Counter({f"rows with no {brief(rows.label)}": table.unlabelled})
     plan = lanes.given(counts, inputs) if inputs.splits else _by_hash(keys, table.group)
     plan = replace(plan, candidates=[_in_blind_order(items, keys, labels) for items in plan.candidates])
+    if lags := find_lags(rows, labels, counts):
+        most_rows = recipe.slice_rows or recipe.rows or (MAX_ROWS if inputs.splits else DEFAULT_ROWS)
+        names = listed(lags, 8)
+        plan, left_out[f"rows that hold a sealed row's label, in {names}"] = purged(
+            plan, keys, lags, most_rows
+        )
+        facts["warnings"] = [f"other rows' labels are in {names}, so code could look up those of the panel"]
     return Source(rows, keys, plan, facts, "rows", duplicates=duplicates, left_out=left_out)
 
 

@@ -1,0 +1,126 @@
+"""Finding columns that hold another row's label, such as yesterday's sales."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..arrays import Array, bounds_of
+from . import cells
+from .rows import Rows
+
+SAMPLE_CELLS, SAMPLE_ROWS, FEWEST_ROWS, FEWEST_CHANGES = 2**21, 8192, 60, 20
+# A lag is wrong where one series ends and another begins. Among many values, fewer matches are proof.
+MATCHES, MATCHES_AMONG_MANY, MANY_VALUES = 0.9, 0.6, 20
+MISSING, NO_LABEL = 0, -1
+"""Codes of cells. Each label has a code of its own, from 1."""
+
+Holders = Callable[[int], Iterable[int]]
+"""Gives the rows that hold a row's label."""
+
+
+def find_lags(rows: Rows, labels: pa.ChunkedArray, counts: Sequence[int]) -> dict[str, Holders]:
+    """By column. `counts` are the rows of each given split, and the first rows of each are looked at."""
+    is_text = labels.type == cells.TEXT
+    kinds = (cells.TEXT,) if is_text else (cells.WHOLE, cells.REAL, cells.TRUTH)
+    names = [field.name for field in rows.schema if field.type in kinds]
+    if len(names) < 2 or len(labels) < FEWEST_ROWS:
+        return {}
+    labels = labels if is_text else labels.cast(cells.REAL, safe=False)
+    values, most = pc.unique(labels), min(SAMPLE_ROWS, max(SAMPLE_CELLS // len(names), 4 * FEWEST_ROWS))
+    are_rare = not is_text and _are_rare(values.to_numpy(), len(labels))
+    lags: dict[str, Holders] = {}
+    for start, count in zip(bounds_of(np.array(counts)), counts, strict=False):
+        if count < FEWEST_ROWS:
+            continue
+        items = start + np.arange(min(count, most))
+        sample = pa.concat_tables(rows.gathered(items, names, lambda _, table: table))
+        codes = _codes(sample, values)
+        own = codes[names.index(rows.label)]
+        if _is_cycle(own):
+            continue
+        for place, offset in _likeliest_offsets(codes, own, len(values)):
+            name = names[place]
+            if _is_lag(codes[place], own, offset) and not _follows_own(sample[name], sample[rows.label]):
+                lags[name] = _at_offset(offset, len(labels))
+            elif (
+                are_rare
+                and name not in lags
+                and np.mean((codes[place] > 0) & (codes[place] != own)) >= MATCHES
+            ):
+                lags[name] = _by_value(rows.column(name), labels)
+    return lags
+
+
+def _codes(sample: pa.Table, values: pa.Array) -> Array:
+    """A row of codes for each column. It is one lookup, since a call for each would slow a wide table."""
+    chunks = [chunk.cast(values.type, safe=False) for column in sample.columns for chunk in column.chunks]
+    found = pc.index_in(pa.chunked_array(chunks), pa.concat_arrays([pa.nulls(1, values.type), values]))
+    return np.asarray(found.fill_null(NO_LABEL)).reshape(sample.num_columns, -1)
+
+
+def _likeliest_offsets(codes: Array, own: Array, values: int) -> Iterator[tuple[int, int]]:
+    """For each column that is largely made of labels, how many rows above are those that it matches best.
+
+    With a random number for each label, that is the peak of the two columns' cross-correlation.
+    """
+    size, places = len(own), np.flatnonzero((codes > 0).mean(axis=1) >= MATCHES_AMONG_MANY / 2)
+    numbers = np.random.RandomState(0).rand(values + 2)
+    numbers -= numbers[own].mean()
+    numbers[[MISSING, NO_LABEL]] = 0
+    products = np.fft.rfft(numbers[codes[places]], 2 * size) * np.fft.rfft(numbers[own], 2 * size).conj()
+    offsets = np.array([each for distance in range(1, size // 2) for each in (distance, -distance)])
+    # Far offsets have fewer rows to match, which this leaves as a slight preference for near ones.
+    matches = np.fft.irfft(products)[:, offsets] / np.sqrt(size - np.abs(offsets))
+    return zip(places.tolist(), offsets[matches.argmax(axis=1)].tolist(), strict=True)
+
+
+def _is_lag(column: Array, own: Array, offset: int) -> bool:
+    """It must match where the label has changed, too, which no mere copy of the row's own label does."""
+    places = np.arange(max(offset, 0), len(own) + min(offset, 0))
+    places = places[column[places] != MISSING]
+    others = own[places - offset]
+    is_match, is_change = column[places] == others, others != own[places]
+    if is_change.sum() < FEWEST_CHANGES:
+        return False
+    share = min(is_match.mean(), is_match[is_change].mean())
+    return bool(
+        share >= MATCHES or (share >= MATCHES_AMONG_MANY and len(set(others[is_match])) >= MANY_VALUES)
+    )
+
+
+def _is_cycle(own: Array) -> bool:
+    """Labels that go round and round, as in a made-up table, would make a lag of any column that does too."""
+    return own.tobytes().find(own[: len(own) // 2].tobytes(), 1) > 0
+
+
+def _follows_own(column: pa.ChunkedArray, labels: pa.ChunkedArray) -> bool:
+    """Whether a row's own label settles its cell. In a sorted file, the label plus one is like a lag."""
+    pairs = pa.table({"cell": column, "label": labels}).drop_null()
+    if 2 * (distinct := len(pc.unique(pairs["label"]))) <= pairs.num_rows:
+        return bool(pairs.group_by(["cell", "label"]).aggregate([]).num_rows == distinct)
+    return labels.type != cells.TEXT and len(set(pairs["cell"].to_numpy() - pairs["label"].to_numpy())) == 1
+
+
+def _are_rare(values: Array, rows: int) -> bool:
+    """Whether labels hardly repeat and are not evenly spaced, so that a cell seldom equals one by chance."""
+    gaps = np.diff(np.sort(values))
+    return bool(len(values) >= MATCHES * rows and np.mean(gaps < 1.5 * gaps.min()) < 0.5)
+
+
+def _at_offset(offset: int, rows: int) -> Holders:
+    return lambda row: [row + offset] if 0 <= row + offset < rows else []
+
+
+def _by_value(column: pa.ChunkedArray, labels: pa.ChunkedArray) -> Holders:
+    """For a file whose rows are in no order."""
+    held, wanted = column.cast(cells.REAL, safe=False).to_numpy(), labels.to_numpy()
+    order = np.argsort(held)
+    held = held[order]
+
+    def holders(row: int) -> Iterable[int]:
+        found = order[held.searchsorted(wanted[row]) : held.searchsorted(wanted[row], "right")]
+        return [each for each in found.tolist() if each != row]
+
+    return holders

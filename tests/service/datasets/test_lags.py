@@ -1,0 +1,85 @@
+"""No row of a dataset holds the label of a sealed one."""
+
+import random
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from keepgate_service.datasets.recipe import DatasetError
+from keepgate_service.datasets.table.lags import find_lags
+from keepgate_service.datasets.table.rows import Rows
+from tests.service.datasets.corpus import make
+from tests.service.datasets.test_tables import as_csv, in_given_splits
+
+DAYS = 400
+
+
+def series(values, *lags):
+    """Rows whose labels are drawn from `values`, with a column for each lag."""
+    chance = random.Random(0)
+    labels = {day: chance.choice(values) for day in range(-99, DAYS + 99)}
+    return [
+        {"day": day, "x": chance.random(), "like": chance.choice(values), "y": labels[day]}
+        | {f"lag{lag}": labels[day - lag] if day >= lag else None for lag in lags}
+        for day in range(DAYS)
+    ]
+
+
+def days_by_split(made):
+    splits = [made.manifest["training"], made.manifest["panel"], made.manifest["practice"]]
+    readable = {day for split in filter(None, splits) for day in made.table(split)["day"].to_pylist()}
+    return readable, [set(made.table(split)["day"].to_pylist()) for split in made.manifest["sealed"]]
+
+
+def mixed(rows):
+    return random.Random(0).sample(rows, len(rows))
+
+
+@pytest.mark.parametrize(
+    ("values", "lags", "arrange"),
+    [
+        (range(300), (1, -7, 90), list),
+        (["rain", "dry"], (1,), list),
+        ([0.5, 1.5, 2], (1, 2), in_given_splits),
+        (range(10**9), (1,), mixed),
+    ],
+)
+def test_rows_that_hold_a_sealed_label_are_left_out(tmp_path, values, lags, arrange):
+    rows = arrange(series(values, *lags))
+    data = {"splits": rows} if arrange is in_given_splits else {"files": {"a.csv": as_csv(rows)}}
+    made = make(tmp_path, **data, label="y")
+    readable, slices = days_by_split(made)
+    sealed, names = set().union(*slices), ", ".join(f"lag{lag}" for lag in lags)
+    assert not {day + lag for day in sealed for lag in lags} & (readable | sealed)
+    assert len(readable) > DAYS / 2 and all(len(days) >= 10 for days in slices)
+    assert f"labels are in {names}, so" in made.manifest["warnings"][0]
+    lost = made.built.left_out[f"rows that hold a sealed row's label, in {names}"]
+    assert lost == DAYS - len(readable | sealed)
+
+
+def test_so_many_lags_that_no_slice_is_left_are_refused_by_name(tmp_path):
+    with pytest.raises(DatasetError, match=r"labels are in lag1, lag2, .* drop some of those columns"):
+        make(tmp_path, {"a.csv": as_csv(series(range(99), *range(1, 31)))}, label="y")
+
+
+LABELS_WITHOUT_LAGS = {
+    "noise": lambda n, chance: chance.randrange(2),
+    "rare": lambda n, chance: int(chance.random() < 0.05),
+    "mostly zero": lambda n, chance: chance.choice([0, 0, 0, chance.randrange(40)]),
+    "sorted": lambda n, chance: n // 10,
+    "sorted, nearly": lambda n, chance: n // 10 + chance.randrange(2),
+    "a cycle": lambda n, chance: n % 3,
+    "a cycle that repeats a label": lambda n, chance: n % 7 // 2,
+    "a count": lambda n, chance: n,
+    "all different": lambda n, chance: round(chance.uniform(0, 50), 2),
+}
+
+
+@pytest.mark.parametrize("label", LABELS_WITHOUT_LAGS.values(), ids=LABELS_WITHOUT_LAGS)
+def test_columns_that_are_only_like_the_label_are_no_lags(label):
+    chance = random.Random(0)
+    columns = {f"x{shift}": [label(n + 10 * shift, chance) for n in range(DAYS)] for shift in range(30)}
+    table = pa.table(columns | {"y": (labels := [label(n, chance) for n in range(DAYS)]), "copy": labels})
+    rows = Rows(table.schema, "y", np.array([0, DAYS]), lambda _, names: table.select(names))
+    assert find_lags(rows, table["y"], [DAYS]) == {}
