@@ -3,6 +3,8 @@
 import csv
 import io
 
+from keepgate_service.paging import Page
+from keepgate_service.runs.schemas import RunSummary
 from tests.support.desk import LAST, code, ok, on_both_databases, point
 
 SCORES = {"a": 9, "b": "-0.5", "c": "NaN", "d": 100, "e": "9.25", "f": "1e320", "g": 9}
@@ -78,3 +80,12 @@ def test_a_mistyped_name_gets_a_suggestion(desk):
     for path in ("sheets?dataset=txet", "sheets?setting=kept_cell=8", "sheets/pilto", "datasets/txet"):
         assert "did you mean" in desk.send("viewer", "GET", path).json()["detail"]
     assert desk.get("runs", setting="kept_cells=77")["items"] == []
+
+
+def test_a_list_is_sent_as_its_schema_would_send_it(desk):
+    desk.decide("decided")
+    desk.launch()
+    desk.pod().claim()
+    page = desk.get("runs")
+    assert {run["verdict"] for run in page["items"]} == {"KEEP", None}
+    assert Page[RunSummary].model_validate(page).model_dump(mode="json") == page

@@ -64,7 +64,8 @@ class Run(Base):
     __table_args__ = (
         Index("a_run_is_made_once", "sheet", "arm", "seed", unique=True),
         Index(None, "sheet", "status"),
-        *listed_by("sheet", "status", "lab", "verdict", "dataset", "configuration"),
+        *listed_by("sheet", "status", "lab", "verdict", "dataset"),
+        Index(None, "seed", "dataset"),
     )
     id: Mapped[Serial]
     sheet: Mapped[SheetName]

@@ -65,7 +65,7 @@ class StagedSheet(Base):
     cost: Mapped[dict[str, Any]]
     question: Mapped[str]
     repeats: Mapped[list[Any] | None] = mapped_column(deferred=True)
-    """The earlier runs that it repeats, as they stood when its own began."""
+    """The earlier runs that it repeats, as they stood when it was staged, and then when its own began."""
 
     @validates("state")
     def _move(self, _: str, state: str) -> str:

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import StreamingResponse
+from pydantic_core import to_json
 
 from keepgate.protocol import FileName
 from keepgate.signing import Digest
@@ -30,7 +31,7 @@ Wanted = Annotated[run_lists.RunFilter, Query()]
 def list_runs(service: ServiceDep, _: Reader, wanted: Wanted) -> Response:
     """Runs a page at a time, filtered and sorted."""
     with service.read() as db:
-        return answer(run_lists.list_runs(db, wanted))
+        return Response(to_json(run_lists.plain_page(db, wanted)), media_type="application/json")
 
 
 @router.get(".csv", response_class=StreamingResponse, responses={200: {"content": {"text/csv": {}}}})

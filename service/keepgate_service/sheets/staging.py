@@ -27,8 +27,9 @@ from keepgate_service.store.accounts import Caller
 from keepgate_service.store.arm_settings import index_settings
 from keepgate_service.store.datasets import facts_of, find_dataset, manifest_of
 from keepgate_service.store.lab_code import checked_program
-from keepgate_service.store.ledger import append
+from keepgate_service.store.ledger import append, head
 from keepgate_service.store.missing import MOST_SUGGESTED
+from keepgate_service.store.repeats import Repeat, all_repeats, brought_up_to_date
 from keepgate_service.store.sheets import (
     definition_named,
     find_sheet,
@@ -44,6 +45,9 @@ class PreparedSheet:
     definition: Sheet
     fitness: FitnessReport
     written: str
+    repeats: list[Repeat]
+    entry: int
+    """The ledger's latest when the repeats were found."""
 
 
 def prepare(service: Service, text: str, filename: str, code: CodePins | None = None) -> PreparedSheet:
@@ -62,12 +66,13 @@ def prepare(service: Service, text: str, filename: str, code: CodePins | None = 
         definition = pin(draft, facts, code, partial(checked_program, db))
         for key, complaint in lineage.problems(db, definition):
             source.complain(source.at(*key), *complaint)
+        repeats, entry = all_repeats(db, definition), head(db).seq
     if definition.fresh and not (manifest.practice if definition.rehearsal else manifest.sealed):
         message = f"{dataset.name} is too small to have a slice for it, or was given none"
         source.complain(source.at("fresh"), message, "use a larger dataset, or remove `fresh`")
     fitness = assess(definition, facts)
     fitness.raise_if_refused(source)
-    return PreparedSheet(definition, fitness, draft.written_out or text)
+    return PreparedSheet(definition, fitness, draft.written_out or text, repeats, entry)
 
 
 def _staged_sheets(db: Db) -> OtherSheets:
@@ -130,6 +135,7 @@ def _revise(db: Db, sheet: StagedSheet, prepared: PreparedSheet, reason: str | N
     sheet.trainer, sheet.dataset, sheet.device = definition.trainer, definition.dataset, definition.device
     sheet.parent, sheet.after = definition.parent, definition.after.sheet if definition.after else None
     sheet.rehearsal = definition.rehearsal
+    sheet.repeats = list(brought_up_to_date(db, definition, prepared.repeats, prepared.entry))
     sheet.cost = json.loads(definition.canonical)["cost"]
     move(db, sheet, SheetState.STAGED)
     db.add(sheet)

@@ -49,7 +49,8 @@ class ArmSettings(NamedTuple):
 @lru_cache(maxsize=256)
 def settings_by_arm(canonical: str) -> Mapping[str, ArmSettings]:
     """A list may need thousands of sheets, so each is read as plain JSON. Change nothing in the result."""
-    sheet = from_json(canonical)
+    # Its keys are sorted, so the four fifths of it that follow `config` need not be read.
+    sheet = from_json(canonical.rpartition(',"controls":')[0], allow_partial=True)
     shared = flattened(sheet["config"])
     own = {arm: flattened(config) for arm, config in sheet["arms"].items()}
     first = next(iter(own.values()))

@@ -1,6 +1,7 @@
 """What came before a sheet on its data, and each sheet's judgement with the standing that this gives it."""
 
 import json
+from collections.abc import Sequence
 
 from sqlalchemy import bindparam, func, select
 
@@ -18,14 +19,19 @@ from keepgate_service.store.inherited import known_seeds
 from keepgate_service.store.sheets import definition_named
 from keepgate_service.store.slices import overlapping_panels
 
-_EARLIER = (
-    StagedSheet.dataset.in_(bindparam("datasets")),
-    StagedSheet.state == SheetState.DECIDED,
-    StagedSheet.name != bindparam("name"),
+_TRIES = (
+    select(func.count(), func.sum(StagedSheet.arms_judged))
+    .where(StagedSheet.dataset.in_(bindparam("datasets")), StagedSheet.state == SheetState.DECIDED)
+    .where(StagedSheet.name != bindparam("name"))
 )
-_TRIES = select(func.count(), func.sum(StagedSheet.arms_judged)).where(*_EARLIER)
 _OPENED = StagedSheet.name.in_(select(SliceUse.sheet).where(SliceUse.opened_at.is_not(None)))
-_SPENDERS = select(StagedSheet.name).where(*_EARLIER, _OPENED).order_by(StagedSheet.id)
+# Few sheets open a slice. Adding "" keeps SQLite from going through every sheet by another index.
+_SPENDERS = (
+    select(StagedSheet.name)
+    .where(_OPENED, StagedSheet.name != bindparam("name"), StagedSheet.state + "" == SheetState.DECIDED)
+    .where((StagedSheet.dataset + "").in_(bindparam("datasets")))
+    .order_by(StagedSheet.id)
+)
 _SUPPLIERS = select(Dataset.added_by).where(Dataset.name.in_(bindparam("datasets")))
 # A sheet's runs are made when the first is claimed, so their ids show which sheet began first.
 _FIRST_RUN = select(func.min(Run.id)).where(Run.sheet == bindparam("name")).correlate(None)
@@ -34,9 +40,9 @@ _ON_THESE_SEEDS = (
     .where(Run.dataset.in_(bindparam("datasets")), Run.seed.in_(bindparam("seeds")), Run.attempt > 0)
     .where(Run.trainer.in_(bindparam("trainers")) | Run.code_digest.in_(bindparam("digests")))
     .where(Run.id < func.coalesce(_FIRST_RUN.scalar_subquery(), MAX_ID))
-    .order_by(Run.id)
     .limit(1)
 )
+_FIRST_ON_THESE_SEEDS = _ON_THESE_SEEDS.order_by(Run.id)
 _LATEST = (
     select(StoredJudgement)
     .where(StoredJudgement.sheet == bindparam("name"))
@@ -54,12 +60,24 @@ def background_of(db: Db, sheet: Sheet, before: int | None = None) -> Background
         tries, spent = tries.where(in_time), spent.where(in_time)
     sheets, arms = db.ask(tries, datasets=datasets, name=sheet.name).one()
     spenders = db.ask(spent, datasets=datasets, name=sheet.name).scalars().all()
-    failures = [(definition_named(db, name), _failed_on_slice(db, name)) for name in spenders]
     return Background(
         Tries(sheets=sheets, arms=arms or 0, slices=len(spenders)),
         _seeds_seen(db, sheet, datasets),
-        failed_before(sheet, failures),
+        _failed_before(db, sheet, spenders),
         tuple(sorted(set(db.ask(_SUPPLIERS, datasets=datasets).scalars()))),
+    )
+
+
+def background_for_caveats(db: Db, sheet: Sheet) -> Background:
+    """Without the tries, which take a look at every decided sheet."""
+    datasets = overlapping_panels(db, manifest_for(db, sheet.dataset))
+    spenders = db.ask(_SPENDERS, datasets=datasets, name=sheet.name).scalars().all()
+    return Background(seeds_seen=_seeds_seen(db, sheet, datasets), failed=_failed_before(db, sheet, spenders))
+
+
+def _failed_before(db: Db, sheet: Sheet, spenders: Sequence[str]) -> dict[str, str]:
+    return failed_before(
+        sheet, [(definition_named(db, name), _failed_on_slice(db, name)) for name in spenders]
     )
 
 
@@ -67,7 +85,9 @@ def _seeds_seen(db: Db, sheet: Sheet, datasets: list[str]) -> str | None:
     if isinstance(sheet.seeds, Draw) or not (seeds := known_seeds(db, sheet)):
         return None
     code = {"trainers": list(sheet.code), "digests": list(sheet.code.values())}
-    return db.ask(_ON_THESE_SEEDS, name=sheet.name, datasets=datasets, seeds=seeds, **code).scalar()
+    wanted = {"name": sheet.name, "datasets": datasets, "seeds": seeds, **code}
+    # Looking for the first would go through every run if there were none, which the index shows at once.
+    return db.ask(_ON_THESE_SEEDS, **wanted).scalar() and db.ask(_FIRST_ON_THESE_SEEDS, **wanted).scalar()
 
 
 def _failed_on_slice(db: Db, name: str) -> list[str]:

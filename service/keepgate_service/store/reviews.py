@@ -55,6 +55,10 @@ _REJECTED = (
     .join(Revision, (Revision.sheet == Review.sheet) & (Revision.number == Review.revision))
     .where(Review.verdict == "NOT_FIT", Review.digest != bindparam("digest"))
 )
+# Adding "" keeps SQLite from going through every sheet's staging by the index of kinds.
+_LAST_STAGED = select(func.max(LedgerEntry.seq)).where(
+    LedgerEntry.sheet == bindparam("name"), LedgerEntry.kind + "" == Kind.STAGED
+)
 _DIGESTS = select(Dataset.digest).where(Dataset.name.in_(bindparam("names")))
 
 
@@ -115,4 +119,4 @@ def building_on(db: Db, name: str) -> list[StagedSheet]:
 
 def last_staged(db: Db, name: str) -> int:
     """The entry that staged the sheet's current revision."""
-    return db.scalars(select(func.max(LedgerEntry.seq)).filter_by(sheet=name, kind=Kind.STAGED)).one()
+    return db.ask(_LAST_STAGED, name=name).scalar_one()

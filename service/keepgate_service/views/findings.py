@@ -13,7 +13,7 @@ from keepgate_service.context import Db
 from keepgate_service.models import Run, StagedSheet
 from keepgate_service.sheets.schemas import RejectionView, ReviewView
 from keepgate_service.states import SheetState
-from keepgate_service.store.background import background_of
+from keepgate_service.store.background import background_for_caveats
 from keepgate_service.store.datasets import find_dataset
 from keepgate_service.store.repeats import repeats_of
 from keepgate_service.store.reviews import GivenReview, rejections_of
@@ -63,7 +63,7 @@ def _outlook(db: Db, sheet: StagedSheet) -> Outlook | None:
     manifest = read_manifest(dataset.manifest)
     split = manifest.sealed[0] if definition.fresh and manifest.sealed else manifest.panel
     slices_left = slice_states(db, dataset).count("sealed")
-    return outlook(definition, background_of(db, definition), (split.rows, split.units), slices_left)
+    return outlook(definition, background_for_caveats(db, definition), (split.rows, split.units), slices_left)
 
 
 def _rejected_before(sheet: StagedSheet, rejections: list[RejectionView]) -> Iterator[Finding]:

@@ -9,6 +9,7 @@ from pydantic import Field, field_validator
 from sqlalchemy import ColumnElement, Select, exists, func, select
 from sqlalchemy.orm import aliased
 
+from keepgate.canonical import decimal_text
 from keepgate.sheet.model import load_sheet
 from keepgate_service.context import Db
 from keepgate_service.fields import Name, Phrase
@@ -141,6 +142,11 @@ def _explain_nothing(db: Db, wanted: RunFilter) -> None:
 
 
 def list_runs(db: Db, wanted: RunFilter) -> Page[RunSummary]:
+    return Page[RunSummary].model_validate(plain_page(db, wanted))
+
+
+def plain_page(db: Db, wanted: RunFilter) -> dict[str, Any]:
+    """In plain values, which take half as long to send as models do to make and send."""
     rows, cursor = page_of_parts(db, _parts(db, STATES, wanted), Run.id, wanted, _is_descending(wanted))
     if not rows:
         _explain_nothing(db, wanted)
@@ -148,7 +154,7 @@ def list_runs(db: Db, wanted: RunFilter) -> Page[RunSummary]:
     runs = described(db, rows, sheets)
     for run in runs:
         run["metrics_read"] = _metrics_read(sheets[run["sheet"]], run["arm"])
-    return Page[RunSummary](items=runs, next_cursor=cursor)
+    return {"items": runs, "next_cursor": cursor}
 
 
 @lru_cache(maxsize=MAX_LIMIT)
@@ -175,6 +181,7 @@ def described(db: Db, rows: Sequence[Any], sheets: Mapping[str, str]) -> list[di
     add_stop_reasons(db, runs)
     steps = last_checkpoints(db, [run["id"] for run in runs if run["status"] != Status.FINISHED])
     for run in runs:
+        run["verdict"], run["usd"] = run["verdict"] or None, decimal_text(run["usd"])
         run["settings"], run["varied"] = settings_by_arm(sheets[run["sheet"]])[run["arm"]]
         run["metrics_step"] = steps.get(run["id"], run["last_step"])
     return runs

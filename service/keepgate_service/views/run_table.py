@@ -8,9 +8,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from pydantic_core import to_jsonable_python
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
-from keepgate.canonical import decimal_text
 from keepgate.display import written
 from keepgate.numbers import UNSIGNED
 from keepgate_service.context import Db, Service
@@ -20,6 +19,8 @@ from keepgate_service.store.arm_settings import settings_by_arm
 from keepgate_service.store.sheets import canonicals_of
 from keepgate_service.views.run_lists import RunFilter, all_ids, described, narrowed, sheets_of
 from keepgate_service.views.runs import FIELDS, STATES
+
+_STATES_OF = STATES.where(Run.id.in_(bindparam("runs")))
 
 
 class Columns(NamedTuple):
@@ -39,7 +40,7 @@ class Columns(NamedTuple):
 
     def row(self, run: dict[str, Any], settings: list[object]) -> list[object]:
         # The other fields are names and numbers, which CSV writes as JSON does.
-        run["reason"], run["usd"] = _cell(run["reason"]), decimal_text(run["usd"])
+        run["reason"] = _cell(run["reason"])
         run["started_at"], run["ended_at"] = to_jsonable_python((run["started_at"], run["ended_at"]))
         metrics = map(run["metrics"].get, self.metrics)
         return [*map(run.get, self.fields), *settings, run["metrics_step"], *metrics]
@@ -82,7 +83,7 @@ def _lines(service: Service, ids: list[int], columns: Columns) -> Iterator[str]:
     yield _as_csv([columns.header()])
     for batch in itertools.batched(ids, MAX_LIMIT):
         with service.read() as db:
-            rows = db.ask(STATES.where(Run.id.in_(batch))).all()
+            rows = db.ask(_STATES_OF, runs=batch).all()
             runs = {run["id"]: run for run in described(db, rows, sheets_of(db, rows))}
         one_of_each_arm = {(run["sheet"], run["arm"]): run for run in runs.values()}
         settings = {arm: columns.settings_of(run) for arm, run in one_of_each_arm.items()}
