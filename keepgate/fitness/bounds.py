@@ -264,7 +264,18 @@ def can_be(
     wanted: bool, rules: Iterable[Node], ranges: Ranges, assumed: Mapping[Read, Linear] | None = None
 ) -> bool:
     """Whether the rules can all hold (or, for False, whether one can fail). False only with a proof."""
-    together, seeds = list(rules), ranges.sheet.seeds
+    together = tuple(rules)
+    if assumed:
+        return _on_the_seeds(wanted, together, ranges, assumed)
+    if (wanted, together) not in ranges.answers:
+        ranges.answers[wanted, together] = _on_the_seeds(wanted, together, ranges, None)
+    return ranges.answers[wanted, together]
+
+
+def _on_the_seeds(
+    wanted: bool, together: Sequence[Node], ranges: Ranges, assumed: Mapping[Read, Linear] | None
+) -> bool:
+    seeds = ranges.sheet.seeds
     if not isinstance(seeds, tuple) or not any(map(ranges.sheet.names.reads_seed, together)):
         return _can_be(wanted, together, ranges, assumed, {})
     on_each = (_can_be(wanted, together, ranges, assumed, {THE_SEED: Range(seed, seed)}) for seed in seeds)
@@ -273,7 +284,7 @@ def can_be(
 
 def _can_be(
     wanted: bool,
-    together: list[Node],
+    together: Sequence[Node],
     ranges: Ranges,
     assumed: Mapping[Read, Linear] | None,
     case: Mapping[Read, Range],

@@ -12,7 +12,7 @@ from keepgate.sheet.facts import MetricFacts, Size, TrainerFacts
 from keepgate.sheet.limits import MAX_SEED
 from keepgate.sheet.model import Sheet
 from keepgate.sheet.reads import ROWS, SEED, START, Read, stored_name
-from keepgate.sheet.syntax import PAIRED
+from keepgate.sheet.syntax import PAIRED, Node
 
 ANY_SIZE = 10**METRIC_DIGITS
 THE_SEED = Read(SEED, metric=SEED)
@@ -42,6 +42,8 @@ class Ranges:
         # A proof asks about the same few reads in every case that it tries.
         self.normal, self.facts = cache(self._normal), cache(self._facts)
         self.of, self.by_ordering = cache(self._of), cache(self._by_ordering)
+        self.answers: dict[tuple[bool, tuple[Node, ...]], bool] = {}
+        """What `can_be` has found with nothing assumed: refusals and warnings ask it the same things."""
 
     def _normal(self, read: Read) -> Read:
         """One spelling for all the reads of one value."""

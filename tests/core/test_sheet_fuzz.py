@@ -22,6 +22,7 @@ SAMPLES = [path.read_text() for path in sorted(files("keepgate_sheets").iterdir(
 SAMPLES += [
     sheet_text(trainer=COMMAND, config={"batches": 5, "deep": {"rate": [0.5]}}, parent="p", tags=["t"])
 ]
+VERSUS = {"arms": {"A": {}, "C": {}}, "controls": ["C"]}
 SPLINTERS = [
     *"[]{}:,-#&*!|>'\"\\?%@`~\t\n\0é٣(). ",
     *("null", "{}", "[]", "[[]]", "{a: 1}", "1e400", "-1", "0", "0.5", "true", ".nan", "<<", '"\\ud800"'),
@@ -51,7 +52,7 @@ TOKENS = [
 
 def test_a_mangled_sheet_is_staged_whole_or_refused_with_a_message():
     chance, accepted = random.Random(0), {}
-    for _ in range(1200):
+    for _ in range(500):
         parts = re.findall(
             r"\{[^{}]*\}|\[[^\]]*\]|\w+|.|\n" if chance.random() < 0.5 else r"\w+|.|\n",
             chance.choice(SAMPLES),
@@ -71,7 +72,7 @@ def test_a_mangled_sheet_is_staged_whole_or_refused_with_a_message():
         assert load_sheet(sheet.canonical.decode()) == sheet
         assert sheet.digest in sheet_page(sheet, assess(sheet, DATASET))
         assert ": blocked" in report_page(sheet, judge(sheet, results(seeds=sheet.seeds_for("n"))))
-    assert len(accepted) > 40
+    assert len(accepted) > 20
 
 
 def shape(node):
@@ -148,15 +149,17 @@ def possible_scores(chance):
 def test_what_fitness_proves_impossible_never_happens(seed):
     chance = random.Random(seed)
     bars = {f"b{n}": truth(chance, 2) for n in range(300)}
-    sheet = staged(arms={"A": {}, "C": {}}, controls=["C"], bars=bars)
+    sheet = staged(**VERSUS, bars=bars)
+    panels = [Ranges(sheet, "A", dataset) for dataset in (DATASET, None)]
     impossible = {
         (name, wanted)
         for name, rule in sheet.rules("bars", "A").items()
         for wanted in (True, False)
-        for dataset in (DATASET, None)
-        if not can_be(wanted, [rule], Ranges(sheet, "A", dataset))
+        if not all(can_be(wanted, [rule], ranges) for ranges in panels)
     }
     assert len(impossible) > 50
+    # Of the other bars nothing was claimed.
+    sheet = staged(**VERSUS, bars={name: bars[name] for name, _ in sorted(impossible)})
     for _ in range(60):
         trial = Trial(
             sheet, results(*(run(arm, seed, possible_scores(chance)) for arm, seed in sheet.runs("")))

@@ -91,12 +91,17 @@ def test_a_sheet_that_was_put_away_on_disk_is_remembered(monkeypatch):
     assert "had already begun" in refusal(other.release().lines)
 
 
-def test_any_changed_dropped_repeated_or_moved_line_is_found(whole):
+def test_any_changed_line_is_found(whole):
     chance, lines = random.Random(0), whole.lines
     for n, line in enumerate(lines[:-1]):
         at = chance.randrange(len(line) - 1)
         changed = line[:at] + bytes([line[at] ^ 1]) + line[at + 1 :]
         assert refusal([*lines[:n], changed, *lines[n + 1 :]]).startswith(f"line {n + 1}:")
+
+
+def test_any_dropped_repeated_or_moved_line_is_found():
+    lines = Ledger().decided().lines
+    for n, line in enumerate(lines[:-1]):
         assert refusal(lines[:n] + lines[n + 1 :]).startswith(f"line {n + 1},")
         assert refusal(lines[: n + 1] + lines[n:]).startswith(f"line {n + 2},")
         assert refusal([*lines[:n], lines[n + 1], line, *lines[n + 2 :]]).startswith(f"line {n + 1},")
@@ -241,8 +246,10 @@ def test_what_the_gate_allows_verifies(live):
 
 def test_an_entry_of_any_shape_is_a_refusal_and_no_crash(whole):
     chance, refused = random.Random(0), 0
-    for _ in range(150):
-        entries = entries_of(whole)[: chance.randint(1, len(whole.lines))]
+    # An entry is reached by replaying all that is before it, so the first of each kind stands for the rest.
+    firsts = {entry["kind"]: entry["seq"] for entry in reversed(entries_of(whole))}
+    for count in [*firsts.values()] * 7:
+        entries = [json.loads(line) for line in whole.lines[:count]]
         last = entries[-1]
         place, key = chance.choice(
             [(last, "actor"), (last, "sheet"), *((last["data"], key) for key in last["data"])]
@@ -252,7 +259,7 @@ def test_an_entry_of_any_shape_is_a_refusal_and_no_crash(whole):
             verify_ledger(rehashed(entries))
         except VerifyError as error:
             refused += str(error).isprintable()
-    assert refused > 100
+    assert refused > 5 * len(firsts)
 
 
 @pytest.mark.parametrize("kind", Kind)

@@ -1,9 +1,7 @@
 """What an earlier version stored must open and verify in this one. Fix the code, never the archive."""
 
 import json
-import tarfile
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 import safetensors.numpy
@@ -18,21 +16,13 @@ from keepgate_kernels.trainers import TRAINERS
 from keepgate_service.app import create_app
 from keepgate_service.bootstrap import open_service
 from keepgate_service.models import Base
-from keepgate_service.operations.backup import DATABASE
 from keepgate_service.operations.restore import restore
 from keepgate_service.settings import Settings
 from keepgate_workers import text
+from tests.frozen.conftest import ARCHIVES, in_place
+from tests.support.desk import TimedService
 from tests.support.in_process import serving
 from tests.support.small import sheet_text
-
-ARCHIVES = {path.name: path for path in Path(__file__).parent.glob("*.tar.xz")}
-
-
-@pytest.fixture(params=sorted(ARCHIVES))
-def frozen(request, tmp_path):
-    with tarfile.open(ARCHIVES[request.param]) as tar:
-        tar.extractall(tmp_path, filter="data")
-    return tmp_path, json.loads((tmp_path / "known.json").read_text())
 
 
 def holds(found, known):
@@ -59,12 +49,12 @@ def test_its_ledger_verifies(frozen):
 def test_its_database_opens_and_the_lab_goes_on(frozen, how, request):
     folder, known = frozen
     if how == "in place":
-        (folder / "backup" / DATABASE).rename(folder / "backup" / "keepgate.sqlite")
-        settings = Settings(home=folder / "backup")
+        settings = in_place(folder)
     else:
         settings = Settings(home=folder / "home", database_url=request.getfixturevalue("postgres_url"))
         restore(settings, folder / "backup")
-    with closing(open_service(settings)) as service, serving(create_app(service)) as http:
+    open_service(settings).close()
+    with closing(TimedService(settings)) as service, serving(create_app(service)) as http:
         http.headers["Authorization"] = f"Bearer {known['token']}"
 
         def call(path, body=None, **options):

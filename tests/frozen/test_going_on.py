@@ -1,34 +1,24 @@
 """A sheet that waited in a lab of Keepgate 0.1 is released, run and judged in today's format."""
 
 import json
-from contextlib import closing
-
-import pytest
 
 from keepgate.verify.ledger import verify_ledger
-from keepgate_service.bootstrap import open_service
-from keepgate_service.operations.backup import DATABASE
-from keepgate_service.settings import Settings
-from tests.frozen.test_frozen import frozen  # noqa: F401
-from tests.support.desk import Desk, ok
+from tests.frozen.conftest import only_the_first_format
+from tests.support.desk import ok
 
 
-@pytest.mark.parametrize("frozen", ["0.1.0.tar.xz"], indirect=True)
-def test_a_waiting_sheet_is_released_and_judged_by_the_new_rules(frozen, api):  # noqa: F811
-    folder, known = frozen
-    (folder / "backup" / DATABASE).rename(folder / "backup" / "keepgate.sqlite")
-    settings, secret = Settings(home=folder / "backup"), {"passphrase": known["passphrase"]}
-    open_service(settings).close()
-    desk = Desk(api, settings, {"tokens": dict.fromkeys(("owner", "viewer"), known["token"])})
-    with closing(desk.service):
-        desk.tokens["pod-2"] = ok(desk.owner("members", name="pod-2", role="worker", **secret))["token"]
-        desk.wait(settings.release_seconds)
-        sheet = ok(desk.release("unused", **secret))
-        offer = {"name": "discrete", "code_digest": sheet["sheet"]["code"]["discrete"], "most_runs": 2}
-        pod = desk.pod("pod-2", trainers=[offer])
-        # Format 1 would have given a KEEP for scores on more rows than the panel has.
-        ok(pod.finish(pod.claim()))
-        judgement, export = desk.sheet("unused")["judgement"], desk.export()
+@only_the_first_format
+def test_a_waiting_sheet_is_released_and_judged_by_the_new_rules(frozen, old_desk):
+    (folder, known), desk = frozen, old_desk
+    secret = {"passphrase": known["passphrase"]}
+    desk.tokens["pod-2"] = ok(desk.owner("members", name="pod-2", role="worker", **secret))["token"]
+    desk.wait(desk.service.settings.release_seconds)
+    sheet = ok(desk.release("unused", **secret))
+    offer = {"name": "discrete", "code_digest": sheet["sheet"]["code"]["discrete"], "most_runs": 2}
+    pod = desk.pod("pod-2", trainers=[offer])
+    # Format 1 would have given a KEEP for scores on more rows than the panel has.
+    ok(pod.finish(pod.claim()))
+    judgement, export = desk.sheet("unused")["judgement"], desk.export()
 
     assert judgement["verdict"] == "blocked" and "rows is 500" in judgement["reason"]
     old = (folder / "ledger.jsonl").read_bytes().splitlines()

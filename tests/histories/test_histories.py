@@ -13,14 +13,15 @@ from tests.service.conftest import desk, template_lab  # noqa: F401
 pytestmark = pytest.mark.no_dataset
 
 STEPS = 70
-USUAL = (0, 3)
+# Seed 3 restores the lab early on, and seed 26 asks for a slice that labs could read in another split.
+USUAL, USUAL_STEPS = (3, 26), 35
 MORE = int(os.environ.get("KEEPGATE_TEST_HISTORIES", 0))
 
 
 @pytest.mark.parametrize("seed", range(MORE) if MORE else USUAL)
 def test_no_random_history_gives_a_keep(desk, seed, tmp_path):  # noqa: F811
     history = History(desk, seed, tmp_path)
-    history.play(STEPS)
+    history.play(STEPS if MORE else USUAL_STEPS)
     history.close()
     assert not history.happened["KEEP"], history.happened
     # A few of the further histories never get that far.

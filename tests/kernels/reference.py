@@ -5,7 +5,7 @@ ids appear only where a definition breaks a tie by them. What is cached is a fun
 """
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from itertools import combinations, islice
 
@@ -86,7 +86,7 @@ def consensus(vectors):
 
 @dataclass(frozen=True)
 class PlainModel:
-    config: object
+    config: object = field(hash=False)
     codes: tuple
     """For each token, a root for each block."""
     values: tuple
@@ -307,7 +307,8 @@ def propose(state, rows, coordinate):
     """Each move's loss on the eligible `rows`, and the move chosen."""
     is_gate = coordinate >= len(state.codes) * state.config.blocks and state.config.read != "route"
     after = [moved(state, coordinate, move) for move in range(3 if is_gate else 16)]
-    losses = [total_loss(changed, rows) for changed, _ in after]
+    loss_of = cache(lambda changed: total_loss(changed, rows))
+    losses = [loss_of(changed) for changed, _ in after]
     options = [
         (loss, move != 0, after[move][1], move) for move, loss in enumerate(losses) if loss is not None
     ]

@@ -7,28 +7,33 @@ import subprocess
 import sys
 from pathlib import Path
 
+from keepgate import signing
 from keepgate_kernels.source import PACKAGE
 from keepgate_kernels.trainers import TRAINERS
 
 SCRIPT = """
-import json, multiprocessing, sys
-from keepgate import local
+import gc, json, multiprocessing, sys
+gc.disable()
+import keepgate_service.server, keepgate_workers.main
+from keepgate import local, signing
 from keepgate_kernels.trainers import TRAINERS
 from keepgate_workers.replay import generate, replay
-from tests.support import forking, preloaded
+from tests.support import forking
 from tests.support.lab import Lab
 from tests.support.small import sheet_text
 
 # This process has loaded the copy, so the service and the worker are forks of it.
 forking.CONTEXT, local.Popen = multiprocessing.get_context("fork"), forking.Forked
+signing.ARGON2_COST = json.loads(sys.argv[2])
 with Lab(sys.argv[1]) as lab, lab.start_worker():
-    lab.add_dataset()
+    lab.plant_dataset()
     rules = {"bars": {"gains": "lucky > start.lucky + noise"}, "fresh": {"again": "lucky > 0"}}
     sheet = lab.decide(sheet_text("toy", trainer="toy", config={"stride": 50}, **rules))
     run = lab.runs("toy")["a", 1]
     used = {"replay": replay(lab.author, run["id"]), "generated": generate(lab.author, run["id"], "ba", 2)}
     digests = {name: trainer.code_digest for name, trainer in TRAINERS.items()}
     print(json.dumps({"sheet": sheet, "metrics": run["metrics"], "digests": digests, **used}))
+gc.freeze()
 """
 
 
@@ -38,8 +43,8 @@ def test_one_folder_and_one_line_take_a_new_trainer_from_staging_to_a_verdict(tm
     listing = package / "trainers.py"
     listing.write_text(listing.read_text().replace("= {\n", '= {\n    "toy": declared_in("toy"),\n'))
 
-    command, variables = [sys.executable, "-c", SCRIPT, tmp_path / "lab"], {"PYTHONPATH": str(tmp_path)}
-    found = json.loads(subprocess.check_output(command, env=os.environ | variables))
+    command = [sys.executable, "-c", SCRIPT, tmp_path / "lab", json.dumps(signing.ARGON2_COST)]
+    found = json.loads(subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(tmp_path)}))
 
     assert (found["sheet"]["verdict"], found["sheet"]["judgement"]["basis"]) == ("KEEP", "practice")
     assert "has_looked" in json.dumps(found["sheet"]["judgement"])

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from uv import find_uv_bin
@@ -14,16 +15,20 @@ PROJECT = '[project]\nname = "lab"\nversion = "1"\n'
 HASH = " --hash=sha256:" + "0" * 64
 
 
-@pytest.fixture
-def index(tmp_path, monkeypatch):
+@pytest.fixture(scope="module")
+def index(tmp_path_factory):
     """An index on disk with two releases of `tool`. Gives the later one's digest."""
-    wheels = [wheel(tmp_path / "index" / "tool", "tool", version) for version in ("1.0", "2.0")]
+    folder = tmp_path_factory.mktemp("uv")
+    wheels = [wheel(folder / "index" / "tool", "tool", version) for version in ("1.0", "2.0")]
     links = "".join(f'<a href="{each.name}#sha256={digest_of(each)}">{each.name}</a>' for each in wheels)
-    write(tmp_path, {"index/tool/index.html": links})
-    monkeypatch.setenv("UV_DEFAULT_INDEX", (tmp_path / "index").as_uri())
-    monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.setenv("UV_PYTHON", sys.executable)
-    return digest_of(wheels[-1])
+    write(folder, {"index/tool/index.html": links})
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("UV_DEFAULT_INDEX", (folder / "index").as_uri())
+        patch.setenv("UV_CACHE_DIR", str(folder / "cache"))
+        patch.setenv("UV_PYTHON", sys.executable)
+        # Or uv would start every Python on this machine, in search of a version that a test names.
+        patch.setenv("PATH", str(Path(sys.executable).parent))
+        yield digest_of(wheels[-1])
 
 
 @pytest.mark.parametrize(
