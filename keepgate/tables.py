@@ -55,7 +55,7 @@ def split_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
 
 
 def read_split(split: SplitFile, columns: list[str | None] | None = None) -> pa.Table:
-    return split.select(columns) if isinstance(split, pa.Table) else _open(split).read(columns)
+    return split.select(columns) if isinstance(split, pa.Table) else open_split(split).read(columns)
 
 
 def write_inputs(manifest: Manifest, split: SplitFile, target: Path) -> None:
@@ -63,7 +63,7 @@ def write_inputs(manifest: Manifest, split: SplitFile, target: Path) -> None:
     if isinstance(split, pa.Table):
         schema, groups = split.schema, iter([split])
     else:
-        file = _open(split)
+        file = open_split(split)
         schema, groups = file.schema_arrow, map(file.read_row_group, range(file.num_row_groups))
     with split_writer(target, schema.remove(schema.get_field_index(manifest.label))) as writer:
         for rows in groups:
@@ -115,10 +115,12 @@ def _mean(values: Array) -> float:
     return math.fsum(values.tolist()) / len(values)
 
 
-def _open(split: SplitFile) -> pq.ParquetFile:
+def open_split(split: SplitFile, metadata: pq.FileMetaData | None = None) -> pq.ParquetFile:
     """With 64-bit offsets, so that rows of any size can be taken in another order."""
     source = split if isinstance(split, Path) else pa.BufferReader(pa.py_buffer(split))
-    return pq.ParquetFile(source, binary_type=pa.large_binary(), list_type=pa.LargeListType)
+    return pq.ParquetFile(
+        source, metadata=metadata, binary_type=pa.large_binary(), list_type=pa.LargeListType
+    )
 
 
 def _read_predictions(path: Path, rows: int) -> pa.Table:

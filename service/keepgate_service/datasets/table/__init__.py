@@ -5,12 +5,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-import pyarrow.parquet as pq
 
 from keepgate.manifest import Manifest
 from keepgate.progress import Progress
 from keepgate.rows.forms import Form
-from keepgate.tables import Scored, class_numbers, score_classes, score_numbers
+from keepgate.tables import Scored, class_numbers, read_split, score_classes, score_numbers
 
 from ..content.chunks import View
 from ..inputs import Inputs
@@ -45,7 +44,7 @@ def read(inputs: Inputs, recipe: Recipe, scratch: Path, progress: Progress) -> S
 def score(dataset: Written, progress: Progress) -> Iterator[Scores]:
     manifest = dataset.manifest
     progress("scoring baselines", 0, 0)
-    labels = pq.read_table(dataset.fetch(manifest.training.file), columns=[manifest.label])[0]
+    labels = read_split(dataset.fetch(manifest.training.file), [manifest.label])[0]
     if manifest.task == "classify":
         counts = np.bincount(class_numbers(manifest.classes, labels), minlength=len(manifest.classes))
         # One more of each class, so that one which training lacks is not impossible.
@@ -54,7 +53,7 @@ def score(dataset: Written, progress: Progress) -> Iterator[Scores]:
         mean = math.fsum(labels.to_numpy().astype(np.float64)) / len(labels)
     (baseline,) = manifest.terms.baselines
     for split in manifest.held_out:
-        table = pq.read_table(dataset.fetch(split.file), columns=_columns_to_score(manifest))
+        table = read_split(dataset.fetch(split.file), _columns_to_score(manifest))
         scored: Scored
         if manifest.task == "classify":
             truth = class_numbers(manifest.classes, table[manifest.label])

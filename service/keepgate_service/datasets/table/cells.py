@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -33,6 +34,8 @@ MISSING = pa.array(
 # Stands for a batch of just such words, which fits any type but would have to be read again as text.
 ONLY_MISSING = pa.int8()
 LONGEST_NUMBER, SAMPLE_CELLS, SAMPLE_ROWS = 400, 64, 5000
+LARGEST_WHOLE = 2.0**53
+"""From here on a float cannot hold every whole number."""
 NUMBER_LIKE = r"^[-+−(]?[$€£]?-?\s?[\d.,'\p{Zs}]*\d[\d.,]*([eE][-+]?\d+)?\p{Zs}?[$€£%]?[-)]?$"
 AMBIGUOUS = r"^\D*[1-9]\d{0,2}%s\d{3}\D*$"
 
@@ -65,7 +68,7 @@ def typed(column: pa.Array, decimal: str, *, as_text: bool = False) -> pa.Array:
 
 
 def _is_whole(numbers: Array) -> bool:
-    return bool(((np.floor(numbers) == numbers) & (np.abs(numbers) < 2**53)).all())
+    return bool(((np.floor(numbers) == numbers) & (np.abs(numbers) < LARGEST_WHOLE)).all())
 
 
 def widest(kinds: Iterable[pa.DataType]) -> pa.DataType:
@@ -115,6 +118,7 @@ def _plain(column: pa.Array) -> pa.Array:
     return column.cast(plain_type(column.type), safe=not pa.types.is_temporal(column.type))
 
 
+@lru_cache(maxsize=64)
 def plain_type(kind: pa.DataType) -> pa.DataType:
     types = pa.types
     if types.is_dictionary(kind):
@@ -176,7 +180,7 @@ def _whole(text: pa.Array, _: str) -> pa.Array:
 
 def _real(text: pa.Array, _: str) -> pa.Array:
     numbers = text.cast(REAL)
-    large = text.filter(pc.greater_equal(pc.abs(numbers), 2.0**53))
+    large = text.filter(pc.greater_equal(pc.abs(numbers), LARGEST_WHOLE))
     if len(large) and pc.all(pc.utf8_is_digit(large)).as_py():
         raise _Codes
     return numbers

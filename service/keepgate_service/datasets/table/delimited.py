@@ -17,7 +17,7 @@ from ..recipe import DatasetError
 
 DELIMITERS = ",;\t|"
 HEADER_WITHIN_LINES = 50
-BLOCK_BYTES = 2**23
+BLOCK_BYTES, COLUMN_BLOCK_BYTES = 2**23, 2**12
 BATCH_CELLS = 2**19
 
 
@@ -72,6 +72,8 @@ def tables(file: Input, encoding: str | None, header: Header) -> Iterator[pa.Tab
 
 def _arrow_tables(file: Input, encoding: str | None, header: Header) -> Iterator[pa.Table]:
     names, faults = [str(place) for place in range(len(header.names))], []
+    # Each block takes time for every column.
+    block_bytes = max(BLOCK_BYTES, min(len(names) * COLUMN_BLOCK_BYTES, 4 * BLOCK_BYTES))
 
     def on_ragged(row: Any) -> str:
         if re.fullmatch(rf"[\s\x1a{header.delimiter}]*", row.text):
@@ -84,7 +86,7 @@ def _arrow_tables(file: Input, encoding: str | None, header: Header) -> Iterator
             pa.OSFile(str(file.path)),
             pyarrow.csv.ReadOptions(
                 use_threads=False,
-                block_size=BLOCK_BYTES,
+                block_size=block_bytes,
                 skip_rows=header.lines,
                 column_names=names,
                 encoding=encoding or "utf8",
@@ -105,7 +107,7 @@ def _arrow_tables(file: Input, encoding: str | None, header: Header) -> Iterator
             raise file.undecodable(encoding) from None
         if "straddl" in str(error):
             raise DatasetError(
-                f'{file.name} has a row of over {BLOCK_BYTES:,} bytes, or a quote (") that is never closed'
+                f'{file.name} has a row of over {block_bytes:,} bytes, or a quote (") that is never closed'
             ) from None
         if not re.search("Empty CSV|Could not skip", str(error)):
             raise DatasetError(f"{file.name} cannot be read as a table ({brief(str(error))})") from None

@@ -2,15 +2,14 @@
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from keepgate.manifest import Manifest
-from keepgate.tables import class_numbers
+from keepgate.tables import class_numbers, read_split
 from keepgate.wording import brief, listed
 
 from ..arrays import Array, is_first
@@ -28,7 +27,7 @@ DATE_LIKE = r"^(\d\d?[-/. ](\d\d?|[A-Za-z]{3,})[-/. ]\d{4}|\d{4}[/.]\d\d?[/.]\d\
 def missing_classes(dataset: Written) -> Iterator[str]:
     manifest = dataset.manifest
     for role, split in {"the training split": manifest.training, **manifest.by_role}.items():
-        labels = pq.read_table(dataset.fetch(split.file), columns=[manifest.label])[0]
+        labels = read_split(dataset.fetch(split.file), [manifest.label])[0]
         present = set(pc.unique(labels).cast(pa.string()).to_pylist())
         if lacking := [name for name in manifest.classes if name not in present]:
             what = "class" if len(lacking) == 1 else "classes"
@@ -55,12 +54,14 @@ def suspect_columns(dataset: Written) -> list[str]:
     chance = np.random.RandomState(0)  # Unlike the newer generators, it gives the same in every release.
     items = np.linspace(0, len(rows.rows) - 1, size).astype(np.int64)
     sample = pa.concat_tables(rows.gathered(items, names, lambda _, table: _shortened(table)))
-    sample = sample.take(chance.permutation(size))
-    truth, found = _truth(sample, manifest), []
-    for name in (name for name in names if name != manifest.label):
-        if size >= FEWEST_ROWS and _gives_away(_ranks(sample[name]), truth, manifest):
+    mixed, found = chance.permutation(size), []
+    gives_away = _judge_of(_truth(sample, manifest)[mixed], manifest)
+    for name, column in zip(names, sample.columns, strict=True):
+        if name == manifest.label:
+            continue
+        if size >= FEWEST_ROWS and gives_away(_sortable(column)[mixed]):
             found.append(f"the column {brief(name)} gives the label away: it alone predicts nearly every row")
-        if sample[name].type == cells.TEXT and (doubt := _misread(sample[name].drop_null())):
+        if column.type == cells.TEXT and (doubt := _misread(column.take(mixed).drop_null())):
             found.append(f"the column {brief(name)} is read as text, {doubt}")
     return found[:MOST_WARNINGS]
 
@@ -70,9 +71,9 @@ def telling_identifiers(dataset: Written) -> Iterator[str]:
     manifest = dataset.manifest
     for name in (name for name in manifest.identifiers if name != manifest.group):
         for role, split in manifest.by_role.items():
-            table = pq.read_table(dataset.fetch(split.file), columns=[name, manifest.label])[:SAMPLE_ROWS]
-            if split.rows >= FEWEST_ROWS and _gives_away(
-                _ranks(table[name]), _truth(table, manifest), manifest
+            table = read_split(dataset.fetch(split.file), [name, manifest.label])[:SAMPLE_ROWS]
+            if split.rows >= FEWEST_ROWS and _judge_of(_truth(table, manifest), manifest)(
+                _ranks(table[name])
             ):
                 yield f"the column {brief(name)} numbers the rows of {role} in the order of their labels"
                 break
@@ -85,32 +86,48 @@ def _truth(table: pa.Table, manifest: Manifest) -> Array:
 
 def _shortened(table: pa.Table) -> pa.Table:
     """The beginning of a long text is enough here."""
-    is_text = [kind == cells.TEXT for kind in table.schema.types]
-    pairs = zip(table.columns, is_text, strict=True)
-    columns = [pc.utf8_slice_codeunits(column, 0, 256) if text else column for column, text in pairs]
-    return pa.table(columns, table.column_names)
+    columns = [
+        pc.utf8_slice_codeunits(each, 0, 256) if each.type == cells.TEXT else each for each in table.columns
+    ]
+    return pa.Table.from_arrays(columns, schema=table.schema)
 
 
 def _ranks(column: pa.ChunkedArray) -> Array:
     return np.asarray(pc.rank(column.combine_chunks(), tiebreaker="min"), np.int64)
 
 
-def _gives_away(ranks: Array, truth: Array, manifest: Manifest) -> bool:
-    """Sorted by such a column, neighbours have the same label, or nearly the same number."""
-    order = np.argsort(ranks, kind="stable")
-    steps, is_tie = np.diff(truth[order]), ~is_first(ranks[order])[1:]
-    by_chance = np.diff(truth)
-    if manifest.task == "classify":
-        doubt, useless = (steps != 0).astype(float), np.mean(by_chance != 0)
-        unavoidable = len(np.unique(truth)) - 1
-    else:
-        doubt, useless, unavoidable = steps.astype(float) ** 2, np.mean(by_chance.astype(float) ** 2), 0
-    if 2 * is_tie.sum() >= len(ranks):
-        # Categories need not sort as their labels do, but each must have just one.
-        doubt, unavoidable = doubt[is_tie], 0
-    expected = useless * len(doubt)
-    is_telling = expected >= FEWEST_ROWS / 2 + 2 * unavoidable
-    return bool(is_telling and doubt.sum() - unavoidable <= DOUBT_LEFT * expected)
+def _sortable(column: pa.ChunkedArray) -> Array:
+    is_plain = column.type in (cells.WHOLE, cells.REAL) and not column.null_count
+    return np.asarray(column.to_numpy()) if is_plain else _ranks(column)
+
+
+def _judge_of(truth: Array, manifest: Manifest) -> Callable[[Array], bool]:
+    """Gives a test of whether a column gives these labels away.
+
+    Sorted by such a column, neighbours have the same label, or nearly the same number.
+    """
+    is_classes = manifest.task == "classify"
+
+    def doubts(labels: Array) -> Array:
+        steps = labels[1:] - labels[:-1]
+        return np.asarray(steps != 0 if is_classes else steps.astype(float) ** 2)
+
+    by_chance, changes_of_class = (
+        doubts(truth).sum() / max(len(truth) - 1, 1),
+        len(np.unique(truth)) - 1 if is_classes else 0,
+    )
+
+    def gives_away(column: Array) -> bool:
+        order = np.argsort(column, kind="stable")
+        doubt, is_tie, unavoidable = doubts(truth[order]), ~is_first(column[order])[1:], changes_of_class
+        if 2 * is_tie.sum() >= len(column):
+            # Categories need not sort as their labels do, but each must have just one.
+            doubt, unavoidable = doubt[is_tie], 0
+        expected = by_chance * len(doubt)
+        is_telling = expected >= FEWEST_ROWS / 2 + 2 * unavoidable
+        return bool(is_telling and doubt.sum() - unavoidable <= DOUBT_LEFT * expected)
+
+    return gives_away
 
 
 def _misread(text: pa.ChunkedArray) -> str | None:

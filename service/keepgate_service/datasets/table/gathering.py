@@ -5,6 +5,7 @@ import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Set
 from dataclasses import dataclass, field, replace
+from itertools import batched
 from pathlib import Path
 
 import numpy as np
@@ -19,9 +20,11 @@ from ..recipe import DatasetError
 from . import cells
 from .formats import Batch
 from .hashes import cell_hashes
+from .plain_numbers import plain_numbers
 from .rows import Rows
 
 MOST_IDENTIFIERS = 3
+BLOCK_CELLS = 2**16
 TOTALS = re.compile(r"(?i)(grand )?totals?:?|sum:?")
 
 Parts = Callable[[], Iterable[tuple[int, Batch]]]
@@ -114,7 +117,12 @@ def _typed(batch: Batch, label: str | None, texts: Set[str]) -> pa.Table:
         other = table.column_names[table.column_names[0] == label]
         is_header = pc.and_(pc.equal(table[label], label), pc.equal(table[other], other)).fill_null(False)
         table = table.filter(pc.invert(is_header)) if pc.any(is_header).as_py() else table
-    for name, column in zip(table.column_names, table.columns, strict=True):
+    blocks = batched(table.columns, max(BLOCK_CELLS // max(table.num_rows, 1), 1))
+    read = (pair for block in blocks for pair in zip(block, plain_numbers(block, batch.decimal), strict=True))
+    for name, (column, numbers) in zip(table.column_names, read, strict=True):
+        if numbers is not None and name not in texts:
+            columns[name] = numbers
+            continue
         try:
             columns[name] = cells.typed(column.combine_chunks(), batch.decimal, as_text=name in texts)
         except pa.ArrowException as error:
@@ -135,7 +143,7 @@ def _labelled(table: pa.Table, label: str | None) -> tuple[pa.Table, int]:
 
 def _hash(typed: _Typed, table: pa.Table, label: str | None, group: str | None, apart: list[str]) -> None:
     for name, chunked in zip(table.column_names, table.columns, strict=True):
-        column = chunked.combine_chunks()
+        column = chunked.chunk(0) if chunked.num_chunks == 1 else chunked.combine_chunks()
         typed.kinds[name] = column.type
         typed.extra_bytes += _extra_bytes(column)
         if name != label:

@@ -38,6 +38,10 @@ def is_text(column: pa.Array) -> Flags:
     return np.array([reads(cell) for cell in column.to_pylist()], bool)
 
 
+def _filled(numbers: pa.Array) -> Array:
+    return np.asarray((numbers.fill_null(0) if numbers.null_count else numbers).to_numpy())
+
+
 def _values(column: pa.Array) -> Hashes:
     kind = column.type
     if pa.types.is_large_list(kind):
@@ -53,10 +57,10 @@ def _values(column: pa.Array) -> Hashes:
         hashes[readable] = _values(column.filter(readable).cast(TEXT))
         return hashes
     if kind != REAL:
-        return np.asarray(column.cast(WHOLE).fill_null(0)).view(np.uint64)
+        return _filled(column if kind == WHOLE else column.cast(WHOLE)).view(np.uint64)
     # A whole number hashes as it would in a column of integers. Any other hashes as a 32-bit float, which
     # is all that is left of it after some formats.
-    numbers = np.asarray(column.fill_null(0))
+    numbers = _filled(column)
     with np.errstate(over="ignore", invalid="ignore"):
         whole = numbers.astype(np.int64)
         rounded = numbers.astype(np.float32).view(np.uint32) + np.int64(2**62)

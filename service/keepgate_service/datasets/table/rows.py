@@ -8,9 +8,8 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
-from keepgate.tables import GROUP_BYTES, split_writer
+from keepgate.tables import GROUP_BYTES, open_split, split_writer
 
 from ..arrays import Indices, bounds_of, in_threads
 from ..content.chunks import LETTERS, Chunk, View, letters
@@ -35,14 +34,13 @@ class Rows:
 
     @classmethod
     def of_split(cls, path: Path, label: str) -> Self:
-        facts = pq.read_metadata(path)
+        file = open_split(path)
+        facts = file.metadata
         sizes = [facts.row_group(group).num_rows for group in range(facts.num_row_groups)]
-        schema = pa.schema(
-            (field.name, cells.plain_type(field.type)) for field in facts.schema.to_arrow_schema()
-        )
+        schema = pa.schema((field.name, cells.plain_type(field.type)) for field in file.schema_arrow)
 
         def load(group: int, names: list[str]) -> pa.Table:
-            return pq.ParquetFile(path, metadata=facts).read_row_group(group, names, use_threads=False)
+            return open_split(path, facts).read_row_group(group, names, use_threads=False)
 
         return cls(schema, label, bounds_of(np.array(sizes)), load)
 
@@ -52,8 +50,8 @@ class Rows:
 
     def batch(self, number: int, names: list[str]) -> pa.Table:
         table, size = self.load(number, names), self.bounds[number + 1] - self.bounds[number]
-        if names == self.schema.names and table.schema.equals(self.schema):
-            return table
+        if table.schema.equals(self.schema):
+            return table if names == self.schema.names else table.select(names)
         have = {name for name in table.column_names if table[name].null_count < size}
         kinds = (self.schema.field(name).type for name in names)
         columns = [
@@ -101,7 +99,7 @@ class Rows:
         if not _ascends(items):
             tables = [pa.concat_tables(tables).take(np.argsort(np.argsort(items)))]
         # The bytes must follow from the rows alone, not from the batches that they came in.
-        size, pending = max(GROUP_BYTES // self.row_bytes, 1), self.schema.empty_table()
+        size, pending = max(GROUP_BYTES // self.row_bytes, 1), pa.Table.from_batches([], self.schema)
         with split_writer(path, self.schema) as writer:
             for table in tables:
                 pending = pa.concat_tables([pending, table])
