@@ -1,21 +1,8 @@
 """Text, times and money as the command line and the dashboard both show them."""
 
 import json
-import re
 from decimal import Decimal
 from typing import Any
-
-# Control characters, line separators, marks that reorder what is shown, and halves of a surrogate pair.
-UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def safe(value: object) -> str:
-    """On one line, with whatever a terminal would act on spelled out."""
-    return UNSAFE.sub(lambda match: ascii(match[0])[1:-1], str(value))
-
-
-def safe_lines(text: str) -> str:
-    return "\n".join(safe(line.expandtabs()) for line in text.split("\n"))
 
 
 def written(value: Any) -> str:

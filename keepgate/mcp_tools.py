@@ -98,6 +98,8 @@ class Tools:
         else:
             return _text_from(self._client().code_file(name, path), path, start)
         files = [_without(file, ("digest",)) for file in found[key] if file["path"].startswith(path)]
+        if path and not files and not diff:
+            raise KeepgateError(f"the code has no folder {path}; leave `path` out to list its files")
         shown = list(_while_there_is_room(files[start:]))
         return found | {key: shown, "next": start + len(shown) if files[start + len(shown) :] else None}
 
@@ -201,7 +203,7 @@ class Tools:
 def _one_of(text: str, path: str) -> str | Path:
     if bool(text) == bool(path):
         raise KeepgateError("give either the sheet's `text` or its `path`", code="usage")
-    return text or Path(path)
+    return text or Path(path).expanduser()
 
 
 def _filled(filters: Json) -> Json:

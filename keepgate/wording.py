@@ -4,13 +4,19 @@ import difflib
 from collections.abc import Iterable
 
 _MOST_SHOWN = 64
+# Python calls these unprintable, but languages need them: three kinds of space, and the joiners.
+_IN_PROSE = "\u00a0\u202f\u3000\u200c\u200d"
 
 
 def printable(text: str) -> str:
-    """The text with anything that a terminal would obey, or hide, spelled out."""
+    """On one line, with anything that a terminal would obey, or hide, spelled out."""
     if text.isprintable():
         return text
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+    return "".join(char if char.isprintable() or char in _IN_PROSE else ascii(char)[1:-1] for char in text)
+
+
+def printable_lines(text: str) -> str:
+    return "\n".join(printable(line.expandtabs()) for line in text.split("\n"))
 
 
 def brief(text: str) -> str:

@@ -14,8 +14,8 @@ import click
 
 from keepgate.cli.progress import progress_if_slow
 from keepgate.cli.terminal import Columns, Json, note, tabulate, wrapped
-from keepgate.display import safe_lines
 from keepgate.errors import KeepgateError, failure
+from keepgate.wording import printable_lines
 
 if TYPE_CHECKING:
     from keepgate.client import Client
@@ -109,7 +109,7 @@ def answer(result: Any, show: Callable[[], object]) -> None:
 
 
 def fail(message: str, /, **details: Any) -> NoReturn:
-    text = "\n".join(wrapped(line, sys.stderr) for line in safe_lines(f"Error: {message}").split("\n"))
+    text = "\n".join(wrapped(line, sys.stderr) for line in printable_lines(f"Error: {message}").split("\n"))
     click.echo(click.style("Error:", fg="red", bold=True) + text.removeprefix("Error:"), err=True)
     if wants_json():
         click.echo(json.dumps({"code": KeepgateError.code, **details, "error": message}))

@@ -7,8 +7,8 @@ import time
 from collections.abc import Callable, Iterator
 
 from keepgate.cli.terminal import note
-from keepgate.display import safe
 from keepgate.progress import Progress
+from keepgate.wording import printable
 
 QUIET_SECONDS = 1.0
 
@@ -60,7 +60,7 @@ def _bar() -> Iterator[Progress]:
             if stage not in tasks:
                 if tasks:
                     display.remove_task(tasks.popitem()[1])
-                tasks[stage] = display.add_task(safe(stage), total=None, count="")
+                tasks[stage] = display.add_task(printable(stage), total=None, count="")
             display.update(
                 tasks[stage], completed=done, total=total or None, count=f"{done:,}" if done else ""
             )

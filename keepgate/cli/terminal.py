@@ -11,7 +11,7 @@ from typing import Any, TextIO
 
 import click
 
-from keepgate.display import safe, safe_lines
+from keepgate.wording import printable, printable_lines
 
 Json = dict[str, Any]
 # Each column's title, and the key or function that gives its value from an item.
@@ -41,13 +41,13 @@ def wrapped(text: str, stream: TextIO, indent: int = 2) -> str:
 
 def say(text: str = "", *, bold: bool = False) -> None:
     """One paragraph, whatever the text holds."""
-    shown = wrapped(safe(text), sys.stdout)
+    shown = wrapped(printable(text), sys.stdout)
     click.echo(click.style(shown, bold=True) if bold else shown)
 
 
 def to_copy(line: str) -> None:
     """A command or a link, which a line break would spoil."""
-    click.echo(f"  {safe(line)}")
+    click.echo(f"  {printable(line)}")
 
 
 def heading(text: str) -> None:
@@ -56,7 +56,7 @@ def heading(text: str) -> None:
 
 
 def page(text: str) -> None:
-    click.echo(safe_lines(text.rstrip("\n")))
+    click.echo(printable_lines(text.rstrip("\n")))
 
 
 def verbatim(text: str) -> None:
@@ -72,14 +72,14 @@ def markdown(text: str) -> None:
     if sys.stdout.isatty():
         from keepgate.cli.rendering import render
 
-        render(safe_lines(text))
+        render(printable_lines(text))
     else:
         page(text)
 
 
 def note(text: str) -> None:
     """A line that is no part of the result."""
-    click.echo(wrapped(safe(text), sys.stderr), err=True)
+    click.echo(wrapped(printable(text), sys.stderr), err=True)
 
 
 def tabulate(items: Iterable[Json], columns: Columns, empty: str = "") -> None:
@@ -116,8 +116,8 @@ def fields(values: Mapping[str, object]) -> None:
 
 def _cell(value: object) -> str:
     if isinstance(value, list | tuple):
-        return ", ".join(map(safe, value))
-    return "" if value is None else safe(value)
+        return ", ".join(printable(str(each)) for each in value)
+    return "" if value is None else printable(str(value))
 
 
 def _width(text: str) -> int:

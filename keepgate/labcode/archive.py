@@ -15,7 +15,6 @@ from typing import BinaryIO
 
 from pathspec import GitIgnoreSpec
 
-from keepgate.display import UNSAFE
 from keepgate.errors import KeepgateError
 
 MAX_FILE_BYTES = 32 * 2**20
@@ -38,6 +37,8 @@ SECRET_CONTENT = {
     rb"hf_(?<!\whf_)[A-Za-z]{34}(?!\w)": "a Hugging Face token",
     rb"gh[opsu]_[A-Za-z0-9]{36}(?!\w)": "a GitHub token",
 }
+# Control characters, line separators, marks that reorder what is shown, and halves of a surrogate pair.
+MISLEADING = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 LEAVE_OUT = "remove it, or list it in .gitignore"
 NO_FILES = "the folder has no file to archive; see that .gitignore does not leave them all out"
 
@@ -124,7 +125,7 @@ def _name_in(folder: Path, path: Path) -> str:
 
 
 def _check_entry(name: str, size: int, count: int, total: int) -> None:
-    if UNSAFE.search(name):
+    if MISLEADING.search(name):
         raise CodeError(f"the name {name!r} has a character that a reviewer could not see; rename the file")
     if SECRET_NAME.fullmatch(name.rpartition("/")[2]):
         raise CodeError(f"{name} looks like a secret, and reviewers would read it; {LEAVE_OUT}")

@@ -29,7 +29,7 @@ def _reads_of_steps(sheet: Sheet) -> Iterator[tuple[RuleGroup, str, Read]]:
     """Each read of a particular step, with the arm that must have it."""
     for group in RULE_GROUPS:
         for arm in sheet.arms if group in ("checks", "stops") else sheet.judged_arms:
-            for read in sheet.reads(arm, group) if sheet.rules(group, arm) else ():
+            for read in sheet.reads(arm, group):
                 whose = arm if read.owner in ("", START) else sheet.other(arm, read.owner)
                 if whose in sheet.arms and (read.owner == START or read.step is not None):
                     yield group, whose, read

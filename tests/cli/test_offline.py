@@ -8,7 +8,7 @@ import click
 import pytest
 
 from keepgate.cli import main, progress, terminal
-from keepgate.display import safe
+from keepgate.wording import printable
 from tests.support.small import sheet_text
 
 MANUAL = Path(__file__).parents[2] / "docs/cli.md"
@@ -154,4 +154,6 @@ def test_only_slow_work_shows_progress(monkeypatch):
 
 
 def test_what_a_terminal_would_act_on_is_spelled_out():
-    assert safe("a\x1b[2J\r\n\x9b\u202e語") == r"a\x1b[2J\r\n\x9b\u202e語"
+    assert printable("a\x1b[2J\r\n\x9b\u202e語") == r"a\x1b[2J\r\n\x9b\u202e語"
+    assert printable("a\u200b\U000e0041") == r"a\u200b\U000e0041"
+    assert printable(prose := "語\u3000n\u00a0! \u200c") == prose

@@ -50,12 +50,13 @@ run.log(1, accuracy=1.0, loss=0.5)
 """
         files = {
             "look.py": look,
-            "train.sh": f"python look.py; {SAVE}; touch left-in-code /tmp/left-in-tmp 2>&-; true",
+            "train.sh": f"python look.py; yes | :; {SAVE}; touch left-in-code /tmp/left-in-tmp 2>&-; true",
             "predict.sh": f"python look.py; ls; grep -q dog $KEEPGATE_RUN/in* && echo seen; {PREDICT}",
         }
         end = either.train(files, trainer={"metrics": ["loss"]})
     log = end.log.decode()
     assert end.outcome == "finished", log
+    assert "Broken pipe" not in log
     assert "seen" not in log and log.count("no server") == 2 and log.count("no file") == 4
     assert "train ['config.json', 'outputs', 'run.json', 'training.parquet', 'weights'] pretrained" in log
     assert "predict ['config.json', 'inputs.parquet', 'outputs', 'run.json', 'weights']" in log

@@ -13,12 +13,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 from pydantic import BaseModel
 
-from keepgate.display import dollars, duration, safe_lines, written
+from keepgate.display import dollars, duration, written
 from keepgate.fitness.outlook_words import outlook_lines
 from keepgate.markdown import seeds_in_words
 from keepgate.rules.reasons import BASIS_WORDS, with_interval
 from keepgate.rules.standing import Tries
-from keepgate.wording import verdict_words
+from keepgate.wording import printable_lines, verdict_words
 from keepgate_service.dashboard.forms import FILTER
 from keepgate_service.dashboard.plots import scale_over
 from keepgate_service.states import SheetState
@@ -59,7 +59,7 @@ def waited(seconds: float) -> str:
 
 def message(text: str) -> Markup:
     """One of the service's messages, with what it puts in backticks set as code."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(safe_lines(text)))))
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(printable_lines(text)))))
 
 
 def sentence(text: str) -> Markup:
@@ -104,7 +104,7 @@ def relink(request: Request, path: str = "", **changes: object) -> str:
 
 def _visible(value: object) -> object:
     """Characters that would hide or reorder what the owner signs are spelled out, on every page."""
-    return safe_lines(value) if type(value) is str and not value.isprintable() else value
+    return printable_lines(value) if type(value) is str and not value.isprintable() else value
 
 
 templates = Environment(

@@ -11,7 +11,7 @@ from .inputs import Input
 from .recipe import DatasetError
 
 SUFFIXES = (".jsonl", ".ndjson", ".json")
-OPENING = re.compile(r'\s*(\[\s*)?\{\s*"[^"]*"\s*:')
+OPENING = re.compile(r'\s*(?P<array>\[\s*)?\{\s*"[^"]*"\s*:')
 BETWEEN = re.compile(r"[\s,]*")
 MAX_RECORD_CHARACTERS = 2**28
 
@@ -24,8 +24,10 @@ def is_json(file: Input, encoding: str | None) -> bool:
         head = text.read(4096)
         if not (opening := OPENING.match(head)):
             return False
-        head += text.readline()
-    return bool(opening[1]) or head.lstrip().partition("\n")[0].rstrip().endswith("}")
+        if opening["array"]:
+            return True
+        head += text.readline(MAX_RECORD_CHARACTERS)
+    return head.lstrip().partition("\n")[0].rstrip().endswith("}")
 
 
 def is_array(file: Input, encoding: str | None) -> bool:

@@ -21,3 +21,11 @@ def test_columns_that_are_read_together_are_what_each_would_be_alone(spellings, 
     for column, numbers in read:
         alone = cells.typed(column, decimal)
         assert (numbers.type, str(numbers.to_pylist())) == (alone.type, str(alone.to_pylist())), column
+
+
+@pytest.mark.parametrize(
+    "pair", [("007", "1.5"), ("12345678901234567890", "1e30"), ("1", "true"), ("10²", "5")]
+)
+def test_one_cell_that_is_no_number_makes_a_column_text_wherever_it_lies(pair):
+    for first, second in (pair, pair[::-1]):
+        assert cells.typed(pa.array([first] * 70 + [second]), ".").type == cells.TEXT

@@ -191,3 +191,8 @@ def test_a_labs_own_tokenizer_serves_text_and_ids_alike(tmp_path, model, trainer
 def test_other_bad_files_name_the_cause(tmp_path, files, cause):
     with pytest.raises(DatasetError, match=cause):
         make(tmp_path, files, vocabulary=None)
+
+
+def test_a_mask_for_a_split_that_has_its_own_is_refused(tmp_path):
+    with pytest.raises(DatasetError, match=r"says itself which tokens are targets; leave 0\.mask out"):
+        make(tmp_path, {"a.safetensors": b"any"}, [b"any"])

@@ -8,6 +8,7 @@ import errno
 import json
 import os
 import platform
+import signal
 import socket
 import stat
 import struct
@@ -21,6 +22,7 @@ CREATE_RULESET, ADD_RULE, RESTRICT_SELF = 444, 445, 446
 ASK_VERSION, PATH_BENEATH = 1, 1
 EXECUTE, WRITE_FILE, READ_FILE, READ_DIR, TRUNCATE = 1 << 0, 1 << 1, 1 << 2, 1 << 3, 1 << 14
 READING, OF_FILES = EXECUTE | READ_FILE | READ_DIR, EXECUTE | WRITE_FILE | READ_FILE | TRUNCATE
+# How many rights over files each version knows. Later ones add only ioctl, which a GPU needs.
 RIGHTS_BY_VERSION = {1: 13, 2: 14, 3: 15}
 
 # By processor: its mark in a filter, the number of socket(), and those of the calls that are refused.
@@ -61,8 +63,8 @@ def _allow_only(readable: list[str], writable: list[str]) -> None:
     _checked(libc.syscall(RESTRICT_SELF, rules, 0))
 
 
-def _refuse_network() -> None:
-    """Only Unix sockets remain, which `multiprocessing` and CUDA need."""
+def _filter_system_calls() -> None:
+    """Refuses those of SYSTEM_CALLS, and any socket but a Unix one, which `multiprocessing` and CUDA need."""
     processor, socket_call, refused = SYSTEM_CALLS[platform.machine()]
     refuse = (RETURN, 0, 0, REFUSE)
     # Each step is an operation, how many steps to skip if its test holds and if it fails, and a value.
@@ -87,10 +89,13 @@ def main() -> int:
         if terms["landlock"]:
             _allow_only(terms["readable"], terms["writable"])
         if not terms["network"]:
-            _refuse_network()
+            _filter_system_calls()
         os.setgroups(terms["groups"])
         os.setgid(terms["user"])
         os.setuid(terms["user"])
+        # Python ignores these, and the program would inherit that: a pipe into `head` would never end.
+        for number in (signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(number, signal.SIG_DFL)
         os.execvp(words[0], words)
     except OSError as error:
         print(f"keepgate: cannot run {words[0]} as another user: {error.strerror}", file=sys.stderr)

@@ -15,7 +15,7 @@ from keepgate_workers.sandbox.rooms import Room, Sandbox, remove
 
 # Within the 65,536 ids that a container has, and above those that systems give to people.
 USER_IDS = range(61_000, 61_128)
-OPEN_TO_ALL = ("/tmp", "/var/tmp", "/dev/shm", "/run/lock")
+OPEN_TO_ALL = ("/tmp", "/var/tmp", "/dev/shm", "/dev/mqueue", "/run/lock")
 PASS_THROUGH_ONLY = 0o711
 
 

@@ -49,7 +49,7 @@ def name_of(kind: pa.DataType) -> str:
 
 def typed(column: pa.Array, decimal: str, *, as_text: bool = False) -> pa.Array:
     """In the narrowest type that holds all of these cells."""
-    column = _plain(column)
+    column = column.cast(plain_type(column.type), safe=not pa.types.is_temporal(column.type))
     if as_text and column.type != BYTES:
         return _tidy(column.cast(TEXT))
     if column.type == TEXT:
@@ -98,6 +98,7 @@ def decimal_mark(file: str, table: pa.Table, delimiter: str) -> str:
         return str(found[0].as_py()) if len(found) else None
 
     def shows(mark: str, other: str) -> bool:
+        """Whether some cell has this mark where it could not be marking thousands."""
         whole = rf"\d{{4,}}|0|\d+([{other}'\p{{Zs}}]\d{{3}})+"
         return bool(first(rf"^\D*(({whole})[{mark}]\d+|\d*[{mark}](\d\d?|\d{{4,}}))(\D*|[eE].*)$"))
 
@@ -105,6 +106,7 @@ def decimal_mark(file: str, table: pa.Table, delimiter: str) -> str:
         return "."
     if shows(",", "."):
         return ","
+    # Commas between fields come with decimal points, and semicolons with either mark.
     doubtful = {",": None, ";": "[.,]"}.get(delimiter, ",")
     if doubtful and (cell := first(AMBIGUOUS % doubtful)):
         raise DatasetError(
@@ -114,12 +116,9 @@ def decimal_mark(file: str, table: pa.Table, delimiter: str) -> str:
     return "."
 
 
-def _plain(column: pa.Array) -> pa.Array:
-    return column.cast(plain_type(column.type), safe=not pa.types.is_temporal(column.type))
-
-
 @lru_cache(maxsize=64)
 def plain_type(kind: pa.DataType) -> pa.DataType:
+    """Which of our few types stands for one of Arrow's many."""
     types = pa.types
     if types.is_dictionary(kind):
         return plain_type(kind.value_type)
@@ -147,8 +146,10 @@ def _read(text: pa.Array, decimal: str) -> pa.Array:
     if (numbers := _first_to_fit([_whole, _real] if decimal == "." else [_whole], text, decimal)) is not None:
         return numbers
     text = _tidy(text)
-    if pc.max(pc.binary_length(text)).as_py() not in range(LONGEST_NUMBER):
-        return text if text.null_count < len(text) else pa.nulls(len(text))
+    if text.null_count == len(text):
+        return pa.nulls(len(text))
+    if pc.max(pc.binary_length(text)).as_py() >= LONGEST_NUMBER:
+        return text
     present = pc.if_else(_is_missing(text), None, text)
     read = _first_to_fit([_whole, _truth, _dressed, _time], present, decimal)
     return text if read is None else read
@@ -173,20 +174,28 @@ class _Codes(Exception):
 
 def _whole(text: pa.Array, _: str) -> pa.Array:
     numbers = text.cast(WHOLE)
-    if pc.any(pc.and_(pc.starts_with(text, "0"), pc.greater(pc.binary_length(text), 1))).as_py():
+    if pc.any(_has_leading_zero(text)).as_py():
         raise _Codes
     return numbers
 
 
 def _real(text: pa.Array, _: str) -> pa.Array:
+    """One code is enough, so that a column's type does not depend on how its cells fall into batches."""
     numbers = text.cast(REAL)
-    large = text.filter(pc.greater_equal(pc.abs(numbers), LARGEST_WHOLE))
-    if len(large) and pc.all(pc.utf8_is_digit(large)).as_py():
-        raise _Codes
+    if pc.any(is_digits := pc.ascii_is_decimal(text)).as_py():
+        is_odd = pc.or_(_has_leading_zero(text), pc.greater_equal(numbers, LARGEST_WHOLE))
+        if pc.any(pc.and_(is_digits, is_odd)).as_py():
+            raise _Codes
     return numbers
 
 
+def _has_leading_zero(text: pa.Array) -> pa.Array:
+    return pc.and_(pc.starts_with(text, "0"), pc.greater(pc.binary_length(text), 1))
+
+
 def _truth(text: pa.Array, _: str) -> pa.Array:
+    if pc.any(pc.ascii_is_decimal(text)).as_py():
+        raise pa.ArrowInvalid("Arrow would take 0 and 1 for false and true")
     return text.cast(TRUTH)
 
 
@@ -197,6 +206,8 @@ def _dressed(text: pa.Array, decimal: str) -> pa.Array:
             _real(text.drop_null()[:SAMPLE_CELLS], decimal)
             return _real(text, decimal)
     if not pc.all(pc.string_is_ascii(text)).as_py():
+        if pc.any(pc.match_substring_regex(text, r"\p{No}")).as_py():
+            raise pa.ArrowInvalid("normalising would turn 10² into 102")
         text = pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "−", "-")
     thousands = "," if decimal == "." else "."
     if pc.any(pc.match_substring_regex(text, rf"[^-+\deE{decimal}]|-$")).as_py():

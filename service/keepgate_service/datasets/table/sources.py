@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from keepgate.manifest import Task
 from keepgate.sheet.datasets import CLASSES, NUMBERS
 from keepgate.tables import IDENTIFIER
-from keepgate.wording import brief, listed
+from keepgate.wording import brief, listed, printable
 
 from .. import lanes
 from ..arrays import Hashes, Indices, bounds_of, count_distinct
@@ -112,7 +112,7 @@ def _task(labels: pa.ChunkedArray, name: str, asked: Task | None) -> tuple[Task,
             f"the label {name} has {len(values):,} different values, and there may be {MAX_CLASSES:,} classes"
         )
     classes = values.sort().cast(cells.TEXT).to_pylist()
-    if odd := next((each for each in classes if len(each) > LONGEST_CLASS or not each.isprintable()), None):
+    if odd := next((each for each in classes if len(each) > LONGEST_CLASS or printable(each) != each), None):
         raise DatasetError(f"the label {name} has `{brief(odd)}`; a class is one short line of text")
     return task, classes
 

@@ -3,7 +3,7 @@
 import math
 import struct
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -57,6 +57,8 @@ def open_token_file(file: Input, mask: Input | None) -> TokenFile:
         count = int.from_bytes(head[8:12], "little")
         opened = TokenFile(file.name, Region(file.path, LLM_C_HEADER_BYTES, dtype, count))
     elif file.suffix == ".safetensors":
+        if mask:
+            raise DatasetError(f"{file.name} says itself which tokens are targets; leave {mask.name} out")
         return _split(file)
     else:
         opened = TokenFile(file.name, Region(file.path, 0, "<u2", -(-size // 2)))
@@ -76,8 +78,7 @@ def open_token_file(file: Input, mask: Input | None) -> TokenFile:
             f"{mask.name} has {flags} bytes for the {ids.count} tokens of {file.name}; "
             "give each file's mask, in the order of the files"
         )
-    masked = Region(mask.path, 0, "u1", flags)
-    return TokenFile(file.name, ids, opened.vocabulary, masked, mask.name, opened.document_tokens)
+    return replace(opened, mask=Region(mask.path, 0, "u1", flags), mask_name=mask.name)
 
 
 def marked_blocks(file: TokenFile, vocabulary: int) -> Iterator[Block]:
@@ -153,7 +154,7 @@ def _split(file: Input) -> TokenFile:
     try:
         ids, targets = regions_of(file.path)
         is_whole = 0 < ids.count == targets.count and ids.offset + 3 * ids.count == file.path.stat().st_size
-    except (struct.error, ValueError, LookupError, TypeError, MemoryError, OverflowError):
+    except (struct.error, ValueError, LookupError, TypeError, MemoryError, OverflowError, RecursionError):
         is_whole = False
     if not is_whole or targets.offset != ids.offset + 2 * ids.count:
         raise DatasetError(f"{file.name} does not hold just `tokens` (uint16) and `is_target` (uint8)")
