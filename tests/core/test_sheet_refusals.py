@@ -25,6 +25,10 @@ def test_every_problem_comes_at_once_with_file_line_key_and_suggestion():
     assert all(problem.suggestion for problem in refusal.value.problems)
 
 
+def test_a_list_that_is_left_blank_is_empty():
+    assert staged(sheet_text() + "tags:\ncheckpoints:\n") == staged()
+
+
 def test_a_shared_setting_need_serve_only_one_arm():
     sheet = staged(config={"sweeps": 3}, arms={"A": {}, "B": {"read": "relation"}})
     assert sheet.arm("B").config["sweeps"] == 3
@@ -88,6 +92,7 @@ def test_a_comma_that_may_group_thousands_is_refused_in_a_list(typed, seeds):
         ({"bars": {"b": "any_seed(top1)"}}, "bars.b", "needs true or false"),
         ({"bars": {"b": "wins(A[novel], unigram[other]) > 1"}}, "bars.b", "the same rows"),
         ({"fresh": {"f": "top1 > top1@0"}}, "fresh.f", "only the final models"),
+        ({"bars": None, "outcomes": [{"label": "x"}], "fresh": {"f": "top1 > 1"}}, "fresh", "opens no slice"),
         ({"fresh_checks": {"f": "rows > 0"}}, "fresh_checks", "without `fresh`"),
         ({"stops": {"s": "any_seed(top1 < 1)"}}, "stops.s", "cannot read `any_seed"),
         ({"outcomes": [{"label": "x"}, {"label": "y"}]}, "outcomes[0].when", "only the last"),
@@ -125,6 +130,7 @@ def test_a_comma_that_may_group_thousands_is_refused_in_a_list(typed, seeds):
         ({"parent": "trial"}, "parent", "itself"),
         ({"after": {"sheet": "x", "verdict": "keep"}}, "after.verdict", "`KEEP`"),
         ({"noise": "top1 > 3"}, "noise", "must be a number"),
+        ({"let": {"a b": "3"}}, "let.a b", "could not read this name"),
         ({"let": {"top1": "3"}}, "let.top1", "already has a meaning"),
         ({"let": {"a": "b", "b": "a"}}, "let.b", "a → b → a"),
         ({"noise": "noise + 1"}, "noise", "defined by itself"),
@@ -147,6 +153,11 @@ def test_a_comma_that_may_group_thousands_is_refused_in_a_list(typed, seeds):
         ({"bars": {"b": "top1 > unigram.cells"}}, "bars.b", "unknown name"),
         ({"bars": {"b": "wins(start) > 1"}}, "bars.b", "not an arm or a baseline"),
         ({"bars": {"b": "float_top1 > 1"}}, "bars.b", "unknown name"),
+        (
+            {"arms": {"A": {}, "B": {"trainer": "float_hinge"}}, "bars": {"b": "float_top1 > top1"}},
+            "bars.b",
+            "arm A has no `float_top1`",
+        ),
         ({"bars": {"b": "start.tokens_per_second > 1"}}, "bars.b", "only at the last"),
         ({"bars": {"b": {"rule": "top1 > 1", "arms": ["A", "a"]}}}, "bars.b.arms[1]", "did you mean `A`"),
         ({"arms": TWO, "bars": {"b": {"rule": "top1 > 1", "arms": ["A"]}}}, "bars", "no bar applies to B"),

@@ -172,11 +172,12 @@ def test_a_halted_step_is_thrown_away(device, settings):
     assert job.snapshot(0) == samples.trained(device, training, [run]).snapshot(0)
 
 
-def test_a_halt_ends_a_step_in_the_middle(device):
+@pytest.mark.parametrize("patience", [1, 3], ids=["before its launch", "in the middle"])
+def test_a_halt_ends_a_step(device, patience):
     training = samples.corpus(sized(with_gpu=8192, without=4096), 100_000)
     job = DiscreteJob(device, training, [samples.run_of(training, **TURN)])
     before = job.snapshot(0)
-    polls = iter(range(3))
+    polls = iter(range(patience))
     job.advance({0: 1}, lambda: next(polls, None) is None)
     assert job.snapshot(0) == before
 
