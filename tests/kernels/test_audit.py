@@ -2,6 +2,7 @@
 
 import hashlib
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,8 @@ from tests.support.servers import missing
 INTEGER_SOURCES = [path for path in sorted(PACKAGE.rglob("*.cu")) if path.parent.name != "hinge"]
 # Compute capability, and the shared memory that a block may have.
 CARDS = {"RTX 4090": (89, 99 * 1024), "H100": (90, 227 * 1024), "RTX 5090": (120, 99 * 1024)}
+# An H100's code is an RTX 4090's but for its fences, so each audit tries it on one kernel that has them.
+OLDEST_AND_NEWEST = ("RTX 4090", "RTX 5090")
 PLANTED = """
 #include "portable.cuh"
 struct Arguments {{
@@ -67,8 +70,11 @@ def planted(folder, before, body):
     return Source(path)
 
 
-@pytest.mark.parametrize("card", CARDS)
-@pytest.mark.parametrize("path", INTEGER_SOURCES, ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    ("path", "card"),
+    [*product(INTEGER_SOURCES, OLDEST_AND_NEWEST), (PACKAGE / "jump" / "jump.cu", "H100")],
+    ids=lambda value: getattr(value, "stem", value),
+)
 def test_every_kernel_passes_and_fits(path, card):
     capability, shared_limit = CARDS[card]
     assert 0 < build.shared_bytes(audited(Source(path), capability)) <= shared_limit
@@ -85,7 +91,7 @@ def test_a_planted_fault_is_rejected(tmp_path, monkeypatch, fault, capability):
 
 def test_the_manual_gives_the_most_shared_memory_that_a_kernel_needs():
     sources = [*map(Source, INTEGER_SOURCES), DESCEND, PREDICT]
-    most = max(build.shared_bytes(audited(source, 90)) for source in sources)
+    most = max(build.shared_bytes(audited(source, 89)) for source in sources)
     assert f"needs {-(-most // 1024)} KiB of shared memory" in Path("docs/model.md").read_text()
 
 

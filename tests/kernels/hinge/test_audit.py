@@ -1,6 +1,7 @@
 """The float trainer's audit, with no GPU, and its distance from the integer code."""
 
 from dataclasses import replace
+from itertools import product
 
 import pytest
 
@@ -10,7 +11,7 @@ from keepgate_kernels.hinge.audit import audit_float
 from keepgate_kernels.hinge.kernels import DESCEND, PREDICT
 from keepgate_kernels.source import PACKAGE, Source
 from tests.kernels.imports import loaded_by
-from tests.kernels.test_audit import CARDS, INTEGER_SOURCES, audited, nvrtc, planted  # noqa: F401
+from tests.kernels.test_audit import CARDS, INTEGER_SOURCES, OLDEST_AND_NEWEST, audited, nvrtc, planted  # noqa: F401
 
 FLOATS = "float* f = reinterpret_cast<float*>(x);"
 FAULTS = {
@@ -45,8 +46,11 @@ def built(folder, body, capability):
     return build.ptx(replace(source, audit=audit_float), capability)
 
 
-@pytest.mark.parametrize("card", CARDS)
-@pytest.mark.parametrize("source", [DESCEND, PREDICT], ids=lambda source: source.entry)
+@pytest.mark.parametrize(
+    ("source", "card"),
+    [*product([DESCEND, PREDICT], OLDEST_AND_NEWEST), (DESCEND, "H100")],
+    ids=lambda value: getattr(value, "entry", value),
+)
 def test_the_kernels_pass_their_own_audit_only_and_fit(source, card):
     capability, shared_limit = CARDS[card]
     ptx = audited(source, capability)
