@@ -1,11 +1,24 @@
+import contextlib
 import gc
 import os
+import tempfile
 
 import pytest
 
 from keepgate import local, signing
-from tests.support.forking import Forked
-from tests.support.servers import Postgres, Redis
+from tests.support import forking
+from tests.support.servers import RUN_FOLDER, Postgres, Redis
+
+
+def pytest_configure(config):
+    """What all of a run's processes share is made by the first, from which the others inherit it."""
+    # Or NumPy's idle threads spin at the start of every process.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    local.Popen = forking.Forked
+    if RUN_FOLDER not in os.environ:
+        config.add_cleanup((stack := contextlib.ExitStack()).close)
+        folder = os.environ[RUN_FOLDER] = stack.enter_context(tempfile.TemporaryDirectory(prefix="keepgate-"))
+        os.environ[forking.ADDRESS] = stack.enter_context(forking.new_server(folder))
 
 
 def pytest_collection():
@@ -32,8 +45,6 @@ def clean_environment(tmp_path_factory):
             if name == "UOR_LAB" or (name.startswith("KEEPGATE_") and not name.startswith("KEEPGATE_TEST_")):
                 patch.delenv(name)
         patch.setenv("KEEPGATE_HOME", str(tmp_path_factory.mktemp("unused-home")))
-        # Or NumPy's idle threads spin at the start of every child process.
-        patch.setenv("OPENBLAS_NUM_THREADS", "1")
         yield
 
 
@@ -42,13 +53,6 @@ def cheap_keys():
     """Each key stores its cost, so a service process follows this too. The demo and tutorial pay in full."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(signing, "ARGON2_COST", {"memory_cost": 32, "iterations": 1, "lanes": 1})
-        yield
-
-
-@pytest.fixture(scope="session", autouse=True)
-def forked_children():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(local, "Popen", Forked)
         yield
 
 

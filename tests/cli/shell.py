@@ -4,14 +4,17 @@ import json
 import os
 import re
 import shlex
-import signal
 import sys
+import termios
+import tty
 from dataclasses import dataclass
 
-import pexpect
+import pexpect.fdpexpect
 from click.testing import CliRunner
 
 from keepgate.cli import main
+from tests.support.forking import Forked
+from tests.support.waiting import eventually
 
 KEEPGATE = [sys.executable, "-m", "keepgate"]
 
@@ -48,25 +51,31 @@ class Shell:
         return message
 
     def terminal(self, line, program=KEEPGATE):
-        return pexpect.spawn(
-            program[0],
-            [*program[1:], *shlex.split(line)],
-            env=os.environ | {"TERM": "xterm"} | self.variables,
-            encoding="utf-8",
-            # Ctrl-C makes a terminal drop its pending output, perhaps half-way through a character.
-            codec_errors="replace",
-            # A suite that was started in the background ignores Ctrl-C, and so would its children.
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-            timeout=200,
-            dimensions=(24, 200),
-        )
+        return Terminal([*program, *shlex.split(line)], os.environ | {"TERM": "xterm"} | self.variables)
+
+
+class Terminal(pexpect.fdpexpect.fdspawn):
+    """A forked `process` on a terminal of its own."""
+
+    def __init__(self, command, variables):
+        ours, theirs = os.openpty()
+        termios.tcsetwinsize(ours, (24, 200))
+        with os.fdopen(theirs) as screen:
+            self.process = Forked(command, variables, screen, screen, screen)
+        # Ctrl-C makes a terminal drop its pending output, perhaps half-way through a character.
+        super().__init__(ours, timeout=200, encoding="utf-8", codec_errors="replace")
+
+    def type_unseen(self, prompt, secret):
+        self.expect(prompt)
+        eventually(lambda: not termios.tcgetattr(self.child_fd)[tty.LFLAG] & termios.ECHO)
+        self.sendline(secret)
 
 
 def finish(terminal):
     """The exit status, and the rest of what the terminal showed."""
-    rest = terminal.read()
+    rest, status = terminal.read(), terminal.process.wait()
     terminal.close()
-    return terminal.exitstatus, plain(rest)
+    return status, plain(rest)
 
 
 def plain(text):

@@ -6,6 +6,7 @@ import sys
 import psutil
 
 from tests.cli.shell import finish
+from tests.support.forking import children
 
 # On a fifth of the standard library, which gives a panel and slices of the same size as all of it does.
 SMALLER = "from keepgate.cli import demo, main; demo.SOURCES = '[a-f]*.py'; main(prog_name='keepgate')"
@@ -44,15 +45,13 @@ def test_on_a_terminal_the_user_types_the_release_and_ctrl_c_leaves_nothing(tmp_
     for typed, outcome in (("not the passphrase", "Refused"), (passphrase, "is released")):
         terminal.expect("Phrase: ")
         terminal.sendline(phrase)
-        terminal.expect("Passphrase: ")
-        terminal.waitnoecho()
-        terminal.sendline(typed)
+        terminal.type_unseen("Passphrase: ", typed)
         terminal.expect(outcome)
-    children = psutil.Process(terminal.pid).children(recursive=True)
-    terminal.sendintr()
+    started = children(terminal.process)
+    terminal.send("\x03")
     status, shown = finish(terminal)
     assert status == 130
     assert "Traceback" not in shown
-    assert len(children) >= 2
-    assert not psutil.wait_procs(children, timeout=30)[1]
+    assert len(started) == 2
+    assert not psutil.wait_procs(started, timeout=30)[1]
     assert not list(tmp_path.iterdir())

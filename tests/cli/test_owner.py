@@ -16,9 +16,7 @@ def type_release(shell, line, passphrase, more=""):
     page, offered = plain(terminal.before), terminal.match[1]
     terminal.expect("Phrase: ")
     terminal.sendline(offered + more)
-    terminal.expect("Passphrase: ")
-    terminal.waitnoecho()
-    terminal.sendline(passphrase)
+    terminal.type_unseen("Passphrase: ", passphrase)
     return page, *finish(terminal)
 
 

@@ -11,9 +11,12 @@ import psutil
 import pytest
 
 from tests.cli.shell import Shell, finish
+from tests.support.forking import children
 
 TUTORIAL = Path(__file__).parents[2] / "docs/tutorial.md"
 PASSPHRASE = "the reader's passphrase"
+# A new interpreter for each command, as the reader gets.
+BASH = [sys.executable, "-c", "import os, sys; os.execlp('bash', 'bash', '-c', sys.argv[1])"]
 PASTED = {
     "keepgate init": "OWNER_TOKEN",
     "keepgate member": "LAB_TOKEN",
@@ -21,21 +24,19 @@ PASTED = {
 }
 
 
-def type_secret(terminal, prompt):
-    terminal.expect(prompt)
-    terminal.waitnoecho()
-    terminal.sendline(PASSPHRASE)
+def typed(shell, command):
+    return shell.terminal(shlex.quote(command), BASH)
 
 
 def run(shell, command):
-    terminal = shell.terminal(shlex.quote(command), ["bash", "-c"])
+    terminal = typed(shell, command)
     if command == "keepgate init":
-        type_secret(terminal, "Passphrase: ")
-        type_secret(terminal, "confirmation: ")
+        terminal.type_unseen("Passphrase: ", PASSPHRASE)
+        terminal.type_unseen("confirmation: ", PASSPHRASE)
     if command.startswith("keepgate release"):
         terminal.expect(r"type: (release \S+ [0-9a-f]{8})")
         terminal.sendline(terminal.match[1])
-        type_secret(terminal, "Passphrase: ")
+        terminal.type_unseen("Passphrase: ", PASSPHRASE)
     status, shown = finish(terminal)
     assert status == 0, f"{command}\n{shown}"
     return shown
@@ -54,7 +55,7 @@ def test_the_tutorial_ends_in_a_confirmed_keep_that_verifies(tmp_path):
             if command.startswith("export"):
                 shell = shell.using(KEEPGATE_TOKEN=tokens[command.partition("=")[2]])
             elif command.startswith("keepgate serve"):
-                server = shell.terminal(f"{command.removeprefix('keepgate')} --port 0")
+                server = typed(shell, f"exec {command} --port 0")
                 server.expect("serving on")
                 # A terminal that nobody reads fills up, and then blocks the service's log.
                 server.timeout = None
@@ -63,12 +64,12 @@ def test_the_tutorial_ends_in_a_confirmed_keep_that_verifies(tmp_path):
                 shown[command] = run(shell, command)
                 for name in (name for start, name in PASTED.items() if command.startswith(start)):
                     tokens[name] = re.search(r"KEEPGATE_TOKEN=(\S+)", shown[command])[1]
-        workers = psutil.Process(server.pid).children(recursive=True)
-        server.kill(15)
+        workers = children(server.process)
+        server.process.terminate()
         assert ended.result()[0] == 0
     finally:
         if server:
-            server.close(force=True)
+            server.process.kill()
     assert "confirmed KEEP" in shown["keepgate watch deep-forest"]
     assert "verifies" in shown["keepgate verify ledger.jsonl"]
     assert workers

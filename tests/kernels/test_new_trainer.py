@@ -12,10 +12,10 @@ from keepgate_kernels.source import PACKAGE
 from keepgate_kernels.trainers import TRAINERS
 
 SCRIPT = """
-import gc, json, multiprocessing, sys
+import gc, json, os, sys
 gc.disable()
 import keepgate_service.server, keepgate_workers.main
-from keepgate import local, signing
+from keepgate import signing
 from keepgate_kernels.trainers import TRAINERS
 from keepgate_workers.replay import generate, replay
 from tests.support import forking
@@ -23,9 +23,8 @@ from tests.support.lab import Lab
 from tests.support.small import sheet_text
 
 # This process has loaded the copy, so the service and the worker are forks of it.
-forking.CONTEXT, local.Popen = multiprocessing.get_context("fork"), forking.Forked
 signing.ARGON2_COST = json.loads(sys.argv[2])
-with Lab(sys.argv[1]) as lab, lab.start_worker():
+with forking.own_server(os.environ["KEEPGATE_TEST_RUN_FOLDER"]), Lab(sys.argv[1]) as lab, lab.start_worker():
     lab.plant_dataset()
     rules = {"bars": {"gains": "lucky > start.lucky + noise"}, "fresh": {"again": "lucky > 0"}}
     sheet = lab.decide(sheet_text("toy", trainer="toy", config={"stride": 50}, **rules))

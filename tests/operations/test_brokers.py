@@ -3,11 +3,11 @@
 import contextlib
 import signal
 
-import psutil
 import pytest
 from redis import RedisError
 
 from keepgate import broker
+from tests.support.forking import children
 from tests.support.lab import Lab
 from tests.support.servers import Redis
 from tests.support.small import sheet_text
@@ -38,7 +38,7 @@ def test_a_message_that_dies_with_its_worker_is_sent_again_and_a_pickle_is_never
         (run,) = lab.eventually(lambda: [run for run in lab.runs(name).values() if run["checkpoints"]])
         busy = workers.pop(run["attempts"][0]["pod"])
         # CUDA does not survive a fork, so the training must be in the worker's own process.
-        assert psutil.Process(busy.process.pid).children() == []
+        assert children(busy.process) == []
         busy.kill()
         lab.eventually(
             lambda: [each["pod"] for each in lab.owner.run(run["id"])["attempts"][1:]] == [*workers]

@@ -1,6 +1,7 @@
 """docker-compose.yml, checked by Compose itself and then run as plain processes. No image is built."""
 
 import contextlib
+import copy
 import os
 import re
 import secrets
@@ -16,21 +17,24 @@ import yaml
 
 from keepgate.client import Client
 from keepgate.local import free_port
+from tests.support.forking import Forked
 from tests.support.lab import ANSWERS, PASSPHRASE
 from tests.support.servers import Postgres, missing
 from tests.support.small import sample_text, sheet_text
 from tests.support.waiting import eventually
 
 ROOT = Path(__file__).parents[2]
+COMPOSE = ROOT / "docker-compose.yml"
 DOCKERFILE = (ROOT / "Dockerfile").read_text()
 PASSWORDS = {"POSTGRES_PASSWORD": secrets.token_hex(), "REDIS_PASSWORD": secrets.token_hex()}
+LEARNT_LATER = {"WORKER_TOKEN": "<token>", "KEEPGATE_OWNER_KEY": "<key>"}
 
 
 def compose_config(folder, variables):
     if not shutil.which("docker-compose"):
         missing("docker-compose")
     (folder / ".env").write_text("".join(f"{name}={value}\n" for name, value in variables.items()))
-    options = ["--file", ROOT / "docker-compose.yml", "--env-file", folder / ".env", "--profile", "gpu"]
+    options = ["--file", COMPOSE, "--env-file", folder / ".env", "--profile", "gpu"]
     return subprocess.run(
         ["docker-compose", *options, "config"],
         env={"PATH": os.environ["PATH"]},
@@ -39,21 +43,20 @@ def compose_config(folder, variables):
     )
 
 
-def services_of(folder, **variables):
-    result = compose_config(folder, PASSWORDS | variables)
+@pytest.fixture(scope="module")
+def services(tmp_path_factory):
+    result = compose_config(tmp_path_factory.mktemp("compose"), PASSWORDS | LEARNT_LATER)
     assert result.returncode == 0, result.stderr
     return yaml.safe_load(result.stdout)["services"]
 
 
-@pytest.fixture(scope="module")
-def services(tmp_path_factory):
-    return services_of(tmp_path_factory.mktemp("compose"))
-
-
-@pytest.mark.parametrize("name", PASSWORDS)
-def test_no_password_has_a_default(tmp_path, name):
-    result = compose_config(tmp_path, {key: value for key, value in PASSWORDS.items() if key != name})
+def test_no_password_has_a_default(tmp_path):
+    result = compose_config(tmp_path, {})
     assert result.returncode != 0 and "put it in .env" in result.stderr
+    # Compose stops at the first that it lacks.
+    for name in PASSWORDS:
+        uses = re.findall(rf"\${{{name}(\W*)", COMPOSE.read_text())
+        assert ":?" in uses and not any("-" in use for use in uses)
 
 
 def test_nothing_runs_as_root_or_listens_beyond_loopback(services):
@@ -74,7 +77,7 @@ class Host:
     def __init__(self, folder, stack, services, postgres_port):
         self.folder, self.stack = folder, stack
         self.ports = {"5432": postgres_port, "6379": free_port(), "8765": free_port()}
-        self.services = services
+        self.services, self.learnt = copy.deepcopy(services), {}
 
     def _local(self, name, text):
         text = re.sub(r"\b(postgres|redis|api)(?=:\d)|0\.0\.0\.0", "127.0.0.1", str(text))
@@ -83,31 +86,39 @@ class Host:
         volume.mkdir(exist_ok=True)
         return "host" if text == "cuda" else re.sub(r"^/data\b", str(volume), text)
 
-    def _options(self, name, command):
+    def _open(self, name, command, **streams):
         image = dict(re.findall(r"(KEEPGATE_\w+)=(\S+)", DOCKERFILE))
         variables = image | self.services[name]["environment"]
         path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
         outside = {key: value for key, value in os.environ.items() if not key.startswith("KEEPGATE_")}
-        inside = {key: self._local(name, value) for key, value in variables.items()}
+        inside = {key: self.learnt.get(value) or self._local(name, value) for key, value in variables.items()}
         words = [self._local(name, word) for word in command]
         if words[0] == "redis-server":
             words += ["--port", str(self.ports["6379"]), "--bind", "127.0.0.1"]
-        return {"args": words, "env": outside | inside | {"PATH": path, "PGPORT": str(self.ports["5432"])}}
+        variables = outside | inside | {"PATH": path, "PGPORT": str(self.ports["5432"])}
+        if words[0] == "keepgate":
+            words = ["python", "-m", *words]
+        return (Forked if words[0] == "python" else subprocess.Popen)(words, env=variables, **streams)
 
-    def run(self, name, *command, **options):
+    def run(self, name, *command, typed=""):
+        """Its exit status, and what it printed."""
         command = command or self.services[name]["command"]
-        return subprocess.run(**self._options(name, command), capture_output=True, text=True, **options)
+        with self._open(name, command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+            with process.stdin:
+                process.stdin.write(typed.encode())
+            printed = process.stdout.read()
+        return process.returncode, printed
 
     def is_healthy(self, name):
-        return self.run(name, *self.services[name]["healthcheck"]["test"][1:]).returncode == 0
+        return self.run(name, *self.services[name]["healthcheck"]["test"][1:])[0] == 0
 
     def log(self, name):
         return (self.folder / f"{name}.log").read_text()
 
     def start(self, name):
         with (self.folder / f"{name}.log").open("w") as log:
-            options = self._options(name, self.services[name]["command"])
-            process = self.stack.enter_context(subprocess.Popen(**options, stdout=log, stderr=log))
+            process = self._open(name, self.services[name]["command"], stdout=log, stderr=log)
+        self.stack.enter_context(process)
         self.stack.callback(process.kill)
         return process
 
@@ -131,9 +142,9 @@ def test_its_commands_and_settings_take_a_sheet_to_its_verdict(tmp_path, service
         assert not host.is_healthy("redis") and not host.is_healthy("api")
         host.start("redis")
         eventually(lambda: host.is_healthy("postgres") and host.is_healthy("redis"))
-        assert host.run("migrate").returncode == 0
-        made = host.run("api", "keepgate", "init", "--passphrase-stdin", "--json", input=PASSPHRASE)
-        made = yaml.safe_load(made.stdout)
+        assert host.run("migrate")[0] == 0
+        made = host.run("api", "keepgate", "init", "--passphrase-stdin", "--json", typed=PASSPHRASE)
+        made = yaml.safe_load(made[1])
         api = host.start("api")
         eventually(lambda: "serving on" in host.log("api"), describe=lambda: host.log("api"))
         eventually(lambda: host.is_healthy("api"))
@@ -149,13 +160,13 @@ def test_its_commands_and_settings_take_a_sheet_to_its_verdict(tmp_path, service
 
         owner = connect(made["token"])
         token = owner.add_member("pod-1", "worker", PASSPHRASE)["token"]
-        host.services = services_of(tmp_path, WORKER_TOKEN=token, KEEPGATE_OWNER_KEY=made["owner_key"])
+        host.learnt = {"<token>": token, "<key>": made["owner_key"]}
         # So that only a wake-up through Redis can start the runs.
         host.services["worker"]["environment"]["KEEPGATE_ASK_SECONDS"] = 3600
         worker = host.start("worker")
         author, reviewer = (connect(owner.add_member(name, "lab")["token"]) for name in ("lab-a", "reviewer"))
-        (tmp_path / "text.txt").write_text(sample_text())
-        author.add_dataset("text", tmp_path / "text.txt", vocabulary=400, rows=500)
+        (tmp_path / "text.txt").write_text(sample_text(400))
+        author.add_dataset("text", tmp_path / "text.txt", vocabulary=400, rows=50)
         phrase = author.stage(sheet_text("composed"))["phrase"]
         reviewer.review("composed", "FIT", **ANSWERS)
         eventually(lambda: "joined as" in host.log("worker"), describe=lambda: host.log("worker"))

@@ -2,10 +2,10 @@
 
 import signal
 
-import psutil
 import pytest
 
 from keepgate_workers.programs.registry import parse_command
+from tests.support.forking import children
 from tests.support.lab import Lab
 from tests.support.small import sheet_text
 
@@ -63,7 +63,7 @@ def test_one_command_serves_every_card_as_one_pod_and_restarts_a_cards_worker(la
     lab.eventually(lambda: live_logs(lab, name) == ["on card 3", "on card 5"])
     pods = lab.owner.pods()
     assert ([pod["workers"] for pod in pods["items"]], pods["usd_per_hour"]) == ([2], "6")
-    psutil.Process(machine.process.pid).children()[0].kill()
+    children(machine.process)[0].kill()
     lab.eventually(lambda: "was killed by SIGKILL; restarting it" in machine.output())
     lab.eventually(lambda: sorted(run["attempt"] for run in lab.owner.runs(name)) == [1, 2])
     assert (machine.stop(), lab.owner.pods()["items"]) == (0, [])

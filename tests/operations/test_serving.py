@@ -14,6 +14,7 @@ from keepgate_service import bootstrap
 from keepgate_service.operations.logs import configure_logs
 from keepgate_service.settings import load_settings
 from tests.cli.shell import Shell
+from tests.support.forking import children
 from tests.support.lab import PASSPHRASE, Lab
 from tests.support.servers import Postgres, Redis
 from tests.support.small import sheet_text
@@ -120,10 +121,10 @@ def test_a_service_restarts_its_local_worker_and_takes_it_along_when_killed(tmp_
     settings = {"KEEPGATE_HOME": str(tmp_path), "KEEPGATE_DEVICES": "host"}
     with local.Child(["keepgate", "serve", "--port", "0", "--worker"], settings, tmp_path / "log") as service:
         eventually(lambda: service.check_alive() or "joined as" in service.output())
-        psutil.Process(service.process.pid).children()[0].kill()
+        children(service.process)[0].kill()
         eventually(lambda: service.output().count("joined as") == 2)
         assert "the worker was killed by SIGKILL; restarting it" in service.output()
-        (worker,) = psutil.Process(service.process.pid).children()
+        (worker,) = children(service.process)
         service.kill()
     eventually(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE, 30)
 

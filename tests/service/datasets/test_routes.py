@@ -1,7 +1,6 @@
 import json
 
 import httpx2
-import psutil
 import pytest
 
 from keepgate.canonical import canonical_json, sha256_hex
@@ -9,6 +8,7 @@ from keepgate.client import ServiceError
 from keepgate_service.datasets.recipe import DatasetError
 from keepgate_service.datasets.upload import unpack
 from tests.service.datasets.corpus import lines, make, token_documents, token_file
+from tests.support.forking import children
 from tests.support.lab import Lab
 
 TEXT = "\n".join(lines(1000))
@@ -119,24 +119,23 @@ def test_only_a_lab_adds_datasets(lab):
 
 
 def test_a_build_that_is_cut_off_leaves_nothing_and_frees_the_name(lab, tmp_path):
-    service = psutil.Process(lab.service.process.pid)
     path = tmp_path / "long.txt"
     path.write_text("\n".join(f"{n} {line}" for n, line in enumerate(lines(1000) * 100)))
 
     def give_up(stage, done, total):
         if stage == "reading":
-            for builder in service.children():
+            for builder in children(lab.service.process):
                 builder.suspend()
             raise KeyboardInterrupt
 
     def kill(stage, done, total):
         if stage == "reading":
-            for builder in service.children():
+            for builder in children(lab.service.process):
                 builder.kill()
 
     for interrupt, error in (give_up, KeyboardInterrupt), (kill, ServiceError):
         with pytest.raises(error):
             lab.author.add_dataset("cut", path, progress=interrupt)
         assert scratch_empties(lab)
-        assert lab.eventually(lambda: not service.children())
+        assert lab.eventually(lambda: not children(lab.service.process))
     assert lab.add_dataset("cut", TEXT)["name"] == "cut"
