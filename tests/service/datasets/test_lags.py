@@ -58,9 +58,12 @@ def test_rows_that_hold_a_sealed_label_are_left_out(tmp_path, values, lags, arra
     assert lost == DAYS - len(readable | sealed)
 
 
-def test_so_many_lags_that_no_slice_is_left_are_refused_by_name(tmp_path):
+def test_many_lags_leave_fewer_slices_and_too_many_are_refused_by_name(tmp_path):
+    made = make(tmp_path, {"a.csv": as_csv(series(range(99), *range(1, 26)))}, label="y")
+    readable, (sealed,) = days_by_split(made)
+    assert not {day + lag for day in sealed for lag in range(1, 26)} & (readable | sealed)
     with pytest.raises(DatasetError, match=r"labels are in lag1, lag2, .* drop some of those columns"):
-        make(tmp_path, {"a.csv": as_csv(series(range(99), *range(1, 31)))}, label="y")
+        make(tmp_path, {"a.csv": as_csv(series(range(99), *range(1, 80)))}, label="y")
 
 
 LABELS_WITHOUT_LAGS = {

@@ -33,6 +33,8 @@ def purged(plan: Plan, keys: Indices, lags: Mapping[str, Holders], most_rows: in
         for kept, items in zip(sealed, slices, strict=True)
     )
     if not len(unsealed[0]) or any(is_little):
+        if len(slices) > 1 and not plan.is_given:
+            return purged(replace(plan, candidates=plan.candidates[:-1]), keys, lags, most_rows)
         raise DatasetError(
             f"other rows' labels are in {listed(lags, 8)}, and too little is left without the rows "
             "that would give a sealed label away; drop some of those columns, or give more rows"
