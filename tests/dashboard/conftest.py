@@ -11,6 +11,11 @@ from tests.support.lab import Lab
 from tests.support.servers import missing
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+FEWER_PROCESSES = [
+    "--in-process-gpu",
+    "--enable-features=NetworkServiceInProcess2",
+    "--disable-site-isolation-trials",
+]
 
 
 @pytest.fixture
@@ -36,7 +41,7 @@ def chromium():
     if not (program := shutil.which("chromium-headless-shell") or shutil.which("chromium")):
         missing("chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=QUIET)
+        yield playwright.chromium.launch(executable_path=program, args=QUIET + FEWER_PROCESSES)
 
 
 @pytest.fixture
@@ -44,18 +49,18 @@ def browse(chromium, lab):
     """Gives a member's tab. No tab may raise an error, break the policy, or ask another host for anything."""
     contexts, troubles = [], []
 
-    def open_tab(member=None, **options):
+    def open_tab(member=None, path="/", has_own_clock=False, **options):
         contexts.append(chromium.new_context(base_url=lab.url, **options))
         page = contexts[-1].new_page()
         page.on("pageerror", troubles.append)
         page.on("dialog", lambda dialog: (troubles.append(dialog.message), dialog.dismiss()))
         page.on("console", lambda line: "Content Security Policy" in line.text and troubles.append(line.text))
         page.on("request", lambda sent: sent.url.startswith(lab.url) or troubles.append(sent.url))
+        if has_own_clock:
+            page.clock.install()
         if member:
-            page.goto("/sign-in")
-            page.get_by_label("Your token").fill(lab.tokens[member])
-            page.keyboard.press("Enter")
-            page.get_by_role("button", name="Sign out").wait_for()
+            page.request.post("/sign-in", form={"token": lab.tokens[member]}, max_redirects=0)
+            page.goto(path)
         return page
 
     yield open_tab

@@ -31,11 +31,13 @@ def markup(field):
 
 
 def check_page(page, path, *fields):
-    page.goto(path)
+    """With no path, the page that is open."""
+    if path:
+        page.goto(path)
     text = page.locator("main").inner_text()
-    assert [field for field in fields if markup(field) not in text] == [], path
-    assert page.locator(".injected").count() == 0, path
-    assert page.evaluate("() => document.documentElement.scrollWidth <= innerWidth"), path
+    assert [field for field in fields if markup(field) not in text] == [], page.url
+    assert page.locator(".injected").count() == 0, page.url
+    assert page.evaluate("() => document.documentElement.scrollWidth <= innerWidth"), page.url
 
 
 def test_from_review_through_a_typed_release_on_a_phone_to_a_verdict(lab, browse):
@@ -110,8 +112,8 @@ def test_a_commands_markup_stays_text_and_its_nan_is_a_fault(lab, browse, tmp_pa
     lab.decide(sheet_text("nan", trainer=trainer, config={"batches": 2, markup("key"): markup("value")}))
     lab.stop_workers()
 
-    page = browse("lab-a", color_scheme="dark")
-    check_page(page, "/sheets/nan", "key", "value")
+    page = browse("lab-a", "/sheets/nan", color_scheme="dark")
+    check_page(page, None, "key", "value")
     check_page(page, "/sheets/nan/result")
     expect(page.locator("#verdict h2")).to_have_text("blocked")
     expect(page.locator("#curves canvas")).to_have_count(1)
@@ -122,7 +124,7 @@ def test_a_commands_markup_stays_text_and_its_nan_is_a_fault(lab, browse, tmp_pa
         box.press("Space")
     page.get_by_role("button", name="Compare ticked runs").press("Enter")
     expect(page.get_by_role("heading", level=1)).to_have_text("2 runs, side by side")
-    check_page(page, page.url, "key", "value")
+    check_page(page, None, "key", "value")
     check_page(page, f"/runs/{next(lab.owner.runs('nan'))['id']}", "log", "key", "value", "prompt", "text")
 
 
@@ -164,8 +166,7 @@ def test_a_live_page_spares_an_open_form_and_says_when_it_is_cut_off(lab, browse
 
 def test_a_released_sheet_that_is_amended_is_shown_anew_as_a_whole(lab, browse):
     lab.launch(sheet_text("moved", device="cuda"))
-    page = browse("owner")
-    page.goto("/sheets/moved#facts")
+    page = browse("owner", "/sheets/moved#facts")
     lab.author.stage(sheet_text("moved", device="cuda", bars={"higher": "top1 > 99"}), "aim higher")
     expect(page.locator(".rule").first).to_have_text("top1 > 99", timeout=WAIT)
 

@@ -51,7 +51,8 @@ def test_a_bad_filter_is_explained_beside_its_field(visit):
 
 
 def test_a_release_of_what_was_amended_meanwhile_shows_the_diff(desk, visit):
-    read = desk.fit()
+    desk.fit()
+    read = desk.sheet()
     ok(desk.stage(reason="a lower bar", noise=3))
     ok(desk.review())
     typed = {"phrase": read["phrase"], "passphrase": PASSPHRASE, "digest": read["digest"]}

@@ -3,8 +3,7 @@
 import re
 
 from tests.dashboard.visitor import page_routes
-from tests.support.desk import ANSWERS, ROWS, ok
-from tests.support.small import sample_text
+from tests.support.desk import ANSWERS, ROWS, TEXT, ok
 
 # Whatever is not the guest's to know has this in its name or text.
 SECRET = "hush"
@@ -37,7 +36,7 @@ def test_no_route_tells_an_invited_reviewer_of_other_labs_work(desk, visit):
     desk.tokens[other] = ok(desk.owner("members", name=other, role="lab"))["token"]
     # The same text again has the same panel, so that lab too has supplied this sheet's data.
     copy = {"name": f"{SECRET}-data", "vocabulary": 400, "rows": ROWS}
-    ok(desk.send(other, "POST", "datasets", params=copy, files={"files": ("a.txt", sample_text())}))
+    ok(desk.send(other, "POST", "datasets", params=copy, files={"files": ("a.txt", TEXT)}))
     desk.decide(f"{SECRET}-ran", top1=0, member=other, noise=5)
     ok(desk.stage(f"{SECRET}-rejected", member=other))
     ok(desk.review(f"{SECRET}-rejected", "NOT_FIT", reachable="Chance clears this bar."))

@@ -20,15 +20,8 @@ def _patient():
     expect.set_options(timeout=WAIT_SECONDS * 1000)
 
 
-def opened(browse, member, path):
-    """A tab whose clock the test moves, so that it need not wait for the next refresh."""
-    page = browse(member)
-    page.clock.install()
-    page.goto(path)
-    return page
-
-
 def refresh(page):
+    """Moves the tab's clock on, so that the test need not wait."""
     with page.expect_response(lambda response: response.request.resource_type == "fetch"):
         page.clock.run_for(2000)
 
@@ -46,7 +39,7 @@ def test_a_review_is_kept_through_a_not_fit_an_amendment_and_a_reload(lab, brows
     text = functools.partial(sheet_text, config={"batches": 17})
     lab.author.stage(text("kept"))
     lab.tokens["guest"] = lab.author.invite("kept")["token"]
-    page = opened(browse, "guest", "/sheets/kept")
+    page = browse("guest", "/sheets/kept", has_own_clock=True)
     page.get_by_label(MEASURES).fill("half a thought")
     lab.reviewer.review("kept", "NOT_FIT", **ANSWERS)
     refresh(page)
@@ -65,7 +58,7 @@ def test_a_review_is_kept_through_a_not_fit_an_amendment_and_a_reload(lab, brows
 def test_a_release_by_keyboard_alone_while_a_hold_is_lifted(lab, browse):
     phrase = lab.owner.sheet(lab.make_fit(sheet_text("typed", device="cuda", tags=["dear"])))["phrase"]
     lab.owner.hold("budget", "dear")
-    page = opened(browse, "owner", "/")
+    page = browse("owner", "/", has_own_clock=True)
     tab_to(page, page.get_by_role("link", name="Read and release typed"))
     with page.expect_navigation():
         page.keyboard.press("Enter")
@@ -134,7 +127,7 @@ def test_a_verdict_takes_an_open_stop_form_away_and_ticks_outlast_a_sort(lab, br
     worker.request("POST", "/v1/pods", json=pod | {"trainers": [offer]})
     worker.request("POST", "/v1/claims", json={"id": "b" * 32, "pod": pod["id"]})
     worker.request("DELETE", f"/v1/pods/{pod['id']}")
-    page = opened(browse, "owner", "/sheets/halted/result")
+    page = browse("owner", "/sheets/halted/result", has_own_clock=True)
     page.get_by_text("Stop its runs").click()
     page.get_by_label("Reason").fill("half typed")
     lab.owner.stop("halted", "from elsewhere")

@@ -84,7 +84,8 @@ def test_a_sheet_that_only_measures_shows_its_outcomes_and_what_it_builds_on(des
 
 
 def test_a_rehearsals_keep_is_marked_wherever_it_shows(desk, visit):
-    assert desk.decide()["verdict"] == "KEEP"
+    desk.decide()
+    assert desk.sheet()["verdict"] == "KEEP"
     viewer, run = visit("viewer"), desk.runs()[0]["id"]
     for path in (
         "/",

@@ -9,8 +9,9 @@ import pytest
 
 from tests.histories.history import History
 from tests.service.conftest import desk, template_lab  # noqa: F401
+from tests.support.desk import scene
 
-pytestmark = pytest.mark.no_dataset
+pytestmark = scene()
 
 STEPS = 70
 # Seed 3 restores the lab early on, and seed 26 asks for a slice that labs could read in another split.

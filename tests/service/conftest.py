@@ -1,6 +1,8 @@
 import os
 import shutil
 from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import pytest
 
@@ -8,8 +10,8 @@ from keepgate.verify.ledger import verify_ledger
 from keepgate_service import bootstrap
 from keepgate_service.settings import Settings
 from tests.service.datasets.corpus import add
-from tests.support.desk import PASSPHRASE, ROWS, Desk, ok
-from tests.support.small import sample_text
+from tests.support.desk import PASSPHRASE, ROWS, TEXT, Desk, ok
+from tests.support.servers import Postgres
 
 MEMBERS = {"lab-a": "lab", "lab-b": "lab", "viewer": "viewer", "pod-1": "worker", "pod-2": "worker"}
 USUAL_DATABASE = os.environ.get("KEEPGATE_TEST_DATABASE", "sqlite")
@@ -17,40 +19,69 @@ USUAL_DATABASE = os.environ.get("KEEPGATE_TEST_DATABASE", "sqlite")
 TEMPLATES = {}
 
 
-@pytest.fixture
-def template_lab(request, api, tmp_path_factory):
-    """A lab with members and a dataset, for tests to copy."""
-    kind = getattr(request, "param", USUAL_DATABASE)
-    has_dataset = not request.node.get_closest_marker("no_dataset")
-    if (key := (kind, has_dataset)) not in TEMPLATES:
-        server = request.getfixturevalue("postgres") if kind == "postgresql" else None
-        TEMPLATES[key] = make_template(api, tmp_path_factory.mktemp("lab"), server, has_dataset)
-    return TEMPLATES[key]
+@dataclass(frozen=True)
+class Template:
+    """A lab for tests to copy."""
+
+    home: Path
+    server: Postgres | None
+    database: str | None
+    secrets: dict
+
+    @property
+    def settings(self):
+        return Settings(home=self.home, database_url=self.server and self.server.url(self.database))
+
+    def copy(self, home):
+        shutil.copytree(self.home, home, copy_function=shutil.copy)
+        return replace(self, home=home, database=self.server and self.server.new_database(self.database))
 
 
-def make_template(api, home, server, has_dataset):
-    database = server and server.new_database()
-    settings = Settings(home=home, database_url=server and server.url(database))
-    secrets = bootstrap.init(settings, PASSPHRASE)
-    desk = Desk(api, settings, {"tokens": {"owner": secrets["token"]}})
+def with_members(api, home, server):
+    lab = Template(home, server, server and server.new_database(), {})
+    secrets = bootstrap.init(lab.settings, PASSPHRASE)
+    desk = Desk(api, lab.settings, {"tokens": {"owner": secrets["token"]}})
     with closing(desk.service):
         for name, role in MEMBERS.items():
             desk.tokens[name] = ok(desk.owner("members", name=name, role=role))["token"]
-        if has_dataset:
-            add(desk, "text", {"a.txt": sample_text()}, vocabulary=400, rows=ROWS)
-    return settings.home, server, database, secrets | {"tokens": desk.tokens}
+    return replace(lab, secrets=secrets | {"tokens": desk.tokens})
+
+
+def usual_dataset(desk):
+    add(desk, "text", {"a.txt": TEXT}, vocabulary=400, rows=ROWS)
+
+
+@pytest.fixture
+def template_lab(request, api, tmp_path_factory):
+    """A lab with members, after the steps of the test's `scene`. Each process takes a step only once."""
+    kind = getattr(request, "param", USUAL_DATABASE)
+    server = request.getfixturevalue("postgres") if kind == "postgresql" else None
+
+    def after(steps):
+        if (kind, steps) not in TEMPLATES:
+            home = tmp_path_factory.mktemp("lab") / "home"
+            if steps:
+                lab = after(steps[:-1]).copy(home)
+                desk = Desk(api, lab.settings, lab.secrets)
+                with closing(desk.service):
+                    steps[-1](desk)
+            else:
+                lab = with_members(api, home, server)
+            TEMPLATES[kind, steps] = lab
+        return TEMPLATES[kind, steps]
+
+    scene = request.node.get_closest_marker("scene")
+    return after(scene.args if scene else (usual_dataset,))
 
 
 @pytest.fixture
 def desk(template_lab, api, tmp_path):
     """Whatever a test does through the API, the ledger that it leaves must verify offline."""
-    home, server, template, secrets = template_lab
-    shutil.copytree(home, tmp_path / "home")
-    database = server and server.new_database(template)
-    desk = Desk(api, Settings(home=tmp_path / "home", database_url=server and server.url(database)), secrets)
+    lab = template_lab.copy(tmp_path / "home")
+    desk = Desk(api, lab.settings, lab.secrets)
     with closing(desk.service):
         yield desk
         lines = desk.export()
-    if server:
-        server.drop_database(database)
-    verify_ledger(lines, secrets["owner_key"])
+    if lab.server:
+        lab.server.drop_database(lab.database)
+    verify_ledger(lines, lab.secrets["owner_key"])

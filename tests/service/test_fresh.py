@@ -12,7 +12,8 @@ def slices(desk):
 
 
 def confirming(desk, **changes):
-    assert desk.decide(**FRESH | changes)["state"] == "confirming"
+    desk.decide(**FRESH | changes)
+    assert desk.sheet()["state"] == "confirming"
     pod = desk.pod()
     claim = pod.claim()
     return pod, claim, claim["release"]["release"]["slice"]
@@ -44,7 +45,8 @@ def test_a_slice_is_opened_by_the_worker_that_confirms_and_spent(desk):
 
 
 def test_a_slice_that_stays_unopened_is_freed(desk):
-    assert desk.decide("lost", top1=0, **FRESH)["verdict"] == "negative"
+    desk.decide("lost", top1=0, **FRESH)
+    assert desk.sheet("lost")["verdict"] == "negative"
     for name in "abc":
         desk.launch(name, **FRESH)
     desk.fit("d", **FRESH)
@@ -80,11 +82,13 @@ def test_a_confirmation_that_fails_three_times_blocks_and_may_be_retried(desk):
 
 
 def test_a_retry_takes_another_slice_if_its_own_has_gone(desk):
-    first = desk.launch(**FRESH)["release"]["slice"]
+    desk.launch(**FRESH)
+    first = desk.sheet()["release"]["slice"]
     pod = desk.pod()
     for _ in range(3):
         ok(pod.each(pod.claim(), end={"outcome": "error"}))
-    assert desk.launch("other", **FRESH)["release"]["slice"] == first
+    desk.launch("other", **FRESH)
+    assert desk.sheet("other")["release"]["slice"] == first
     assert ok(desk.owner("sheets/s/retry"))["release"]["slice"] not in (first, None)
 
 

@@ -61,7 +61,8 @@ def test_not_fit_ends_the_revision(desk, before):
 
 
 def test_an_amendment_voids_the_review_and_the_release(desk):
-    first = desk.launch()
+    desk.launch()
+    first = desk.sheet()
     assert code(desk.stage(noise=5)) == "needs_reason"
     assert code(desk.stage(noise=5, reason="mine now", member="lab-b"), 403) == "another_labs"
     second = ok(desk.stage(noise=5, reason="a wider band"))
@@ -75,7 +76,8 @@ def test_an_amendment_voids_the_review_and_the_release(desk):
 
 
 def test_a_release_needs_the_owner_the_phrase_and_the_passphrase(desk):
-    phrase = desk.fit()["phrase"]
+    desk.fit()
+    phrase = desk.sheet()["phrase"]
     assert code(desk.post("lab-a", "sheets/s/release", phrase=phrase, passphrase=PASSPHRASE), 403)
     for wrong in [
         "",
@@ -94,7 +96,8 @@ def test_a_release_needs_the_owner_the_phrase_and_the_passphrase(desk):
 @pytest.mark.parametrize("forgery", ["garbage", "another key", "another sheet's"])
 def test_a_release_written_into_the_database_runs_nothing(desk, forgery):
     desk.launch("other")
-    sheet = desk.fit()
+    desk.fit()
+    sheet = desk.sheet()
     with desk.service.write() as db:
         signed = signing.SignedRelease.model_validate_json(release_of(db, "other").signed)
         review = desk.entries("reviewed")[-1]["hash"]
@@ -217,7 +220,8 @@ def test_despite_waives_only_the_holds_named_as_they_stood(desk):
 def test_tags_carry_over_to_revisions_and_children(desk):
     ok(desk.stage(tags=["costly"]))
     assert ok(desk.stage(reason="drop the tag"))["tags"] == ["costly"]
-    assert desk.launch("child", parent="s")["tags"] == ["costly"]
+    desk.launch("child", parent="s")
+    assert desk.sheet("child")["tags"] == ["costly"]
     ok(desk.post("owner", "sheets/s/tags", tags=["late"]))
     assert desk.sheet("child")["tags"] == ["costly", "late"]
     ok(desk.post("owner", "holds", name="pause", tag="late"))

@@ -4,8 +4,7 @@ import pytest
 
 from keepgate.fitness import report
 from tests.service.datasets.corpus import add
-from tests.support.desk import ROWS, code, ok
-from tests.support.small import sample_text
+from tests.support.desk import ROWS, TEXT, code, ok
 
 COMMAND = {"trainer": {"command": "mine", "digest": "1" * 64, "metrics": ["top1"]}}
 
@@ -35,9 +34,11 @@ def test_a_fit_that_is_sent_twice_is_one_review(desk):
 
 
 def test_a_review_covers_the_sheets_that_it_builds_on(desk):
-    first = desk.fit("first")
+    desk.fit("first")
+    first = desk.sheet("first")
     desk.fit("second", **start_from("first"))
-    read = desk.fit("third", after={"sheet": "second", "verdict": "KEEP"}, noise=6)
+    desk.fit("third", after={"sheet": "second", "verdict": "KEEP"}, noise=6)
+    read = desk.sheet("third")
     desk.fit("child", parent="first", noise=7)
     assert read["builds_on"] == {"second": desk.sheet("second")["digest"], "first": first["digest"]}
 
@@ -95,7 +96,7 @@ def test_neither_is_shed_by_adding_the_text_again(desk):
     desk.decide("ran")
     ok(desk.stage("rejected"))
     ok(desk.review("rejected", "NOT_FIT"))
-    add(desk, "again", {"a.txt": sample_text() + "\nOne more line."}, vocabulary=400, rows=ROWS - 50)
+    add(desk, "again", {"a.txt": TEXT + "\nOne more line."}, vocabulary=400, rows=ROWS - 50)
     assert findings(ok(desk.stage(dataset="again")), "ran_before")
     assert code(desk.review()) == "unanswered"
 

@@ -55,7 +55,8 @@ def test_records_and_the_verdict(desk):
 
 
 def test_a_claim_takes_128_runs_on_seeds_drawn_from_the_signed_nonce(desk):
-    seeds = desk.launch(seeds={"draw": 130})["release"]["seeds"]
+    desk.launch(seeds={"draw": 130})
+    seeds = desk.sheet()["release"]["seeds"]
     pod = desk.pod()
     first, second = pod.claim(), pod.claim()
     assert (len(first["runs"]), [run["seed"] for run in first["runs"] + second["runs"]]) == (128, seeds)

@@ -66,7 +66,8 @@ def test_a_copy_of_a_sheets_file_has_its_length_worked_out_anew(desk):
 
 
 def test_a_second_reviewer_is_shown_all_that_changed_since_the_first(desk):
-    assert desk.fit()["since_review"] is None
+    desk.fit()
+    assert desk.sheet()["since_review"] is None
     ok(desk.stage(reason="wider", noise=9))
     sheet = ok(desk.stage(reason="more seeds", noise=9, seeds=[1, 2, 3]))
     assert [change["key"] for change in sheet["since_review"]["changes"]] == ["seeds", "noise"]

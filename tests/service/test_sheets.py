@@ -5,8 +5,7 @@ import io
 
 from keepgate_service.views import run_lists
 from tests.service.datasets.corpus import add
-from tests.support.desk import ROWS, code, ok, on_both_databases
-from tests.support.small import sample_text
+from tests.support.desk import ROWS, TEXT, code, ok, on_both_databases
 
 
 def names(desk, **filters):
@@ -38,7 +37,8 @@ def test_a_bad_sheet_is_refused_with_its_problems_and_leaves_nothing(desk):
 
 
 def test_staging_the_same_sheet_again_changes_nothing(desk):
-    first = desk.fit()
+    desk.fit()
+    first = desk.sheet()
     assert ok(desk.stage(noise="4", config={"batches": "2e2"})) == first
 
 
@@ -106,7 +106,7 @@ def test_the_owner_signs_the_models_that_a_sheet_starts_from(desk):
 
 def test_a_model_is_never_scored_on_text_that_it_was_trained_on(desk):
     for name, rows in (("larger", 2 * ROWS), ("smaller", ROWS // 2)):
-        add(desk, name, {"a.txt": sample_text()}, vocabulary=400, rows=rows)
+        add(desk, name, {"a.txt": TEXT}, vocabulary=400, rows=rows)
     desk.decide("first")
     config = {"batches": 0, "start": {"sheet": "first", "arm": "a"}}
     assert "in first, on data that larger holds out" in desk.stage(dataset="larger", config=config).text

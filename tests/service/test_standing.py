@@ -74,7 +74,8 @@ def forged(desk, kind, change):
 
 
 def test_a_confirmed_keep_shows_everywhere_and_the_ledger_holds_no_rows(desk):
-    outlook = desk.fit("first", **TESTED)["fitness"]["outlook"]
+    desk.fit("first", **TESTED)
+    outlook = desk.sheet("first")["fitness"]["outlook"]
     assert (outlook["can_be_confirmed"], outlook["slices_left"]) == (True, 3)
     assert 0 < outlook["detectable"][0]["effect"] < 0.4 * ROWS
     judgement = decide(desk)
@@ -101,7 +102,8 @@ def test_a_confirmed_keep_shows_everywhere_and_the_ledger_holds_no_rows(desk):
 
 def test_a_second_try_at_a_slice_is_provisional(desk):
     assert decide(desk, "first", on_slice=-0.1)["verdict"] == "negative"
-    assert codes(desk.fit("planned", **TESTED)["fitness"]["outlook"]) == ["repeated"]
+    desk.fit("planned", **TESTED)
+    assert codes(desk.sheet("planned")["fitness"]["outlook"]) == ["repeated"]
     again = decide(desk, "again")
     assert (again["standing"], codes(again)) == ("provisional", ["repeated"])
     assert "in first" in again["caveats"][0]["message"]

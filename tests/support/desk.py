@@ -13,16 +13,26 @@ from keepgate.canonical import sha256_hex
 from keepgate.protocol import Report
 from keepgate_kernels.trainers import TRAINERS
 from keepgate_service.context import Service
+from keepgate_service.releases import releasing
+from keepgate_service.releases.gate import phrase_for
+from keepgate_service.sheets import reviews, staging
+from keepgate_service.sheets.schemas import NewReview
+from keepgate_service.store.accounts import holder_of
+from keepgate_service.store.keys import unlock
+from keepgate_service.store.sheets import find_sheet
 from keepgate_service.sweeper import sweep
 from tests.support.lab import ANSWERS, PASSPHRASE
-from tests.support.small import sheet_text
+from tests.support.small import sample_text, sheet_text
 
 LAST = 200
 ROWS = 500
+TEXT = sample_text(800)
 _COMPILED = {}
 
 on_both_databases = pytest.mark.parametrize("template_lab", ["sqlite", "postgresql"], indirect=True)
 """For a test that races, or depends on how values are stored or sorted. CI runs the rest on both too."""
+scene = pytest.mark.scene.with_args
+"""For a test whose desk starts with what these functions do to it, in place of the usual dataset."""
 
 
 class Recorder(list):
@@ -128,22 +138,34 @@ class Desk:
         return self.post(member, f"sheets/{name}/reviews", verdict=verdict, **ANSWERS | more)
 
     def release(self, name="s", despite="", **body):
-        return self.owner(f"sheets/{name}/release", **{"phrase": self.sheet(name)["phrase"] + despite} | body)
+        with self.service.read() as db:
+            phrase = phrase_for(find_sheet(db, name))
+        return self.owner(f"sheets/{name}/release", **{"phrase": phrase + despite} | body)
 
-    def fit(self, name="s", **changes):
-        ok(self.stage(name, **changes))
-        return ok(self.review(name))
+    def caller(self, member):
+        with self.service.connect() as connection:
+            return holder_of(connection, sha256_hex(self.tokens[member].encode()))
+
+    def fit(self, name="s", reason=None, member="lab-a", **changes):
+        """This and the next two only set a scene, so they call what routes call, and spare the answers."""
+        prepared = staging.prepare(self.service, sheet_text(name, **changes), "sheet")
+        author, reviewer = self.caller(member), self.caller("lab-b")
+        with self.service.write() as db:
+            staging.stage(db, author, prepared, reason)
+        with self.service.write() as db:
+            reviews.review(db, reviewer, name, NewReview(verdict="FIT", **ANSWERS))
 
     def launch(self, name="s", **changes):
         self.fit(name, **changes)
-        return ok(self.release(name))
+        unlocked = unlock(self.service, self.caller("owner"), PASSPHRASE)
+        with self.service.write() as db:
+            releasing.release(db, unlocked, name, phrase_for(find_sheet(db, name)))
 
     def decide(self, name="s", top1=400, **changes):
         self.launch(name, **changes)
         pod = self.pod()
         ok(pod.finish(pod.claim(), top1))
         pod.leave()
-        return self.sheet(name)
 
     def sheet(self, name="s"):
         return self.get(f"sheets/{name}")

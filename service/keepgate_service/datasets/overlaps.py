@@ -1,8 +1,9 @@
 """Measuring how many rows of each held-out split other splits also hold, in its dataset and in the others."""
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from keepgate.manifest import Manifest, Split
 from keepgate_service.blobs import BlobStore
 
 from .arrays import Array
-from .content.chunks import LETTERS, View
+from .content.chunks import LETTERS, Chunk, View
 from .content.index import Index, Match, match
 from .kinds import kind_named
 from .source import Fetch, Items
@@ -23,6 +24,7 @@ from .source import Fetch, Items
 INDEX_FORMAT = 1
 # A partial view is evidence only if it tells nearly all different items apart, and they are not a mere few.
 PARTIAL_VIEW_KEEPS, FEWEST_DISTINCT = 0.98, 100
+MOST_REMEMBERED_BYTES = 2**16
 
 
 @dataclass
@@ -37,6 +39,7 @@ class Stored:
     """Those of its sealed slices that are no longer fresh, by file."""
     _items: dict[str, Items] = field(default_factory=dict)
     _indexes: dict[Path, Index] = field(default_factory=dict)
+    _contents: dict[tuple[str, View], list[Chunk]] = field(default_factory=dict)
     _own: dict[str, Array] = field(default_factory=dict)
 
     def items(self, split: Split) -> Items:
@@ -45,6 +48,17 @@ class Stored:
             self._items[split.file] = kind.open_split(self.manifest, split.file, self.fetch)
         return self._items[split.file]
 
+    def content(self, split: Split, view: View) -> Iterable[Chunk]:
+        """A split is looked for in many others, so a small one is read only once."""
+        if head := self._contents.get((split.file, view)):
+            return head
+        items = self.items(split)
+        chunks = iter(items.content(view, np.arange(len(items.rows))))
+        head = list(islice(chunks, 2))
+        if len(head) == 1 and head[0].size <= MOST_REMEMBERED_BYTES:
+            self._contents[split.file, view] = head
+        return chain(head, chunks)
+
     def index_path(self, split: Split, view: View) -> Path:
         facts = [INDEX_FORMAT, view.name, view.columns, self.manifest.tokenizer, self.manifest.moved_ids]
         return self.cache / f"{split.file}-{sha256_hex(canonical_json(facts))[:16]}"
@@ -52,15 +66,16 @@ class Stored:
     def index(self, split: Split, view: View) -> Index | None:
         """None if the view shows too little to tell this split's items apart."""
         path = self.index_path(split, view)
-        if not path.exists():
-            items = self.items(split)
-            self.cache.mkdir(exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=self.cache) as folder:
-                made = Path(folder, "index")
-                Index.of(items.content(view, np.arange(len(items.rows))), split.rows).save(made)
-                sync(made)
-                made.replace(path)
-        index = self._indexes[path] = self._indexes.get(path) or Index.load(path)
+        if path not in self._indexes:
+            if not path.exists():
+                self.cache.mkdir(exist_ok=True)
+                with tempfile.TemporaryDirectory(dir=self.cache) as folder:
+                    made = Path(folder, "index")
+                    Index.of(self.content(split, view), split.rows).save(made)
+                    sync(made)
+                    made.replace(path)
+            self._indexes[path] = Index.load(path)
+        index = self._indexes[path]
         if view.is_partial:
             full = self.index(split, views(self.manifest, self.manifest)[0][1])
             needed = PARTIAL_VIEW_KEEPS * (full or index).distinct, min(split.rows / 2, FEWEST_DISTINCT)
@@ -69,9 +84,7 @@ class Stored:
         return index
 
     def find(self, split: Split, view: View, indexes: Sequence[Index], *, evidence: bool = False) -> Match:
-        items = self.items(split)
-        count = len(items.rows)
-        return match(items.content(view, np.arange(count)), count, indexes, evidence=evidence)
+        return match(self.content(split, view), len(self.items(split).rows), indexes, evidence=evidence)
 
     def beyond_own_training(self, split: Split, shares: Array) -> Array:
         """Each item's share that was found elsewhere, less the share that its own training split has too."""

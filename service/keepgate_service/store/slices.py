@@ -4,10 +4,10 @@ Slices of different datasets that hold the same rows share their fate. Every fun
 the writer lock.
 """
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, Select, bindparam, delete, select, union
+from sqlalchemy import Select, bindparam, delete, select, union
 
 from keepgate.freshness import Overlap, is_much, is_spent
 from keepgate.ledger import Kind
@@ -27,18 +27,21 @@ _OF_RESERVED = _OVERLAPS.where(
     SplitOverlap.other == bindparam("file"),
     SplitOverlap.split.in_(select(SliceUse.slice).where(SliceUse.opened_at.is_(None))),
 )
+_IN_USE = select(SliceUse.slice).where(SliceUse.slice.in_(bindparam("files")))
+_OPENED = _IN_USE.where(SliceUse.opened_at.is_not(None))
 _MANIFESTS = select(Dataset.name, Dataset.manifest).order_by(Dataset.id)
 _A_RESTORE = select(LedgerEntry.seq).where(LedgerEntry.kind == Kind.RESTORED).limit(1)
 
 
-def remember_overlaps(db: Db, overlaps: Iterable[Overlap]) -> None:
+def remember_overlaps(db: Db, overlaps: Sequence[Overlap]) -> None:
+    stored = db.scalars(select(SplitOverlap).where(SplitOverlap.split.in_({each.split for each in overlaps})))
+    known = {(row.split, row.other, row.is_readable): row for row in stored}
     for overlap in overlaps:
-        known = db.get(SplitOverlap, (overlap.split, overlap.other, overlap.is_readable))
-        if known is None:
-            db.add(SplitOverlap(**dict(overlap)))
-            db.flush()
+        if row := known.get(key := (overlap.split, overlap.other, overlap.is_readable)):
+            row.shared = max(row.shared, overlap.shared)
         else:
-            known.shared = max(known.shared, overlap.shared)
+            db.add(known.setdefault(key, SplitOverlap(**dict(overlap))))
+    db.flush()
 
 
 def overlaps_of(db: Db, split: str) -> list[Overlap]:
@@ -109,12 +112,11 @@ def _use_of(db: Db, split: str) -> SliceState | None:
 
 def _is_spent(db: Db, split: str) -> bool:
     overlaps = overlaps_of(db, split)
-    return is_spent(split, overlaps, _in_use(db, split, overlaps, SliceUse.opened_at.is_not(None)))
+    return is_spent(split, overlaps, _in_use(db, split, overlaps, _OPENED))
 
 
-def _in_use(db: Db, split: str, overlaps: list[Overlap], *conditions: ColumnElement[bool]) -> set[str]:
-    among = SliceUse.slice.in_({split, *(each.other for each in overlaps)})
-    return set(db.scalars(select(SliceUse.slice).where(among, *conditions)))
+def _in_use(db: Db, split: str, overlaps: list[Overlap], uses: Select[str] = _IN_USE) -> set[str]:
+    return set(db.ask(uses, files=[split, *(each.other for each in overlaps)]).scalars())
 
 
 def reserve_slice(db: Db, dataset: Dataset, sheet: str) -> str:

@@ -4,6 +4,7 @@ import json
 import random
 import textwrap
 from contextlib import closing
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
@@ -26,8 +27,7 @@ from keepgate_service.store import slices
 from keepgate_service.store.datasets import find_dataset
 from tests.service.datasets.corpus import add, prepared, token_file
 from tests.service.datasets.test_tables import as_csv, as_parquet, records
-from tests.support.desk import ROWS, Desk, code, ok
-from tests.support.small import sample_text
+from tests.support.desk import ROWS, TEXT, Desk, code, ok, scene
 
 SEALED, SPENT = ["sealed"] * 3, ["spent"] * 3
 FRESH = {"device": "cuda", "fresh": {"holds": "top1 > unigram.top1 + noise"}}
@@ -44,11 +44,19 @@ def noise(count, seed, length=20):
     return [(0, *ids, 1) for ids in np.random.default_rng(seed).integers(2, 400, (count, length)).tolist()]
 
 
-LINES = prose(500)
+LINES = prose(300)
 
 
 def add_text(desk, name, lines, **options):
     return add(desk, name, {"a.txt": "\n".join(lines)}, **{"vocabulary": 300, "rows": 600} | options)
+
+
+def first_text(desk):
+    add_text(desk, "first", LINES)
+
+
+def dataset(desk, name):
+    return SimpleNamespace(**desk.get(f"datasets/{name}"))
 
 
 def add_tokens(desk, name, *parts, **options):
@@ -88,21 +96,21 @@ def spend(desk, name, count=3):
 
 def test_a_slice_is_freed_until_it_is_opened_and_then_spent_for_good(desk):
     with desk.service.write() as db:
-        dataset = find_dataset(db, "text")
-        taken = [slices.reserve_slice(db, dataset, sheet) for sheet in "abc"]
+        text = find_dataset(db, "text")
+        taken = [slices.reserve_slice(db, text, sheet) for sheet in "abc"]
         assert len(set(taken)) == 3
         assert [slices.open_slice(db, "a"), slices.open_slice(db, "a")] == [True, False]
         with pytest.raises(Conflict, match="1 spent and 2 reserved"):
-            slices.reserve_slice(db, dataset, "d")
+            slices.reserve_slice(db, text, "d")
         for sheet in "ab":
             slices.free_slice(db, sheet)
-        assert slices.slice_states(db, dataset) == ["spent", "sealed", "reserved"]
-        assert slices.reserve_slice(db, dataset, "d") == taken[1]
+        assert slices.slice_states(db, text) == ["spent", "sealed", "reserved"]
+        assert slices.reserve_slice(db, text, "d") == taken[1]
 
 
-@pytest.mark.no_dataset
+@scene(first_text)
 def test_the_same_text_added_again_shares_its_slices_fate(desk):
-    first = add_text(desk, "first", LINES)
+    first = dataset(desk, "first")
     spend(desk, "first", 1)
     with desk.service.write() as db:
         slices.reserve_slice(db, find_dataset(db, "first"), "waiting")
@@ -119,11 +127,10 @@ def test_the_same_text_added_again_shares_its_slices_fate(desk):
     assert states(desk, "first") == ["spent", "reserved", "sealed"]
 
 
-@pytest.mark.no_dataset
+@scene(first_text)
 def test_more_text_gives_slices_of_just_what_is_new(desk):
-    add_text(desk, "first", LINES)
     spend(desk, "first")
-    more = prose(500, seed=1)
+    more = prose(300, seed=1)
     added = add_text(desk, "longer", LINES + more)
     assert states(desk, "longer") == SEALED
     for split in added.manifest["sealed"]:
@@ -133,10 +140,9 @@ def test_more_text_gives_slices_of_just_what_is_new(desk):
     assert "labs could read in another dataset" in str(added.left_out)
 
 
-@pytest.mark.no_dataset
+@scene(first_text)
 def test_unrelated_text_loses_nothing(desk):
-    add_text(desk, "first", LINES)
-    assert add_text(desk, "other", prose(500, seed=1)).left_out == {}
+    assert add_text(desk, "other", prose(300, seed=1)).left_out == {}
     assert states(desk, "first") == states(desk, "other") == SEALED
 
 
@@ -150,15 +156,15 @@ FORMS = {
     "numbered": lambda: {"files": {"a.txt": "\n".join(f"{n}. {line}" for n, line in enumerate(LINES))}},
     "wrapped": lambda: {"files": {"a.txt": "\n".join(textwrap.wrap(" ".join(LINES), 150))}},
     "in paragraphs": lambda: {
-        "files": {"a.json": json.dumps(["\n".join(LINES[n::167]) for n in range(167)])},
+        "files": {"a.json": json.dumps(["\n".join(LINES[n::100]) for n in range(100)])},
     },
 }
 
 
 @pytest.mark.parametrize("form", FORMS)
-@pytest.mark.no_dataset
+@scene(first_text)
 def test_the_same_text_in_another_form_neither_exposes_a_slice_nor_gives_a_fresh_one(desk, form):
-    first = add_text(desk, "first", LINES)
+    first = dataset(desk, "first")
     added = add(desk, "again", vocabulary=280, rows=600, **FORMS[form]())
 
     def letters(text):
@@ -177,9 +183,9 @@ def test_the_same_text_in_another_form_neither_exposes_a_slice_nor_gives_a_fresh
 
 
 @pytest.mark.parametrize("width", [25, 40])
-@pytest.mark.no_dataset
+@scene(first_text)
 def test_text_that_is_wrapped_into_short_lines_is_known_by_their_neighbours(desk, width):
-    first = add_text(desk, "first", LINES)
+    first = dataset(desk, "first")
     added = add_text(desk, "wrapped", [piece for line in LINES for piece in textwrap.wrap(line, width)])
     assert (states(desk, "first"), states(desk, "wrapped")) == (SEALED, SPENT)
     secret = "\n".join(text for text in texts(desk, first, *first.manifest["sealed"]) if len(text) > 60)
@@ -187,7 +193,7 @@ def test_text_that_is_wrapped_into_short_lines_is_known_by_their_neighbours(desk
 
 
 def test_a_repetitive_text_has_the_same_digest_a_second_time(desk):
-    again = add(desk, "again", {"a.txt": sample_text()}, vocabulary=400, rows=ROWS)
+    again = add(desk, "again", {"a.txt": TEXT}, vocabulary=400, rows=ROWS)
     assert (again.digest, again.left_out) == (desk.get("datasets/text")["digest"], {})
 
 
@@ -202,7 +208,7 @@ def test_a_panel_or_a_spent_slice_cannot_come_back_sealed_as_tokens(desk):
     assert states(desk, "text") == ["spent", "sealed", "sealed"]
 
 
-@pytest.mark.no_dataset
+@scene()
 def test_one_long_document_counts_by_its_rows(desk):
     (long,) = noise(1, 9, length=3000)
     add_tokens(desk, "first", noise(50, 0), noise(9, 1), noise(9, 2), [long, *noise(40, 3, length=5)])
@@ -211,7 +217,7 @@ def test_one_long_document_counts_by_its_rows(desk):
     assert states(desk, "second") == ["spent"]
 
 
-@pytest.mark.no_dataset
+@scene()
 def test_a_slice_loses_documents_of_which_training_has_a_part(desk):
     training, sealed = noise(20, 0, length=200), noise(10, 3, length=200)
     sealed[4] = (*sealed[4][:150], *training[7][60:110], 1)
@@ -219,7 +225,7 @@ def test_a_slice_loses_documents_of_which_training_has_a_part(desk):
     assert documents(desk, added.manifest["sealed"][0]) == sealed[:4] + sealed[5:]
 
 
-@pytest.mark.no_dataset
+@scene()
 def test_a_panel_holds_nothing_of_its_training_file(desk):
     training, last = noise(50, 0), noise(1, 1)
     added = add_tokens(desk, "padded", training, training + last, rows=300)
@@ -228,7 +234,8 @@ def test_a_panel_holds_nothing_of_its_training_file(desk):
 
 
 def test_a_reserved_slice_cannot_become_another_datasets_panel(desk):
-    digest = desk.launch(**FRESH)["release"]["slice"]
+    desk.launch(**FRESH)
+    digest = desk.sheet()["release"]["slice"]
     held = documents(desk, {"file": digest})
     with pytest.raises(Invalid, match="nothing is left for the panel"):
         add_tokens(desk, "thief", noise(50, 0), held)
@@ -255,7 +262,8 @@ def test_a_build_that_another_overtook_is_not_entered(desk):
 
 @pytest.mark.parametrize("when", ["running", "confirming"])
 def test_a_slice_that_is_found_stale_after_its_release_is_never_opened(desk, when):
-    digest = desk.launch(**FRESH)["release"]["slice"]
+    desk.launch(**FRESH)
+    digest = desk.sheet()["release"]["slice"]
 
     def find_stale():
         with desk.service.write() as db:
@@ -294,10 +302,14 @@ TABLES = {
 }
 
 
+def first_table(desk):
+    add(desk, "first", {"a.csv": as_csv(TABLE)}, label="y")
+
+
 @pytest.mark.parametrize("form", TABLES)
-@pytest.mark.no_dataset
+@scene(first_table)
 def test_a_tables_rows_are_known_in_another_form(desk, form):
-    first = add(desk, "first", {"a.csv": as_csv(TABLE)}, label="y")
+    first = dataset(desk, "first")
     rows = TABLES[form]
     splits = {"training": rows[:300], "panel": rows[300:350], "sealed": rows[350:]}
     added = add(
@@ -317,9 +329,9 @@ def test_a_tables_rows_are_known_in_another_form(desk, form):
     assert states(desk, "again") == ["spent" if is_stale else "sealed"]
 
 
-@pytest.mark.no_dataset
+@scene(first_text)
 def test_text_is_known_in_a_table_and_in_a_folder(desk):
-    first = add_text(desk, "first", LINES)
+    first = dataset(desk, "first")
     secret = sum(split["documents"] for split in first.manifest["sealed"])
     table = as_csv([{"review": line, "y": n % 2} for n, line in enumerate(LINES)])
     folder = {f"reviews/{n % 2}/{n}.txt": line + "\n" for n, line in enumerate(LINES)}
@@ -330,7 +342,7 @@ def test_text_is_known_in_a_table_and_in_a_folder(desk):
     assert states(desk, "first") == SEALED
 
 
-@pytest.mark.no_dataset
+@scene()
 def test_a_model_is_refused_if_any_ancestor_trained_on_the_panel(desk):
     add_tokens(desk, "first", noise(60, 0), noise(25, 1))
     add_tokens(desk, "second", noise(60, 2), noise(25, 3))
@@ -344,8 +356,9 @@ def test_a_model_is_refused_if_any_ancestor_trained_on_the_panel(desk):
     ok(desk.stage("grandchild", dataset="first", **start))
 
 
+@scene(first_text)
 def test_datasets_of_an_earlier_version_are_compared_when_the_service_starts(desk, monkeypatch):
-    held = documents(desk, add_text(desk, "first", LINES).manifest["sealed"][1])
+    held = documents(desk, dataset(desk, "first").manifest["sealed"][1])
     with monkeypatch.context() as earlier:
         for module in overlaps, screening:
             earlier.setattr(module, "views", lambda *_: [])

@@ -61,17 +61,20 @@ def test_a_restored_lab_has_everything_and_goes_on(desk, empty, reopen, tmp_path
     assert after | {"slice_uses": []} == before
     assert new.send("viewer", "GET", "runs/1/model").content == model
     assert bootstrap.local_worker(empty) == bootstrap.local_worker(desk.service.settings)
-    assert new.decide("later")["verdict"] == "KEEP"
+    new.decide("later")
+    assert new.sheet("later")["verdict"] == "KEEP"
     with new.service.connect() as connection, pytest.raises(IntegrityError):
         connection.exec_driver_sql("DELETE FROM checkpoints")
 
 
 def test_a_restore_voids_unused_releases_and_every_unopened_slice(desk, reopen, tmp_path):
-    assert desk.decide("opened", **FRESH)["state"] == "confirming"
+    desk.decide("opened", **FRESH)
+    assert desk.sheet("opened")["state"] == "confirming"
     pod = desk.pod()
     opened = pod.claim()
     assert pod.fetch(opened, opened["release"]["release"]["slice"]).is_success
-    assert desk.decide("unopened", **FRESH)["state"] == "confirming"
+    desk.decide("unopened", **FRESH)
+    assert desk.sheet("unopened")["state"] == "confirming"
     pod.claim()
     desk.launch("running", **FRESH)
     pod.claim()

@@ -52,6 +52,11 @@ class Chunk:
     def of(cls, places: Indices, stream: Stream) -> Self:
         return cls(places, hash_spans(stream.words, stream.bounds[:-1], stream.bounds[1:]), stream)
 
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        return len(self.stream.data) if self.stream else self.hashes.nbytes
+
 
 def letters(text: Array, bounds: Indices, is_row: Flags | None = None) -> Stream:
     """UTF-8 text without its spacing, and with A to Z in lower case."""

@@ -44,7 +44,7 @@ class Index:
         chunks, head, size = iter(chunks), [], 0
         while size <= LARGE_BYTES and (chunk := next(chunks, None)):
             head.append(chunk)
-            size += len(chunk.stream.data) if chunk.stream else chunk.hashes.nbytes
+            size += chunk.size
         if size > LARGE_BYTES:
             width, stride = WIDEST, WIDEST // (1 if rows > HUGE_ROWS else 4)
         else:
