@@ -78,6 +78,7 @@ class Bounds:
         self._opaque: dict[str, Range] = {}
         self._forms: dict[Node, Linear | type[Exception]] = {}
         self._possible: dict[Node, Possible] = {}
+        self._spans: dict[tuple[tuple[Symbol, Exact], ...], Range] = {}
         self._any_seed = Bounds(ranges, assumed) if case else self
 
     def possible(self, node: Node) -> Possible:
@@ -113,7 +114,13 @@ class Bounds:
     def span(self, form: Linear) -> Range:
         if not form.terms:
             return Range(form.constant, form.constant)
-        return Range(self._least(form), -self._least(form.times(-1)))
+        # A rule's comparisons often differ only in their constants.
+        terms = tuple(form.terms.items())
+        if terms not in self._spans:
+            varying = Linear(0, form.terms)
+            self._spans[terms] = Range(self._least(varying), -self._least(varying.times(-1)))
+        low, high = self._spans[terms]
+        return Range(form.constant + low, form.constant + high)
 
     def _range(self, symbol: Symbol) -> Range:
         if isinstance(symbol, str):

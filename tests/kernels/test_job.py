@@ -55,7 +55,7 @@ def reference_case(seed):
     run = run_of(
         training,
         model=model,
-        batches=60 // coordinates,
+        batches=sized(with_gpu=60, without=35) // coordinates,
         batch_rows=pick(rng, 1, 3),
         coordinates=coordinates,
         schedule=pick(rng, "canonical", "interleaved"),
