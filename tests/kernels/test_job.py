@@ -115,6 +115,14 @@ def test_short_tiles_change_nothing(monkeypatch, training, runs, unbroken):
         assert trained(device, training, [runs[number]]).snapshot(0) == unbroken[number]
 
 
+def test_a_team_that_shares_out_a_batchs_rows_moves_open_gates_as_one_block_does(any_team_device, training):
+    model = samples.random_model(np.random.default_rng(2), training.vocabulary, read="flock", context=30)
+    run = run_of(training, model=model, frozen=["vectors"], batch_rows=70, batches=16)
+    alone = trained(open_device("host"), training, [run])
+    assert trained(any_team_device, training, [run]).snapshot(0) == alone.snapshot(0)
+    assert alone.score(0, training).metrics["accepted"] > 1
+
+
 @pytest.mark.parametrize(
     ("read", "blocks", "context"), [("relation", 4, 243), ("relation", 2, 40), ("flock", 3, 100)]
 )

@@ -152,13 +152,16 @@ def test_runs_of_both_rules_share_a_job_and_seeds_differ(device):
 
 
 def halts_on_the_way(job, last):
-    """Takes the job to its last step, with twice the patience after each halt."""
-    for doublings in range(1, 40):
-        polls = iter(range(2**doublings))
-        job.advance({0: last}, lambda: next(polls, None) is None)  # noqa: B023
-        if job.steps[0] == last:
-            return doublings - 1
-    raise AssertionError("the job makes no headway")
+    """Takes the job through each step, with four times the patience after each halt in it."""
+    halts = 0
+    for step in range(1, last + 1):
+        for patience in (2 * 4**tries for tries in range(20)):
+            polls = iter(range(patience))
+            job.advance({0: step}, lambda: next(polls, None) is None)  # noqa: B023
+            if job.steps[0] == step:
+                break
+            halts += 1
+    return halts
 
 
 @pytest.mark.usefixtures("quick_polls")
