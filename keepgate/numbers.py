@@ -1,8 +1,11 @@
 """Numbers as people type them, read exactly."""
 
+import math
 import re
+from collections.abc import Mapping
 from decimal import Decimal
 from fractions import Fraction
+from typing import Any
 
 from keepgate.errors import KeepgateError
 
@@ -51,3 +54,20 @@ def magnitude(number: Exact) -> Exact:
 
 def spelled(number: int | float) -> str:
     return f"{number:,}" if isinstance(number, int) else f"{number:,.8g}"
+
+
+def with_interval(figures: Mapping[str, Any]) -> str:
+    """Such as `0.021 (0.009 to 0.033)`."""
+    estimate, low, high = (figures[key] for key in ("estimate", "low", "high"))
+    if low is None:
+        return spelled(estimate)
+    # Digits finer than a hundredth of the interval's width say nothing.
+    places = 1 - math.floor(math.log10(high - low)) if high > low else 12
+    estimate, low, high = (
+        spelled(round(x, places) if places > 0 else round(x)) for x in (estimate, low, high)
+    )
+    return f"{estimate} ({low} to {high})"
+
+
+def signed_with_interval(figures: Mapping[str, Any]) -> str:
+    return ("+" if figures["estimate"] > 0 else "") + with_interval(figures)

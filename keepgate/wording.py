@@ -1,7 +1,7 @@
 """Users' names and text inside messages: made safe to print, cut short, listed, or corrected."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 _MOST_SHOWN = 64
 # Python calls these unprintable, but languages need them: three kinds of space, and the joiners.
@@ -41,3 +41,8 @@ def nearest(word: str, known: Iterable[str]) -> str:
 def verdict_words(verdict: str, standing: str | None, rehearsal: bool = False) -> str:
     """A verdict as it is shown: never a bare KEEP."""
     return f"{standing or 'provisional'} " * (verdict == "KEEP") + verdict + " (rehearsal)" * rehearsal
+
+
+def tries_words(tries: Mapping[str, int]) -> str:
+    """Such as `3 sheets, 1 arm, 0 slices`."""
+    return ", ".join(f"{count:,} {name if count != 1 else name[:-1]}" for name, count in tries.items())

@@ -20,9 +20,8 @@ def board(dataset: str, metric: str | None, limit: int) -> None:
 
 
 def _show(found: Json) -> None:
-    from keepgate.rules.reasons import with_interval
-    from keepgate.rules.standing import Tries
-    from keepgate.wording import verdict_words
+    from keepgate.numbers import with_interval
+    from keepgate.wording import tries_words, verdict_words
 
     columns: Columns = {
         "sheet": "sheet",
@@ -37,7 +36,7 @@ def _show(found: Json) -> None:
     say(f"{found['dataset']}: {found['metric']} on the development panel; {order}.", bold=True)
     if baselines := [f"{name} {figure(value)}" for name, value in found["baselines"].items()]:
         say(f"Baselines: {', '.join(baselines)}")
-    say(f"Tried on this panel: {Tries(**found['tries'])}")
+    say(f"Tried on this panel: {tries_words(found['tries'])}")
     for group, (title, warning) in BOARD_GROUPS.items():
         if found[group]:
             heading(title)

@@ -112,21 +112,16 @@ def list_datasets(limit: int | None) -> None:
 
 
 def describe(found: Json) -> None:
-    from keepgate.manifest import read_manifest  # Most commands need no manifest, and start faster without.
-
-    manifest = read_manifest(found["manifest"])
-    duplicates = "dropped" if manifest.unit == "document" else "kept with what they copy"
+    duplicates = "kept with what they copy" if found["manifest"].get("unit") == "group" else "dropped"
     fields(
         {
             "Dataset": found["name"],
             "Digest": found["digest"],
             "Added": f"{when(found['added_at'])} by {found['added_by']}",
-            **manifest.outline,
+            **found["outline"],
             "Duplicates": (found.get("duplicates") and f"{found['duplicates']:,} {duplicates}") or None,
             "Left out": [f"{count:,} {what}" for what, count in found.get("left_out", {}).items()] or None,
-            "Training": manifest.training.size,
-            "Panel": manifest.panel.size,
-            "Practice": manifest.practice.size if manifest.practice else "none",
+            **found["sizes"],
             "Fresh slices": [f"{one['rows']:,} rows ({one['state']})" for one in found["slices"]] or "none",
             "Subsets": [f"{name} ({rows:,} panel rows)" for name, rows in found["subsets"].items()] or None,
             "Warnings": found["warnings"] or None,

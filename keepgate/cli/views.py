@@ -9,7 +9,7 @@ from keepgate.cli.terminal import Columns, Json, fields, heading, markdown, say,
 from keepgate.errors import KeepgateError
 from keepgate.fitness.outlook_words import outlook_lines
 from keepgate.rules.by_seed import by_rule_and_arm
-from keepgate.wording import listed, verdict_words
+from keepgate.wording import listed, tries_words, verdict_words
 
 MOST_SEEDS = 8
 HOLD_COLUMNS: Columns = {
@@ -133,8 +133,7 @@ def _hold_effect(hold: Json) -> str:
 
 
 def judgement(result: Json) -> None:
-    from keepgate.rules.effects import Effect
-    from keepgate.rules.standing import Tries
+    from keepgate.numbers import signed_with_interval
 
     if result["rules"]:
         say()
@@ -155,14 +154,14 @@ def judgement(result: Json) -> None:
             say(f"Each rule is shown on its {MOST_SEEDS} worst seeds; --json has them all.")
     say()
     if result["effects"]:
-        effects = [Effect.model_validate(effect) for effect in result["effects"]]
         columns: Columns = {
             "arm": "arm",
             "against": "against",
             "metric": "metric",
-            "difference (interval)": "words",
+            "difference (interval)": signed_with_interval,
+            "on": "basis",
         }
-        tabulate([dict(one) | {"words": one.words} for one in effects], {**columns, "on": "basis"})
+        tabulate(result["effects"], columns)
         say()
     arms = [{"arm": name, **arm} for name, arm in result["arms"].items()]
     tabulate(arms, {"arm": "arm", "verdict": verdict, "outcome": "outcome", "why": "reason"})
@@ -175,7 +174,7 @@ def judgement(result: Json) -> None:
     if suppliers := result.get("data_supplied_by"):
         say(f"Data supplied by: {', '.join(suppliers)}.")
     if result["tries"]:
-        say(f"Tries on this panel: {Tries.model_validate(result['tries'])}.")
+        say(f"Tries on this panel: {tries_words(result['tries'])}.")
 
 
 def _with_comparisons(rule: Json) -> list[Json]:

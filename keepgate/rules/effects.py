@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from typing import Literal
 
+from keepgate.numbers import signed_with_interval
 from keepgate.rules.differences import figures
 from keepgate.rules.evaluate import Unknown
-from keepgate.rules.reasons import Basis, with_interval
+from keepgate.rules.reasons import Basis
 from keepgate.rules.trial import Trial
 from keepgate.sheet.beats import tests_in
 from keepgate.sheet.facts import Frozen
@@ -37,7 +38,7 @@ class Effect(Frozen):
 
     @property
     def words(self) -> str:
-        return "+" * (self.estimate > 0) + with_interval(self.model_dump())
+        return signed_with_interval(dict(self))
 
 
 def effects_of(trial: Trial, basis: Basis) -> Iterator[Effect]:

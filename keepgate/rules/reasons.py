@@ -1,10 +1,9 @@
 """Why an arm got its verdict. The ledger holds a code and values, so these words are free to change."""
 
-import math
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from keepgate.numbers import spelled
+from keepgate.numbers import spelled, with_interval
 from keepgate.sheet.parts import SINGULAR
 from keepgate.wording import printable
 
@@ -84,19 +83,6 @@ def _figures(figures: dict[str, Any]) -> str:
     apart = f", by {spelled(figures['apart'])}" if left == right and figures["apart"] else ""
     part = f"{figures['part']}: " if "part" in figures else ""
     return f" ({part}{left} {figures['comparison']} {right}{apart})"
-
-
-def with_interval(figures: Mapping[str, Any]) -> str:
-    """Such as `0.021 (0.009 to 0.033)`."""
-    estimate, low, high = (figures[key] for key in ("estimate", "low", "high"))
-    if low is None:
-        return spelled(estimate)
-    # Digits finer than a hundredth of the interval's width say nothing.
-    places = 1 - math.floor(math.log10(high - low)) if high > low else 12
-    estimate, low, high = (
-        spelled(round(x, places) if places > 0 else round(x)) for x in (estimate, low, high)
-    )
-    return f"{estimate} ({low} to {high})"
 
 
 def _claim(test: Mapping[str, Any]) -> str:

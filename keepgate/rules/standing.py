@@ -10,7 +10,7 @@ from keepgate.sheet.beats import tests_in
 from keepgate.sheet.facts import Frozen
 from keepgate.sheet.model import Sheet
 from keepgate.sheet.sameness import Alike, trainings
-from keepgate.wording import listed, printable
+from keepgate.wording import listed, printable, tries_words
 
 Standing = Literal["confirmed", "provisional"]
 CaveatCode = Literal[
@@ -74,7 +74,7 @@ class Tries(Frozen):
         return Tries(**{name: count + times * getattr(other, name) for name, count in self})
 
     def __str__(self) -> str:
-        return ", ".join(f"{count:,} {name if count != 1 else name[:-1]}" for name, count in self)
+        return tries_words(dict(self))
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from keepgate_service.context import Db
 from keepgate_service.models import Checkpoint
@@ -14,6 +14,12 @@ SIDE = 16
 # Where each shade ends, in multiples of an even share of the tokens.
 SHADES = (0.5, 1.5, 3, 6, 12)
 _SQUARES = [f"M{cell % SIDE} {cell // SIDE}h.86v.86h-.86z" for cell in range(SIDE * SIDE)]
+_LATEST = (
+    select(Checkpoint.step, Checkpoint.cell_counts)
+    .where(Checkpoint.run == bindparam("run"))
+    .order_by(Checkpoint.step.desc())
+    .limit(1)
+)
 
 
 class CellMap(NamedTuple):
@@ -33,6 +39,5 @@ def cell_map(step: int, counts: Sequence[int]) -> CellMap:
 
 
 def latest_map(db: Db, run: int) -> CellMap | None:
-    points = select(Checkpoint.step, Checkpoint.cell_counts).where(Checkpoint.run == run)
-    point = db.execute(points.order_by(Checkpoint.step.desc()).limit(1)).first()
+    point = db.ask(_LATEST, run=run).first()
     return cell_map(point.step, point.cell_counts) if point and point.cell_counts else None

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, select
@@ -53,7 +54,7 @@ def read_line(db: Db, label: str, arm: Arm, runs: ColumnElement[bool], runs_draw
     most = max(2, min(MOST_STEPS, MOST_POINTS // runs_drawn))
     spaced = {steps[round(place * (len(steps) - 1) / (most - 1))] for place in range(most)}
     points = select(Checkpoint.step, Checkpoint.metrics).join(Run).where(runs, Checkpoint.step.in_(spaced))
-    return Line(label, arm, db.execute(points).all())
+    return Line(label, arm, db.ask(points).all())
 
 
 def baseline_marks(db: Db, definition: Sheet) -> list[Mark]:
@@ -75,15 +76,18 @@ def charts(
     scaled = len({line.arm.last_step for line in lines}) > 1
     values: dict[str, list[dict[float, list[float]]]] = defaultdict(lambda: [{} for _ in lines])
     for place, line in enumerate(lines):
+        by_step = defaultdict(list)
         for step, metrics in line.points:
+            by_step[step].append(metrics)
+        for step, seeds in by_step.items():
             x = (100 * step / line.arm.last_step if line.arm.last_step else 100) if scaled else step
-            for name, value in metrics.items():
-                values[name][place].setdefault(x, []).append(float(value))
+            for name in dict.fromkeys(chain(*seeds)):
+                values[name][place][x] = [float(metrics[name]) for metrics in seeds if name in metrics]
     made, has_steps = [], any(line.arm.last_step for line in lines)
     for name in in_order(values, order):
         everything = [value for line in values[name] for seeds in line.values() for value in seeds]
         is_curve = len({x for line in values[name] for x in line}) > 1 and len(set(everything)) > 1
-        not_finite = sum(not math.isfinite(value) for value in everything)
+        not_finite = len(everything) - sum(map(math.isfinite, everything))
         if is_curve or not_finite or (has_steps and name in always):
             drawn = zip(lines, values[name], strict=True)
             made.append(
@@ -103,6 +107,6 @@ def _series(line: Line, by_x: Mapping[float, list[float]]) -> dict[str, Any]:
     """Where one seed's value is not finite the curve has a gap: a mean of the others would hide it."""
     rows = []
     for x, seeds in sorted(by_x.items()):
-        mean = sum(value / len(seeds) for value in seeds)
+        mean = sum([value / len(seeds) for value in seeds])
         rows.append((x, mean, min(seeds), max(seeds)) if math.isfinite(mean) else (x, None, None, None))
     return {"label": line.label, "control": line.arm.control, "rows": rows}

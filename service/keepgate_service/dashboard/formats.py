@@ -16,9 +16,9 @@ from pydantic import BaseModel
 from keepgate.display import dollars, duration, written
 from keepgate.fitness.outlook_words import outlook_lines
 from keepgate.markdown import seeds_in_words
-from keepgate.rules.reasons import BASIS_WORDS, with_interval
-from keepgate.rules.standing import Tries
-from keepgate.wording import printable_lines, verdict_words
+from keepgate.numbers import with_interval
+from keepgate.rules.reasons import BASIS_WORDS
+from keepgate.wording import printable_lines, tries_words, verdict_words
 from keepgate_service.dashboard.forms import FILTER
 from keepgate_service.dashboard.plots import scale_over
 from keepgate_service.states import SheetState
@@ -82,10 +82,6 @@ def with_standing(reason: str) -> str:
     return re.sub(r"^KEEP\b", verdict_words("KEEP", "provisional"), reason)
 
 
-def tries(counts: Mapping[str, int]) -> str:
-    return str(Tries(**counts))
-
-
 def state_words(state: str) -> str:
     """The word "confirmed" is kept for a KEEP's standing."""
     return "scoring" if state == SheetState.CONFIRMING else state
@@ -113,6 +109,8 @@ templates = Environment(
     finalize=_visible,
     undefined=StrictUndefined,
     auto_reload=False,
+    # Folding constants slows a page's first visit, and saves next to nothing later.
+    optimized=False,
     trim_blocks=True,
     lstrip_blocks=True,
 )
@@ -131,11 +129,10 @@ _FILTERS = (
     interval,
     outlook_lines,
     with_standing,
-    tries,
     state_words,
     seeds_in_words,
 )
-templates.filters |= {each.__name__: each for each in _FILTERS}
+templates.filters |= {each.__name__: each for each in _FILTERS} | {"tries": tries_words}
 templates.globals.update(
     relink=relink,
     scale_over=scale_over,

@@ -27,6 +27,8 @@ class DatasetView(BaseModel):
     added_by: str
     added_at: datetime
     manifest: dict[str, Any]
+    outline: dict[str, str] = Field(description="What the data is, as headings and lines to show.")
+    sizes: dict[str, str] = Field(description="The same, for the splits that labs can read.")
     vocabulary: int | None = Field(description="Of a text.")
     training_rows: int
     rows: int = Field(description="Of the development panel, which the baselines are scored on.")
@@ -56,6 +58,12 @@ def describe(db: Db, dataset: Dataset) -> DatasetView:
         added_by=dataset.added_by,
         added_at=dataset.added_at,
         manifest=json.loads(dataset.manifest),
+        outline=manifest.outline,
+        sizes={
+            "Training": manifest.training.size,
+            "Panel": manifest.panel.size,
+            "Practice": manifest.practice.size if manifest.practice else "none",
+        },
         vocabulary=manifest.vocabulary,
         training_rows=manifest.training.rows,
         rows=manifest.panel.rows,

@@ -87,8 +87,11 @@ def _stopping(db: Db, name: str) -> int:
 
 def _cell_maps(db: Db, name: str, arms: Sequence[str]) -> list[tuple[Run, CellMap]]:
     """Of each arm's first few seeds."""
-    seeds = select(Run).where(Run.sheet == name).order_by(Run.seed).limit(MOST_MAPS // len(arms))
-    runs = [run for arm in arms for run in db.scalars(seeds.where(Run.arm == arm))]
+    seeds = (
+        select(Run.seed).filter_by(sheet=name, arm=arms[0]).order_by(Run.seed).limit(MOST_MAPS // len(arms))
+    )
+    of_seeds = select(Run).where(Run.sheet == name, Run.arm.in_(arms), Run.seed.in_(seeds.correlate(None)))
+    runs = sorted(db.scalars(of_seeds), key=lambda run: (arms.index(run.arm), run.seed))
     return [(run, found) for run in runs if (found := latest_map(db, run.id))]
 
 

@@ -5,6 +5,7 @@ items' hashes whatever their order, and by its windows however it was cut into i
 """
 
 import threading
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -41,7 +42,7 @@ class Index:
 
     @classmethod
     def of(cls, chunks: Iterable[Chunk], rows: int) -> Self:
-        chunks, head, size = iter(chunks), [], 0
+        chunks, head, size = iter(chunks), deque[Chunk](), 0
         while size <= LARGE_BYTES and (chunk := next(chunks, None)):
             head.append(chunk)
             size += chunk.size
@@ -55,7 +56,8 @@ class Index:
 
         # These grow in place, where a list of arrays and their concatenation would need twice the room.
         items, parts = bytearray(), bytearray()
-        for more_items, more_parts in in_threads(hashed, chain(head, chunks)):
+        let_go = (head.popleft() for _ in range(len(head)))
+        for more_items, more_parts in in_threads(hashed, chain(let_go, chunks)):
             items += more_items.data
             parts += more_parts.data
         whole, rare = _at_most(items, None), _at_most(parts, MOST_COPIES)
@@ -77,9 +79,9 @@ class Index:
     @cached_property
     def _sieve(self) -> Flags:
         """Whether any hash begins with these bits, which spares searching for most of the others."""
-        sieve = np.zeros(2 ** min(len(self.hashes).bit_length() + 4, SIEVE_BITS), bool)
-        for first in range(0, len(self.hashes), 2**22):
-            sieve[_top_bits(self.hashes[first : first + 2**22], sieve)] = True
+        sieve = np.zeros(2 ** min(len(self.hashes).bit_length() + 3, SIEVE_BITS), bool)
+        for first in range(0, len(self.hashes), 2**20):
+            sieve[_top_bits(self.hashes[first : first + 2**20], sieve)] = True
         return sieve
 
     def find(self, hashes: Hashes) -> Indices:

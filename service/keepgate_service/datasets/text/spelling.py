@@ -11,6 +11,7 @@ from tokenizers import Tokenizer
 
 from ..arrays import Array, Flags, Indices, bounds_of
 
+SPELT_AT_ONCE = 2**16
 # A byte-level vocabulary writes a printable byte as itself, and the others as the characters from U+0100 on.
 _PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
 _BYTES = {chr(byte): byte for byte in _PRINTABLE}
@@ -33,9 +34,14 @@ class Spelling:
         table, starts, sizes = self._table
         lengths = sizes[ids]
         bounds = bounds_of(lengths)
-        places = np.repeat((starts[ids] - bounds[:-1]).astype(np.int32), lengths)
-        places += np.arange(len(places), dtype=np.int32)
-        return table.take(places), bounds
+        text = np.empty(bounds[-1], np.uint8)
+        # The place of each byte in the table takes eight more, so few are held at once.
+        for first in range(0, len(ids), SPELT_AT_ONCE):
+            some = slice(first, min(first + SPELT_AT_ONCE, len(ids)))
+            start, stop = bounds[some.start], bounds[some.stop]
+            places = np.repeat(starts[ids[some]] - bounds[some], lengths[some]) + np.arange(start, stop)
+            text[start:stop] = table.take(places)
+        return text, bounds
 
     @cached_property
     def _table(self) -> tuple[Array, Indices, Indices]:
