@@ -16,6 +16,8 @@ def pytest_configure(config):
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     local.Popen = forking.Forked
     if RUN_FOLDER not in os.environ:
+        # More processes than cores would otherwise keep interrupting each other, and refilling the caches.
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
         config.add_cleanup((stack := contextlib.ExitStack()).close)
         folder = os.environ[RUN_FOLDER] = stack.enter_context(tempfile.TemporaryDirectory(prefix="keepgate-"))
         os.environ[forking.ADDRESS] = stack.enter_context(forking.new_server(folder))

@@ -1,6 +1,6 @@
 """Backup and restore, from each database into each."""
 
-import threading
+from collections import Counter
 from contextlib import ExitStack, closing
 
 import pytest
@@ -14,9 +14,10 @@ from keepgate_service.models import Base
 from keepgate_service.operations.backup import DATABASE, MANIFEST, back_up
 from keepgate_service.operations.restore import restore
 from keepgate_service.settings import Settings
-from tests.support.desk import Desk, code, ok, on_both_databases, together
+from tests.support.desk import Desk, code, ok, on_both_databases
 
 FRESH = {"device": "cuda", "fresh": {"holds": "top1 > unigram.top1 + noise"}}
+STEPS_BETWEEN_SHEETS = 8
 
 
 @pytest.fixture(params=["into sqlite", "into postgresql"])
@@ -103,23 +104,19 @@ def test_a_restore_voids_unused_releases_and_every_unopened_slice(desk, reopen, 
 
 @on_both_databases
 def test_a_backup_taken_while_sheets_are_decided_is_of_one_moment(desk, reopen, tmp_path):
-    done = threading.Event()
+    steps = Counter()
 
-    def decide():
-        while not done.is_set():
-            desk.decide(f"s{desk.get('ledger/head')['seq']}", seeds=[desk.get("ledger/head")["seq"], 0])
-
-    def back_up_twice():
-        try:
-            return [back_up(desk.service.settings, tmp_path / name) for name in ("first", "second")][-1]
-        finally:
-            done.set()
+    def decide_meanwhile(stage, *_):
+        if steps[stage] % STEPS_BETWEEN_SHEETS == 0:
+            desk.decide(f"s{steps.total()}", seeds=[steps.total() + 1, 0])
+        steps[stage] += 1
 
     desk.decide()
-    _, manifest = together(decide, back_up_twice)
+    manifest = back_up(desk.service.settings, tmp_path / "backup", decide_meanwhile)
+    assert set(steps) == {"copying the database", "copying files"}
     lines = desk.export()
     settings = Settings(home=tmp_path / "restored")
-    restore(settings, tmp_path / "second")
+    restore(settings, tmp_path / "backup")
     new = reopen(settings)
     assert new.export()[: manifest.head.seq] == lines[: manifest.head.seq]
     finished = new.get("runs", status="finished", limit=1000)["items"]
