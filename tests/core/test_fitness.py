@@ -44,6 +44,7 @@ def findings(*bars, **keys):
         [SOUND, "cells > 256"],
         [SOUND, "accepted > 100"],
         [SOUND, "top1 < 200"],
+        ["top1 - top8 < 0 and 2 * top1 - top8 > 1000"],
     ],
     ids=str,
 )
@@ -83,6 +84,8 @@ def test_bars_that_cannot_be_missed_are_refused(bars):
         "top1 > 900 and mean(top1) < 500",
         "top1 / admitted > 0.9",
         "top1 * top1 > 999_999",
+        "top1 - top8 > -5 and 2 * top1 - top8 > 900",
+        "abs(top1 - 900) > 500",
     ],
 )
 def test_a_bar_that_some_result_meets_and_some_misses_is_not_refused(bar):

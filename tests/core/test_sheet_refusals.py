@@ -25,6 +25,10 @@ def test_every_problem_comes_at_once_with_file_line_key_and_suggestion():
     assert all(problem.suggestion for problem in refusal.value.problems)
 
 
+def test_a_message_shows_a_control_character_as_its_escape():
+    assert "a\\x1bb" in str(problems(**{"a\x1bb": 1})[0])
+
+
 def test_a_list_that_is_left_blank_is_empty():
     assert staged(sheet_text() + "tags:\ncheckpoints:\n") == staged()
 

@@ -21,8 +21,8 @@ from keepgate_kernels.trainers import TRAINERS
 from tests.kernels.hinge import reference
 from tests.kernels.samples import EARLIER, corpus, random_model, sized
 
-# The arm with batches of 333 rows comes round to the first row again either way.
-LAST = sized(with_gpu=30, without=9)
+# The arm with batches of 333 rows has come round to the first row again before its last step.
+LAST = sized(with_gpu=30, without=10)
 MIXED = [
     {"rivals": 1},
     {"rivals": 8, "batch_rows": 333, "start": "sixteen"},
@@ -68,11 +68,11 @@ def test_runs_in_one_job_end_as_they_would_alone(device, training, alone, copies
 
 def test_checkpoints_and_resuming_change_nothing(any_team_device, training, alone):
     job = HingeJob(any_team_device, training, [run_of(**each) for each in MIXED[:4]])
-    job.advance({0: 1, 1: 3, 2: LAST - 1})
+    job.advance({0: 1, 1: 3, 2: 7})
     job.score(1, training)
-    job.advance({1: 7, 2: LAST})
+    job.advance({1: LAST - 1, 2: LAST})
     runs = [run_of(snapshot=job.snapshot(number), **each) for number, each in enumerate(MIXED[:4])]
-    assert HingeJob(any_team_device, training, runs).steps == [1, 7, LAST, 0]
+    assert HingeJob(any_team_device, training, runs).steps == [1, LAST - 1, LAST, 0]
     assert snapshots(trained(any_team_device, training, runs)) == alone[:4]
 
 
