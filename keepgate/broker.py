@@ -4,23 +4,18 @@ The database is the queue of record. A message says only "look for work", so one
 forged does no harm: the claim decides.
 """
 
-import contextlib
 import logging
 import os
 import queue
 import threading
-from functools import cache
 from pathlib import Path
 from typing import Any
-from urllib.parse import parse_qsl, urlencode, urlsplit
+from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 
 WAKE_TASK = "keepgate.wake"
 # More wake-ups than pods tell nobody anything new, and the sweeper repeats itself while no worker listens.
 MOST_WAITING = 32
-SQLITE_POLL_SECONDS = 0.04
-SQLITE_WAITING = (
-    "SELECT 1 FROM kombu_message JOIN kombu_queue ON queue_id = kombu_queue.id WHERE visible AND name = ?"
-)
+EMBEDDED = "sqlite"
 SOCKET_TIMEOUT_SECONDS = 5
 
 log = logging.getLogger(__name__)
@@ -32,13 +27,7 @@ def queue_name(device: str) -> str:
 
 def embedded_url(home: Path) -> str:
     """The broker has a file of its own, so that its polling never holds the database's writer lock."""
-    from sqlalchemy import URL
-
-    return f"sqla+{URL.create('sqlite', database=str(home.resolve() / 'broker.sqlite'))}"
-
-
-def _is_embedded(url: str) -> bool:
-    return url.startswith("sqla+")
+    return f"{EMBEDDED}:///{quote(str(home.resolve() / 'broker.sqlite'))}"
 
 
 def _verified(url: str) -> str:
@@ -52,47 +41,21 @@ def _verified(url: str) -> str:
     return address._replace(query=urlencode(options)).geturl()
 
 
-@cache
-def _prepare_sqlite_transport() -> type:
-    """Gives the class of its queues, which the cache keeps alive, since kombu's registry does not."""
-    from kombu.transport.sqlalchemy import Channel, Transport, models
-    from sqlalchemy.orm import relationship
-
-    class QuickChannel(Channel):  # type: ignore[misc]
-        """kombu takes the file's write lock and builds two queries only to find a queue empty."""
-
-        def _get(self, name: str) -> Any:
-            with self.session.bind.connect() as connection:
-                if not connection.exec_driver_sql(SQLITE_WAITING, (name,)).first():
-                    raise queue.Empty
-            return super()._get(name)
-
-    Transport.Channel = QuickChannel
-    # This transport hands its options to `create_engine`, so the interval cannot be one of them.
-    Transport.polling_interval = SQLITE_POLL_SECONDS
-    # kombu's own class asks for the `noload` loader, which SQLAlchemy is removing. It takes this one instead.
-    columns = {"__tablename__": "kombu_queue", "messages": relationship("Message", backref="queue")}
-    return type("Queue", (models.Queue, models.ModelBase), columns)
-
-
 def celery_app(url: str) -> Any:
     from celery import Celery
+    from kombu.transport import TRANSPORT_ALIASES
 
+    TRANSPORT_ALIASES[EMBEDDED] = "keepgate.embedded_broker:Transport"
     # Celery lets these override any setting, and they may be meant for another program on this machine.
     for name in [name for name in os.environ if name.startswith("CELERY_")]:
         del os.environ[name]
-    options: dict[str, Any] = {}
-    if _is_embedded(url):
-        _prepare_sqlite_transport()
-    else:
-        options = {
+    app = Celery("keepgate", broker=_verified(url), set_as_current=False, fixups=[])
+    app.conf.update(
+        broker_transport_options={
             "socket_timeout": SOCKET_TIMEOUT_SECONDS,
             "socket_connect_timeout": SOCKET_TIMEOUT_SECONDS,
             "socket_keepalive": True,
-        }
-    app = Celery("keepgate", broker=_verified(url), set_as_current=False, fixups=[])
-    app.conf.update(
-        broker_transport_options=options,
+        },
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
         accept_content=["json"],
@@ -118,10 +81,6 @@ def publish(app: Any, device: str) -> None:
     name = queue_name(device)
     with app.connection_for_write() as connection:
         channel = connection.ensure_connection(max_retries=0).default_channel
-        if _is_embedded(app.conf.broker_url):
-            # kombu only hides the rows that it has delivered.
-            channel.session.query(channel.message_cls).filter_by(visible=False).delete()
-            channel.session.commit()
         if channel.queue_declare(name).message_count < MOST_WAITING:
             app.send_task(WAKE_TASK, queue=name, connection=connection)
 
@@ -147,10 +106,6 @@ class Waker:
         app = celery_app(url)
         # Celery loads these on first use, which would otherwise fall on the first release.
         _ = app.amqp, app.backend
-        # On SQLite, two processes that both make a missing queue collide; so make them before a worker is up.
-        with contextlib.suppress(Exception), app.connection_for_write() as connection:
-            for name in map(queue_name, ("cuda", "host")):
-                connection.ensure_connection(max_retries=0).default_channel.queue_declare(name)
         while (device := self._devices.get()) is not None:
             try:
                 publish(app, device)

@@ -2,12 +2,11 @@
 
 import contextlib
 import signal
+import sqlite3
 from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 from unittest import mock
 from urllib.parse import urlsplit
-
-from sqlalchemy.exc import OperationalError
 
 from keepgate import broker
 from keepgate.errors import KeepgateError
@@ -25,7 +24,7 @@ def _unless_locked():
     """A paused worker may hold the embedded broker's file, which then takes no message from anyone."""
     try:
         yield
-    except OperationalError as error:
+    except sqlite3.OperationalError as error:
         if "database is locked" not in str(error):
             raise
 

@@ -15,8 +15,8 @@ from tests.support.waiting import eventually
 def url(request, tmp_path):
     if request.param == "redis":
         return request.getfixturevalue("redis_url")
-    (tmp_path / "my lab #1").mkdir()
-    return broker.embedded_url(tmp_path / "my lab #1")
+    (tmp_path / "my lab; #1 100%").mkdir()
+    return broker.embedded_url(tmp_path / "my lab; #1 100%")
 
 
 def waiting(app, device):
@@ -38,7 +38,7 @@ def test_the_embedded_broker_forgets_what_it_delivered(tmp_path):
         with app.connection_for_read() as connection:
             assert connection.default_channel.basic_get(broker.queue_name("host"), no_ack=True)
     with closing(sqlite3.connect(tmp_path / "broker.sqlite")) as file:
-        assert file.execute("SELECT count(*) FROM kombu_message").fetchone() == (1,)
+        assert file.execute("SELECT count(*) FROM messages").fetchone() == (0,)
 
 
 def test_looking_at_an_empty_embedded_queue_waits_for_no_writer(tmp_path):

@@ -33,8 +33,8 @@ class Launch:
     words: Sequence[str | Path]
     folder: Path
     environment: Mapping[str, str]
-    broken_limit: Callable[[int], str | None] = lambda pid: None
-    """Is given the id of the process above all of the program's, and says which limit they have passed."""
+    broken_limit: Callable[[int | None], str | None] = lambda pid: None
+    """Says which limit the program has passed, given the process above all of its own, or None at its end."""
 
 
 def passed_environment(named: Collection[str]) -> dict[str, str]:
@@ -125,7 +125,7 @@ class Process:
                     self._control.close()
                 yield printed
         # A quick program may have passed a limit between two looks.
-        self.broken_limit = self.broken_limit or self._launch.broken_limit(warden.pid)
+        self.broken_limit = self.broken_limit or self._launch.broken_limit(None)
 
     def send(self, line: bytes) -> None:
         """A program that has stopped reading loses the line, and shows that by not answering it."""

@@ -26,6 +26,7 @@ class Bubblewrap(Sandbox):
     def __init__(self, home: Path, program: str) -> None:
         super().__init__(home)
         self._program = program
+        self._has_overlays: bool | None = None
 
     def supply(self, room: Room, code: Code) -> None:
         if len(code.files) > MOST_FILES_COPIED and self._can_overlay(room.folder):
@@ -35,11 +36,12 @@ class Bubblewrap(Sandbox):
 
     def _can_overlay(self, scratch: Path) -> bool:
         """That takes bubblewrap 0.11, Linux 5.11, and a file system that is not itself an overlay."""
-        with self.room(scratch) as room:
-            room.under_code = room.run
-            return not subprocess.run(
-                self.confined(room, ["/bin/true"]), env={}, capture_output=True
-            ).returncode
+        if self._has_overlays is None:
+            with self.room(scratch) as room:
+                room.under_code = room.run
+                probe = subprocess.run(self.confined(room, ["/bin/true"]), env={}, capture_output=True)
+            self._has_overlays = not probe.returncode
+        return self._has_overlays
 
     def inside(self, room: Room, name: str) -> Path:
         return Path("/tmp") if name == "tmp" else INSIDE / name
@@ -82,6 +84,7 @@ class Bubblewrap(Sandbox):
 
 def _mount_points(paths: Sequence[Path]) -> list[Path]:
     """A path within another comes with it, and may be a link, which takes no mount: its target does."""
-    outer = [path for path in paths if not any(parent in paths for parent in path.parents)]
+    given = set(paths)
+    outer = [path for path in paths if given.isdisjoint(path.parents)]
     targets = dict.fromkeys(path.resolve() for path in paths if path not in outer)
     return outer + [target for target in targets if not any(map(target.is_relative_to, outer))]

@@ -24,14 +24,14 @@ class Limits:
     output: float = math.inf
     """In bytes, as `memory` is."""
 
-    def watch(self, folders: Collection[Path]) -> Callable[[int], str | None]:
+    def watch(self, folders: Collection[Path]) -> Callable[[int | None], str | None]:
         """For a program that starts now and can write to these folders: `Launch.broken_limit`."""
         deadline, given = time.monotonic() + self.seconds, _bytes_in(folders)
 
-        def broken_limit(pid: int) -> str | None:
+        def broken_limit(pid: int | None) -> str | None:
             if time.monotonic() > deadline:
                 return f"ran for longer than the worker's time limit of {self.seconds:g} s"
-            processes = psutil.Process(pid).children(recursive=True)
+            processes = psutil.Process(pid).children(recursive=True) if pid else []
             if len(processes) > MOST_PROCESSES:
                 return f"started more than {MOST_PROCESSES:,} processes"
             # The second figure counts shared pages once, but is slow to get.
