@@ -27,7 +27,7 @@ def queue_name(device: str) -> str:
 
 def embedded_url(home: Path) -> str:
     """The broker has a file of its own, so that its polling never holds the database's writer lock."""
-    return f"{EMBEDDED}:///{quote(str(home.resolve() / 'broker.sqlite'))}"
+    return f"{EMBEDDED}://localhost/{quote(str(home.resolve() / 'broker.sqlite'))}"
 
 
 def _verified(url: str) -> str:

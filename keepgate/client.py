@@ -222,6 +222,7 @@ class Client(Connection):
         started = answered = time.monotonic()
         state = None
         while True:
+            asked = time.monotonic()
             try:
                 sheet = self.sheet(name)
                 seen(sheet)
@@ -234,7 +235,8 @@ class Client(Connection):
             waited = time.monotonic() - started
             if timeout is not None and waited >= timeout:
                 raise KeepgateError(f"{name} is still {state} after {timeout:g} s", code="timeout")
-            time.sleep(min(2, 0.1 + waited / 50))
+            # A service that is slow to answer is busy, so it is asked less often.
+            time.sleep(min(2, 0.1 + waited / 50 + 4 * (time.monotonic() - asked)))
 
     # The owner's
 

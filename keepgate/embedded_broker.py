@@ -13,7 +13,7 @@ from typing import Any
 from kombu.transport import virtual
 
 POLL_SECONDS = 0.04
-TABLE = "CREATE TABLE IF NOT EXISTS messages (id INTEGER PRIMARY KEY, queue TEXT NOT NULL, body TEXT NOT NULL)"
+TABLE = "CREATE TABLE IF NOT EXISTS messages (id INTEGER PRIMARY KEY, queue TEXT, body TEXT)"
 OLDEST = "SELECT id, body FROM messages WHERE queue = ? ORDER BY id LIMIT 1"
 
 

@@ -18,7 +18,7 @@ from keepgate.errors import KeepgateError
 
 START_SECONDS = 60
 STOP_SECONDS = 15
-LONGEST_PAUSE_SECONDS = 30
+FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 1.0, 30
 
 log = logging.getLogger(__name__)
 
@@ -104,7 +104,8 @@ class Supervisor:
             # Ctrl-C reaches the child and its parent together, and the child may be the quicker.
             if self._stopping.wait(0.2) or self._is_over(status, lived):
                 return
-            pause = 1 if lived > LONGEST_PAUSE_SECONDS else min(2 * pause or 1, LONGEST_PAUSE_SECONDS)
+            is_first = not pause or lived > LONGEST_PAUSE_SECONDS
+            pause = FIRST_PAUSE_SECONDS if is_first else min(2 * pause, LONGEST_PAUSE_SECONDS)
             how = (
                 f"was killed by {signal.Signals(-status).name}"
                 if status < 0

@@ -23,7 +23,7 @@ from keepgate_service.uploads import clear_abandoned
 # A model that a worker still owes may not come out the same twice, so that worker is waited for longer.
 LEASES_FOR_A_MODEL = 4
 TIDY_SECONDS = 3600
-WATCH_SECONDS = 0.05
+WATCH_SECONDS = 0.1
 
 _SILENT_CLAIMS = select(Claim).where(Claim.closed.is_(None), Claim.renewed_at <= bindparam("cutoff"))
 _SILENT_PODS = select(Pod).where(Pod.seen_at <= bindparam("cutoff"))
@@ -84,11 +84,11 @@ def sweep(service: Service) -> None:
 
 def _watch_ledger(service: Service, ending: threading.Event) -> None:
     """Work that another API process makes ready shows here only as a new entry."""
-    seen, newest = None, select(func.max(LedgerEntry.seq))
+    seen, newest = None, f"SELECT max(seq) FROM {LedgerEntry.__tablename__}"
     while not ending.wait(WATCH_SECONDS):
         if service.bell.has_listeners:
             with suppress(SQLAlchemyError), service.connect() as connection:
-                if seen != (seen := connection.scalar(newest)):
+                if seen != (seen := connection.exec_driver_sql(newest).scalar()):
                     service.bell.ring()
 
 

@@ -1,15 +1,14 @@
 import pytest
 
 from tests.cli.shell import Shell
-from tests.support.lab import Lab
+from tests.support.lab import ALERT, StockedLab
 
 
 @pytest.fixture(scope="package")
 def lab(tmp_path_factory):
     """A service with the dataset `text` and one worker."""
-    with Lab(tmp_path_factory.mktemp("lab")) as lab:
-        lab.start_worker(wait=False)
-        lab.plant_dataset()
+    with StockedLab(tmp_path_factory.mktemp("lab")) as lab:
+        lab.start_worker(wait=False, constants=ALERT)
         yield lab
 
 

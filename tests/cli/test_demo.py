@@ -6,17 +6,16 @@ import sys
 import psutil
 
 from tests.cli.shell import finish
-from tests.support.forking import children
+from tests.support.forking import children, constants
 
 # On a fifth of the standard library, which gives a panel and slices of the same size as all of it does.
 SMALLER = "from keepgate.cli import demo, main; demo.SOURCES = '[a-f]*.py'; main(prog_name='keepgate')"
-KEEPGATE = [sys.executable, "-c", SMALLER]
 
 
 def test_with_no_terminal_the_owner_is_scripted_and_a_real_labs_settings_are_ignored(tmp_path):
     variables = {"TMPDIR": str(tmp_path), "KEEPGATE_DATABASE_URL": f"sqlite:///{tmp_path}/real.sqlite"}
     result = subprocess.run(
-        [*KEEPGATE, "demo", "--json", "--device", "host"],
+        [sys.executable, "-c", SMALLER, "demo", "--json", "--device", "host"],
         env=os.environ | variables,
         stdin=subprocess.DEVNULL,
         capture_output=True,
@@ -35,7 +34,9 @@ def test_with_no_terminal_the_owner_is_scripted_and_a_real_labs_settings_are_ign
 
 
 def test_on_a_terminal_the_user_types_the_release_and_ctrl_c_leaves_nothing(tmp_path, offline):
-    terminal = offline.using(TMPDIR=str(tmp_path)).terminal("demo --device host", KEEPGATE)
+    # It is interrupted before any verdict, so a little text will do.
+    with constants({"keepgate.cli.demo.SOURCES": "[g-h]*.py"}):
+        terminal = offline.using(TMPDIR=str(tmp_path)).terminal("demo --device host")
     terminal.expect(r"type: (release \S+ [0-9a-f]{8})")
     phrase = terminal.match[1]
     terminal.expect(r"passphrase is: (\w+)\s")

@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 import anyio
 
 from keepgate import Client as Keepgate
+from keepgate import startup
 from tests.cli.shell import Shell
 from tests.support.lab import ANSWERS
 from tests.support.small import sheet_text
@@ -20,9 +21,10 @@ async def agent(connect=None, environment=None):
     The server is in this process, with the client that `connect` gives, or else a process of its own.
     """
     # Here, because every process of the suite imports this file, and only one needs these slow imports.
-    from mcp import Client, StdioServerParameters
+    with startup.models_built_on_use():
+        from mcp import Client, StdioServerParameters
 
-    from keepgate.mcp_server import create_server
+        from keepgate.mcp_server import create_server
 
     process = StdioServerParameters(command=sys.executable, args=["-m", "keepgate", "mcp"], env=environment)
     async with Client(create_server(connect) if connect else process) as client:

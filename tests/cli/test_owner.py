@@ -83,11 +83,9 @@ def test_what_cannot_go_ahead_says_so_before_any_passphrase_is_typed(lab, owner,
 
 
 def test_the_inbox_counts_what_it_does_not_show(lab, owner):
-    names = [lab.author.stage(sheet_text(f"many-{n}"))["name"] for n in range(MOST_OF_A_STATE + 2)]
-    more = lab.owner.inbox()["counts"]["staged"] - MOST_OF_A_STATE
-    assert f"{more} more sheets are staged" in owner("inbox")
-    for name in names:
-        lab.author.withdraw(name)
+    for number in range(len(list(lab.owner.sheets(state="staged"))), MOST_OF_A_STATE + 2):
+        lab.author.stage(sheet_text(f"many-{number}"))
+    assert "2 more sheets are staged" in owner("inbox")
 
 
 def test_members_get_replaced_and_revoked_tokens(lab, owner):

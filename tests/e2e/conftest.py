@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.lab import Lab
+from tests.support.lab import StockedLab
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -10,8 +10,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 @pytest.fixture(scope="package")
 def shared_lab(tmp_path_factory):
     """Starting a service costs more than most of these tests, so they share one, each with its own sheets."""
-    with Lab(tmp_path_factory.mktemp("lab"), lease_seconds=2, sweep_seconds=0.5, max_pods=16) as lab:
-        lab.plant_dataset()
+    with StockedLab(tmp_path_factory.mktemp("lab"), lease_seconds=2, sweep_seconds=0.5, max_pods=16) as lab:
         yield lab
 
 

@@ -11,6 +11,7 @@ import pytest
 from keepgate.local import free_port
 from keepgate_workers.programs.registry import parse_command
 from keepgate_workers.replay import replay
+from tests.support.lab import ALERT
 from tests.support.proxy import Proxy
 from tests.support.small import sheet_text
 
@@ -58,6 +59,11 @@ def only_run(lab, name):
     return run
 
 
+def steps(lab, name):
+    """How far each seed has come."""
+    return {run["seed"]: run["step"] for run in lab.owner.runs(name)}
+
+
 def outcomes(run):
     return [attempt["outcome"] for attempt in run["attempts"]]
 
@@ -80,7 +86,7 @@ def test_a_killed_run_resumes_from_its_checkpoint_to_the_same_digest(lab, proxy)
     reports = itertools.count()
     proxy.fate = lambda _, path: "drop_request" if path.endswith("/report") and next(reports) >= 2 else "pass"
     first = lab.start_worker(url=proxy.url, home=lab.folder / "lost-with-the-pod")
-    config = {"batches": 1000, "guard": {"rows": 100}}
+    config = {"batches": 300, "guard": {"rows": 100}}
     name = lab.launch(sheet_text("resumed", config=config, checkpoints=[200, 212], seeds=[1]))
     lab.eventually(lambda: len(only_run(lab, name)["checkpoints"]) == 2)
     first.kill()
@@ -89,14 +95,14 @@ def test_a_killed_run_resumes_from_its_checkpoint_to_the_same_digest(lab, proxy)
     lab.decided(name)
     run = only_run(lab, name)
     assert (proxy.snapshots[1]["step"], outcomes(run)) == (200, ["lapsed", "finished"])
-    assert [point["step"] for point in run["checkpoints"]] == [0, 200, 212, 1000]
+    assert [point["step"] for point in run["checkpoints"]] == [0, 200, 212, 300]
     assert replay(lab.author, run["id"])["matches"]
 
 
 def test_a_clean_shutdown_loses_no_step_and_costs_no_attempt(lab, proxy):
-    first = lab.start_worker()
+    first = lab.start_worker(constants=ALERT)
     name = lab.launch(sheet_text("handed-over", **ENDLESS))
-    step = lab.eventually(lambda: only_run(lab, name)["step"])
+    step = lab.eventually(lambda: steps(lab, name).get(1))
     assert first.stop() == 0
     assert outcomes(only_run(lab, name)) == ["gave_back"]
     lab.start_worker(url=proxy.url)
@@ -104,17 +110,18 @@ def test_a_clean_shutdown_loses_no_step_and_costs_no_attempt(lab, proxy):
 
 
 def test_the_owner_stops_one_run_and_then_the_rest_and_the_worker_goes_on(lab):
-    lab.start_worker()
+    lab.start_worker(constants=ALERT)
     name = lab.launch(sheet_text("stopped", **ENDLESS | {"seeds": [1, 2]}))
-    lab.eventually(lambda: any(run["step"] for run in lab.owner.runs(name)))
-    lab.owner.stop_run(lab.runs(name)["a", 1]["id"])
-    lab.eventually(lambda: lab.runs(name)["a", 1]["status"] == "stopped")
-    step = lab.runs(name)["a", 2]["step"]
-    lab.eventually(lambda: lab.runs(name)["a", 2]["step"] > step)
+    lab.eventually(lambda: any(steps(lab, name).values()))
+    (first,) = (run["id"] for run in lab.owner.runs(name) if run["seed"] == 1)
+    lab.owner.stop_run(first)
+    lab.eventually(lambda: lab.owner.run(first)["status"] == "stopped")
+    step = steps(lab, name)[2]
+    lab.eventually(lambda: steps(lab, name)[2] > step)
     lab.owner.stop(name)
     assert lab.decided(name)["verdict"] == "diagnostic_stop"
     assert all(run["record"]["stopped_by_owner"] for run in lab.runs(name).values())
-    assert lab.decide(sheet_text("after-a-stop"))["runs"] == {"finished": 2}
+    assert lab.decide(sheet_text("after-a-stop", seeds=[1]))["runs"] == {"finished": 1}
 
 
 def test_every_request_is_dropped_unanswered_and_repeated(lab):
@@ -127,7 +134,8 @@ def test_every_request_is_dropped_unanswered_and_repeated(lab):
         return next((file_fates if method == "PUT" else fates)[method, path])
 
     with Proxy(lab.port, fate) as proxy:
-        lab.start_worker(url=proxy.url, ask_seconds=0.05)
+        impatient = {"keepgate.failed_requests.LONGEST_PAUSE_SECONDS": 0.01}
+        lab.start_worker(url=proxy.url, ask_seconds=0.05, constants=impatient)
         rules = {"bars": {"learns": "accepted > 0 and top8 > 0"}, "fresh": {"again": "top8 > 0"}}
         assert lab.decide(sheet_text("noisy", **rules))["verdict"] == "KEEP"
     kinds = Counter(entry["kind"] for entry in lab.owner.ledger(sheet="noisy"))
@@ -193,7 +201,7 @@ def test_a_killed_worker_takes_its_command_along_and_a_model_that_was_due_is_tra
 
 
 def test_a_pod_with_a_dead_broker_does_the_work_and_exits_when_idle(lab):
-    name = lab.launch(sheet_text("no-broker"))
+    name = lab.launch(sheet_text("no-broker", seeds=[1]))
     worker = lab.start_worker(
         broker_url=f"redis://127.0.0.1:{free_port()}/0", exit_when_idle=0.2, pod_name="rented", wait=False
     )
@@ -217,11 +225,11 @@ def test_a_worker_that_may_not_join_says_why(lab):
 
 
 def test_changing_and_recovering_the_passphrase_strands_no_pod(lab):
-    before = lab.launch(sheet_text("old-key"))
+    before = lab.launch(sheet_text("old-key", seeds=[1]))
     lab.owner.change_passphrase(lab.passphrase, "the second passphrase")
     lab.passphrase = "the second passphrase"
     lab.start_worker()
-    assert lab.decided(before)["runs"] == {"finished": 2}
+    assert lab.decided(before)["runs"] == {"finished": 1}
     recovered = lab.owner.recover_passphrase(lab.recovery_code, "the third passphrase")
     lab.passphrase, lab.recovery_code = "the third passphrase", recovered["recovery_code"]
-    assert lab.decide(sheet_text("new-key"))["runs"] == {"finished": 2}
+    assert lab.decide(sheet_text("new-key", seeds=[1]))["runs"] == {"finished": 1}

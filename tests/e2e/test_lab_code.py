@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from keepgate.cli import main
 from keepgate.errors import KeepgateError
 from tests.labcode.folders import write
-from tests.support.lab import Lab
+from tests.support.lab import StockedLab
 from tests.support.small import sheet_text
 
 TRAIN = """
@@ -51,8 +51,7 @@ for tokens in run.turns():
 
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
-    with Lab(tmp_path_factory.mktemp("lab-code")) as lab:
-        lab.plant_dataset()
+    with StockedLab(tmp_path_factory.mktemp("lab-code")) as lab:
         yield lab
 
 

@@ -9,7 +9,7 @@ from keepgate import broker
 from keepgate.verify.ledger import verify_ledger
 from keepgate_kernels.device import has_gpu
 from keepgate_workers.replay import replay
-from tests.support.lab import Lab
+from tests.support.lab import Lab, StockedLab
 from tests.support.proxy import Proxy
 from tests.support.small import sheet_text
 
@@ -25,14 +25,12 @@ def verified(lab):
 @pytest.fixture(params=["embedded", "production"])
 def deaf_lab(request, tmp_path):
     """Its worker never asks for work unprompted, so whatever runs was woken through the broker."""
-    servers = [
-        request.getfixturevalue(name)
-        for name in ("postgres_url", "redis_url")
-        if request.param == "production"
-    ]
-    with Lab(tmp_path, *servers) as lab:
+    is_production = request.param == "production"
+    servers = [request.getfixturevalue(name) for name in ("postgres_url", "redis_url") if is_production]
+    with Lab(tmp_path, *servers) if is_production else StockedLab(tmp_path) as lab:
         worker = lab.start_worker(usd_per_hour="3.60", card="test card", ask_seconds=3600)
-        lab.plant_dataset()
+        if is_production:
+            lab.plant_dataset()
         lab.eventually(lambda: "listening for wake-ups" in worker.output())
         yield lab
 
@@ -67,7 +65,8 @@ def test_only_a_release_trains_and_only_once(deaf_lab):
         assert record["device"]["kind"] == "host" and record["audited"] and record["versions"]
         assert float(record["usd"]) == pytest.approx(float(record["seconds"]) / 1000, abs=2e-6)
     assert len(list(lab.owner.ledger(sheet="k16", kind="claimed"))) == 1
-    assert (verified(lab).runs, verified(lab).verdicts) == (5, 2)
+    ledger = verified(lab)
+    assert (ledger.runs, ledger.verdicts) == (5, 2)
     assert [(pod["name"], pod["card"]) for pod in lab.owner.pods()["items"]] == [("pod-1", "test card")]
     assert "unregistered task of type 'celery.starmap'" in lab.workers[0].output()
     assert lab.workers[0].stop() == 0
@@ -85,7 +84,7 @@ def test_a_release_written_into_the_database_trains_nothing(lab):
         db.execute(table("releases", *map(column, row)).insert(), row)
         db.execute(text("UPDATE sheets SET state = 'released' WHERE name = 'forged'"))
     lab.start_worker()
-    lab.decide(sheet_text("released-later"))
+    lab.decide(sheet_text("released-later", seeds=[1]))
     assert lab.runs("forged") == {}
     assert "sign" in lab.owner.sheet("forged")["waiting"]
 
@@ -113,6 +112,14 @@ def test_a_worker_trains_nothing_unsigned_even_if_the_service_asks(lab):
             (run,) = lab.runs(sheet["name"]).values()
             assert (sheet["verdict"], run["status"], run["checkpoints"]) == ("blocked", "failed", [])
             assert reason in run["reason"] and len(run["attempts"]) == 3
+
+
+def test_more_runs_than_one_claim_holds(lab):
+    lab.start_worker(constants={"keepgate.protocol.MAX_RUNS_IN_CLAIM": 10})
+    lab.decide(sheet_text("wide", config={"batches": 2}, seeds=list(range(12))))
+    assert len({run["model_digest"] for run in lab.owner.runs("wide")}) == 12
+    claims = lab.owner.ledger(sheet="wide", kind="claimed")
+    assert sorted(len(entry["data"]["runs"]) for entry in claims) == [2, 10]
 
 
 @pytest.mark.gpu

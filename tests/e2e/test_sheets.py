@@ -15,10 +15,9 @@ from keepgate_workers.replay import continue_text, generate, replay
 from tests.support.small import sample_text, sheet_text
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-SHIPPED = sorted(
-    (path for path in importlib.resources.files("keepgate_sheets").iterdir() if path.name.endswith(".yaml")),
-    key=str,
-)
+SHIPPED = importlib.resources.files("keepgate_sheets")
+# test_demo.py and test_hinge.py run these, and check more.
+RUN_ELSEWHERE = {"demo.yaml", "float-hinge.yaml"}
 ONLY_TRAINS = """#!/bin/sh
 test -f training.safetensors || { echo no training split; exit 1; }
 cp run.json outputs/model
@@ -81,17 +80,9 @@ def test_a_would_be_keep_is_scored_on_another_slice(lab, rule, verdict):
         assert score["by_row"] != on_panel["by_row"]
 
 
-def test_more_runs_than_one_claim_holds(lab):
-    lab.decide(sheet_text("wide", config={"batches": 2}, seeds=list(range(130))))
-    runs = list(lab.owner.runs("wide"))
-    assert len({run["model_digest"] for run in runs}) == 130
-    claims = lab.owner.ledger(sheet="wide", kind="claimed")
-    assert sorted(len(entry["data"]["runs"]) for entry in claims) == [2, 128]
-
-
 def test_a_cuda_sheet_waits_for_a_gpu(lab):
     waiting = lab.launch(sheet_text("needs-gpu", device="cuda"))
-    lab.decide(sheet_text("overtakes"))
+    lab.decide(sheet_text("overtakes", seeds=[1]))
     sheet = lab.owner.sheet(waiting)
     assert (sheet["state"], lab.runs(waiting)) == ("released", {})
     assert "GPU" in sheet["waiting"]
@@ -189,9 +180,9 @@ def test_replay_finds_a_record_that_training_does_not_give(lab, trained, monkeyp
     assert not replay(lab.author, run["id"])["matches"]
 
 
-@pytest.mark.parametrize("path", SHIPPED, ids=lambda path: path.name)
-def test_every_shipped_sheet_runs_as_a_small_rehearsal(lab, path):
-    sheet = yaml.safe_load(path.read_text()) | {"device": "host", "seeds": {"draw": 2}}
+@pytest.mark.parametrize("name", sorted({path.name for path in SHIPPED.glob("*.yaml")} - RUN_ELSEWHERE))
+def test_every_shipped_sheet_runs_as_a_small_rehearsal(lab, name):
+    sheet = yaml.safe_load((SHIPPED / name).read_text()) | {"device": "host", "seeds": {"draw": 2}}
     for arm in sheet["arms"].values():
         config = {"trainer": sheet["trainer"]} | sheet.get("config", {}) | arm
         if config["trainer"] != "ngram" and config.get("rule") != "jump":

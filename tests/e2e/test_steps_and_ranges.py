@@ -81,9 +81,14 @@ def test_a_sweep_starts_from_checkpoints_and_reproduces_the_earlier_run(lab):
     sheet = lab.decide(json.dumps(sweep))
     assert (sheet["verdict"], sheet["judgement"]["outcome"]) == ("measured", "wider")
     assert sheet["arms"]["at200_kept_cells_8"]["outcome"] == "same"
-    runs = list(lab.runs("sweep").values())
-    assert len({run["record"]["start_digest"] for run in runs}) == 6
-    assert replay(lab.author, runs[-1]["id"])["matches"]
+    earlier, runs = lab.runs("stepped"), lab.runs("sweep")
+    for (arm, seed), run in runs.items():
+        models = {
+            f"at{point['step']}": point.get("model") or earlier["a", seed]["model_digest"]
+            for point in earlier["a", seed]["record"]["checkpoints"]
+        }
+        assert run["record"]["start_digest"] == models[arm.partition("_")[0]]
+    assert len(runs) == 12 and replay(lab.author, run["id"])["matches"]
 
 
 def test_rules_read_the_rows_of_subsets_checkpoints_other_metrics_and_earlier_sheets(lab):

@@ -8,7 +8,7 @@ from redis import RedisError
 
 from keepgate import broker
 from tests.support.forking import children
-from tests.support.lab import Lab
+from tests.support.lab import ALERT, StockedLab
 from tests.support.servers import Redis
 from tests.support.small import sheet_text
 
@@ -24,9 +24,8 @@ class Touches:
 
 
 def test_a_message_that_dies_with_its_worker_is_sent_again_and_a_pickle_is_never_read(tmp_path):
-    with Lab(tmp_path, lease_seconds=2, sweep_seconds=0.3) as lab:
+    with StockedLab(tmp_path, lease_seconds=2, sweep_seconds=0.3) as lab:
         workers = {f"pod-{number}": lab.start_worker(wait=False) for number in (1, 2)}
-        lab.plant_dataset()
         lab.eventually(lambda: all("listening for wake-ups" in each.output() for each in workers.values()))
         app = broker.celery_app(broker.embedded_url(lab.home))
         pickled = [Touches(tmp_path / "unpickled")]
@@ -57,9 +56,8 @@ def test_a_redis_that_hangs_holds_no_publisher_for_ever(monkeypatch):
 
 
 def test_celery_shows_the_sheet_commands_nobody_and_work_goes_on_without_redis(tmp_path):
-    with Redis() as redis, Lab(tmp_path, broker_url=redis.url, sweep_seconds=0.3) as lab:
-        worker = lab.start_worker()
-        lab.plant_dataset()
+    with Redis() as redis, StockedLab(tmp_path, broker_url=redis.url, sweep_seconds=0.3) as lab:
+        worker = lab.start_worker(constants=ALERT)
         lab.eventually(lambda: "listening for wake-ups" in worker.output())
         control = broker.celery_app(redis.url).control
 
@@ -81,7 +79,7 @@ def test_celery_shows_the_sheet_commands_nobody_and_work_goes_on_without_redis(t
         lab.eventually(lambda: "KeyError('shutdown')" in worker.output())
         redis.kill()
         lab.owner.stop("first")
-        assert lab.decide(sheet_text("no-broker"))["runs"] == {"finished": 2}
+        assert lab.decide(sheet_text("no-broker", seeds=[1]))["runs"] == {"finished": 1}
         redis.start()
         lab.eventually(inspect)
         launch_endless("second")

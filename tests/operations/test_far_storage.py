@@ -19,11 +19,11 @@ from keepgate_service.settings import load_settings
 from keepgate_workers.programs.registry import parse_command
 from tests.support.lab import Lab
 from tests.support.servers import S3, Nginx
-from tests.support.small import sheet_text
+from tests.support.small import sample_text, sheet_text
 
 MODEL = random.Random(0).randbytes(5 * 2**19)
 TRAINER = """#!/bin/sh
-echo '{{"step": 0, "metrics": {{"top1": 0}}}}'; echo '{{"step": 1, "metrics": {{"top1": 400}}}}'
+echo '{{"step": 0, "metrics": {{"top1": 0}}}}'; echo '{{"step": 1, "metrics": {{"top1": 40}}}}'
 cp {model} outputs/model
 """
 
@@ -47,7 +47,7 @@ def far(s3, tmp_path_factory):
     trainer = {"command": "large", "digest": parse_command(command).digest(), "metrics": ["top1"]}
     with Lab(folder, blob_url="s3://lab/first") as lab, Nginx(lab.port) as nginx:
         lab.start_worker(wait=False, url=nginx.url, commands=command, home=folder / "pod")
-        lab.add_dataset()
+        lab.add_dataset(text=sample_text(400), rows=50)
         lab.decide(sheet_text("large", trainer=trainer, config={"batches": 1}, seeds=[1]))
         lab.stop_workers()
         yield lab, nginx, lab.runs("large")["a", 1]

@@ -6,20 +6,24 @@ import pytest
 
 from keepgate_workers.programs.registry import parse_command
 from tests.support.forking import children
-from tests.support.lab import Lab
+from tests.support.lab import StockedLab
 from tests.support.small import sheet_text
 
 SCRIPTS = {
     "hangs": 'echo "on card $CUDA_VISIBLE_DEVICES"; exec sleep 600',
     "quick": """for step in 0 1; do echo "{\\"step\\": $step, \\"metrics\\": {\\"top1\\": 1}}"; done""",
 }
+SHORT_WAITS = {
+    "keepgate.local.FIRST_PAUSE_SECONDS": 0.1,
+    "keepgate_workers.place.LIVE_LOG_SECONDS": 0.1,
+    "keepgate_workers.pod.DISK_PAUSE_SECONDS": 0.1,
+}
 
 
 @pytest.fixture(scope="module")
 def shared(tmp_path_factory):
     folder = tmp_path_factory.mktemp("pods")
-    with Lab(folder, max_pods=1, lease_seconds=2, sweep_seconds=0.3) as lab:
-        lab.plant_dataset()
+    with StockedLab(folder, max_pods=1, lease_seconds=2, sweep_seconds=0.3) as lab:
         lab.commands = {}
         for name, script in SCRIPTS.items():
             (folder / name).write_text(f"#!/bin/sh\n{script}\n")
@@ -38,7 +42,7 @@ def lab(shared):
 
 
 def start(lab, **settings):
-    return lab.start_worker(commands="\n".join(lab.commands.values()), **settings)
+    return lab.start_worker(commands="\n".join(lab.commands.values()), constants=SHORT_WAITS, **settings)
 
 
 def launch(lab, name, command, seeds=(1,), **changes):

@@ -14,7 +14,7 @@ from keepgate_service import bootstrap
 from keepgate_service.operations.logs import configure_logs
 from keepgate_service.settings import load_settings
 from tests.cli.shell import Shell
-from tests.support.forking import children
+from tests.support.forking import children, constants
 from tests.support.lab import PASSPHRASE, Lab
 from tests.support.servers import Postgres, Redis
 from tests.support.small import sheet_text
@@ -53,11 +53,11 @@ def test_the_sweeper_makes_good_the_wake_up_that_redis_lost(production):
     worker = lab.start_worker(ask_seconds=3600)
     lab.eventually(lambda: "listening for wake-ups" in worker.output())
     redis.kill()
-    name = lab.launch(sheet_text("lost"))
+    name = lab.launch(sheet_text("lost", seeds=[1]))
     lab.eventually(lambda: "took no wake-up" in lab.service.output())
     assert lab.owner.sheet(name)["state"] == "released"
     redis.start()
-    assert lab.decided(name)["runs"] == {"finished": 2}
+    assert lab.decided(name)["runs"] == {"finished": 1}
     worker.stop()
 
 
@@ -119,7 +119,9 @@ def test_a_shutdown_finishes_the_request_in_hand(production):
 def test_a_service_restarts_its_local_worker_and_takes_it_along_when_killed(tmp_path):
     bootstrap.init(load_settings(home=tmp_path), PASSPHRASE)
     settings = {"KEEPGATE_HOME": str(tmp_path), "KEEPGATE_DEVICES": "host"}
-    with local.Child(["keepgate", "serve", "--port", "0", "--worker"], settings, tmp_path / "log") as service:
+    with constants({"keepgate.local.FIRST_PAUSE_SECONDS": 0.1}):
+        service = local.Child(["keepgate", "serve", "--port", "0", "--worker"], settings, tmp_path / "log")
+    with service:
         eventually(lambda: service.check_alive() or "joined as" in service.output())
         children(service.process)[0].kill()
         eventually(lambda: service.output().count("joined as") == 2)

@@ -16,6 +16,7 @@ import sys
 import threading
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
+from unittest import mock
 
 import psutil
 
@@ -24,10 +25,12 @@ from keepgate import local, signing
 ADDRESS = "KEEPGATE_TEST_FORK_SERVER"
 SERVER_NAME = "fork-server"
 ROOT = Path(__file__).parents[2]
+CONSTANTS = {}
 LAZY_SERVER = """
-import select, socket, sys
+import gc, select, socket, sys
 listener = socket.socket(fileno=int(sys.argv[1]))
 if listener in select.select([listener, sys.stdin], [], [])[0]:
+    gc.disable()
     from tests.support import forking, preloaded
     forking.serve(listener, sys.stdin)
 """
@@ -47,7 +50,8 @@ class Forked:
             socket.send_fds(caller, [b"."], streams)
             server = Connection(caller.detach())
         words = [str(word) for word in args[1:] if word != "-P"]
-        server.send((words, dict(env or os.environ), Path.cwd(), signing.ARGON2_COST))
+        constants = CONSTANTS | {"keepgate.signing.ARGON2_COST": signing.ARGON2_COST}
+        server.send((words, dict(env or os.environ), Path.cwd(), constants))
         self.pid = server.recv()
         self._ended = threading.Event()
         threading.Thread(target=self._await_end, args=(server,), daemon=True).start()
@@ -108,6 +112,11 @@ class ForkedForAsyncio(Forked):
 
     async def wait(self):
         return await asyncio.to_thread(super().wait)
+
+
+def constants(values):
+    """A context in which the processes that start get these values, by dotted name, for shorter waits."""
+    return mock.patch.dict(CONSTANTS, values)
 
 
 def children(process):
@@ -187,7 +196,7 @@ def serve(listener, lifeline):
                 caller.send(process.pid)
 
 
-def _run(unwanted, streams, words, env, folder, key_cost):
+def _run(unwanted, streams, words, env, folder, constants):
     signal.set_wakeup_fd(-1)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -198,7 +207,8 @@ def _run(unwanted, streams, words, env, folder, key_cost):
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(env)
-    signing.ARGON2_COST = key_cost
+    for name, value in constants.items():
+        mock.patch(name, value).start()
     asyncio.create_subprocess_exec = ForkedForAsyncio.start
     option, *sys.argv = words
     # With a server of its own, what it starts descends from it, and shares its terminal.

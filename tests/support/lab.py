@@ -1,5 +1,7 @@
 """A throwaway lab of real service and worker processes, on either database and either broker."""
 
+import json
+import shutil
 from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
@@ -9,12 +11,21 @@ import sqlalchemy
 from keepgate import local
 from keepgate.client import Client
 from keepgate_service import bootstrap
+from keepgate_service.members.manage import admit
 from keepgate_service.settings import load_settings
+from tests.support import forking
+from tests.support.run_folder import once_per_run
 from tests.support.small import sample_text
 from tests.support.waiting import WAIT_SECONDS, eventually
 
+LINES = 2000
 PASSPHRASE = "a throwaway passphrase"
 ANSWERS = {"measures": "top-1", "computable": "yes", "reachable": "yes", "timely": "yes"}
+# Constants for a test that leaves a run training while it waits for the worker to tell or hear something.
+ALERT = {
+    "keepgate_workers.pod.BUSY_BEAT_SECONDS": 0.1,
+    "keepgate_workers.adapters.builtin.STRIDE_SECONDS": 0.05,
+}
 
 
 class Lab:
@@ -40,19 +51,19 @@ class Lab:
     def __enter__(self):
         self.folder.mkdir(parents=True, exist_ok=True)
         self.service_settings = load_settings(home=self.home, **self.settings)
-        made = bootstrap.init(self.service_settings, self.passphrase)
+        made = self._set_up()
         self.owner_key, self.recovery_code = made["owner_key"], made["recovery_code"]
-        worker_token = bootstrap.local_worker(self.service_settings)["token"]
-        self.tokens = {"owner": made["token"], "local-worker": worker_token}
+        self.tokens = made["tokens"]
         try:
             self.start_service()
-            self.owner = self.client("owner")
-            self.author = self.add_member("lab-a", "lab")
-            self.reviewer = self.add_member("reviewer", "lab")
+            self.owner, self.author, self.reviewer = map(self.client, ("owner", "lab-a", "reviewer"))
         except BaseException:
             self.__exit__()
             raise
         return self
+
+    def _set_up(self):
+        return _found(self.service_settings)
 
     def __exit__(self, *_):
         for child in filter(None, [*self.workers, self.service]):
@@ -66,14 +77,18 @@ class Lab:
             self.home, self.port, _variables(self.settings), self.folder / "service.log"
         )
 
-    def start_worker(self, member="local-worker", *, wait=True, **settings):
-        """`settings` are the worker's, spelled as the service's are. Returns its `keepgate.local.Child`."""
+    def start_worker(self, member="local-worker", *, wait=True, constants=(), **settings):
+        """`settings` are the worker's, spelled as the service's are. Returns its `keepgate.local.Child`.
+
+        `constants` replace those of its modules, by dotted name.
+        """
         number = len(self.workers) + 1
         defaults = {"devices": "host", "pod_name": f"pod-{number}", "broker_url": self.broker_url}
         log = self.folder / f"worker-{number}.log"
-        worker = local.start_worker(
-            self.home, self.url, self.tokens[member], self.owner_key, _variables(defaults | settings), log
-        )
+        with forking.constants(constants):
+            worker = local.start_worker(
+                self.home, self.url, self.tokens[member], self.owner_key, _variables(defaults | settings), log
+            )
         self.workers.append(worker)
         if wait:
             self.eventually(lambda: worker.check_alive() or "joined as" in worker.output())
@@ -109,31 +124,24 @@ class Lab:
         return self.author.add_dataset(name, path, vocabulary=vocabulary, rows=rows)
 
     def plant_dataset(self):
-        """As `add_dataset()`, but built in this process, which spares the service starting one for it."""
-        # Here, so that the benchmarks do not load PyArrow.
-        from tests.service.datasets.corpus import add
-
-        with closing(bootstrap.Service(self.service_settings)) as service:
-            add(
-                SimpleNamespace(service=service),
-                "text",
-                {"text.txt": sample_text()},
-                vocabulary=400,
-                rows=500,
-            )
+        """As `add_dataset()`, but built in this process."""
+        _plant_dataset(self.service_settings)
 
     def make_fit(self, text):
         """Stage and review a sheet, and give its name."""
-        name = self.author.stage(text)["name"]
-        self.reviewer.review(name, "FIT", **ANSWERS)
-        return name
+        return self._reviewed(text)["name"]
+
+    def _reviewed(self, text):
+        staged = self.author.stage(text)
+        return self.reviewer.review(staged["name"], "FIT", digest=staged["digest"], **ANSWERS)
 
     def release(self, name):
         return self.owner.release(name, self.owner.sheet(name)["phrase"], self.passphrase)
 
     def launch(self, text):
         """Stage, review and release a sheet, and give its name."""
-        return self.release(self.make_fit(text))["name"]
+        sheet = self._reviewed(text)
+        return self.owner.release(sheet["name"], sheet["phrase"], self.passphrase)["name"]
 
     def decided(self, name, seconds=WAIT_SECONDS):
         # Asking the service again and again would cost more than most sheets' training does.
@@ -156,6 +164,38 @@ class Lab:
     def logs(self):
         paths = sorted(self.folder.glob("*.log"))
         return "\n".join(f"--- {path.name}\n{path.read_text(errors='replace')[-3000:]}" for path in paths)
+
+
+class StockedLab(Lab):
+    """A lab on SQLite that has the dataset `text`. It starts as a copy of one that is made once."""
+
+    def _set_up(self):
+        def fill(folder):
+            settings = load_settings(home=folder / "home")
+            (folder / "secrets").write_text(json.dumps(_found(settings)))
+            _plant_dataset(settings)
+
+        first = once_per_run("lab", fill)
+        shutil.copytree(first / "home", self.home)
+        return json.loads((first / "secrets").read_text())
+
+
+def _found(settings):
+    """Make a lab and its members, and give their secrets."""
+    made = bootstrap.init(settings, PASSPHRASE)
+    tokens = {"owner": made["token"], "local-worker": bootstrap.local_worker(settings)["token"]}
+    with closing(bootstrap.Service(settings)) as service, service.write() as db:
+        tokens |= {name: admit(db, "owner", name, "lab").token for name in ("lab-a", "reviewer")}
+    return made | {"tokens": tokens}
+
+
+def _plant_dataset(settings):
+    # Here, so that the benchmarks do not load PyArrow.
+    from tests.service.datasets.corpus import add
+
+    with closing(bootstrap.Service(settings)) as service:
+        files = {"text.txt": sample_text(LINES)}
+        add(SimpleNamespace(service=service), "text", files, vocabulary=400, rows=500)
 
 
 def _variables(settings):

@@ -3,9 +3,13 @@
 import gc
 import importlib
 
+from pydantic import BaseModel
 from sqlalchemy.orm import configure_mappers
 
+from keepgate import broker
+from keepgate_kernels.device import open_device
 from keepgate_kernels.trainers import TRAINERS
+from keepgate_workers.adapters.builtin import warm
 
 MODULES = [
     "alembic.command",
@@ -32,17 +36,36 @@ MODULES = [
     "kombu.transport.redis",
     "numpy.ma",
     "psycopg",
+    "rich.progress",
+    "celery.concurrency.thread",
+    "celery.worker.autoscale",
+    "celery.worker.strategy",
+    "redis",
     "sqlalchemy.dialects.mysql",
     "uvicorn.protocols.http.auto",
 ]
 
-gc.disable()
+
+def build_models(base):
+    """Keepgate leaves many of its own to be built on first use."""
+    for model in base.__subclasses__():
+        if model.__module__.startswith("keepgate"):
+            model.model_rebuild(raise_errors=False)
+        build_models(model)
+
+
 for module in MODULES:
     importlib.import_module(module)
 for trainer in TRAINERS.values():
     trainer.job_class()
     _ = trainer.code_digest
 configure_mappers()
+build_models(BaseModel)
+# The compiler's version and the kernels' sources are looked up once for each process.
+warm(open_device("host"))
+# Celery loads much of itself only when an application first needs it.
+app = broker.celery_app("memory://")
+_ = app.amqp, app.backend, app.WorkController
 # Or each child's collector would walk, and so copy, all of it.
 gc.freeze()
 gc.enable()

@@ -1,7 +1,6 @@
 """Real PostgreSQL, Redis, nginx and S3 processes, each on a free loopback port with a folder of its own."""
 
 import contextlib
-import fcntl
 import json
 import os
 import shutil
@@ -17,9 +16,8 @@ from unittest import mock
 import pytest
 
 from keepgate.local import free_port
+from tests.support.run_folder import RUN_FOLDER, once_per_run
 
-# The variable that names a folder which all the processes of one run of pytest share.
-RUN_FOLDER = "KEEPGATE_TEST_RUN_FOLDER"
 SEAWEED_PARTS = ("master", "volume", "filer", "s3", "admin")
 
 
@@ -115,27 +113,23 @@ class Postgres(Server):
             # PostgreSQL refuses to run as root.
             self.user = "nobody"
             shutil.chown(self.folder, self.user)
+        self.initdb = initdb
         if RUN_FOLDER in os.environ:
-            self._copy_first_cluster(Path(os.environ[RUN_FOLDER], "postgres"))
+            # A copy takes a tenth of the time.
+            first = once_per_run("postgres", self._make_small_cluster)
+            subprocess.run(["cp", "-a", first / "data", self.folder], check=True)
         else:
             self._make_cluster()
 
     def _make_cluster(self, *options):
         options += ("--username=keepgate", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync")
-        command = [self.program.with_name("initdb"), *options, "data"]
+        command = [self.initdb, *options, "data"]
         subprocess.run(command, cwd=self.folder, user=self.user, check=True, capture_output=True)
 
-    def _copy_first_cluster(self, first):
-        """A copy takes a tenth of the time. Tests need little memory and a short log, which are quick too."""
-        with first.with_suffix(".lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            if not first.exists():
-                self._make_cluster("--wal-segsize=1")
-                (self.folder / "data/postgresql.auto.conf").write_text(
-                    "shared_buffers=16MB\nautovacuum=off\n"
-                )
-                shutil.move(self.folder / "data", first)
-        subprocess.run(["cp", "-a", first, self.folder / "data"], check=True)
+    def _make_small_cluster(self, folder):
+        self._make_cluster("--wal-segsize=1")
+        shutil.move(self.folder / "data", folder)
+        (folder / "data/postgresql.auto.conf").write_text("shared_buffers=16MB\nautovacuum=off\n")
 
     def command(self):
         options = ["-h", "127.0.0.1", "-p", str(self.port), "-k", ""]
