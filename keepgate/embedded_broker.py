@@ -44,7 +44,7 @@ class Channel(virtual.Channel):  # type: ignore[misc]
 
     def close(self) -> None:
         super().close()
-        if file := vars(self).pop("_file", None):
+        if file := self.__dict__.pop("_file", None):
             file.close()
 
 

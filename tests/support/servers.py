@@ -128,7 +128,8 @@ class Postgres(Server):
 
     def _make_small_cluster(self, folder):
         self._make_cluster("--wal-segsize=1")
-        shutil.move(self.folder / "data", folder)
+        # Unlike shutil's, this keeps the files' owner when it crosses to another file system.
+        subprocess.run(["mv", self.folder / "data", folder], check=True)
         (folder / "data/postgresql.auto.conf").write_text("shared_buffers=16MB\nautovacuum=off\n")
 
     def command(self):
