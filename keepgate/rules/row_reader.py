@@ -66,7 +66,7 @@ class RowReader:
         if len(totals) < len(both):
             return "no_rows"
         sizes, values = self._sizes(subset), [exact(scores.metrics[name]) or 0 for scores in both]
-        if sum(map(bool, sizes)) < 2:
+        if len(sizes) - sizes.count(0) < 2:
             return "one_unit"
         if not (form := form_of(zip(values, map(sum, totals), strict=True), sum(sizes))):
             return "rows_disagree" if set(columns) == {metric} else "no_rows"
@@ -74,7 +74,10 @@ class RowReader:
         slope = form.slope(
             sum(sizes), *(Fraction(sum(part), seeds) for part in (values[:seeds], values[seeds:]))
         )
-        leads = map(operator.sub, _summed(totals[:seeds]), _summed(totals[seeds:]))
+        # A baseline has the same rows on every seed, and whole numbers can be multiplied exactly.
+        is_repeated = isinstance(totals[-1][0], int) and all(one is totals[-1] for one in totals[seeds:])
+        their_sums = [seeds * total for total in totals[-1]] if is_repeated else _summed(totals[seeds:])
+        leads = map(operator.sub, _summed(totals[:seeds]), their_sums)
         whole, step = _whole(list(compress(leads, sizes)))
         spread = unit_spread(whole, list(filter(None, sizes)), slope * step, seeds)
         assert spread

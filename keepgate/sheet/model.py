@@ -189,9 +189,17 @@ class Sheet(Frozen):
         """The arm or baseline that a name in this arm's rules stands for."""
         return self.peers.get(arm, {}).get(owner, owner)
 
-    def reads(self, arm: str, *groups: RuleGroup) -> set[Read]:
-        rules = (rule for group in groups for rule in self.rules(group, arm).values())
-        return set().union(*map(self.names.reads, rules))
+    def reads(self, arm: str, *groups: RuleGroup) -> frozenset[Read]:
+        """Worked out once for all the arms that have the same bars."""
+        key = groups, tuple(self._bars[arm]) if "bars" in groups else ()
+        if key not in self._reads:
+            rules = (rule for group in groups for rule in self.rules(group, arm).values())
+            self._reads[key] = frozenset().union(*map(self.names.reads, rules))
+        return self._reads[key]
+
+    @cached_property
+    def _reads(self) -> dict[object, frozenset[Read]]:
+        return {}
 
     def arms_read(self, arm: str, *groups: RuleGroup) -> set[str]:
         return {self.other(arm, read.owner) for read in self.reads(arm, *groups)} & self.arms.keys()

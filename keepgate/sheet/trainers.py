@@ -1,10 +1,11 @@
 """What staging pins of a sheet's trainers: their code's digests and their facts."""
 
-import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
+
+from pydantic_core import to_json
 
 from keepgate.sheet.arms import Setup
 from keepgate.sheet.datasets import TEXT
@@ -39,7 +40,7 @@ def trainer_facts(
 def _built_in_facts(name: str, configs: Sequence[Mapping[str, Any]]) -> TrainerFacts:
     trainer = TRAINERS[name]
     facts = {**trainer.facts_for(configs), "kind": "built_in", "only_with": trainer.config.ONLY_WITH}
-    return _read_facts(json.dumps(facts))
+    return _read_facts(to_json(facts))
 
 
 # Arms with the same facts share one object, so that their rules are checked once.

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from decimal import ROUND_CEILING, Context, Decimal
 from fractions import Fraction
 from typing import NamedTuple
@@ -34,16 +34,26 @@ def unit_spread(
     count, rows, total = len(sizes), sum(sizes), sum(differences)
     if count < 2:
         return None
-    # Leaving out a unit moves the total, at its full number of rows, by the root of this over (rows - size).
-    squares: dict[int, int] = defaultdict(int)
-    for difference, size in zip(differences, sizes, strict=True):
-        squares[size] += (difference * rows - total * size) ** 2
     moves = Decimal(0)
-    for size in sorted(squares):
-        moves = _WORKING.add(moves, _WORKING.divide(squares[size], (rows - size) ** 2))
+    for size, alike in sorted(_by_size(differences, sizes).items()):
+        # Leaving out a unit moves the total, at its full number of rows, by
+        # (difference * rows - total * size) / (rows - size). This is the sum of those tops' squares.
+        share = total * size
+        squares = int(math.sumprod(alike, alike)) * rows**2 - 2 * rows * share * sum(alike)
+        squares += len(alike) * share**2
+        moves = _WORKING.add(moves, _WORKING.divide(squares, (rows - size) ** 2))
     jackknife = Fraction(moves) * (count - 1) / count / seeds**2
     variance = (jackknife + _UNSEEN) * scale**2
     return UnitSpread(
         max(2, rows**2 // int(math.sumprod(sizes, sizes))),
         _RECORDED.divide(variance.numerator, variance.denominator),
     )
+
+
+def _by_size(differences: Sequence[int], sizes: Sequence[int]) -> Mapping[int, Sequence[int]]:
+    if sizes.count(sizes[0]) == len(sizes) == len(differences):
+        return {sizes[0]: differences}
+    grouped = defaultdict(list)
+    for difference, size in zip(differences, sizes, strict=True):
+        grouped[size].append(difference)
+    return grouped
