@@ -150,6 +150,14 @@ def _as_outage(context: ExceptionContext) -> Exception | None:
     return OperationalError(context.statement, None, context.original_exception)
 
 
+def is_outage(connection: Connection, error: Exception) -> bool:
+    """Whether the database failed, and not just a statement: SQLite calls a wrong one operational too."""
+    if not isinstance(error, OperationalError):
+        return False
+    is_wrong = getattr(error.orig, "sqlite_errorcode", None) == sqlite3.SQLITE_ERROR
+    return not (is_wrong and connection.connection.in_transaction)
+
+
 def _require_unicode(connection: Connection) -> None:
     """SQL_ASCII will do, since it stores the bytes that it is given."""
     if connection.dialect.name == "postgresql" and not inspect(connection).has_table("ledger"):

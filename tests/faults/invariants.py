@@ -142,7 +142,8 @@ def only_harm_to_a_worker_costs_an_attempt(after):
 
 
 def no_request_met_a_fault_of_the_service(after):
-    assert [seen for seen in after.rig.answered if seen[2] == 500] == []
+    failed = [path for path, _, status, _ in after.rig.answered if status == 500]
+    assert not failed, (failed, re.findall(r".*Traceback.*", after.rig.lab.service.output()))
 
 
 INVARIANTS = [

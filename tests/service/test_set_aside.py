@@ -9,15 +9,23 @@ from keepgate_service.runs import claims, leases, queue, reports
 from keepgate_service.store.faults import PAUSE
 from tests.support.desk import code, ok, on_both_databases
 
+at_both_steps = pytest.mark.parametrize(
+    "step", [(queue, "trainer_for"), (claims, "_message")], ids=["choosing", "building"]
+)
+OUTAGES = {
+    "postgresql": "SELECT pg_terminate_backend(pg_backend_pid())",
+    "sqlite": "ATTACH '/no/such/folder/file' AS other",
+}
 
-def break_for_bad(monkeypatch, module, name):
+
+def break_for_bad(monkeypatch, module, name, statement="SELECT unforeseen"):
     """The function does its work and then, for the sheet `bad`, gives the database a wrong statement."""
     works = getattr(module, name)
 
     def fails(db, *arguments):
         result = works(db, *arguments)
         if any("bad" in (getattr(each, "name", ""), getattr(each, "sheet", "")) for each in arguments):
-            db.execute(text("SELECT unforeseen"))
+            db.execute(text(statement))
         return result
 
     monkeypatch.setattr(module, name, fails)
@@ -28,7 +36,7 @@ def sheet_of(claim):
 
 
 @on_both_databases
-@pytest.mark.parametrize("step", [(queue, "trainer_for"), (claims, "_message")], ids=["choosing", "building"])
+@at_both_steps
 def test_a_claim_that_cannot_be_made_is_undone_shown_and_tried_again(desk, monkeypatch, step):
     desk.launch("bad")
     desk.launch("good")
@@ -49,6 +57,17 @@ def test_a_claim_that_cannot_be_made_is_undone_shown_and_tried_again(desk, monke
     desk.service.ahead += PAUSE
     assert [run["attempt"] for run in pod.claim()["runs"]] == [1, 1]
     assert desk.sheet("bad")["needs"] is None
+
+
+@on_both_databases
+@at_both_steps
+def test_an_outage_during_a_claim_sets_no_sheet_aside(desk, monkeypatch, step):
+    desk.launch("bad")
+    pod = desk.pod()
+    with monkeypatch.context() as broken:
+        break_for_bad(broken, *step, OUTAGES[desk.service.engine.name])
+        assert code(desk.post("pod-1", "claims", id="0" * 32, pod=pod.id), 503) == "unavailable"
+    assert sheet_of(pod.claim()) == "bad"
 
 
 def test_a_claim_that_cannot_be_ended_keeps_no_other_from_lapsing(desk, monkeypatch):

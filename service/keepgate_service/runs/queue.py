@@ -97,5 +97,7 @@ def may_have_work(db: Db, pod: Pod) -> bool:
     sheets = ready_sheets(db, pod)
     try:
         return any(trainer_for(db, pod, sheet) for sheet in sheets)
-    except Exception:
+    except Exception as error:
+        if db.is_outage(error):
+            raise
         return True

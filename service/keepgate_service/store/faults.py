@@ -61,13 +61,15 @@ def noted(
 def contained[Result](db: Db, sheet: StagedSheet, step: str, action: Callable[[], Result]) -> Result | None:
     """What `action` gives. If it fails, it alone is undone, and the sheet is set aside.
 
-    If the database is out, setting the sheet aside fails too, and that is the caller's error.
+    An outage of the database is no sheet's fault, and goes on to the caller.
     """
     promised = len(db.committed)
     try:
         with db.begin_nested():
             return action()
     except Exception as error:
+        if db.is_outage(error):
+            raise
         del db.committed[promised:]
         # What the transaction remembers, such as the ledger's head, may have been undone too.
         db.found.clear()
