@@ -17,7 +17,8 @@ def shared_lab(tmp_path_factory):
 @pytest.fixture(scope="module")
 def working_lab(shared_lab):
     """The shared lab, with a worker that also has the example command."""
-    with shared_lab.start_worker(commands=f"counts={EXAMPLES / 'count_trainer.py'}"):
+    short_samples = {"keepgate_workers.text.SAMPLE_TOKENS": 6}
+    with shared_lab.start_worker(commands=f"counts={EXAMPLES / 'count_trainer.py'}", constants=short_samples):
         yield shared_lab
 
 

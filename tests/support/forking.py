@@ -1,7 +1,7 @@
 """Starts `python -m` and `python -c` by forking a server that has Keepgate's libraries loaded.
 
 They are real processes, which tests may pause and kill. Only the imports are saved, which take longer than
-most tests do. The first demo and the tutorial start theirs as a user would.
+most tests do. The demo with no terminal and the tutorial start theirs as a user would.
 """
 
 import asyncio
