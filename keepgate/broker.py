@@ -16,7 +16,7 @@ WAKE_TASK = "keepgate.wake"
 # More wake-ups than pods tell nobody anything new, and the sweeper repeats itself while no worker listens.
 MOST_WAITING = 32
 EMBEDDED = "sqlite"
-SOCKET_TIMEOUT_SECONDS = 5
+REDIS_OPTIONS = {"socket_timeout": 5, "socket_connect_timeout": 5, "socket_keepalive": True}
 
 log = logging.getLogger(__name__)
 
@@ -51,11 +51,7 @@ def celery_app(url: str) -> Any:
         del os.environ[name]
     app = Celery("keepgate", broker=_verified(url), set_as_current=False, fixups=[])
     app.conf.update(
-        broker_transport_options={
-            "socket_timeout": SOCKET_TIMEOUT_SECONDS,
-            "socket_connect_timeout": SOCKET_TIMEOUT_SECONDS,
-            "socket_keepalive": True,
-        },
+        broker_transport_options=REDIS_OPTIONS if url.startswith("redis") else {},
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
         accept_content=["json"],
