@@ -45,7 +45,7 @@ def test_a_message_that_dies_with_its_worker_is_sent_again_and_a_pickle_is_never
 
 
 def test_a_redis_that_hangs_holds_no_publisher_for_ever(monkeypatch):
-    monkeypatch.setattr(broker, "SOCKET_TIMEOUT_SECONDS", 0.1)
+    monkeypatch.setitem(broker.REDIS_OPTIONS, "socket_timeout", 0.1)
     with Redis() as redis:
         redis.process.send_signal(signal.SIGSTOP)
         try:
