@@ -78,8 +78,7 @@ def test_from_review_through_a_typed_release_on_a_phone_to_a_verdict(lab, browse
     lab.start_worker(pod_name=markup("pod"), card=markup("card"))
     expect(owner.locator("#verdict h2")).to_have_text("negative", timeout=WAIT)
     assert owner.evaluate("() => window.neverReloaded")
-    # Both seeds have the same top1, and so share a row.
-    expect(owner.locator("#rules tbody [data-label=seed]")).to_have_text(["all"])
+    expect(owner.locator("#rules tbody [data-label=seed]")).to_have_text(["1", "2"])
     owner.locator("#curves .u-over").first.hover()
     expect(owner.locator("#curves .tip").first).to_contain_text("step 100")
     expect(owner.locator("#curves .tip").first).to_contain_text("bar beats")
