@@ -2,12 +2,27 @@ import contextlib
 import gc
 import os
 import tempfile
+from pathlib import Path
 
 import pytest
 
 from keepgate import local, signing
 from tests.support import forking
 from tests.support.servers import RUN_FOLDER, Postgres, Redis
+
+SLOW_FOLDERS = (
+    "service",
+    "dashboard",
+    "operations",
+    "e2e",
+    "cli",
+    "faults",
+    "service/operations",
+    "service/datasets",
+    "workers",
+    "frozen",
+)
+"""In the order in which they start. Each stays in one process, so that its labs and servers are made once."""
 
 
 def pytest_configure(config):
@@ -26,6 +41,17 @@ def pytest_configure(config):
 def pytest_collection():
     """Or the collector would walk every imported library again and again."""
     gc.disable()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection_modifyitems(items):
+    """The other tests come last, a file at a time, and keep every core busy to the end."""
+    places = {Path(__file__).parent / folder: place for place, folder in enumerate(SLOW_FOLDERS)}
+    for item in items:
+        group = item.path.parent if item.path.parent in places else item.path
+        item.add_marker(pytest.mark.xdist_group(f"{group.parent.name}-{group.stem}"))
+    yield
+    items.sort(key=lambda item: places.get(item.path.parent, len(places)))
 
 
 def pytest_collection_finish():
