@@ -92,7 +92,11 @@ def test_nobody_takes_over_from_a_worker_whose_results_cannot_be_taken(desk, mon
             pod.finish(claim)
     waiting = desk.sheet()["waiting"]
     assert "KeyError" in waiting and "sealed words" not in waiting
-    assert desk.pod("pod-2").claim() is None
+    other = desk.pod("pod-2")
+    assert other.claim() is None
+    desk.service.ahead += PAUSE
+    desk.service.steady_since = desk.service.clock()
+    assert other.claim() is None
     ok(pod.finish(claim))
     assert (desk.sheet()["verdict"], desk.sheet()["needs"]) == ("KEEP", None)
 

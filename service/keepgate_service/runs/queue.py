@@ -81,7 +81,10 @@ _READY = (
 
 def ready_sheets(db: Db, pod: Pod) -> Sequence[StagedSheet]:
     """Those that may have work for the pod's devices, in the order of their releases."""
-    return db.scalars(_READY, {"devices": pod.devices, "rested": db.now - faults.PAUSE}).all()
+    rested = db.now - faults.PAUSE
+    sheets = db.scalars(_READY, {"devices": pod.devices, "rested": rested}).all()
+    # While the service was out, no worker could bring results that it had failed to take.
+    return [sheet for sheet in sheets if not sheet.fault or db.service.steady_since <= rested]
 
 
 def trainer_for(db: Db, pod: Pod, sheet: StagedSheet) -> str | None:

@@ -86,3 +86,20 @@ def test_columns_that_are_only_like_the_label_are_no_lags(label):
     table = pa.table(columns | {"y": (labels := [label(n, chance) for n in range(DAYS)]), "copy": labels})
     rows = Rows(table.schema, "y", np.array([0, DAYS]), lambda _, names: table.select(names))
     assert find_lags(rows, table["y"], [DAYS]) == {}
+
+
+def test_a_flag_that_equals_a_common_label_is_no_lag(tmp_path):
+    chance = random.Random(0)
+    rows = [
+        {"x": chance.random(), "flag": int(day % 50 == 0), "y": chance.random() * (chance.random() > 0.07)}
+        for day in range(DAYS)
+    ]
+    assert not make(tmp_path, {"a.csv": as_csv(rows)}, label="y").built.left_out
+
+
+def test_rows_with_no_label_hide_no_lag_of_rare_labels(tmp_path):
+    rows = [row | {"y": None} if row["day"] % 25 == 0 else row for row in series(range(10**9), 7)]
+    made = make(tmp_path, {"a.csv": as_csv(rows)}, label="y")
+    readable, slices = days_by_split(made)
+    sealed = set().union(*slices)
+    assert sealed and not {day + 7 for day in sealed} & (readable | sealed)

@@ -13,6 +13,7 @@ from .rows import Rows
 SAMPLE_CELLS, SAMPLE_ROWS, FEWEST_ROWS, FEWEST_CHANGES = 2**21, 8192, 60, 20
 # A lag is wrong where one series ends and another begins. Among many values, fewer matches are proof.
 MATCHES, MATCHES_AMONG_MANY, MANY_VALUES = 0.9, 0.6, 20
+MOST_HOLDERS = 8
 MISSING, NO_LABEL = 0, -1
 """Codes of cells. Each label has a code of its own, from 1."""
 
@@ -41,15 +42,14 @@ def find_lags(rows: Rows, labels: pa.ChunkedArray, counts: Sequence[int]) -> dic
         if _is_cycle(own):
             continue
         for place, offset in _likeliest_offsets(codes, own, len(values)):
-            name = names[place]
+            name, found = names[place], list[Holders]()
             if _is_lag(codes[place], own, offset) and not _follows_own(sample[name], sample[rows.label]):
-                lags[name] = _at_offset(offset, len(labels))
-            elif (
-                are_rare
-                and name not in lags
-                and np.mean((codes[place] > 0) & (codes[place] != own)) >= MATCHES
-            ):
-                lags[name] = _by_value(rows.column(name), labels)
+                found.append(_at_offset(offset, len(labels)))
+            # Rare labels are followed by value too, since each row that had no label has shifted the others.
+            if are_rare and (found or (name not in lags and _is_made_of_labels(codes[place], own))):
+                found.append(_by_value(rows.column(name), labels))
+            if found:
+                lags[name] = _together(found)
     return lags
 
 
@@ -90,6 +90,11 @@ def _is_lag(column: Array, own: Array, offset: int) -> bool:
     )
 
 
+def _is_made_of_labels(column: Array, own: Array) -> bool:
+    """Of many different ones: a flag of 0 or 1 may equal a label by chance."""
+    return bool(np.mean((column > 0) & (column != own)) >= MATCHES and 2 * len(set(column)) >= len(own))
+
+
 def _is_cycle(own: Array) -> bool:
     """Labels that go round and round, as in a made-up table, would make a lag of any column that does too."""
     return own.tobytes().find(own[: len(own) // 2].tobytes(), 1) > 0
@@ -114,13 +119,17 @@ def _at_offset(offset: int, rows: int) -> Holders:
 
 
 def _by_value(column: pa.ChunkedArray, labels: pa.ChunkedArray) -> Holders:
-    """For a file whose rows are in no order."""
+    """For a file whose rows are in no order. A value that many rows hold, such as 0, tells of none."""
     held, wanted = column.cast(cells.REAL, safe=False).to_numpy(), labels.to_numpy()
     order = np.argsort(held)
     held = held[order]
 
     def holders(row: int) -> Iterable[int]:
         found = order[held.searchsorted(wanted[row]) : held.searchsorted(wanted[row], "right")]
-        return [each for each in found.tolist() if each != row]
+        return [each for each in found.tolist() if each != row] if len(found) <= MOST_HOLDERS else []
 
     return holders
+
+
+def _together(ways: Sequence[Holders]) -> Holders:
+    return lambda row: [holder for way in ways for holder in way(row)]
