@@ -1,9 +1,11 @@
 """An invited reviewer learns nothing of the lab beyond its sheet, on any route of API or dashboard."""
 
+import asyncio
 import re
 
 from tests.dashboard.visitor import page_routes
 from tests.support.desk import ANSWERS, ROWS, TEXT, ok
+from tests.support.forking import ForkedForAsyncio
 
 # Whatever is not the guest's to know has this in its name or text.
 SECRET = "hush"
@@ -31,7 +33,8 @@ def assert_no_leak(told):
         assert not leak, route
 
 
-def test_no_route_tells_an_invited_reviewer_of_other_labs_work(desk, visit):
+def test_no_route_tells_an_invited_reviewer_of_other_labs_work(desk, visit, monkeypatch):
+    monkeypatch.setattr(asyncio, "create_subprocess_exec", ForkedForAsyncio.start)
     other = f"lab-{SECRET}"
     desk.tokens[other] = ok(desk.owner("members", name=other, role="lab"))["token"]
     # The same text again has the same panel, so that lab too has supplied this sheet's data.

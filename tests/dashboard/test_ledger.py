@@ -5,12 +5,16 @@ from contextlib import closing
 
 import pytest
 
+from keepgate_service.dashboard import verifier
 from tests.support.desk import ok
+from tests.support.forking import Forked
 from tests.support.waiting import eventually
 
 
 @pytest.fixture(autouse=True)
-def never_checked(desk, visit):
+def never_checked(desk, visit, monkeypatch):
+    """The browser's tests see the command start as it usually does."""
+    monkeypatch.setattr(verifier, "Popen", Forked)
     desk.http.app.state.verifier.last = None
 
 

@@ -58,6 +58,9 @@ class Forked:
 
     def _stream(self, stack, number, given):
         """The descriptor that the child gets as its stream of this number."""
+        if given == subprocess.DEVNULL:
+            stack.callback(os.close, nowhere := os.open(os.devnull, os.O_RDWR))
+            return nowhere
         if given != subprocess.PIPE:
             return number if given is None else given.fileno()
         reading, writing = os.pipe()

@@ -23,6 +23,8 @@ MODULES = [
     "httpcore2",
     "keepgate.cli.demo",
     "keepgate.cli.lab",
+    "keepgate.cli.ledger",
+    "keepgate.verify.ledger",
     "keepgate_service.datasets.build",
     "keepgate_service.datasets.overlaps",
     "keepgate.embedded_broker",

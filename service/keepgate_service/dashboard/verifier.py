@@ -6,11 +6,11 @@ It is a process of its own, so that pages and workers' reports do not share an i
 import contextlib
 import json
 import logging
-import subprocess
 import sys
 import threading
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from subprocess import DEVNULL, PIPE, Popen
 
 from keepgate.entries.lab import Head
 from keepgate.verify.ledger import Verified
@@ -80,8 +80,7 @@ class Verifier:
         # The head that verified before must still be there, which catches a tail that was cut or rewritten.
         saved = ["--head", self._trusted_head] if self._trusted_head else []
         command = [sys.executable, "-P", "-m", "keepgate", "verify", "/dev/stdin", "--json", *saved]
-        pipe = subprocess.PIPE
-        with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL) as child:
+        with Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL) as child:
             assert child.stdin and child.stdout
             # It stops reading at the first entry that is at fault.
             with contextlib.suppress(BrokenPipeError), child.stdin:
