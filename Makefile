@@ -13,7 +13,7 @@ demo: .venv/demo-installed
 	$(BIN)/keepgate demo
 
 test: .venv/dev-installed
-	$(BIN)/pytest -q -n 4 --dist loadgroup --no-loadscope-reorder -m "not index"
+	$(BIN)/pytest -q -n 3 --dist loadgroup --no-loadscope-reorder -m "not index"
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .

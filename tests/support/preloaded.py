@@ -1,5 +1,6 @@
 """What a service or a worker loads, at its start or on first use. `forking.py` does it once for them all."""
 
+import contextlib
 import gc
 import importlib
 
@@ -57,7 +58,9 @@ def build_models(base):
 
 
 for module in MODULES:
-    importlib.import_module(module)
+    # A machine with a GPU may lack the servers' drivers.
+    with contextlib.suppress(ModuleNotFoundError):
+        importlib.import_module(module)
 for trainer in TRAINERS.values():
     trainer.job_class()
     _ = trainer.code_digest
