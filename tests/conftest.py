@@ -25,6 +25,13 @@ SLOW_FOLDERS = (
 """In the order in which they start. Each stays in one process, so that its labs and servers are made once."""
 
 
+def _keep_files_in_memory():
+    """Where there is room, and programs may run: a container's /dev/shm often allows neither."""
+    memory = os.statvfs("/dev/shm")
+    if memory.f_bavail * memory.f_frsize > 2**31 and not memory.f_flag & os.ST_NOEXEC:
+        tempfile.tempdir = os.environ.setdefault("TMPDIR", "/dev/shm")
+
+
 def pytest_configure(config):
     """What all of a run's processes share is made by the first, from which the others inherit it."""
     # Or NumPy's idle threads spin at the start of every process.
@@ -33,6 +40,7 @@ def pytest_configure(config):
     if RUN_FOLDER not in os.environ:
         # More processes than cores would otherwise keep interrupting each other, and refilling the caches.
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+        _keep_files_in_memory()
         config.add_cleanup((stack := contextlib.ExitStack()).close)
         folder = os.environ[RUN_FOLDER] = stack.enter_context(tempfile.TemporaryDirectory(prefix="keepgate-"))
         os.environ[forking.ADDRESS] = stack.enter_context(forking.new_server(folder))

@@ -67,9 +67,9 @@ def test_many_files_and_masks_arrive_in_order(lab, tmp_path):
         "ids", tmp_path / "train", tmp_path / "dev", masks=[tmp_path / "0.mask", tmp_path / "1.mask"]
     )
     assert sent["manifest"] == made.manifest
-    for number, line in enumerate(lines(1100)):
+    for number, line in enumerate(lines(1100, seed=1)):
         (tmp_path / f"{number}.txt").write_text(line)
-    manifest = lab.author.add_dataset("many", *tmp_path.glob("*.txt"), by="file")["manifest"]
+    manifest = lab.author.add_dataset("many", *sorted(tmp_path.glob("*.txt")), by="file")["manifest"]
     splits = [manifest["training"], manifest["panel"], manifest["practice"], *manifest["sealed"]]
     assert sum(split["documents"] for split in splits) == 1100
 
