@@ -23,7 +23,7 @@ from keepgate_service.uploads import clear_abandoned
 # A model that a worker still owes may not come out the same twice, so that worker is waited for longer.
 LEASES_FOR_A_MODEL = 4
 TIDY_SECONDS = 3600
-WATCH_SECONDS = 0.1
+WATCH_SECONDS = 0.05
 
 _SILENT_CLAIMS = select(Claim).where(Claim.closed.is_(None), Claim.renewed_at <= bindparam("cutoff"))
 _SILENT_PODS = select(Pod).where(Pod.seen_at <= bindparam("cutoff"))
