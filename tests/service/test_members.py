@@ -79,7 +79,8 @@ def test_workers_and_owners_are_added_only_with_the_passphrase(desk):
 def test_a_revoked_or_replaced_token_ends_at_once(desk):
     ok(desk.stage("theirs"))
     desk.tokens["guest"] = ok(desk.post("lab-a", "sheets/theirs/invites"))["token"]
-    assert ok(desk.send("owner", "DELETE", "members/lab-a"))["revoked_at"]
+    revoked = ok(desk.send("owner", "DELETE", "members/lab-a"))
+    assert revoked["revoked_at"] and ok(desk.send("owner", "DELETE", "members/lab-a")) == revoked
     assert code(desk.review("theirs", member="guest"), 401)
     assert code(desk.stage(), 401)
     token = ok(desk.post("owner", "members/lab-b/token"))["token"]
