@@ -92,13 +92,6 @@ def test_a_verdict_that_a_crash_cut_off_is_still_given_and_the_slice_scored_once
 
 
 def test_a_sheet_that_another_process_judged_meanwhile_gets_one_verdict(desk, monkeypatch):
-    assess = verdicts._assess
-
-    def overtaken(*arguments):
-        monkeypatch.undo()
-        verdicts.settle(desk.service, "s")
-        return assess(*arguments)
-
-    monkeypatch.setattr(verdicts, "_assess", overtaken)
+    while_judging(desk, monkeypatch, lambda: verdicts.settle(desk.service, "s"))
     desk.decide()
     assert (len(desk.entries("verdict")), desk.sheet()["waiting"]) == (1, None)
