@@ -5,12 +5,13 @@ bytes without the `hash` member, so checking it never depends on how some librar
 `keepgate.entries` says what the `data` of each kind holds.
 """
 
+import contextlib
 import json
 from datetime import datetime
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import Any
 
-from pydantic_core import from_json
+import msgspec
 
 from keepgate.canonical import sha256_hex
 from keepgate.errors import KeepgateError
@@ -63,7 +64,7 @@ class EntryError(KeepgateError):
     code = "unverified"
 
 
-class Entry[Data](NamedTuple):
+class Entry[Data](msgspec.Struct, forbid_unknown_fields=True):
     hash: str
     format: int
     seq: int
@@ -73,6 +74,13 @@ class Entry[Data](NamedTuple):
     actor: str
     sheet: str | None
     data: Data
+
+
+class _OfAnyFormat(msgspec.Struct):
+    format: int
+
+
+_ENTRY = msgspec.json.Decoder(Entry[msgspec.Raw])
 
 
 def write_entry(
@@ -94,24 +102,28 @@ def write_entry(
     return digest, _OPENING % digest + body[1:]
 
 
-def hash_and_body(line: bytes) -> tuple[str, bytes]:
-    """Check a line, less its line break, against its own hash. The body is the JSON that was hashed."""
-    body = b"{" + line[_OPENING_LENGTH:]
-    digest = sha256_hex(body)
+def read_entry(line: bytes) -> Entry[msgspec.Raw]:
+    """Check a line, less its line break, against its own hash. Its data is left as text.
+
+    The caller checks `seq` and `prev`.
+    """
+    digest = sha256_hex(b"{" + line[_OPENING_LENGTH:])
     if not line.startswith((_OPENING % digest).encode()):
         why = "it was changed after it was written" if line.endswith(b"}") else "it was cut short"
         raise EntryError(f"it does not match its hash: {why}")
-    return digest, body
-
-
-def read_entry(line: bytes) -> Entry[dict[str, Any]]:
-    """The caller checks `seq` and `prev`."""
-    digest, body = hash_and_body(line)
     try:
-        fields = from_json(body)
-        if fields["format"] not in FORMATS:
-            raise EntryError(f"it has format {fields['format']}; upgrade Keepgate to read it")
-        fields["kind"] = Kind(fields["kind"])
-        return Entry(digest, **fields)
-    except (ValueError, KeyError, TypeError, RecursionError) as error:
-        raise EntryError(f"it is not a ledger entry ({error})") from error
+        entry = _ENTRY.decode(line)
+    except (ValueError, RecursionError) as error:
+        # A later format may have other kinds and keys.
+        with contextlib.suppress(ValueError, RecursionError):
+            _require_known(msgspec.json.decode(line, type=_OfAnyFormat).format)
+        raise EntryError(f"it is not a ledger entry ({error!s:.200})") from error
+    _require_known(entry.format)
+    if entry.hash != digest:
+        raise EntryError("it is not a ledger entry (it has a second hash)")
+    return entry
+
+
+def _require_known(number: int) -> None:
+    if number not in FORMATS:
+        raise EntryError(f"it has format {number}; upgrade Keepgate to read it")

@@ -14,6 +14,7 @@ from keepgate.rules.explain import Judgement, RuleResult
 from keepgate.rules.reasons import BASIS_WORDS
 from keepgate.sheet.model import Sheet
 from keepgate.sheet.parts import SECTIONS, Draw, LabCode, SeedsFrom
+from keepgate.structs import as_json
 from keepgate.wording import listed, printable, verdict_words
 
 REHEARSAL = "> **Rehearsal.** This sheet runs on the host, not on a GPU. Its verdict is not a result."
@@ -227,7 +228,7 @@ def _effects(judgement: Judgement) -> list[str]:
 
 def _results(rules: Sequence[RuleResult]) -> list[str]:
     rows, notes = [], []
-    for each in by_rule_and_arm(rule.model_dump() for rule in rules):
+    for each in by_rule_and_arm(as_json(rules)):
         shown, tally = each.shown(), ""
         if each.is_cut():
             held = sum(result["holds"] is True for result in each.results)

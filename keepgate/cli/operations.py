@@ -49,7 +49,7 @@ def restore(folder: Path) -> None:
         )
         say("Tokens, passphrase and holds are those of that time: repeat any change made since.")
 
-    answer(restored.model_dump(mode="json"), show)
+    answer(restored.as_written(), show)
 
 
 @click.command(cls=Command, extra="service")

@@ -105,10 +105,11 @@ def check(file: Path) -> None:
 def judge(file: Path, results: Path) -> None:
     """Give the verdict that these results would get. Needs no service."""
     from keepgate.rules.results_file import judge_files
+    from keepgate.rules.verdict import with_words
 
     with progress_if_slow("judging"):
         judgement = judge_files(read_head(file), results.read_bytes(), str(file), str(results))
-    result = judgement.model_dump(mode="json")
+    result = with_words(judgement)
     answer(result, lambda: views.judgement(result))
 
 

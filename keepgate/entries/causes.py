@@ -1,10 +1,8 @@
 """Why the service ended a run or an attempt. The ledger holds a code and values, so the words may change."""
 
-from typing import Any, Self
+from typing import Any
 
-from pydantic import Field, model_validator
-
-from keepgate.entries.base import Part
+from keepgate.structs import Struct, as_json, from_json
 
 WORDS = {
     "stop_rule": "the stop rule {rule} held",
@@ -21,17 +19,15 @@ WORDS = {
 }
 
 
-class EndCause(Part):
+class EndCause(Struct):
     code: str
-    values: dict[str, int | str] = Field(default_factory=dict)
+    values: dict[str, int | str] = {}
 
-    @model_validator(mode="after")
-    def _can_be_worded(self) -> Self:
+    def __post_init__(self) -> None:
         try:
             str(self)
         except KeyError as error:
             raise ValueError(f"the cause has no {error}") from None
-        return self
 
     def __str__(self) -> str:
         return WORDS[self.code].format_map(self.values)
@@ -41,7 +37,7 @@ def cause(code: str, **values: int | str) -> EndCause:
     return EndCause(code=code, values=values)
 
 
-class Explained(Part):
+class Explained(Struct, kw_only=True):
     """Something that ended, and why."""
 
     reason: str | None = None
@@ -56,11 +52,11 @@ class Explained(Part):
 
 def explanation(why: EndCause | str) -> dict[str, Any]:
     """The fields of `Explained` as JSON, for a cause or for a worker's own words."""
-    return {"reason": why} if isinstance(why, str) else {"reason": None, "cause": why.model_dump()}
+    return {"reason": why} if isinstance(why, str) else {"reason": None, "cause": as_json(why)}
 
 
 def explained_in(data: dict[str, Any]) -> Explained:
-    return Explained(reason=data.get("reason"), cause=data.get("cause"))
+    return from_json({"reason": data.get("reason"), "cause": data.get("cause")}, Explained)
 
 
 def with_reason(data: dict[str, Any]) -> dict[str, Any]:

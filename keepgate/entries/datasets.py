@@ -15,9 +15,9 @@ class DatasetAdded(EntryData):
     """Exactly as it was hashed for `digest`."""
     baselines: dict[str, str]
     """The text of each public baselines file, by its digest."""
-    overlaps: list[Overlap] = []  # noqa: RUF012
+    overlaps: list[Overlap] = []
     """Between its splits and those of the datasets before it, both ways."""
-    left_out: dict[str, int] = {}  # noqa: RUF012
+    left_out: dict[str, int] = {}
 
 
 class DatasetVouched(EntryData):

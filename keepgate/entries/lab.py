@@ -1,9 +1,8 @@
 """Entries about the ledger itself: a correction to an entry, and a restore from a backup."""
 
-from pydantic import AwareDatetime
-
-from keepgate.entries.base import EntryData, Part
+from keepgate.entries.base import AwareDatetime, EntryData
 from keepgate.ledger import Kind
+from keepgate.sheet.facts import Frozen
 
 
 class Correction(EntryData):
@@ -13,7 +12,7 @@ class Correction(EntryData):
     text: str
 
 
-class Head(Part):
+class Head(Frozen):
     seq: int
     hash: str
 

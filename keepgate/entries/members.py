@@ -4,13 +4,20 @@ from typing import Literal
 
 from keepgate.entries.base import EntryData
 from keepgate.ledger import Kind
-from keepgate.signing import KeyLink
+from keepgate.signing import KeyLink, Keys
 
 Role = Literal["owner", "lab", "worker", "viewer", "reviewer"]
 
 
-class KeySet(EntryData, KeyLink):
+class KeySet(EntryData):
     KIND = Kind.KEY_SET
+    keys: Keys
+    signature: str
+    endorsement: str | None
+
+    @property
+    def link(self) -> KeyLink:
+        return KeyLink(keys=self.keys, signature=self.signature, endorsement=self.endorsement)
 
 
 class MemberAdded(EntryData):

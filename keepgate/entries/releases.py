@@ -4,14 +4,20 @@ from typing import Literal
 
 from keepgate.entries.base import EntryData
 from keepgate.ledger import Kind
-from keepgate.signing import SignedRelease
+from keepgate.signing import Release, SignedRelease
 
 WhyVoided = Literal["revoked", "expired", "amended", "not_fit", "withdrawn", "restored", "outdated"]
 """`outdated`: a sheet that it builds on was amended."""
 
 
-class Released(EntryData, SignedRelease):
+class Released(EntryData):
     KIND = Kind.RELEASED
+    release: Release
+    signature: str
+
+    @property
+    def signed(self) -> SignedRelease:
+        return SignedRelease(release=self.release, signature=self.signature)
 
 
 class ReleaseVoided(EntryData):

@@ -2,15 +2,14 @@
 
 from typing import Literal
 
-from pydantic import AwareDatetime, Field, StrictInt
-
-from keepgate.entries.base import EntryData, Part
+from keepgate.entries.base import AwareDatetime, EntryData
 from keepgate.entries.causes import Explained
 from keepgate.ledger import Kind
 from keepgate.rules.results import Pairing
+from keepgate.structs import Struct
 
 
-class ClaimedRun(Part):
+class ClaimedRun(Struct):
     id: int
     arm: str
     seed: int
@@ -27,7 +26,7 @@ class Claimed(EntryData):
     runs: list[ClaimedRun]
 
 
-class AttemptEnded(EntryData, Explained):
+class AttemptEnded(Explained, EntryData, kw_only=True):
     """An attempt that gave no record."""
 
     KIND = Kind.ATTEMPT_ENDED
@@ -37,23 +36,23 @@ class AttemptEnded(EntryData, Explained):
     """Empty for an attempt to score a slice."""
 
 
-class Scored(Part):
-    metrics: dict[str, StrictInt | str]
-    hits: str | None = Field(None, exclude_if=lambda hits: hits is None)
+class Scored(Struct, kw_only=True, omit_defaults=True):
+    metrics: dict[str, int | str]
+    hits: str | None = None
     """Format 1 only: a bit for each row, in Base64."""
-    by_row: str | None = Field(None, exclude_if=lambda digest: digest is None)
+    by_row: str | None = None
     """The digest of the file of results by row."""
 
 
-class Checkpoint(Scored):
+class Checkpoint(Scored, kw_only=True):
     step: int
-    pairings: dict[str, Pairing] = Field(default_factory=dict, exclude_if=lambda pairings: not pairings)
+    pairings: dict[str, Pairing] = {}
     """The wins and losses that stop rules read here."""
-    model: str | None = Field(None, exclude_if=lambda model: model is None)
+    model: str | None = None
     """The model at this step, if the sheet lists it in `checkpoints`."""
 
 
-class Attempt(Explained):
+class Attempt(Explained, kw_only=True):
     number: int
     worker: str
     pod: str
@@ -66,11 +65,11 @@ class Attempt(Explained):
     log: str | None
     resumed_from: int | None = None
     """The step of the snapshot through which it carried on an earlier attempt's training."""
-    set_aside: list[Checkpoint] = Field(default_factory=list)
+    set_aside: list[Checkpoint] = []
     """What it scored of a training that no later attempt carried on. These decide nothing."""
 
 
-class RunEnded(EntryData, Explained):
+class RunEnded(Explained, EntryData, kw_only=True):
     """Everything about a run that has ended."""
 
     run: int
@@ -92,15 +91,15 @@ class RunEnded(EntryData, Explained):
     """Of the weights alone, where the model holds more than those. Seeds are told apart by it."""
     checkpoints: list[Checkpoint]
     log: str | None = None
-    outputs: dict[str, str] = Field(default_factory=dict)
-    device: dict[str, str] = Field(default_factory=dict)
-    versions: dict[str, str] = Field(default_factory=dict)
-    audited: dict[str, str] = Field(default_factory=dict)
+    outputs: dict[str, str] = {}
+    device: dict[str, str] = {}
+    versions: dict[str, str] = {}
+    audited: dict[str, str] = {}
     started_at: AwareDatetime | None = None
     ended_at: AwareDatetime | None = None
     seconds: float = 0
     usd: str = "0"
-    attempts: list[Attempt] = Field(default_factory=list)
+    attempts: list[Attempt] = []
 
 
 class Record(RunEnded):

@@ -2,13 +2,11 @@
 
 from typing import Literal
 
-from pydantic import Field
-
 from keepgate.entries.base import EntryData
 from keepgate.ledger import Kind
 
 
-class Staged(EntryData):
+class Staged(EntryData, kw_only=True):
     KIND = Kind.STAGED
     revision: int
     digest: str
@@ -40,5 +38,5 @@ class Reviewed(EntryData):
     digest: str
     invited_by: str | None = None
     comment: str | None = None
-    answers: list[int] = Field(default_factory=list)
+    answers: list[int] = []
     """The entries that found the same experiment NOT_FIT, which a FIT's comment answers."""

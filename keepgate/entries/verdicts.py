@@ -1,8 +1,6 @@
 """Entries about a sheet's scores on its slice, and its verdict."""
 
-from typing import Any, ClassVar
-
-from pydantic import SerializerFunctionWrapHandler, model_serializer
+from typing import Any, ClassVar, Self
 
 from keepgate.entries.base import EntryData
 from keepgate.entries.runs import Scored
@@ -11,7 +9,7 @@ from keepgate.rules.results import Pairing
 from keepgate.rules.verdict import Decision, without_words
 
 
-class SliceScore(Scored):
+class SliceScore(Scored, kw_only=True):
     run: int
     arm: str
     seed: int
@@ -39,9 +37,12 @@ class SliceScoredInFormat1(SliceScored):
     FORMATS = (1,)
 
 
-class Decided(EntryData, Decision):
+class Decided(Decision, EntryData):
     KIND = Kind.VERDICT
 
-    @model_serializer(mode="wrap")
-    def _as_codes(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        return without_words(dump(self)) if self.deciding_arm else dump(self)
+    @classmethod
+    def of(cls, decision: Decision) -> Self:
+        return cls(**{name: getattr(decision, name) for name in cls.__struct_fields__})
+
+    def as_written(self) -> dict[str, Any]:
+        return without_words(super().as_written())

@@ -9,16 +9,16 @@ from keepgate.rules.evaluate import Unknown
 from keepgate.rules.reasons import Basis
 from keepgate.rules.trial import Trial
 from keepgate.sheet.beats import tests_in
-from keepgate.sheet.facts import Frozen
 from keepgate.sheet.model import Sheet
 from keepgate.sheet.parts import ON_SLICE
 from keepgate.sheet.reads import Read
+from keepgate.structs import Struct, as_json
 
 # So that the effects grow with the arms, and not with their square.
 MOST_CONTROLS = 16
 
 
-class Effect(Frozen):
+class Effect(Struct):
     """The arm's score less the control's, averaged over seeds. With one seed there is no interval."""
 
     arm: str
@@ -38,7 +38,7 @@ class Effect(Frozen):
 
     @property
     def words(self) -> str:
-        return signed_with_interval(dict(self))
+        return signed_with_interval(as_json(self))
 
 
 def effects_of(trial: Trial, basis: Basis) -> Iterator[Effect]:

@@ -3,6 +3,8 @@
 from fractions import Fraction
 from typing import Any
 
+from msgspec.structs import asdict
+
 from keepgate.numbers import magnitude, shown
 from keepgate.rules.arm_verdict import panel_steps
 from keepgate.rules.evaluate import Evaluator, Unknown
@@ -10,17 +12,17 @@ from keepgate.rules.results import Results
 from keepgate.rules.standing import Background
 from keepgate.rules.trial import Ruling, Trial
 from keepgate.rules.verdict import Decision, decide_trial, with_standing
-from keepgate.sheet.facts import Frozen
 from keepgate.sheet.model import Sheet
 from keepgate.sheet.parts import ON_SLICE, RuleGroup
 from keepgate.sheet.reads import ROWS, Names
 from keepgate.sheet.syntax import BEATS, COMPARISONS, MIRRORED, PAIRED, Node
+from keepgate.structs import Struct
 
 # A `let` can give a short rule very many comparisons.
 _MOST_COMPARISONS = 64
 
 
-class Comparison(Frozen):
+class Comparison(Struct):
     """The figures are for display, and may be rounded."""
 
     rule: str
@@ -34,7 +36,7 @@ class Comparison(Frozen):
     """How far the value is on the side of the threshold where the comparison holds."""
 
 
-class RuleResult(Comparison):
+class RuleResult(Comparison, kw_only=True):
     """It has figures of its own where the rule is one comparison."""
 
     section: RuleGroup
@@ -42,11 +44,11 @@ class RuleResult(Comparison):
     arm: str
     seed: int
     why_unknown: str | None = None
-    comparisons: list[Comparison] = []  # noqa: RUF012
+    comparisons: list[Comparison] = []
     """Each comparison in a rule that is more than one."""
 
 
-class Judgement(Decision):
+class Judgement(Decision, kw_only=True):
     rules: list[RuleResult]
 
 
@@ -61,7 +63,7 @@ def judge(sheet: Sheet, results: Results) -> Judgement:
             sections += [] if sheet.bars else ["outcomes"]
         for section in sections:
             rules += [_result(trial, section, arm, ruling) for ruling in trial.rulings(section, arm)]
-    return with_standing(sheet, Judgement(**dict(decide_trial(trial)), rules=rules), Background())
+    return with_standing(sheet, Judgement(**asdict(decide_trial(trial)), rules=rules), Background())
 
 
 def _result(trial: Trial, section: RuleGroup, arm: str, ruling: Ruling) -> RuleResult:
@@ -72,12 +74,16 @@ def _result(trial: Trial, section: RuleGroup, arm: str, ruling: Ruling) -> RuleR
         else _figures(evaluator, part, arm, ruling.seed)
         for part in _comparisons(evaluator.names, rule)
     ]
-    found: dict[str, Any] = parts[0] if rule.op in (*COMPARISONS, BEATS) else {"comparisons": parts}
+    found: dict[str, Any] = (
+        parts[0]
+        if rule.op in (*COMPARISONS, BEATS)
+        else {"comparisons": [Comparison(**part) for part in parts]}
+    )
     if isinstance(ruling.value, Unknown):
         found["why_unknown"] = ruling.value.why
     holds = None if isinstance(ruling.value, Unknown) else ruling.value
     place = {"section": section, "name": ruling.name, "arm": arm, "seed": ruling.seed}
-    return RuleResult.model_validate({**found, **place, "rule": ruling.rule.text, "holds": holds})
+    return RuleResult(**{**found, **place, "rule": ruling.rule.text, "holds": holds})
 
 
 def _comparisons(names: Names, rule: Node) -> list[Node]:

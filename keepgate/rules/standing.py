@@ -71,7 +71,11 @@ class Tries(Frozen):
     slices: int = 0
 
     def plus(self, other: "Tries", times: int = 1) -> "Tries":
-        return Tries(**{name: count + times * getattr(other, name) for name, count in self})
+        return Tries(
+            sheets=self.sheets + times * other.sheets,
+            arms=self.arms + times * other.arms,
+            slices=self.slices + times * other.slices,
+        )
 
     def __str__(self) -> str:
         return tries_words(dict(self))

@@ -1,9 +1,10 @@
 """A sheet's verdict, from those of its arms, and the form in which the ledger holds it."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any
 
-from pydantic import Field, model_validator
+from msgspec import field
+from msgspec.structs import replace
 
 from keepgate.rules.arm_verdict import Step, first_outcome, is_underpowered, on_slice, panel_steps
 from keepgate.rules.effects import Effect, effects_of
@@ -12,34 +13,32 @@ from keepgate.rules.reasons import Basis, Cause, because, worded
 from keepgate.rules.results import Results
 from keepgate.rules.standing import Background, Caveat, Standing, Tries, caveats_of
 from keepgate.rules.trial import Trial
-from keepgate.sheet.facts import Frozen
 from keepgate.sheet.model import Sheet
 from keepgate.sheet.parts import ON_SLICE, VERDICTS, Verdict
+from keepgate.structs import Struct, as_json
 from keepgate.wording import verdict_words
 
 
-class ArmVerdict(Frozen):
+class ArmVerdict(Struct):
     verdict: Verdict
     outcome: str | None
     cause: Cause | None = None
     """A code and its values. A verdict of format 1 has only the words."""
-    reason: str = ""
+    stored_reason: str = field(default="", name="reason")
     standing: Standing | None = None
-    caveats: list[Caveat] = Field(default_factory=list)
-    effects: list[Effect] = Field(default_factory=list)
+    caveats: list[Caveat] = []
+    effects: list[Effect] = []
 
-    @model_validator(mode="after")
-    def _worded(self) -> Self:
-        if self.cause:
-            vars(self)["reason"] = worded(self.cause)
-        return self
+    @property
+    def reason(self) -> str:
+        return worded(self.cause) if self.cause else self.stored_reason
 
 
-class Decision(Frozen):
+class Decision(Struct, kw_only=True):
     verdict: Verdict
     outcome: str | None = None
     """The first of the sheet's labels that some arm has."""
-    reason: str = ""
+    stored_reason: str = field(default="", name="reason")
     deciding_arm: str | None = None
     """The arm whose verdict and reason the sheet takes."""
     stopped_by_owner: int = 0
@@ -51,24 +50,21 @@ class Decision(Frozen):
     arms: dict[str, ArmVerdict]
     standing: Standing | None = None
     """The best of any arm, for a KEEP."""
-    caveats: list[Caveat] = Field(default_factory=list)
+    caveats: list[Caveat] = []
     """Why the deciding arm's KEEP is provisional."""
     tries: Tries | None = None
-    data_supplied_by: tuple[str, ...] = ()
+    data_supplied_by: list[str] = []
     """Who added the data, and so could have put a slice's answers into their code."""
-    effects: list[Effect] = Field(default_factory=list)
+    effects: list[Effect] = []
 
     @property
     def words(self) -> str:
         return verdict_words(self.verdict, self.standing, self.rehearsal)
 
-    @model_validator(mode="after")
-    def _worded(self) -> Self:
-        if self.deciding_arm in self.arms:
-            vars(self)["reason"] = self._sentence(self.deciding_arm)
-        return self
-
-    def _sentence(self, arm: str) -> str:
+    @property
+    def reason(self) -> str:
+        if (arm := self.deciding_arm) is None or arm not in self.arms:
+            return self.stored_reason
         alike = sum(
             (each.verdict, each.standing) == (self.verdict, self.standing) for each in self.arms.values()
         )
@@ -81,6 +77,14 @@ class Decision(Frozen):
         return f"{self.words} {share}; for {arm}, {self.arms[arm].reason}.{label}{stopped}"
 
 
+def with_words(decision: Decision) -> dict[str, Any]:
+    """A decision as JSON for people: each reason is put into words."""
+    data: dict[str, Any] = as_json(decision) | {"reason": decision.reason}
+    for name, arm in decision.arms.items():
+        data["arms"][name]["reason"] = arm.reason
+    return data
+
+
 def without_words(decision: Mapping[str, Any]) -> dict[str, Any]:
     """A decision as the ledger holds it: codes and values, from which the words are made again."""
     arms = {name: _as_codes(arm, "effects") for name, arm in decision["arms"].items()}
@@ -88,20 +92,24 @@ def without_words(decision: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _as_codes(verdict: Mapping[str, Any], *repeated: str) -> dict[str, Any]:
-    codes = {key: verdict[key] for key in verdict if key not in ("reason", *repeated)}
-    if "caveats" in codes:
+    codes = dict(verdict)
+    for key in ("reason", *repeated):
+        codes.pop(key, None)
+    if codes.get("caveats"):
         codes["caveats"] = [
             {key: one[key] for key in ("code", "sheets") if key in one} for one in codes["caveats"]
         ]
     return codes
 
 
-def disagreement(said: Decision, decision: Decision) -> str | None:
+def disagreement(said: Mapping[str, Any], decision: Decision) -> str | None:
     """The first key of a recorded verdict that differs. Its words, and keys that it lacks, are skipped."""
-    recorded = without_words(said.model_dump(mode="json", exclude_unset=True))
-    worked_out = decision.model_dump(mode="json")
-    if said.arms.keys() != decision.arms.keys():
+    if said["arms"].keys() != decision.arms.keys():
         return "arms"
+    worked_out = without_words(as_json(decision))
+    if said == worked_out:
+        return None
+    recorded = without_words(said)
     return next((key for key in recorded if not _agrees(recorded[key], worked_out.get(key))), None)
 
 
@@ -125,17 +133,15 @@ def with_standing[Judged: Decision](sheet: Sheet, decision: Judged, background: 
     for name, arm in arms.items():
         if arm.verdict == "KEEP":
             caveats = caveats_of(sheet, name, background)
-            arms[name] = arm.model_copy(
-                update={"standing": "provisional" if caveats else "confirmed", "caveats": caveats}
-            )
+            arms[name] = replace(arm, standing="provisional" if caveats else "confirmed", caveats=caveats)
     changed: dict[str, Any] = {"arms": arms, "tries": background.tries.plus(own_tries(decision))}
-    changed["data_supplied_by"] = background.data_supplied_by
+    changed["data_supplied_by"] = list(background.data_supplied_by)
     if kept := [name for name in arms if arms[name].standing]:
         best = min(kept, key=lambda name: (len(arms[name].caveats), -_lead(arms[name])))
         changed |= {"standing": arms[best].standing, "caveats": arms[best].caveats}
         # A verdict of format 1 names no arm, and keeps its words.
         changed["deciding_arm"] = decision.deciding_arm and best
-    return type(decision).model_validate(dict(decision) | changed)
+    return replace(decision, **changed)
 
 
 def own_tries(decision: Decision) -> Tries:

@@ -7,6 +7,7 @@ from keepgate.records import run_result
 from keepgate.rules.results import RunResult, as_control
 from keepgate.sheet.parts import SeedsFrom, paired_seeds
 from keepgate.signing import Release
+from keepgate.structs import from_text
 from keepgate.verify.state import History, Replay, Unsound, require
 
 
@@ -70,7 +71,7 @@ def _sealed(state: Replay, history: History, arm: str, seed: int) -> SealedRun |
     if (seq := history.records.get((arm, seed))) is None:
         return None
     entry = state.earlier.get(seq)
-    record = Record.model_validate(entry.data)
+    record = from_text(entry.data, Record)
     return SealedRun(entry.hash, record.status == "finished", run_result(record))
 
 

@@ -9,7 +9,7 @@ from keepgate.verify.state import KnownMember, Replay, Unsound, require
 def key_set(state: Replay, entry: Entry[KeySet]) -> None:
     if state.keys:
         state.actor(entry, "owner")
-    check_link(entry.data, state.keys)
+    check_link(entry.data.link, state.keys)
     state.keys = entry.data.keys
 
 

@@ -5,7 +5,8 @@ import pickle
 import sqlite3
 import tempfile
 from collections import OrderedDict
-from typing import Any
+
+from msgspec import Raw
 
 from keepgate.ledger import Entry, read_entry
 
@@ -51,7 +52,7 @@ class EarlierEntries:
         self._offsets.write(self._size.to_bytes(_OFFSET_BYTES))
         self._size += self._lines.write(line + b"\n")
 
-    def get(self, seq: int) -> Entry[dict[str, Any]]:
+    def get(self, seq: int) -> Entry[Raw]:
         self._offsets.seek((seq - 1) * _OFFSET_BYTES)
         self._lines.seek(int.from_bytes(self._offsets.read(_OFFSET_BYTES)))
         line = self._lines.readline().rstrip()

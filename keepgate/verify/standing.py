@@ -54,7 +54,7 @@ def background_of(state: Replay, history: History, said: Decision) -> Background
     require(
         supplier in (said.data_supplied_by or [supplier]), f"it leaves out that {supplier} supplied the data"
     )
-    return Background(tries, seeds_seen, failed, said.data_supplied_by)
+    return Background(tries, seeds_seen, failed, tuple(said.data_supplied_by))
 
 
 def note_verdict(state: Replay, history: History, results: Results, decision: Decision) -> None:

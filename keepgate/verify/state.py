@@ -4,6 +4,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
+from msgspec import Raw
+
 from keepgate.entries.releases import HoldPlaced
 from keepgate.entries.sheets import Reviewed, Staged
 from keepgate.entries.verdicts import SliceScore
@@ -12,11 +14,10 @@ from keepgate.freshness import Overlap
 from keepgate.ledger import SERVICE, Entry
 from keepgate.manifest import Manifest
 from keepgate.rules.results import Pairing, RunResult
-from keepgate.rules.standing import Tries
+from keepgate.rules.standing import Standing, Tries
 from keepgate.sheet.model import Sheet, load_sheet
 from keepgate.sheet.sameness import Experiment
 from keepgate.signing import Keys, Release
-from keepgate.verify.checks import Checks
 from keepgate.verify.on_disk import EarlierEntries, Shelf
 
 ArmAndSeed = tuple[str, int]
@@ -128,8 +129,7 @@ class History:
 class Replay:
     """The lab as the entries so far leave it."""
 
-    def __init__(self, checks: Checks) -> None:
-        self.checks = checks
+    def __init__(self) -> None:
         self.earlier = EarlierEntries()
         self.keys: Keys | None = None
         self.holds: dict[str, Entry[HoldPlaced]] = {}
@@ -147,8 +147,12 @@ class Replay:
         self.seeds_run = Shelf[str](4096)
         """By panel, trainer and seed: a sheet that ran it."""
         self.sheets = self.runs = self.verdicts = 0
+        self.standings = Counter[Standing | None]()
+        """Of the verdicts."""
         self.signed_through = 0
         self.format = 1
+        self.data_as_written = Raw()
+        """Of the entry that is being replayed."""
         self.last_staged: Entry[Staged] | None = None
         """The last entry, if it staged a sheet, not counting the tags that it passed down."""
 

@@ -8,6 +8,7 @@ from keepgate.errors import KeepgateError
 from keepgate.fitness.report import assess
 from keepgate.rules.results import Scores
 from keepgate.rules.results_file import judge_files
+from keepgate.rules.verdict import with_words
 from keepgate.sheet.datasets import DatasetFacts
 from tests.support.sheets import COMMAND, sheet_text, staged
 
@@ -35,7 +36,7 @@ def test_an_outside_case_can_be_staged_and_gets_its_verdict(name):
         Path(CASES, f"{name}.yaml").read_bytes(),
         json.loads(Path(CASES, "expected.json").read_text())[name],
     )
-    judgement = judge_files(text, Path(CASES, f"{name}.results.json").read_bytes()).model_dump()
+    judgement = with_words(judge_files(text, Path(CASES, f"{name}.results.json").read_bytes()))
     assert judgement["verdict"] == expected["verdict"]
     assert judgement["arms"].keys() == expected["arms"].keys()
     for arm, facts in expected["arms"].items():

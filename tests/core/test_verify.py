@@ -6,8 +6,10 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from keepgate import ledger as ledger_format
+from keepgate.canonical import sha256_hex
 from keepgate.cli.ledger import verify_file
 from keepgate.entries.base import TYPES
+from keepgate.entries.members import MemberAdded
 from keepgate.ledger import FORMAT, Kind
 from keepgate.verify import state
 from keepgate.verify.ledger import _REPLAY, VerifyError, verify_ledger
@@ -91,6 +93,30 @@ def test_a_sheet_that_was_put_away_on_disk_is_remembered(monkeypatch):
     assert "had already begun" in refusal(other.release().lines)
 
 
+def resealed(line, old, new):
+    """The line with some of its text replaced, under a hash that matches."""
+    body = b"{" + line.strip().partition(b",")[2].replace(old, new)
+    return b'{"hash":"%s",%s' % (sha256_hex(body).encode(), body[1:])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        (b'"seq"', b'"hash":"%s","seq"' % (b"0" * 64), "a second hash"),
+        (b'"format":2', b'"format":3', "upgrade Keepgate"),
+        (b'"format":2', b'"format":3,"region":"north"', "upgrade Keepgate"),
+        (b'"format":2', b'"format":2,"region":"north"', "not a ledger entry"),
+    ],
+)
+def test_a_line_that_matches_its_hash_must_still_be_an_entry(whole, old, new, words):
+    assert words in refusal([resealed(whole.lines[0], old, new)])
+
+
+def test_an_entry_that_could_not_be_read_is_never_written():
+    with pytest.raises(ValueError, match="role"):
+        MemberAdded(name="lab-c", role="admin").as_written()
+
+
 def test_any_changed_line_is_found(whole):
     chance, lines = random.Random(0), whole.lines
     for n, line in enumerate(lines[:-1]):
@@ -158,7 +184,7 @@ def test_a_ledger_forged_whole_shows_against_the_owners_key(whole):
             "amended after the review",
         ),
         (lambda x: x.stage().aside(claim_with_the_seeds_of_an_amended_sheet), "amended after the review"),
-        (lambda x: x.stage().review(mood="good"), "data.mood: Extra inputs"),
+        (lambda x: x.stage().review(mood="good"), "unknown field `mood`"),
         (lambda x: x.stage().review(by="lab-a"), "it is an author"),
         (lambda x: x.stage().review(by="pod-1"), "not a member with the role"),
         (lambda x: x.stage().review().review("NOT_FIT").review(), "already ended"),

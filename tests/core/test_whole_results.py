@@ -10,6 +10,7 @@ from keepgate.rules.results import RunResult, Scores
 from keepgate.rules.verdict import Decision, decide, disagreement, runs_to_confirm, without_words
 from keepgate.sheet import format_1
 from keepgate.sheet.model import load_sheet
+from keepgate.structs import as_json, from_json
 from tests.core.test_verdict import FRESH, GOOD, MISS, ON_SLICE, VERSUS
 from tests.support.sheets import COMMAND, LAST, results, run, staged
 
@@ -165,13 +166,13 @@ def test_each_comparison_of_a_longer_rule_has_its_value_and_margin():
 
 def test_a_recorded_verdict_is_held_to_its_codes_and_not_to_words_or_later_keys():
     decision = judged(bare(1, 500, "a"), bare(2, 5, "b"))
-    recorded = without_words(decision.model_dump(mode="json"))
+    recorded = without_words(as_json(decision))
     assert "is false" not in json.dumps(recorded)
-    assert Decision(**recorded).reason == decision.reason
+    assert from_json(recorded, Decision).reason == decision.reason
     older = {key: recorded[key] for key in recorded.keys() - {"outcome", "deciding_arm"}}
-    assert disagreement(Decision(**older, reason="Other words."), decision) is None
+    assert disagreement(older | {"reason": "Other words."}, decision) is None
     recorded["arms"]["A"]["cause"]["seed"] = 1
-    assert disagreement(Decision(**recorded), decision) == "arms"
+    assert disagreement(recorded, decision) == "arms"
 
 
 def test_a_sheet_staged_in_format_1_gets_that_formats_facts_and_no_stop_at_its_last_step():

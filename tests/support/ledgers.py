@@ -16,6 +16,7 @@ from keepgate.ledger import GENESIS, Kind, write_entry
 from keepgate.records import SplitOnRecord, results_from, run_result
 from keepgate.rules.results import Pairings
 from keepgate.rules.verdict import decide, without_words
+from keepgate.structs import as_json, from_json
 from tests.support.lab import ANSWERS
 from tests.support.sheets import DATASET, staged
 
@@ -166,13 +167,16 @@ class Ledger:
 
     def decide(self, **changes):
         seeds = self.sheet.seeds_for(self.terms.nonce)
-        runs = [run_result(RunEnded(**record)) for record in self.records.values()]
+        runs = [run_result(from_json(record, RunEnded)) for record in self.records.values()]
         scores = [SliceScore(**score) for score in self.scores]
         panel, fresh = (SplitOnRecord(text, ROWS, Pairings()) for text in (PANEL, SEALED))
         decision = decide(self.sheet, results_from(seeds, runs, panel, scores, fresh if scores else None))
         # A verdict that leaves out its tries and standing is judged by the rest.
-        said = decision.model_dump(exclude={"tries": True, "caveats": True, "arms": {"__all__": {"caveats"}}})
-        return self.note(Kind.VERDICT, "keepgate", **without_words(said) | changes)
+        said = without_words(as_json(decision))
+        del said["tries"]
+        for verdict in (said, *said["arms"].values()):
+            del verdict["caveats"]
+        return self.note(Kind.VERDICT, "keepgate", **said | changes)
 
     def released(self, **keys):
         return self.stage(**keys).review().release()

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from keepgate.entries.causes import explained_in
 from keepgate.ledger import Kind
 from keepgate.rules.verdict import Decision
+from keepgate.structs import from_json
 from keepgate_service.dashboard.formats import count
 from keepgate_service.models import LedgerEntry
 from keepgate_service.views.ledger import Entry
@@ -28,7 +29,7 @@ def event(row: LedgerEntry) -> Event:
         data, at = entry["data"], datetime.fromisoformat(entry["at"]).astimezone(UTC)
         note = explained_in(data).why or data.get("text")
         if entry["kind"] == Kind.VERDICT:
-            note = Decision.model_validate(data).reason
+            note = from_json(data, Decision).reason
         return Event(row, at, entry["actor"], _told(entry), note and str(note), data)
     except (ValueError, LookupError, TypeError, AttributeError):
         # The ledger's page must open on an entry that was tampered with, to say so.

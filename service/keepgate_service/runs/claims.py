@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
+from typing import Literal
 
 from sqlalchemy import Select, bindparam, func, insert, select
 
@@ -56,6 +57,7 @@ def _hand_out(db: Db, caller: Caller, pod: Pod, claim_id: str, sheet: StagedShee
         return None
     if sheet.state == SheetState.RELEASED:
         _use_release(db, sheet)
+    kind: Literal["train", "confirm"]
     if sheet.state == SheetState.CONFIRMING:
         kind, runs = "confirm", verdicts.runs_to_score(db, sheet)
     else:

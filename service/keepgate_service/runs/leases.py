@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+from msgspec.structs import asdict
 from sqlalchemy import Row, bindparam, func, select
 
 from keepgate.entries.causes import EndCause, explained_in, explanation
@@ -115,7 +116,7 @@ def end_attempts(db: Db, actor: str, claim: Claim, ended: list[Ended]) -> None:
         if status in (Status.FINISHED, Status.STOPPED):
             run.model_digest = ending.get("model")
         if status in (Status.QUEUED, Status.FAILED):
-            entry = AttemptEnded(claim=claim.id, outcome=ending["outcome"], runs=[], **dict(explained))
+            entry = AttemptEnded(claim=claim.id, outcome=ending["outcome"], runs=[], **asdict(explained))
             unfinished.setdefault((entry.outcome, entry.why), entry).runs.append(run.id)
         if status == Status.QUEUED:
             run.status = status

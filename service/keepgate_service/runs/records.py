@@ -3,13 +3,15 @@
 from base64 import b64encode
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
+from msgspec.structs import asdict
 from sqlalchemy import bindparam, select
 
 from keepgate.canonical import decimal_text
 from keepgate.entries import runs as entries
 from keepgate.entries.causes import Explained, cause, explained_in
+from keepgate.structs import from_json
 from keepgate_service.context import Db
 from keepgate_service.models import Attempt, Checkpoint, Claim, Run, StagedSheet
 from keepgate_service.states import Status
@@ -35,21 +37,20 @@ _ENDINGS = (
 def attempts_by_run(db: Db, runs: list[int]) -> Mapping[int, list[entries.Attempt]]:
     attempts = defaultdict(list)
     for attempt, claim in db.execute(_ATTEMPTS, {"runs": runs}):
-        attempts[attempt.run].append(
-            entries.Attempt(
-                number=attempt.number,
-                worker=claim.member,
-                pod=claim.pod_name,
-                card=claim.card,
-                usd_per_hour=decimal_text(claim.usd_per_hour),
-                started_at=claim.started_at,
-                ended_at=attempt.ended_at,
-                outcome=attempt.outcome,
-                resumed_from=attempt.resumed_from,
-                set_aside=attempt.set_aside or [],
-                **{key: attempt.ending.get(key) for key in ("reason", "cause", "seconds", "log")},
-            )
-        )
+        facts = {
+            "number": attempt.number,
+            "worker": claim.member,
+            "pod": claim.pod_name,
+            "card": claim.card,
+            "usd_per_hour": decimal_text(claim.usd_per_hour),
+            "started_at": claim.started_at,
+            "ended_at": attempt.ended_at,
+            "outcome": attempt.outcome,
+            "resumed_from": attempt.resumed_from,
+            "set_aside": attempt.set_aside or [],
+            **{key: attempt.ending.get(key) for key in ("reason", "cause", "seconds", "log")},
+        }
+        attempts[attempt.run].append(from_json(facts, entries.Attempt))
     return attempts
 
 
@@ -96,10 +97,10 @@ def seal(db: Db, actor: str, sheet: StagedSheet, statuses: Mapping[Run, Status])
             run=run.id,
             arm=run.arm,
             seed=run.seed,
-            status=status.value,
+            status=cast(Any, status.value),
             stop_rule=run.stop_rule,
             stopped_by_owner=run.stopped_by_owner and status == Status.STOPPED,
-            **dict(explained),
+            **asdict(explained),
             rehearsal=run.rehearsal,
             sheet_digest=terms.digest,
             release=terms.nonce,

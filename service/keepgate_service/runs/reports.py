@@ -216,7 +216,7 @@ def take_confirmation(
             run=run.id,
             arm=run.arm,
             seed=run.seed,
-            metrics=scores[run.id].metrics,
+            metrics=dict(scores[run.id].metrics),
             by_row=scores[run.id].by_row,
         )
         for run in runs

@@ -19,7 +19,8 @@ from keepgate.manifest import HeldOut
 from keepgate.records import SplitOnRecord, results_from, run_result
 from keepgate.rules.explain import Judgement, judge
 from keepgate.rules.results import Pairing, Pairings, Results
-from keepgate.rules.verdict import runs_to_confirm, with_standing
+from keepgate.rules.verdict import runs_to_confirm, with_standing, with_words
+from keepgate.structs import as_text
 from keepgate_service.context import Db, Service
 from keepgate_service.models import LedgerEntry, Run, StagedSheet, StoredJudgement
 from keepgate_service.runs.trainings import has_seen_slice
@@ -180,8 +181,8 @@ def _decide(db: Db, sheet: StagedSheet, judgement: Judgement) -> None:
     """The standing is given under the lock, so that it counts every verdict that the ledger has before it."""
     definition = definition_of(db, sheet)
     judgement = with_standing(definition, judgement, background_of(db, definition))
-    entry = append(db, SERVICE, sheet.name, Decided(**judgement.model_dump(exclude={"rules"})))
-    db.add(StoredJudgement(entry=entry.seq, sheet=sheet.name, judgement=judgement.model_dump_json()))
+    entry = append(db, SERVICE, sheet.name, Decided.of(judgement))
+    db.add(StoredJudgement(entry=entry.seq, sheet=sheet.name, judgement=as_text(with_words(judgement))))
     sheet.verdict, sheet.arms_judged = judgement.verdict, judgement.arms_judged
     sheet.standing = judgement.standing
     move(db, sheet, SheetState.DECIDED)

@@ -1,5 +1,6 @@
 """The TEST FITNESS review, and what sends a sheet back for another."""
 
+from msgspec.structs import asdict
 from sqlalchemy import select
 
 from keepgate.entries.sheets import Reviewed
@@ -38,7 +39,7 @@ def review(db: Db, caller: Caller, name: str, answers: NewReview) -> StagedSheet
     if is_fit and _is_repeat(case, caller, said):
         return sheet
     entry = append(db, caller.name, name, said)
-    row = said.model_dump(exclude={"comment", "answers"})
+    row = {key: value for key, value in asdict(said).items() if key not in ("comment", "answers")}
     db.add(Review(sheet=name, reviewer=caller.name, at=db.now, entry_hash=entry.hash, **row))
     if not is_fit:
         void_release(db, caller.name, sheet, "not_fit")

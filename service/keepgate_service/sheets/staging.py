@@ -115,7 +115,7 @@ def stage(db: Db, caller: Caller, prepared: PreparedSheet, reason: str | None) -
         digest=sheet.digest,
         sheet=definition.canonical.decode(),
         reason=reason,
-        tags=tags_of(db, sheet.name),
+        tags=list(tags_of(db, sheet.name)),
     )
     append(db, caller.name, sheet.name, staged)
     for descendant in sorted(gained.keys() - {sheet.name}):

@@ -7,9 +7,10 @@ from sqlalchemy import bindparam, func, select
 
 from keepgate.rules.explain import Judgement
 from keepgate.rules.standing import Background, Tries, failed_before
-from keepgate.rules.verdict import with_standing
+from keepgate.rules.verdict import with_standing, with_words
 from keepgate.sheet.model import Sheet
 from keepgate.sheet.parts import Draw
+from keepgate.structs import as_text, from_text
 from keepgate_service.context import Db
 from keepgate_service.fields import MAX_ID
 from keepgate_service.models import Dataset, Run, SliceUse, StagedSheet, StoredJudgement
@@ -107,5 +108,5 @@ def judgement_text(db: Db, stored: StoredJudgement) -> str:
     if '"data_supplied_by":[' in stored.judgement:
         return stored.judgement
     sheet = definition_named(db, stored.sheet)
-    judged = Judgement.model_validate_json(stored.judgement)
-    return with_standing(sheet, judged, background_of(db, sheet, stored.entry)).model_dump_json()
+    judged = from_text(stored.judgement, Judgement)
+    return as_text(with_words(with_standing(sheet, judged, background_of(db, sheet, stored.entry))))

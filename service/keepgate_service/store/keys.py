@@ -164,5 +164,5 @@ def _add_link(
             link=link.model_dump_json(), derivation=new.derivation, recovery_derivation=recovery_derivation
         )
     )
-    append(db, actor, None, KeySet(**link.model_dump()))
+    append(db, actor, None, KeySet(keys=keys, signature=link.signature, endorsement=endorsement))
     return keys

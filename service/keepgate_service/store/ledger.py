@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
+from msgspec import Raw
 from pydantic_core import from_json
 from sqlalchemy import bindparam, func, select
 
 from keepgate.entries import EntryData
 from keepgate.entries.lab import Head
-from keepgate.ledger import GENESIS, SERVICE, write_entry
+from keepgate.ledger import GENESIS, SERVICE, Entry, write_entry
+from keepgate.structs import from_text
 from keepgate_service.context import Db, Service
 from keepgate_service.errors import Unauthorized
 from keepgate_service.models import LedgerEntry, Member
@@ -58,9 +60,7 @@ def _require_not_revoked(db: Db, actor: str) -> None:
 def append(db: Db, actor: str, sheet: str | None, data: EntryData) -> LedgerEntry:
     _require_not_revoked(db, actor)
     last, kind = head(db), data.KIND
-    digest, line = write_entry(
-        last.seq + 1, last.hash, db.now, kind, actor, sheet, data.model_dump(mode="json")
-    )
+    digest, line = write_entry(last.seq + 1, last.hash, db.now, kind, actor, sheet, data.as_written())
     entry = LedgerEntry(seq=last.seq + 1, hash=digest, prev=last.hash, kind=kind, sheet=sheet, line=line)
     db.add(entry)
     db.info["head"] = Head(seq=entry.seq, hash=digest)
@@ -73,7 +73,7 @@ def data_of(line: str) -> dict[str, Any]:
 
 
 def read_data[Data: EntryData](line: str, data_type: type[Data]) -> Data:
-    return data_type.model_validate(data_of(line))
+    return from_text(from_text(line, Entry[Raw]).data, data_type)
 
 
 def export(service: Service, last: int) -> Iterator[str]:

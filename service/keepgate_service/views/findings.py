@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from msgspec.structs import asdict
 from sqlalchemy import bindparam, select
 
 from keepgate.fitness.findings import Finding
@@ -31,7 +32,8 @@ _RESULTS = (
 
 
 def review_view(review: GivenReview) -> ReviewView:
-    row, said = review.row, review.said.model_dump(exclude={"digest"})
+    row, said = review.row, asdict(review.said)
+    del said["digest"]
     return ReviewView(**said, entry=review.entry, reviewer=row.reviewer, at=row.at)
 
 

@@ -10,6 +10,7 @@ from sqlalchemy import Text, bindparam, cast, func, select
 
 from keepgate.entries.causes import with_reason
 from keepgate.sheet.model import load_sheet
+from keepgate.structs import as_json
 from keepgate_service.context import Db, Service
 from keepgate_service.errors import NotFound
 from keepgate_service.models import Checkpoint, LedgerEntry, Revision, Run, StagedSheet
@@ -75,7 +76,7 @@ def run_view(db: Db, number: int) -> RunView:
     state = dict(zip(FIELDS, run, strict=False))
     add_stop_reasons(db, [state])
     attempts = () if run.line else attempts_by_run(db, [number])[number]
-    return _view(run, state, [with_reason(each.model_dump(mode="json")) for each in attempts])
+    return _view(run, state, [with_reason(as_json(each)) for each in attempts])
 
 
 def _view(run: Any, state: dict[str, Any], attempts: Sequence[dict[str, Any]] = ()) -> RunView:

@@ -13,6 +13,7 @@ from keepgate.rules.explain import Judgement
 from keepgate.sheet.diff import diff_sheets
 from keepgate.sheet.model import Sheet, load_sheet
 from keepgate.sheet.parts import Verdict
+from keepgate.structs import from_json
 from keepgate_service.context import Db
 from keepgate_service.errors import Conflict
 from keepgate_service.fields import Name, Phrase
@@ -201,7 +202,7 @@ def report(db: Db, sheet: StagedSheet, reader: Caller) -> str:
     reviews = [review for review in view.reviews if review.revision == sheet.revision and review.comment]
     return report_page(
         definition_of(db, sheet),
-        Judgement.model_validate(view.judgement),
+        from_json(view.judgement, Judgement),
         provenance,
         FitnessReport.model_validate(view.fitness),
         [review.model_dump() for review in (*view.rejections, *reviews)],

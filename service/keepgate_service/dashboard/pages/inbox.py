@@ -8,6 +8,7 @@ from sqlalchemy import func, select
 
 from keepgate.ledger import Kind
 from keepgate.rules.verdict import Decision
+from keepgate.structs import from_json
 from keepgate_service.context import Db
 from keepgate_service.dashboard.visits import Visiting
 from keepgate_service.fields import Passphrase
@@ -33,7 +34,7 @@ def _latest_verdicts(db: Db) -> list[tuple[StagedSheet, str]]:
     named = select(StagedSheet).where(StagedSheet.name.in_([entry["sheet"] for entry in entries]))
     decided = {sheet.name: sheet for sheet in db.scalars(named.filter_by(state=SheetState.DECIDED))}
     return [
-        (decided.pop(entry["sheet"]), Decision.model_validate(entry["data"]).reason)
+        (decided.pop(entry["sheet"]), from_json(entry["data"], Decision).reason)
         for entry in entries
         if entry["sheet"] in decided
     ]

@@ -12,6 +12,7 @@ from keepgate.rules.by_seed import FEW_SEEDS, Result
 from keepgate.rules.explain import judge
 from keepgate.sheet.model import Sheet
 from keepgate.sheet.parts import VERDICTS
+from keepgate.structs import as_json
 from keepgate_service.context import Db
 from keepgate_service.dashboard import curves, rulings
 from keepgate_service.dashboard.cell_maps import CellMap, latest_map
@@ -69,7 +70,7 @@ def _rules(db: Db, row: StagedSheet, sheet: SheetView, definition: Sheet) -> lis
         return list(sheet.judgement["rules"])
     if not sheet.runs or definition.run_count > MOST_JUDGED_LIVE:
         return []
-    return [rule.model_dump() for rule in judge(definition, verdicts.results_of(db, row)).rules]
+    return [as_json(rule) for rule in judge(definition, verdicts.results_of(db, row)).rules]
 
 
 def _lines(db: Db, definition: Sheet, arms: Sequence[str]) -> list[curves.Line]:
