@@ -4,7 +4,7 @@ A short document says little by itself: it may be a piece of a longer one elsewh
 with its neighbours in the order in which it was read, which its split will no longer show.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 
@@ -14,10 +14,10 @@ from keepgate.freshness import MOST_SHARED
 from keepgate.manifest import HeldOut, Manifest, Split
 
 from .arrays import Flags, Hashes, Indices, joined
-from .content.chunks import View
+from .content.chunks import Chunk, View
 from .content.index import Index, match
 from .overlaps import Stored, views
-from .source import Items, Source
+from .source import Source
 
 SHORT_ROWS, MOST_NEIGHBOURS = 128, 16
 
@@ -47,17 +47,17 @@ class Screen:
         pool, rows = self.source.pool, self.source.pool.rows
         if not self.source.own_view or rows[rows < SHORT_ROWS].sum() < MOST_SHARED * rows.sum():
             return np.empty(0, np.int64)
-        index = cache(lambda view: Index.of(pool.content(view, np.arange(len(rows))), int(rows.sum())))
-        return joined(self._carriers(index, lambda: pool))
+        content = partial(pool.content, items=np.arange(len(rows)))
+        return joined(self._carriers(cache(lambda view: Index.of(content(view), int(rows.sum()))), content))
 
     def exposing(self, new: Stored, split: Split) -> Indices:
         """The items of a readable split that show part of a fresh slice."""
         if any(one.file == split.file for other in self.others for one in other.manifest.readable):
             return np.empty(0, np.int64)
-        return joined(self._carriers(partial(new.index, split), partial(new.items, split)))
+        return joined(self._carriers(partial(new.index, split), partial(new.content, split)))
 
     def _carriers(
-        self, index_of: Callable[[View], Index | None], items: Callable[[], Items]
+        self, index_of: Callable[[View], Index | None], content_of: Callable[[View], Iterable[Chunk]]
     ) -> Iterator[Indices]:
         evidence: dict[View, list[Hashes]] = {}
         for other in self.others:
@@ -70,7 +70,7 @@ class Screen:
                         evidence.setdefault(ours, []).append(found.hashes[is_exposed[found.places]])
         for view, parts in evidence.items():
             if len(hashes := joined(parts, np.uint64)) and (index := index_of(view)):
-                yield from index.carriers(items().content(view, np.arange(len(items().rows))), hashes)
+                yield from index.carriers(content_of(view), hashes)
 
     def _with_neighbours(self, items: Indices) -> Indices:
         rows = self.source.pool.rows

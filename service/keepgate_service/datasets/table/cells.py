@@ -174,7 +174,7 @@ class _Codes(Exception):
 
 def _whole(text: pa.Array, _: str) -> pa.Array:
     numbers = text.cast(WHOLE)
-    if pc.any(_has_leading_zero(text)).as_py():
+    if pc.any(has_leading_zero(text)).as_py():
         raise _Codes
     return numbers
 
@@ -183,13 +183,13 @@ def _real(text: pa.Array, _: str) -> pa.Array:
     """One code is enough, so that a column's type does not depend on how its cells fall into batches."""
     numbers = text.cast(REAL)
     if pc.any(is_digits := pc.ascii_is_decimal(text)).as_py():
-        is_odd = pc.or_(_has_leading_zero(text), pc.greater_equal(numbers, LARGEST_WHOLE))
+        is_odd = pc.or_(has_leading_zero(text), pc.greater_equal(numbers, LARGEST_WHOLE))
         if pc.any(pc.and_(is_digits, is_odd)).as_py():
             raise _Codes
     return numbers
 
 
-def _has_leading_zero(text: pa.Array) -> pa.Array:
+def has_leading_zero(text: pa.Array) -> pa.Array:
     return pc.and_(pc.starts_with(text, "0"), pc.greater(pc.binary_length(text), 1))
 
 

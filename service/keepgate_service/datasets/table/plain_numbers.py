@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..arrays import Flags
-from .cells import LARGEST_WHOLE, REAL, SAMPLE_CELLS, WHOLE
+from .cells import LARGEST_WHOLE, REAL, SAMPLE_CELLS, WHOLE, has_leading_zero
 
 
 def plain_numbers(columns: Sequence[pa.ChunkedArray], decimal: str) -> Sequence[pa.Array | None]:
@@ -48,6 +48,5 @@ def _numbers(text: pa.Array, decimal: str) -> pa.Array | None:
 
 def _has_code(text: pa.Array, shape: tuple[int, ...]) -> Flags:
     """Which columns have a cell such as 007."""
-    is_code = pc.and_(pc.starts_with(text, "0"), pc.invert(pc.starts_with(text, "0.")))
-    is_code = pc.and_(is_code, pc.greater(pc.binary_length(text), 1)).fill_null(False)
+    is_code = pc.and_not(has_leading_zero(text), pc.starts_with(text, "0.")).fill_null(False)
     return np.asarray(np.asarray(is_code).reshape(shape).any(axis=1))
