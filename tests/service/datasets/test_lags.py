@@ -32,6 +32,12 @@ def days_by_split(made):
     return readable, [set(made.table(split)["day"].to_pylist()) for split in made.manifest["sealed"]]
 
 
+def lags_of(columns):
+    table = pa.table(columns)
+    rows = Rows(table.schema, "y", np.array([0, DAYS]), lambda _, names: table.select(names))
+    return find_lags(rows, table["y"], [DAYS])
+
+
 def mixed(rows):
     return random.Random(0).sample(rows, len(rows))
 
@@ -58,6 +64,44 @@ def test_rows_that_hold_a_sealed_label_are_left_out(tmp_path, values, lags, arra
     assert lost == DAYS - len(readable | sealed)
 
 
+WINDOWS = {
+    "a rolling mean": (range(1, 8), lambda labels: round(np.mean(labels), 2)),
+    "a centred sum": (range(-1, 2), sum),
+    "a difference": ((1, 2), lambda labels: labels[0] - labels[1]),
+    "a rescaled lag": ((3,), lambda labels: (labels[0] - 50) / 7),
+}
+
+
+def in_two_shops(chance):
+    return [chance.gauss(100 if day < DAYS / 2 else 900, 20) + day % 7 * 30 for day in range(DAYS)]
+
+
+@pytest.mark.parametrize("labelled", [in_two_shops, lambda chance: chance.choices([0, 1], k=DAYS)])
+@pytest.mark.parametrize(("lags", "summary"), WINDOWS.values(), ids=WINDOWS)
+def test_each_row_of_a_window_is_found_to_hold_a_label(labelled, lags, summary):
+    labels = labelled(random.Random(0))
+    # Each half is a series of its own, whose first and last rows have shorter windows.
+    within = [
+        [min(max(day - lag, day // 200 * 200), day // 200 * 200 + 199) for lag in lags] for day in range(DAYS)
+    ]
+    window = [summary([labels[day] for day in days]) for days in within]
+    found = lags_of({"window": window, "weekday": [day % 7 for day in range(DAYS)], "y": labels})
+    assert {name: sorted(holders(50)) for name, holders in found.items()} == {
+        "window": [50 + lag for lag in lags if lag]
+    }
+
+
+def test_a_count_of_rainy_days_gives_no_sealed_day_away(tmp_path):
+    rows = [
+        {"day": row["day"], "x": row["x"], "y": row["y"], "wet": [*row.values()][4:].count("rain")}
+        for row in series(["rain", "dry"], 1, 2, 3)
+    ]
+    made = make(tmp_path, {"a.csv": as_csv(rows)}, label="y")
+    readable, slices = days_by_split(made)
+    sealed = set().union(*slices)
+    assert sealed and not {day + lag for day in sealed for lag in (1, 2, 3)} & (readable | sealed)
+
+
 def test_many_lags_leave_fewer_slices_and_too_many_are_refused_by_name(tmp_path):
     made = make(tmp_path, {"a.csv": as_csv(series(range(99), *range(1, 26)))}, label="y")
     readable, (sealed,) = days_by_split(made)
@@ -75,6 +119,7 @@ LABELS_WITHOUT_LAGS = {
     "a cycle": lambda n, chance: n % 3,
     "a cycle that repeats a label": lambda n, chance: n % 7 // 2,
     "a count": lambda n, chance: n,
+    "a trend with a season": lambda n, chance: n + 40 * np.sin(n / 5) + chance.random(),
     "all different": lambda n, chance: round(chance.uniform(0, 50), 2),
 }
 
@@ -83,9 +128,9 @@ LABELS_WITHOUT_LAGS = {
 def test_columns_that_are_only_like_the_label_are_no_lags(label):
     chance = random.Random(0)
     columns = {f"x{shift}": [label(n + 10 * shift, chance) for n in range(DAYS)] for shift in range(30)}
-    table = pa.table(columns | {"y": (labels := [label(n, chance) for n in range(DAYS)]), "copy": labels})
-    rows = Rows(table.schema, "y", np.array([0, DAYS]), lambda _, names: table.select(names))
-    assert find_lags(rows, table["y"], [DAYS]) == {}
+    labels = [label(n, chance) for n in range(DAYS)]
+    noisy = [each + chance.gauss(0, 0.1) for each in labels]
+    assert lags_of(columns | {"y": labels, "copy": labels, "noisy": noisy, "row": range(DAYS)}) == {}
 
 
 def test_a_flag_that_equals_a_common_label_is_no_lag(tmp_path):

@@ -1,4 +1,4 @@
-"""Finding columns that hold another row's label, such as yesterday's sales."""
+"""Finding columns that hold other rows' labels, such as yesterday's sales or last week's mean."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -9,11 +9,13 @@ import pyarrow.compute as pc
 from ..arrays import Array, bounds_of
 from . import cells
 from .rows import Rows
+from .windows import find_windows
 
 SAMPLE_CELLS, SAMPLE_ROWS, FEWEST_ROWS, FEWEST_CHANGES = 2**21, 8192, 60, 20
 # A lag is wrong where one series ends and another begins. Among many values, fewer matches are proof.
 MATCHES, MATCHES_AMONG_MANY, MANY_VALUES = 0.9, 0.6, 20
 MOST_HOLDERS = 8
+NUMBERS = cells.WHOLE, cells.REAL, cells.TRUTH
 MISSING, NO_LABEL = 0, -1
 """Codes of cells. Each label has a code of its own, from 1."""
 
@@ -24,12 +26,17 @@ Holders = Callable[[int], Iterable[int]]
 def find_lags(rows: Rows, labels: pa.ChunkedArray, counts: Sequence[int]) -> dict[str, Holders]:
     """By column. `counts` are the rows of each given split, and the first rows of each are looked at."""
     is_text = labels.type == cells.TEXT
-    kinds = (cells.TEXT,) if is_text else (cells.WHOLE, cells.REAL, cells.TRUTH)
-    names = [field.name for field in rows.schema if field.type in kinds]
-    if len(names) < 2 or len(labels) < FEWEST_ROWS:
+    numbers = [field.name for field in rows.schema if field.type in NUMBERS and field.name != rows.label]
+    texts = [field.name for field in rows.schema if field.type == cells.TEXT and field.name != rows.label]
+    if len(labels) < FEWEST_ROWS:
         return {}
     labels = labels if is_text else labels.cast(cells.REAL, safe=False)
-    values, most = pc.unique(labels), min(SAMPLE_ROWS, max(SAMPLE_CELLS // len(names), 4 * FEWEST_ROWS))
+    values = pc.unique(labels)
+    copies = [rows.label, *(texts if is_text else numbers)]
+    # Two classes are summed as 0 and 1, whatever their names.
+    sums = numbers if not is_text or len(values) == 2 else []
+    names = list(dict.fromkeys([*copies, *sums]))
+    most = min(SAMPLE_ROWS, max(SAMPLE_CELLS // len(names), 4 * FEWEST_ROWS))
     are_rare = not is_text and _are_rare(values.to_numpy(), len(labels))
     lags: dict[str, Holders] = {}
     for start, count in zip(bounds_of(np.array(counts)), counts, strict=False):
@@ -37,26 +44,41 @@ def find_lags(rows: Rows, labels: pa.ChunkedArray, counts: Sequence[int]) -> dic
             continue
         items = start + np.arange(min(count, most))
         sample = pa.concat_tables(rows.gathered(items, names, lambda _, table: table))
-        codes = _codes(sample, values)
-        own = codes[names.index(rows.label)]
-        if _is_cycle(own):
+        codes = _codes(sample.select(copies), values)
+        if _is_cycle(own := codes[0]):
             continue
         for place, offset in _likeliest_offsets(codes, own, len(values)):
-            name, found = names[place], list[Holders]()
+            name, found = copies[place], list[Holders]()
             if _is_lag(codes[place], own, offset) and not _follows_own(sample[name], sample[rows.label]):
-                found.append(_at_offset(offset, len(labels)))
+                found.append(_at_offsets([offset], len(labels)))
             # Rare labels are followed by value too, since each row that had no label has shifted the others.
             if are_rare and (found or (name not in lags and _is_made_of_labels(codes[place], own))):
                 found.append(_by_value(rows.column(name), labels))
             if found:
                 lags[name] = _together(found)
+        if others := [name for name in sums if name not in lags]:
+            amounts = own * 1.0 if is_text else _numbers(sample.select([rows.label]))[0]
+            for place, offsets in find_windows(_numbers(sample.select(others)), amounts):
+                lags[others[place]] = _at_offsets(offsets, len(labels))
     return lags
 
 
+def _end_to_end(sample: pa.Table, kind: pa.DataType) -> pa.ChunkedArray:
+    """All columns as one, since a call for each would slow a wide table."""
+    return pa.chunked_array(
+        chunk.cast(kind, safe=False) for column in sample.columns for chunk in column.chunks
+    )
+
+
+def _numbers(sample: pa.Table) -> Array:
+    return np.asarray(_end_to_end(sample, cells.REAL)).reshape(sample.num_columns, -1)
+
+
 def _codes(sample: pa.Table, values: pa.Array) -> Array:
-    """A row of codes for each column. It is one lookup, since a call for each would slow a wide table."""
-    chunks = [chunk.cast(values.type, safe=False) for column in sample.columns for chunk in column.chunks]
-    found = pc.index_in(pa.chunked_array(chunks), pa.concat_arrays([pa.nulls(1, values.type), values]))
+    """A row of codes for each column."""
+    found = pc.index_in(
+        _end_to_end(sample, values.type), pa.concat_arrays([pa.nulls(1, values.type), values])
+    )
     return np.asarray(found.fill_null(NO_LABEL)).reshape(sample.num_columns, -1)
 
 
@@ -114,8 +136,8 @@ def _are_rare(values: Array, rows: int) -> bool:
     return bool(len(values) >= MATCHES * rows and np.mean(gaps < 1.5 * gaps.min()) < 0.5)
 
 
-def _at_offset(offset: int, rows: int) -> Holders:
-    return lambda row: [row + offset] if 0 <= row + offset < rows else []
+def _at_offsets(offsets: Sequence[int], rows: int) -> Holders:
+    return lambda row: [row + offset for offset in offsets if 0 <= row + offset < rows]
 
 
 def _by_value(column: pa.ChunkedArray, labels: pa.ChunkedArray) -> Holders:
