@@ -68,7 +68,7 @@ def job_for(service: Service, folder: Path, boundary: str, recipe: Recipe) -> Jo
 
 async def _build(job: Job) -> AsyncGenerator[bytes]:
     pipe = asyncio.subprocess.PIPE
-    command = sys.executable, "-P", "-m", f"{__package__}.child"
+    command = sys.executable, "-P", "-m", __package__
     process = await asyncio.create_subprocess_exec(*command, stdin=pipe, stdout=pipe)
     try:
         assert process.stdin and process.stdout

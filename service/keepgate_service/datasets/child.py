@@ -9,7 +9,6 @@ import signal
 import sys
 import time
 
-from keepgate import startup
 from keepgate.manifest import read_manifest
 from keepgate.progress import Progress
 from keepgate_service.blobs import BlobStore
@@ -50,11 +49,6 @@ def main() -> None:
             last = stage, time.monotonic()
             print(json.dumps({"stage": stage, "done": done, "total": total}), flush=True)
 
-    startup.loaded()
     for number in (signal.SIGINT, signal.SIGPIPE):
         signal.signal(number, signal.SIG_DFL)
     run(Job.model_validate_json(sys.stdin.buffer.read()), progress)
-
-
-if __name__ == "__main__":
-    main()

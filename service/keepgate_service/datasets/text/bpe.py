@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 
-from ..arrays import Array, Indices
+from ..arrays import Array, Indices, in_threads
 from ..recipe import DatasetError
 from . import own_tokenizer
 from .documents import Texts
@@ -49,12 +49,18 @@ def encode(
     """With a tokenizer that was learnt here. `advance` is told how many bytes each batch held."""
     joining = _tokenizer(tokenizer.model)
     joining.add_special_tokens([SEPARATOR])
-    for batch, size in _batches(documents):
+
+    def encoded(sized: tuple[list[Piece], int]) -> tuple[Block, int]:
+        batch, size = sized
         # Pieces are joined into a few texts, since each text costs the tokenizer more than a short line does.
         texts, share = [piece[0] for piece in batch], -(-len(batch) // BATCH_TEXTS)
         joined = [SEPARATOR.join(texts[at : at + share]) + SEPARATOR for at in range(0, len(texts), share)]
         ids = np.concatenate([encoding.ids for encoding in joining.encode_batch_fast(joined)])
-        yield _marked(ids, np.flatnonzero(ids == joining.token_to_id(SEPARATOR)), batch)
+        return _marked(ids, np.flatnonzero(ids == joining.token_to_id(SEPARATOR)), batch), size
+
+    # The tokenizer has threads of its own, which would stand idle while the next batch is read.
+    for block, size in in_threads(encoded, _batches(documents)):
+        yield block
         advance(size)
 
 
