@@ -14,6 +14,8 @@ import click
 
 from benchmarks.labs import copy_of, served
 from benchmarks.timing import cpu_seconds
+from keepgate_service.bootstrap import open_service
+from keepgate_service.settings import Settings
 
 PATHS = (
     "runs",
@@ -26,7 +28,7 @@ PATHS = (
 NAME = "'copy-' || place"
 # For each table: the rows of the trained sheet, and the columns in which a copy differs.
 COPIES = {
-    "sheets": ("name = 'sheet-0'", {"id": "id + 1000 + place", "name": NAME}),
+    "sheets": ("name = 'sheet-0'", {"id": "id + 1000 + place", "name": NAME, "is_ranked": "false"}),
     "revisions": (
         "sheet = 'sheet-0'",
         {"sheet": NAME, "canonical": f"json_set(canonical, '$.name', {NAME})"},
@@ -65,6 +67,8 @@ def multiply(database: Path, sheets: int) -> None:
 def main(folder: Path, sheets: int) -> None:
     with copy_of(folder, "fresh") as copy:
         multiply(copy / "home" / "keepgate.sqlite", sheets)
+        # This ranks the copies, which would make the service late to start.
+        open_service(Settings(home=copy / "home")).close()
         with served(copy) as lab, lab.client("viewer") as client:
             for path in PATHS:
                 times, cpu = [], cpu_seconds(lab.child.process.pid)

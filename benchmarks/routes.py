@@ -44,7 +44,10 @@ READS = [
 
 
 class TimingDesk(Desk):
-    """The tests' desk, on a real socket, noting how long each request takes."""
+    """The tests' desk, on a real socket, noting how long each request takes.
+
+    It sets its scenes by requests too, as the service is in another process.
+    """
 
     def __init__(self, lab: Served) -> None:
         self.tokens = lab.tokens | {"pod-1": lab.tokens["local-worker"]}
@@ -61,6 +64,17 @@ class TimingDesk(Desk):
         if not response.is_success:
             raise RuntimeError(f"{method} {path}: {response.text}")
         return response
+
+    def fit(self, name: str, **changes: Any) -> None:
+        self.stage(name, **changes)
+        self.review(name)
+
+    def release(self, name: str) -> httpx2.Response:
+        return self.owner(f"sheets/{name}/release", phrase=self.sheet(name)["phrase"])
+
+    def launch(self, name: str, **changes: Any) -> None:
+        self.fit(name, **changes)
+        self.release(name)
 
     def fail(self, name: str, pod: Pod) -> None:
         """Leave a sheet with failed runs."""

@@ -17,6 +17,7 @@ from keepgate_service.members.manage import admit
 from keepgate_service.models import OwnerKey
 from keepgate_service.settings import Settings
 from keepgate_service.store import keys
+from keepgate_service.store.scores import rank_earlier_sheets
 
 OWNER = "owner"
 LOCAL_WORKER = "local-worker"
@@ -81,6 +82,7 @@ def open_service(settings: Settings) -> Service:
             has_lab = is_set_up(db)
         if has_lab:
             survey_datasets(service)
+            rank_earlier_sheets(service)
             return service
     service.close()
     raise KeepgateError(f"no lab is set up in {settings.home}; run `keepgate init`, or set KEEPGATE_HOME")

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from functools import cached_property, wraps
-from typing import Concatenate, cast
+from typing import Concatenate, cast, overload
 
-from sqlalchemy import Connection, CursorResult
+from sqlalchemy import Connection, CursorResult, Executable
 from sqlalchemy.exc import OperationalError
 from sqlalchemy.orm import Session
 from sqlalchemy.sql.selectable import TypedReturnsRows
@@ -33,9 +33,13 @@ class Db(Session):
         self.found: dict[object, object] = {}
         self.committed: list[Callable[[], object]] = []
 
+    @overload
     def ask[*Columns](
         self, statement: TypedReturnsRows[*Columns], /, **values: object
-    ) -> CursorResult[*Columns]:
+    ) -> CursorResult[*Columns]: ...
+    @overload
+    def ask(self, statement: Executable, /, **values: object) -> object: ...
+    def ask(self, statement: Executable, /, **values: object) -> object:
         """Rows of plain columns, at a third of what the ORM takes to give them.
 
         Building a statement costs more still, so those of busy routes are built once, with `bindparam`.

@@ -37,6 +37,8 @@ BEGIN_WRITE = {
     f"SET LOCAL lock_timeout = '{LOCK_WAIT_SECONDS}s'; SET LOCAL idle_in_transaction_session_timeout = '60s';"
     f"SELECT pg_advisory_xact_lock({WRITER_LOCK})",
 }
+# The function that gives a JSON object's keys and values as rows.
+JSON_ITEMS = {"sqlite": "json_each", "postgresql": "json_each_text"}
 # PostgreSQL's codes for a server that has turned read-only, and for the idle limit above.
 OUTAGES = ("25006", "25P03")
 NETWORK_FILE_SYSTEMS = re.compile(

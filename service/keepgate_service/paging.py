@@ -35,10 +35,16 @@ class Stretch(NamedTuple):
 
     query: Select[Any]
     columns: Sequence[SQLColumnExpression[Any]] = ()
+    key: SQLColumnExpression[int] | None = None
+    """A joined table's copy of the list's key, if that table's index has the order."""
 
 
-def ordered(part: Stretch, key: InstrumentedAttribute[int], descending: bool) -> Select[Any]:
-    return part.query.order_by(*(each.desc() if descending else each for each in (*part.columns, key)))
+def ordered(part: Stretch, key: SQLColumnExpression[int], descending: bool) -> Select[Any]:
+    return part.query.order_by(*(each.desc() if descending else each for each in _position(part, key)))
+
+
+def _position(part: Stretch, key: SQLColumnExpression[int]) -> list[SQLColumnExpression[Any]]:
+    return [*part.columns, key if part.key is None else part.key]
 
 
 def page(
@@ -68,10 +74,10 @@ def page_of_parts(
     first, last = _read_cursor(paging.cursor, parts) if paging.cursor else (0, None)
     rows: list[tuple[Any, int]] = []
     for part in parts[first:]:
-        position = (*part.columns, key)
+        position = _position(part, key)
         # Ordered by their labels, so that the database works each column out once.
-        labels: list[Label[Any]] = [each.label(None) for each in part.columns]
-        query = ordered(Stretch(part.query, labels), key, descending).add_columns(*labels, key.label(None))
+        labels: list[Label[Any]] = [each.label(None) for each in position]
+        query = ordered(Stretch(part.query, labels[:-1]), labels[-1], descending).add_columns(*labels)
         if last:
             query, last = (
                 query.where(tuple_(*position) < last if descending else tuple_(*position) > last),

@@ -12,5 +12,6 @@ def test_every_page_opens_and_gives_an_old_keep_its_standing(old_desk):
     paths += [f"/sheets/{sheet['name']}{tab}" for sheet in sheets for tab in ("", "/result")]
     pages = {path: owner.read(path) for path in paths}
     assert "provisional KEEP" in pages["/sheets"]
+    assert not any("No scores yet" in page for page in pages.values())
     for path, page in pages.items():
         assert not re.search(r"(?<!provisional )(?<!Any )(?<!If )(?<!A )KEEP", page), path

@@ -5,6 +5,7 @@ import io
 
 from keepgate_service.paging import Page
 from keepgate_service.runs.schemas import RunSummary
+from keepgate_service.views import run_lists
 from tests.support.desk import LAST, code, ok, on_both_databases, point
 
 SCORES = {"a": 9, "b": "-0.5", "c": "NaN", "d": 100, "e": "9.25", "f": "1e320", "g": 9}
@@ -23,7 +24,7 @@ def table(desk, **filters):
 
 
 @on_both_databases
-def test_runs_sort_by_a_metric_and_carry_their_settings(desk):
+def test_runs_sort_by_a_metric_and_carry_their_settings(desk, monkeypatch):
     command = {"command": "mine", "digest": "ab" * 32, "metrics": ["top1", "loss", "unused"]}
     arms = {arm: {"optim": {"rate": -place, "name": "=evil()"}} for place, arm in enumerate([*SCORES, "h"])}
     desk.launch(trainer=command, arms=arms, seeds=[1])
@@ -35,9 +36,13 @@ def test_runs_sort_by_a_metric_and_carry_their_settings(desk):
     ]
     ok(pod.report(claim, parts))
 
-    for limit in (1, 5, 100):
-        assert listed(desk, limit, sort="metric.loss") == "bagedf" + "ch"
-        assert listed(desk, limit, sort="-metric.loss") == "fdegab" + "hc"
+    def assert_sorted():
+        for few, limit in (0, 1), (0, 5), (100, 1), (100, 100):
+            monkeypatch.setattr(run_lists, "FEW_RUNS", few)
+            assert listed(desk, limit, sort="metric.loss") == "bagedf" + "ch"
+            assert listed(desk, limit, sort="-metric.loss") == "fdegab" + "hc"
+
+    assert_sorted()
     (run,) = desk.get("runs", arm="b")["items"]
     assert (run["settings"]["optim.rate"], run["varied"], run["metrics_read"]) == (
         -1,
@@ -47,6 +52,37 @@ def test_runs_sort_by_a_metric_and_carry_their_settings(desk):
     rows = table(desk, sort="-metric.loss")
     assert "".join(row["arm"] for row in rows) == "fdegabhc" and "unused" not in rows[0]
     assert (rows[0]["setting.optim.rate"], rows[0]["setting.optim.name"]) == ("-5", "'=evil()")
+
+    ok(desk.post("owner", "sheets/s/stop"))
+    ok(pod.each(claim, end={"outcome": "stopped"}))
+    assert desk.sheet()["state"] == "decided"
+    assert_sorted()
+
+
+@on_both_databases
+def test_a_retry_takes_a_sheet_off_the_board_but_not_out_of_a_sorted_list(desk, monkeypatch):
+    def board():
+        found = desk.get("datasets/text/board", metric="loss")
+        return ["".join(arm["arm"] for arm in each["rehearsals"]) for each in (found, found["best_so_far"])]
+
+    def finish(claim, loss):
+        ok(pod.finish(claim, metrics=point(LAST, 400, loss=loss)["metrics"]))
+
+    monkeypatch.setattr(run_lists, "FEW_RUNS", 0)
+    pod = desk.pod(most_runs=2)
+    for arm, loss in ("a", 5), ("b", 7), ("c", 5):
+        desk.launch(arm, arms={arm: {}})
+        finish(pod.claim(), loss)
+    desk.launch(arms={"d": {}, "e": {"kept_cells": 2}})
+    finish(pod.claim(), 3)
+    for _ in range(3):
+        ok(pod.each(pod.claim(), end={"outcome": "error"}))
+    assert board() == ["dacb", "ad"] and listed(desk, 4, sort="metric.loss") == "ddaaccbbee"
+
+    ok(desk.owner("sheets/s/retry"))
+    assert board() == ["acb", "a"] and listed(desk, 4, sort="metric.loss") == "ddaaccbbee"
+    finish(pod.claim(), 2)
+    assert board() == ["edacb", "ae"] and listed(desk, 4, sort="metric.loss") == "eeddaaccbb"
 
 
 def test_scores_come_with_the_step_that_they_are_from(desk):

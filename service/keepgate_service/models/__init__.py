@@ -8,6 +8,7 @@ from keepgate_service.models.base import NO_VERDICT, Base
 from keepgate_service.models.datasets import Dataset, SliceUse, SplitOverlap, Survey, Vouch
 from keepgate_service.models.lab import LedgerEntry, Member, OwnerKey, SignIn, WrongSecret
 from keepgate_service.models.runs import Attempt, Checkpoint, Claim, Pod, Run, TransientFile
+from keepgate_service.models.scores import ArmScore, RunScore
 from keepgate_service.models.sheets import (
     ArmSetting,
     Hold,
@@ -22,6 +23,7 @@ from keepgate_service.models.sheets import (
 
 __all__ = [
     "NO_VERDICT",
+    "ArmScore",
     "ArmSetting",
     "Attempt",
     "Base",
@@ -38,6 +40,7 @@ __all__ = [
     "Review",
     "Revision",
     "Run",
+    "RunScore",
     "SignIn",
     "SliceUse",
     "SplitOverlap",

@@ -64,7 +64,7 @@ class Run(Base):
     __table_args__ = (
         Index("a_run_is_made_once", "sheet", "arm", "seed", unique=True),
         Index(None, "sheet", "status"),
-        *listed_by("sheet", "status", "lab", "verdict", "dataset"),
+        *listed_by("sheet", "arm", "status", "lab", "verdict", "dataset"),
         Index(None, "seed", "dataset"),
     )
     id: Mapped[Serial]

@@ -52,6 +52,8 @@ class StagedSheet(Base):
     slice_scored: Mapped[bool] = mapped_column("confirmed", default=False)
     arms_judged: Mapped[int | None]
     standing: Mapped[str | None]
+    is_ranked: Mapped[bool] = mapped_column(default=False, server_default=false())
+    """Whether its scores are in `run_scores` and `arm_scores`."""
     is_overrun_told: Mapped[bool] = mapped_column(default=False, server_default=false())
     judge_after: Mapped[int | None]
     """While the sheet waits to be judged, the ledger entry after which it began to."""

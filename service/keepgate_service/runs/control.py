@@ -15,6 +15,7 @@ from keepgate_service.states import OPEN, SheetState, Status
 from keepgate_service.store import keys
 from keepgate_service.store.accounts import Caller
 from keepgate_service.store.ledger import append
+from keepgate_service.store.scores import unrank
 from keepgate_service.store.sheets import definition_of, find_sheet, move, terms_of, used_release
 
 
@@ -77,6 +78,7 @@ def retry(db: Db, unlocked: keys.Unlocked, name: str, only: int | None = None) -
     for run in runs:
         run.status, run.claim, run.failures = Status.QUEUED, None, 0
         run.ended_at = run.record_entry = run.reason = None
+    unrank(db, sheet)
     db.execute(update(Run).where(Run.sheet == name).values(verdict=NO_VERDICT, standing=None))
     sheet.verdict, sheet.standing, sheet.confirm_failures = NO_VERDICT, None, 0
     move(db, sheet, SheetState.RUNNING if runs else SheetState.CONFIRMING)

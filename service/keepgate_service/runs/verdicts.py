@@ -31,6 +31,7 @@ from keepgate_service.store.faults import clear_fault, noted
 from keepgate_service.store.inherited import control_results
 from keepgate_service.store.ledger import append, head, read_data
 from keepgate_service.store.rows import row_reader
+from keepgate_service.store.scores import rank
 from keepgate_service.store.sheets import definition_of, find_sheet, move, terms_of, used_release
 from keepgate_service.store.slices import free_slice, has_usable_slice
 
@@ -196,5 +197,6 @@ def _decide(db: Db, sheet: StagedSheet, judgement: Judgement) -> None:
             .where(Run.sheet == sheet.name, Run.arm.in_(names))
             .values(verdict=verdict, standing=standing)
         )
+    rank(db, sheet)
     caveats = "".join(f" It is provisional, as {caveat.message}." for caveat in judgement.caveats[:1])
     db.notify(f"{sheet.name}: {judgement.words}", judgement.reason + caveats)

@@ -8,7 +8,7 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from pydantic_core import from_json
+import msgspec
 from sqlalchemy import ColumnElement, bindparam, delete, insert
 
 from keepgate.canonical import decimal_text
@@ -41,6 +41,14 @@ def has_key(row: type[ArmSetting], key: str) -> ColumnElement[bool]:
     return (row.setting >= f"{key}=") & (row.setting < f"{key}>")
 
 
+class _Configs(msgspec.Struct):
+    config: dict[str, Any]
+    arms: dict[str, dict[str, Any]]
+
+
+_CONFIGS = msgspec.json.Decoder(_Configs)
+
+
 class ArmSettings(NamedTuple):
     settings: dict[str, Any]
     varied: list[str]
@@ -48,11 +56,10 @@ class ArmSettings(NamedTuple):
 
 @lru_cache(maxsize=256)
 def settings_by_arm(canonical: str) -> Mapping[str, ArmSettings]:
-    """A list may need thousands of sheets, so each is read as plain JSON. Change nothing in the result."""
-    # Its keys are sorted, so the four fifths of it that follow `config` need not be read.
-    sheet = from_json(canonical.rpartition(',"controls":')[0], allow_partial=True)
-    shared = flattened(sheet["config"])
-    own = {arm: flattened(config) for arm, config in sheet["arms"].items()}
+    """A list may need thousands of sheets, so only their configs are read. Change nothing in the result."""
+    sheet = _CONFIGS.decode(canonical)
+    shared = flattened(sheet.config)
+    own = {arm: flattened(config) for arm, config in sheet.arms.items()}
     first = next(iter(own.values()))
     names = sorted({name for config in own.values() for name in config})
     varied = [

@@ -3,14 +3,16 @@
 import math
 import statistics
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from fractions import Fraction
-from typing import Any, Literal, NamedTuple
+from functools import cache
+from typing import Any, Literal, get_args
 
 from pydantic import Field
 from pydantic_core import from_json
-from sqlalchemy import bindparam, case, func, select
+from sqlalchemy import Row, Select, bindparam, select
 
 from keepgate.manifest import read_manifest
 from keepgate.records import baseline_scores
@@ -19,18 +21,17 @@ from keepgate.sheet.facts import DatasetTerms, MetricFacts
 from keepgate.stats.student import critical_value
 from keepgate_service.context import Db
 from keepgate_service.fields import Answer
-from keepgate_service.models import Run, StagedSheet, StoredJudgement
-from keepgate_service.states import SheetState, Status
+from keepgate_service.models import ArmScore, Run, StagedSheet, StoredJudgement
+from keepgate_service.states import SheetState
 from keepgate_service.store.arm_settings import settings_by_arm
 from keepgate_service.store.background import judgement_text
 from keepgate_service.store.datasets import find_dataset, panel_baselines
+from keepgate_service.store.scores import Group, metric_number
 from keepgate_service.store.sheets import canonicals_of, definition_named
 from keepgate_service.store.slices import overlapping_panels
-from keepgate_service.views.metrics import mean_of, metric_number
 from keepgate_service.views.suggestions import check_metric
 
-Group = Literal["arms", "self_reported", "rehearsals"]
-GROUPS: tuple[Group, ...] = ("arms", "self_reported", "rehearsals")
+GROUPS: tuple[Group, ...] = get_args(Group)
 LATEST_SHEETS = 8
 # Each side of a 95% interval.
 TAIL = Fraction(1, 40)
@@ -39,6 +40,22 @@ _JUDGEMENTS = (
     .where(StoredJudgement.sheet.in_(bindparam("names")))
     .order_by(StoredJudgement.entry)
 )
+_LATEST_DECIDED = (
+    select(StagedSheet.name)
+    .join(StoredJudgement)
+    .where(
+        (StagedSheet.dataset + "").in_(bindparam("datasets")), StagedSheet.state + "" == SheetState.DECIDED
+    )
+    .order_by(StoredJudgement.entry.desc())
+    .limit(1)
+)
+_SCORED = select(ArmScore.sheet, ArmScore.arm, ArmScore.decided_at, ArmScore.mean).where(
+    ArmScore.dataset == bindparam("dataset"), ArmScore.metric == bindparam("metric")
+)
+_ANY = _SCORED.limit(1)
+_LATEST = _SCORED.order_by(ArmScore.decided_at.desc(), ArmScore.arm.desc()).limit(1)
+_Arm = Row[str, str, datetime, float]
+_Arms = Select[str, str, datetime, float]
 
 
 class Placing(Answer):
@@ -82,33 +99,21 @@ class Board(Answer):
     )
 
 
-class _Arm(NamedTuple):
-    sheet: str
-    name: str
-    lab: str
-    trainer: str
-    code_digest: str
-    rehearsal: bool
-    decided_at: datetime
-    mean: float
-
-
 def board(db: Db, name: str, metric: str | None, limit: int) -> Board:
     manifest = read_manifest(find_dataset(db, name).manifest)
     known = _metrics(db, name, manifest.terms)
     if metric and metric not in known:
         check_metric(db, "metric", metric)
     # A lab's commands may all report metrics of their own, and never the dataset's.
-    choices = ((each, _scored_arms(db, name, each)) for each in ([metric] if metric else known))
-    metric, arms = next((each for each in choices if each[1]), (metric or manifest.terms.main, []))
+    scored = (each for each in known if db.ask(_ANY, dataset=name, metric=each).first())
+    metric = metric or next(scored, manifest.terms.main)
     # A metric on a subset, such as `error[old]`, has the facts of the metric on all rows.
     declared = metric.partition("[")[0]
     facts = known.get(declared)
-    if arms and not facts:
-        facts = definition_named(db, arms[-1].sheet).facts(arms[-1].name).metrics.get(declared)
+    if not facts and (latest := db.ask(_LATEST, dataset=name, metric=metric).first()):
+        facts = definition_named(db, latest.sheet).facts(latest.arm).metrics.get(declared)
     better = facts.better if facts else None
-    sign = -1 if better == "lower" else 1
-    grouped = _grouped(db, arms, declared)
+    rankings = {group: _Ranking(db, name, metric, group, better == "lower") for group in GROUPS}
     baselines = baseline_scores(panel_baselines(db, manifest))
     return Board(
         dataset=name,
@@ -119,11 +124,8 @@ def board(db: Db, name: str, metric: str | None, limit: int) -> Board:
             key: float(each.metrics[metric]) for key, each in baselines.items() if metric in each.metrics
         },
         tries=_tries(db, overlapping_panels(db, manifest)),
-        best_so_far={group: list(_records(grouped[group], sign)) for group in GROUPS},
-        **{
-            group: _placings(db, metric, sorted(grouped[group], key=lambda arm: -sign * arm.mean)[:limit])
-            for group in GROUPS
-        },
+        best_so_far={group: rankings[group].records() for group in GROUPS},
+        **{group: _placings(db, metric, rankings[group].best(limit)) for group in GROUPS},
     )
 
 
@@ -145,70 +147,72 @@ def _judgements(db: Db, sheets: Collection[str]) -> dict[str, Any]:
 
 def _tries(db: Db, datasets: Sequence[str]) -> Tries:
     """As the latest verdict on any of them counted them."""
-    decided = select(StagedSheet.name).where(
-        StagedSheet.dataset.in_(datasets), StagedSheet.state == SheetState.DECIDED
-    )
-    latest = db.scalar(decided.order_by(StagedSheet.changed_at.desc()).limit(1))
+    latest = db.ask(_LATEST_DECIDED, datasets=datasets).scalar()
     return Tries(**_judgements(db, [latest])[latest]["tries"]) if latest else Tries()
 
 
-def _scored_arms(db: Db, dataset: str, metric: str) -> list[_Arm]:
-    """Oldest first. An arm that lacks a seed is left out, since the seeds that it has may be its best."""
-    sheet, score = StagedSheet, case((Run.status == Status.FINISHED, metric_number(metric)))
-    code = func.min(Run.trainer), func.min(Run.code_digest)
-    arms = (
-        select(sheet.name, Run.arm, sheet.lab, *code, sheet.rehearsal, sheet.changed_at, mean_of(metric))
-        .join_from(sheet, Run)
-        .where(sheet.dataset == dataset, sheet.state == SheetState.DECIDED)
-        .where(sheet.verdict != "blocked", Run.verdict != "blocked")
-        .group_by(sheet.id, Run.arm)
-        .having(func.count(score) == func.count())
+@dataclass
+class _Ranking:
+    """One group's arms, best first, and of equals the earliest."""
+
+    db: Db
+    dataset: str
+    metric: str
+    group: Group
+    is_lower_better: bool
+
+    def best(self, limit: int) -> Sequence[_Arm]:
+        return self._ask(_ranked(self.is_lower_better).limit(limit))
+
+    def records(self) -> list[BestSoFar]:
+        """The best of all, the best of those before it, and so on back to the first."""
+        found, arms = [], self.best(1)
+        while arms:
+            sheet, arm, decided_at, mean = arms[0]
+            found.append(BestSoFar(sheet=sheet, arm=arm, decided_at=decided_at, estimate=mean))
+            arms = self._ask(_best_before(self.is_lower_better), than=mean, before=decided_at)
+        return found[::-1]
+
+    def _ask(self, arms: _Arms, **values: object) -> Sequence[_Arm]:
+        return self.db.ask(arms, dataset=self.dataset, metric=self.metric, group=self.group, **values).all()
+
+
+@cache
+def _ranked(is_lower_better: bool) -> _Arms:
+    order = ArmScore.mean if is_lower_better else ArmScore.mean.desc()
+    return _SCORED.where(ArmScore.group == bindparam("group")).order_by(
+        order, ArmScore.decided_at, ArmScore.arm
     )
-    return sorted(map(_Arm._make, db.ask(arms)), key=lambda each: (each.decided_at, each.name))
 
 
-def _grouped(db: Db, arms: Sequence[_Arm], metric: str) -> dict[Group, list[_Arm]]:
-    grouped: dict[Group, list[_Arm]] = defaultdict(list)
-    # Who does the scoring goes with the code, so one sheet is read for each version of it.
-    is_own_score: dict[tuple[str, str], bool] = {}
-    for arm in arms:
-        if (code := (arm.trainer, arm.code_digest)) not in is_own_score:
-            is_own_score[code] = definition_named(db, arm.sheet).facts(arm.name).self_reports(metric)
-        grouped["rehearsals" if arm.rehearsal else "self_reported" if is_own_score[code] else "arms"].append(
-            arm
-        )
-    return grouped
-
-
-def _records(arms: Sequence[_Arm], sign: int) -> Iterator[BestSoFar]:
-    best = -math.inf
-    for arm in sorted(arms, key=lambda arm: (arm.decided_at, -sign * arm.mean)):
-        if sign * arm.mean > best:
-            best = sign * arm.mean
-            yield BestSoFar(sheet=arm.sheet, arm=arm.name, decided_at=arm.decided_at, estimate=arm.mean)
+@cache
+def _best_before(is_lower_better: bool) -> _Arms:
+    # Any that came before are worse. Saying so lets the search go on from where the last one ended.
+    is_worse = ArmScore.mean > bindparam("than") if is_lower_better else ArmScore.mean < bindparam("than")
+    return _ranked(is_lower_better).where(is_worse, ArmScore.decided_at < bindparam("before")).limit(1)
 
 
 def _placings(db: Db, metric: str, arms: Sequence[_Arm]) -> list[Placing]:
     if not (sheets := {arm.sheet for arm in arms}):
         return []
     judgements = _judgements(db, sheets)
-    by_arm = defaultdict(list)
-    for sheet, name, score in db.ask(
-        select(Run.sheet, Run.arm, metric_number(metric)).where(Run.sheet.in_(sheets))
-    ):
+    by_arm, labs = defaultdict(list), {}
+    runs = select(Run.sheet, Run.arm, Run.lab, metric_number(metric)).where(Run.sheet.in_(sheets))
+    for sheet, name, lab, score in db.ask(runs):
+        labs[sheet] = lab
         by_arm[sheet, name].append(score)
     settings = {name: settings_by_arm(text) for name, text in canonicals_of(db, sheets).items()}
     placings = []
     for arm in arms:
-        judged = judgements[arm.sheet]["arms"].get(arm.name, {})
-        scores = by_arm[arm.sheet, arm.name]
-        own, seeds = settings[arm.sheet][arm.name], len(scores)
+        judged = judgements[arm.sheet]["arms"].get(arm.arm, {})
+        scores = by_arm[arm.sheet, arm.arm]
+        own, seeds = settings[arm.sheet][arm.arm], len(scores)
         half = seeds > 1 and critical_value(seeds - 1, TAIL) * statistics.stdev(scores) / math.sqrt(seeds)
         placings.append(
             Placing(
                 sheet=arm.sheet,
-                arm=arm.name,
-                lab=arm.lab,
+                arm=arm.arm,
+                lab=labs[arm.sheet],
                 decided_at=arm.decided_at,
                 seeds=seeds,
                 estimate=arm.mean,

@@ -1,35 +1,9 @@
-"""Which of a sheet's metrics matter most, and a run's metrics as the database sees them."""
+"""Which of a sheet's metrics matter most."""
 
-import re
 from collections.abc import Collection
-
-from sqlalchemy import ColumnElement, Float, Text, cast, func
 
 from keepgate.sheet.model import Sheet
 from keepgate.sheet.parts import SECTIONS, RuleGroup
-from keepgate_service.models import Run
-
-# Numbers are stored with no exponent. Cut to this length they fit a float, as PostgreSQL insists.
-LONGEST_NUMBER = 300
-
-
-def metric_text(name: str) -> ColumnElement[str]:
-    """A run's value of this metric, or NULL. No metric's name has a quote, which would end SQLite's path."""
-    return cast(Run.metrics[re.sub(r'["\\]', "`", name)].as_string(), Text)
-
-
-def metric_number(name: str) -> ColumnElement[float]:
-    """NULL where the run lacks the metric, or its value is not finite."""
-    # A sort works this out for every run, so it reads the JSON only once.
-    text: ColumnElement[str] = func.substr(metric_text(name), 1, LONGEST_NUMBER)
-    for word in ("NaN", "Infinity", "-Infinity"):
-        text = func.nullif(text, word)
-    return cast(text, Float)
-
-
-def mean_of(name: str) -> ColumnElement[float]:
-    """Over a group of runs. PostgreSQL's `avg` also sums the squares, which can overflow."""
-    return func.sum(metric_number(name)) / func.count()
 
 
 def metrics_read(sheet: Sheet, arm: str) -> list[str]:

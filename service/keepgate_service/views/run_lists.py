@@ -1,12 +1,11 @@
 """Finding runs: filters, and sorting by any setting or metric."""
 
-import sys
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from pydantic import Field, field_validator
-from sqlalchemy import ColumnElement, Select, exists, func, select
+from sqlalchemy import ColumnElement, Select, exists, select
 from sqlalchemy.orm import aliased
 
 from keepgate.canonical import decimal_text
@@ -19,15 +18,16 @@ from keepgate_service.runs.recorded import last_checkpoints
 from keepgate_service.runs.schemas import RunSummary
 from keepgate_service.states import Status
 from keepgate_service.store.arm_settings import has_key, settings_by_arm, stored_form
+from keepgate_service.store.scores import metric_number, scores_of
 from keepgate_service.store.sheets import canonicals_of, definition_named
 from keepgate_service.views import suggestions
-from keepgate_service.views.metrics import metric_number, metrics_read
+from keepgate_service.views.metrics import metrics_read
 from keepgate_service.views.runs import FIELDS, STATES
 from keepgate_service.views.sheets import Filter
 from keepgate_service.views.stops import add_stop_reasons
 
 FEW_SHEETS = 300
-FEW_RUNS = 5000
+FEW_RUNS = 2000
 SORTS = ("sheet", "arm", "lab", "verdict", "dataset", "status")
 
 
@@ -68,8 +68,7 @@ def _read_sort(sort: str) -> Sort:
 def narrowed[*Columns](db: Db, query: Select[*Columns], wanted: RunFilter) -> Select[*Columns]:
     for name, value in wanted.equalities("sheet", "arm", "status").items():
         column = getattr(Run, name)
-        # A common value is met soonest in the list's own order, so keep SQLite from that value's index.
-        if wanted.sort and wanted.sorted_by.kind not in (name, "metric") and _is_common(db, column == value):
+        if _has_better_index(db, wanted, name, column == value):
             column = column + ""
         query = query.where(column == value)
     for setting in map(stored_form, wanted.setting):
@@ -81,12 +80,19 @@ def narrowed[*Columns](db: Db, query: Select[*Columns], wanted: RunFilter) -> Se
     return query
 
 
+def _has_better_index(db: Db, wanted: RunFilter, name: str, condition: ColumnElement[bool]) -> bool:
+    """Whether to keep SQLite from this column's index. A common value is met soonest in the list's order."""
+    if wanted.sheet:
+        return name != "sheet"
+    return wanted.sorted_by.kind not in ("", name) and _is_common(db, select(Run.id).where(condition))
+
+
 def _is_of_run(setting: type[ArmSetting]) -> ColumnElement[bool]:
     return (setting.sheet == Run.sheet) & (setting.arm == Run.arm)
 
 
-def _is_common(db: Db, condition: ColumnElement[bool]) -> bool:
-    return db.scalar(select(Run.id).where(condition).offset(FEW_RUNS).limit(1)) is not None
+def _is_common(db: Db, runs: Select[Any]) -> bool:
+    return db.ask(runs.with_only_columns(Run.id).offset(FEW_RUNS).limit(1)).first() is not None
 
 
 def _within[*Columns](
@@ -107,10 +113,15 @@ def _by_setting(query: Select[Any], name: str) -> list[Stretch]:
     return [Stretch(having, [own.setting, own.sheet, own.arm]), Stretch(lacking)]
 
 
-def _by_metric(query: Select[Any], name: str, descending: bool) -> list[Stretch]:
+def _by_metric(db: Db, query: Select[Any], name: str) -> list[Stretch]:
     """A value that is not finite is no score, so it comes last with those that are missing."""
-    last = -sys.float_info.max if descending else sys.float_info.max
-    return [Stretch(query, [func.coalesce(metric_number(name), last)])]
+    value = metric_number(name)
+    having = Stretch(query.where(value.is_not(None)), [value])
+    # A few runs are soonest found and then sorted, and many are soonest met in their scores' order.
+    if _is_common(db, query):
+        score = scores_of(name).c
+        having = Stretch(query.where(score.run == Run.id), [score.value], score.run)
+    return [having, Stretch(query.where(value.is_(None)))]
 
 
 def _parts(db: Db, query: Select[Any], wanted: RunFilter) -> list[Stretch]:
@@ -121,7 +132,7 @@ def _parts(db: Db, query: Select[Any], wanted: RunFilter) -> list[Stretch]:
         return _by_setting(query, name)
     if kind == "metric":
         suggestions.check_metric(db, "sort", name)
-        return _by_metric(query, name, _is_descending(wanted))
+        return _by_metric(db, query, name)
     return [Stretch(query, [getattr(Run, kind)] if kind else [])]
 
 

@@ -4,16 +4,17 @@ from collections.abc import Iterable
 from typing import Any, NoReturn
 
 from fastapi.exceptions import RequestValidationError
-from sqlalchemy import Select, select
+from sqlalchemy import Select, bindparam, select
 
 from keepgate.wording import brief, nearest
 from keepgate_service.context import Db
-from keepgate_service.models import ArmSetting, Dataset, Member, Run, StagedSheet
+from keepgate_service.models import ArmSetting, Dataset, Member, Run, RunScore, StagedSheet
 from keepgate_service.store.arm_settings import has_key
 from keepgate_service.store.missing import MOST_SUGGESTED
-from keepgate_service.views.metrics import metric_text
+from keepgate_service.store.scores import metric_text
 
 _LATEST_SHEETS = select(StagedSheet.name).order_by(StagedSheet.id.desc())
+_A_SCORE = select(RunScore.run).where(RunScore.metric == bindparam("metric")).limit(1)
 # For each filter: the column that holds its names, and the rows to take suggestions from.
 _NAMES: dict[str, tuple[Any, Select[Any]]] = {
     "sheet": (StagedSheet.name, _LATEST_SHEETS),
@@ -62,10 +63,9 @@ def check_filter(db: Db, lab: str | None, dataset: str | None, settings: Iterabl
 
 def check_metric(db: Db, key: str, name: str) -> None:
     """`key` is the parameter that gave the metric's name."""
-    if (
-        db.scalar(select(Run.id).where(metric_text(name).is_not(None)).order_by(Run.id.desc()).limit(1))
-        is None
-    ):
+    if db.ask(_A_SCORE, metric=name).first():
+        return
+    if not db.scalar(select(Run.id).where(metric_text(name).is_not(None)).order_by(Run.id.desc()).limit(1)):
         latest = db.scalars(select(Run.metrics).order_by(Run.id.desc()).limit(MOST_SUGGESTED))
         if known := {each for metrics in latest for each in metrics}:
             refuse(key, "reported metric", name, known)

@@ -27,9 +27,10 @@ from keepgate_service.paging import Paging
 from keepgate_service.runs import verdicts
 from keepgate_service.sheets.schemas import SheetView
 from keepgate_service.states import Status
+from keepgate_service.store.scores import mean_of
 from keepgate_service.store.sheets import definition_of, find_sheet
 from keepgate_service.views.ledger import find_entries
-from keepgate_service.views.metrics import mean_of, metrics_in_order, metrics_read
+from keepgate_service.views.metrics import metrics_in_order, metrics_read
 from keepgate_service.views.run_lists import RunFilter, list_runs
 from keepgate_service.views.sheets import sheet_view
 from keepgate_service.web import NameInPath, Reader
