@@ -16,6 +16,7 @@ GROUPED = r"\d{1,3},\d{3}"
 """Messages and pages write numbers so. In a list, or inside `min` or `max`, one would pass for two."""
 
 Exact = int | Fraction
+_MOST_SHOWN = 10**300
 
 
 class NumberTooLong(KeepgateError):
@@ -41,11 +42,14 @@ def one_or_two(written: str) -> tuple[str, str]:
     return f"`{written}` could be one number or two", advice
 
 
-def shown(number: Exact) -> int | float:
+def shown(number: Exact | Decimal) -> int | float:
     """A number for display and for JSON. Nothing is ever decided on it."""
-    if number.denominator == 1 and abs(number.numerator) < 2**63:
-        return int(number)
-    return float(max(-(10**300), min(10**300, number)))
+    top, bottom = number.as_integer_ratio()
+    if bottom == 1 and abs(top) < 2**63:
+        return top
+    if abs(top) > bottom * _MOST_SHOWN:
+        return float(_MOST_SHOWN if top > 0 else -_MOST_SHOWN)
+    return top / bottom
 
 
 def magnitude(number: Exact) -> Exact:

@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from keepgate.entries.runs import RunEnded, Scored
 from keepgate.entries.verdicts import SliceScore
@@ -67,13 +68,13 @@ def results_from(
     fresh: SplitOnRecord | None = None,
 ) -> Results:
     scored = {(score.arm, score.seed): scores_from(score) for score in slice_scores}
-    runs = [run._replace(fresh=scored.get((run.arm, run.seed))) if scored else run for run in runs]
-    results = Results(seeds, runs, baseline_scores(panel.baselines), rows=panel.rows, pairings=panel.pairings)
-    if fresh is None:
-        return results
-    return replace(
-        results,
-        fresh_baselines=baseline_scores(fresh.baselines),
-        fresh_rows=fresh.rows,
-        fresh_pairings=fresh.pairings,
+    return Results(
+        seeds,
+        [replace(run, fresh=scored.get((run.arm, run.seed))) for run in runs] if scored else list(runs),
+        baselines=baseline_scores(panel.baselines),
+        rows=panel.rows,
+        pairings=panel.pairings,
+        fresh_baselines=baseline_scores(fresh.baselines) if fresh else {},
+        fresh_rows=fresh.rows if fresh else None,
+        fresh_pairings=fresh.pairings if fresh else Pairings(),
     )

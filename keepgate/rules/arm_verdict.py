@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 from keepgate.numbers import magnitude, shown
 from keepgate.rules.differences import figures
-from keepgate.rules.evaluate import Evaluator, Unknown, Value, first_unknown
+from keepgate.rules.evaluate import Evaluator, Unknown, first_unknown
+from keepgate.rules.possible import why_impossible
 from keepgate.rules.reasons import Basis, Cause, because
 from keepgate.rules.results import Scores
 from keepgate.rules.trial import Trial
@@ -28,16 +29,16 @@ def panel_steps(trial: Trial) -> dict[str, Step | None]:
 
 def _fault(trial: Trial, arm: str) -> Cause | None:
     """Why this arm's numbers cannot be trusted. An impossible value counts as a failed check."""
-    for seed in trial.seeds:
-        if fault := trial.endings[arm, seed].fault:
-            return fault
+    for ending in trial.endings[arm]:
+        if ending.fault:
+            return ending.fault
     failed = _false(trial, "checks", arm)
     return failed and because("of_arm", arm=arm, because=failed)
 
 
 def _on_panel(trial: Trial, arm: str, faults: dict[str, Cause]) -> Step | None:
     sheet = trial.sheet
-    endings = [trial.endings[arm, seed] for seed in trial.seeds]
+    endings = trial.endings[arm]
     deciding: tuple[RuleGroup, ...] = ("bars", *ON_SLICE) if sheet.bars else ("outcomes",)
     others = sorted(sheet.arms_read(arm, "checks", "power", *deciding) - {arm})
 
@@ -82,10 +83,10 @@ def _undecided(unknown: Unknown) -> Step:
 
 
 def _differing(trial: Trial, arm: str) -> Cause | None:
-    first, *others = trial.seeds
-    outline = trial.outline(arm, first)
-    other = next((seed for seed in others if trial.outline(arm, seed) != outline), None)
-    return None if other is None else because("not_deterministic", seed=first, other=other)
+    first, *others = (ending.run for ending in trial.endings[arm])
+    outline = trial.outline(first)
+    other = next((run for run in others if trial.outline(run) != outline), None)
+    return None if other is None else because("not_deterministic", seed=first.seed, other=other.seed)
 
 
 def seed_count(trial: Trial, arm: str) -> int:
@@ -93,12 +94,12 @@ def seed_count(trial: Trial, arm: str) -> int:
     if trial.is_format_1:
         return len(trial.seeds)
     if trial.sheet.deterministic:
-        return sum(bool(trial.endings[arm, seed].run.model) for seed in trial.seeds)
-    return len(trial.counted_seeds(arm))
+        return sum(bool(ending.run.model) for ending in trial.endings[arm])
+    return sum(trial.counted(arm))
 
 
 def _too_few_models(trial: Trial, arm: str) -> Step | None:
-    sheet, runs = trial.sheet, [trial.endings[arm, seed].run for seed in trial.seeds]
+    sheet, runs = trial.sheet, [ending.run for ending in trial.endings[arm]]
     if trial.is_format_1:
         return (
             Step("inconclusive", because("same_models"))
@@ -114,7 +115,7 @@ def _too_few_models(trial: Trial, arm: str) -> Step | None:
     if no_model and (missed := _false(Trial(sheet, trial.results, count_every_seed=True), "bars", arm)):
         return Step("inconclusive", because("only_with_models", because=missed))
     for each in (arm, *sorted(sheet.arms_read(arm, *ON_SLICE))) if sheet.fresh else ():
-        for ending in (trial.endings[each, seed] for seed in trial.seeds):
+        for ending in trial.endings[each]:
             if isinstance(ending.final, Scores) and not ending.run.model:
                 return Step("blocked", because("no_model", arm=each, seed=ending.run.seed))
     return None
@@ -136,7 +137,7 @@ def first_outcome(trial: Trial, arm: str) -> tuple[Outcome | None, Unknown | Non
     for outcome, rule in trial.sheet.outcome_rules:
         if rule is None:
             return None if unknown else outcome, unknown
-        values: list[Value] = [trial.evaluator("outcomes").value(rule, arm, seed) for seed in trial.seeds]
+        values = trial.evaluator("outcomes").values(rule, arm)
         if all(value is True for value in values):
             return outcome, unknown
         if not unknown and not any(value is False for value in values) and (found := first_unknown(values)):
@@ -155,11 +156,10 @@ def on_slice(trial: Trial, arm: str, basis: Basis) -> Step:
         return Step("KEEP", because("bars_hold", seeds=seeds, basis=basis))
     others = [] if trial.is_format_1 else sorted(sheet.arms_read(arm, *ON_SLICE) - {arm})
     for each in (arm, *others):
-        last_step = sheet.arm(each).last_step
-        for seed in trial.seeds:
-            scores = trial.endings[each, seed].run.fresh
-            if scores and (cause := trial.impossible(each, scores, trial.results.fresh_rows, last_step)):
-                return Step("blocked", because("bad_slice_score", arm=each, seed=seed, because=cause))
+        facts, rows, last_step = trial.facts(each), trial.results.fresh_rows, sheet.arm(each).last_step
+        for run in (ending.run for ending in trial.endings[each]):
+            if run.fresh and (cause := why_impossible(facts, run.fresh.metrics, rows, last_step)):
+                return Step("blocked", because("bad_slice_score", arm=each, seed=run.seed, because=cause))
         if failed := _false(trial, "fresh_checks", each):
             return Step("blocked", because("of_arm", arm=each, because=failed))
     if unknowns := _unknowns(trial, arm, "fresh_checks") + _unchecked(trial, others, "fresh_checks"):
@@ -168,7 +168,7 @@ def on_slice(trial: Trial, arm: str, basis: Basis) -> Step:
         return Step("negative", missed)
     if unknowns := _unknowns(trial, arm, "fresh"):
         return Step("blocked", unknowns[0].cause)
-    if any(trial.endings[arm, seed].run.fresh is None for seed in trial.seeds):
+    if any(ending.run.fresh is None for ending in trial.endings[arm]):
         return Step("blocked", because("not_on_slice"))
     evaluator, seed = trial.evaluator("fresh"), trial.seeds[0]
     if passed := [
@@ -214,7 +214,7 @@ def _lead(trial: Trial, section: Section, test: Node, arm: str, seed: int) -> di
         trial.evaluator(section).value(test.args[0], arm, seed),
     )
     assert not isinstance(lead, Unknown) and not isinstance(margin, Unknown)
-    metric = str(trial.sheet.names.tested(test)._replace(owner=""))
+    metric = str(trial.sheet.names.tested(test).of(""))
     compared = {"against": trial.sheet.other(arm, test.owner), "metric": metric, "margin": shown(margin)}
     return compared | figures(lead.estimate, lead)
 

@@ -1,7 +1,6 @@
 """An arm's difference from a control over all its seeds, and `beats`, which tests it."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
 from functools import cached_property
@@ -10,17 +9,17 @@ from typing import Any
 from keepgate.numbers import Exact, shown
 from keepgate.rules.evaluate import Lookup, Unknown, first_unknown, metric_of
 from keepgate.rules.reasons import because
-from keepgate.rules.results import Pairings, Scores
+from keepgate.rules.results import Pairings
 from keepgate.sheet.beats import level_of
 from keepgate.sheet.model import Sheet
 from keepgate.sheet.reads import Read
 from keepgate.sheet.syntax import Node
 from keepgate.stats.paired import Interval, paired_interval, rounded
 from keepgate.stats.units import UnitSpread
+from keepgate.structs import Struct
 
 
-@dataclass(frozen=True, slots=True)
-class Difference:
+class Difference(Struct):
     estimate: Fraction
     interval: Interval | None
     """None with one seed."""
@@ -31,8 +30,8 @@ class Difference:
 
 
 def figures(estimate: Fraction, interval: Interval | None) -> dict[str, Any]:
-    low, high = (shown(Fraction(end)) for end in (interval.low, interval.high)) if interval else (None, None)
-    return {"estimate": shown(Fraction(rounded(estimate))), "low": low, "high": high}
+    low, high = map(shown, interval.ends()) if interval else (None, None)
+    return {"estimate": shown(rounded(estimate)), "low": low, "high": high}
 
 
 class Differences:
@@ -41,12 +40,11 @@ class Differences:
     def __init__(
         self,
         sheet: Sheet,
-        seeds: Sequence[int],
-        counted: Callable[[str], Sequence[int]] | None,
+        counted: Callable[[str, list[Any]], list[Any]] | None,
         lookup: Lookup,
         pairings: Pairings,
     ) -> None:
-        self.sheet, self.seeds, self.counted = sheet, seeds, counted
+        self.sheet, self.counted = sheet, counted
         self.lookup, self.pairings = lookup, pairings
         self._known: dict[tuple[str, Read], Difference | Unknown] = {}
 
@@ -56,10 +54,10 @@ class Differences:
 
     def of(self, arm: str, theirs: Read) -> Difference | Unknown:
         """The arm's value of a metric, less that of the arm or baseline whose metric `theirs` reads."""
-        theirs = theirs._replace(owner=self.sheet.other(arm, theirs.owner))
-        if (arm, theirs) not in self._known:
-            self._known[arm, theirs] = self._difference(arm, theirs)
-        return self._known[arm, theirs]
+        theirs = theirs.of(self.sheet.other(arm, theirs.owner))
+        if (found := self._known.get((arm, theirs))) is None:
+            found = self._known[arm, theirs] = self._difference(arm, theirs)
+        return found
 
     def lead(self, test: Node, arm: str) -> Interval | Unknown:
         """How much better the arm is in what a `beats` compares."""
@@ -80,34 +78,34 @@ class Differences:
         lead = self.lead(test, arm)
         return lead if isinstance(lead, Unknown) else lead.is_above(margin)
 
-    def _difference(self, arm: str, theirs: Read) -> Difference | Unknown:
-        seeds = self.counted(arm) if self.counted else self.seeds
+    def _runs(self, arm: str, owner: str, step: int | None) -> list[Any]:
+        """The owner's scores on those of the arm's seeds that count."""
+        by_seed = list(self.lookup(arm, owner, step))
+        counted = self.counted(arm, by_seed) if self.counted else by_seed
         # Runs that are all alike vary by nothing. Whether they may KEEP is a later step of the verdict.
-        seeds = seeds if len(seeds) > 1 else self.seeds
-        reads = [read for read in (theirs._replace(owner=""), theirs) for _ in seeds]
-        scores: list[Any] = [
-            self.lookup(arm, seed, read.owner, read.step)
-            for read, seed in zip(reads, [*seeds] * 2, strict=True)
-        ]
-        values: list[Any] = list(map(metric_of, scores, reads))
+        return counted if len(counted) > 1 else by_seed
+
+    def _difference(self, arm: str, theirs: Read) -> Difference | Unknown:
+        ours, others = self._runs(arm, "", theirs.step), self._runs(arm, theirs.owner, theirs.step)
+        values = metric_of(ours, theirs.of("")) + metric_of(others, theirs)
         if unknown := first_unknown(values):
             return unknown
-        count = len(seeds)
-        ours: list[Scores] = scores[:count]
+        count = len(ours)
         has_rows = any(one.by_row for one in ours)
-        estimate = Fraction(sum(values[:count]) - sum(values[count:]), count)
         if count < 2:
-            return Difference(estimate, None, "no_rows", has_rows)
+            return Difference(Fraction(values[0] - values[1]), None, "no_rows", has_rows)
         pairing = (
             "no_rows"
             if not has_rows
             else self.pairings.get(
                 f"{arm} less {theirs} on {count} seeds",
-                lambda reader: reader.spread(ours, scores[count:], theirs.metric, theirs.subset),
+                lambda reader: reader.spread(ours, others, theirs.metric, theirs.subset),
             )
         )
         if pairing is None:
             return Unknown(because("not_compared", value=str(theirs)))
         spread = None if isinstance(pairing, str) else UnitSpread(pairing[0], Decimal(pairing[1]))
         interval = paired_interval(values[:count], values[count:], spread, self.level)
-        return Difference(estimate, interval, pairing if isinstance(pairing, str) else None, has_rows)
+        return Difference(
+            interval.estimate, interval, pairing if isinstance(pairing, str) else None, has_rows
+        )

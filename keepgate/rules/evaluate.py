@@ -3,8 +3,8 @@
 import math
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from fractions import Fraction
+from itertools import chain
 from typing import Any
 
 from keepgate.numbers import Exact
@@ -12,14 +12,14 @@ from keepgate.rules.reasons import Cause, because, worded
 from keepgate.rules.results import Pairings, Scores, exact
 from keepgate.rules.row_reader import Side
 from keepgate.sheet.reads import SEED, Names, Read, stored_name
-from keepgate.sheet.syntax import BEATS, OVER_SEEDS, PAIRED, QUANTIFIERS, Node
+from keepgate.sheet.syntax import BEATS, COMPARISONS, LOGIC, OVER_SEEDS, PAIRED, QUANTIFIERS, Node
+from keepgate.structs import Struct
 
 # Staging bounds values for metrics of ordinary size; this bounds the time for any others.
 _MOST_BITS = 2**16
 
 
-@dataclass(frozen=True, slots=True)
-class Unknown:
+class Unknown(Struct):
     cause: Cause
     stopped: bool = False
     """A stop rule or the owner ended the run that the value needs."""
@@ -30,8 +30,8 @@ class Unknown:
 
 
 Value = Exact | bool | Unknown
-Lookup = Callable[[str, int, str, int | None], Scores | Unknown]
-"""Given an arm and a seed, the scores of an owner ("" for that run itself) at a step (None for the last)."""
+Lookup = Callable[[str, str, int | None], Sequence[Scores | Unknown]]
+"""For an arm: each seed's scores of an owner ("" for the arm itself) at a step (None for the last)."""
 
 
 def ceil_sqrt(number: Exact) -> int:
@@ -61,6 +61,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "floor": math.floor,
     "ceil_sqrt": lambda x: ceil_sqrt(x) if x >= 0 else Unknown(because("negative_root")),
 }
+_TRUTHS = {*COMPARISONS, *LOGIC}
 
 
 def first_unknown(values: Sequence[Value]) -> Unknown | None:
@@ -72,14 +73,20 @@ def first_unknown(values: Sequence[Value]) -> Unknown | None:
     return found
 
 
-def metric_of(scores: Scores | Unknown, read: Read) -> Exact | Unknown:
-    if isinstance(scores, Unknown):
-        return scores
+def metric_of(by_seed: Sequence[Scores | Unknown], read: Read) -> list[Any]:
+    """Each is exact, or unknown."""
     name = stored_name(read.metric, read.subset)
-    if name not in scores.metrics:
-        return Unknown(because("not_reported", value=str(read)))
-    number = exact(scores.metrics[name])
-    return Unknown(because("value_not_finite", value=str(read))) if number is None else number
+    values: list[Exact | Unknown] = []
+    for scores in by_seed:
+        if isinstance(scores, Unknown):
+            values.append(scores)
+        elif (metric := scores.metrics.get(name)) is None:
+            values.append(Unknown(because("not_reported", value=str(read))))
+        elif (number := exact(metric)) is None:
+            values.append(Unknown(because("value_not_finite", value=str(read))))
+        else:
+            values.append(number)
+    return values
 
 
 def _bounded(value: Any) -> Any:
@@ -91,84 +98,102 @@ def _bounded(value: Any) -> Any:
     return Unknown(because("too_large"))
 
 
+def _with_unknowns(op: str) -> Callable[..., Any]:
+    """The operation on values of which some may be unknown."""
+
+    def apply(*values: Value) -> Any:
+        if op in ("and", "or") and any(value is (op == "or") for value in values):
+            return op == "or"
+        return first_unknown(values) or OPERATIONS[op](*values)
+
+    return apply
+
+
 class Evaluator:
-    """Rules on one set of scores. A named value is worked out once for each run."""
+    """Rules on one set of scores. Each part of a rule is worked out once for an arm, on all seeds at once."""
 
     def __init__(
         self,
         names: Names,
         seeds: Sequence[int],
         lookup: Lookup,
-        pairings: Pairings | None = None,
-        counted: Callable[[str], Sequence[int]] | None = None,
+        pairings: Pairings,
+        counted: Callable[[str, list[Any]], list[Any]] | None = None,
         beats: Callable[[Node, str, Exact], Value] | None = None,
     ) -> None:
-        """`counted` gives the seeds of an arm that count as different runs, if not all do."""
-        self.counted = counted or (lambda _arm: seeds)
-        self.pairings = pairings or Pairings()
+        """Of an arm's values by seed, `counted` gives those that count as different runs, if not all do."""
+        self.counted = counted
+        self.pairings = pairings
         self.beats = beats
         self.names = names
         self.seeds = seeds
         self.lookup = lookup
-        self._known: dict[tuple[Node | str, str, int | None], Value] = {}
+        self._known: dict[tuple[str, str], list[Value]] = {}
 
     def value(self, node: Node, arm: str, seed: int) -> Value:
+        return self.values(node, arm)[self.seeds.index(seed)]
+
+    def values(self, node: Node, arm: str) -> list[Value]:
+        """One for each seed."""
+        if node.op == "number":
+            return [node.value] * len(self.seeds)
+        if node.op == SEED:
+            return list(self.seeds)
+        if (found := self._known.get((node.text, arm))) is None:
+            found = self._known[node.text, arm] = self._work_out(node, arm)
+        return found
+
+    def _work_out(self, node: Node, arm: str) -> list[Value]:
         op = node.op
-        if op == "number":
-            return node.value
-        if op == SEED:
-            return seed
         if op == "name":
-            definition = self.names.definition(node)
-            if definition is None:
-                (read,) = self.names.direct_reads(node)
-                return metric_of(self.lookup(arm, seed, node.owner, node.step), read)
-            if (definition, arm, seed) not in self._known:
-                self._known[definition, arm, seed] = self.value(definition, arm, seed)
-            return self._known[definition, arm, seed]
+            if definition := self.names.definition(node):
+                return self.values(definition, arm)
+            (read,) = self.names.direct_reads(node)
+            return metric_of(self.lookup(arm, node.owner, node.step), read)
         if op in PAIRED:
-            if (node.text, arm, seed) not in self._known:
-                self._known[node.text, arm, seed] = self._paired(node, arm, seed)
-            return self._known[node.text, arm, seed]
+            return self._paired(node, arm)
+        operands: list[list[Any]] = [self.values(arg, arm) for arg in node.args]
         if op in OVER_SEEDS:
-            if (node, arm, None) not in self._known:
-                self._known[node, arm, None] = self._over_seeds(node, arm)
-            return self._known[node, arm, None]
-        values = [self.value(arg, arm, seed) for arg in node.args]
-        if op in ("and", "or") and any(value is (op == "or") for value in values):
-            return op == "or"
+            return [self._over_seeds(op, operands[0], arm)] * len(self.seeds)
         if op == BEATS:
             assert self.beats
-            return values[0] if isinstance(values[0], Unknown) else self.beats(node, arm, values[0])
-        result: Value = first_unknown(values) or _bounded(OPERATIONS[op](*values))
-        return result
+            return [one if isinstance(one, Unknown) else self.beats(node, arm, one) for one in operands[0]]
+        has_unknown = Unknown in map(type, chain(*operands))
+        found = map(_with_unknowns(op) if has_unknown else OPERATIONS[op], *operands)
+        return list(found if op in _TRUTHS else map(_bounded, found))
 
-    def _paired(self, node: Node, arm: str, seed: int) -> Value:
-        reads = self.names.direct_reads(node)
-        found: list[Any] = [self.lookup(arm, seed, read.owner, read.step) for read in reads]
-        if unknown := first_unknown(found):
-            return unknown
-        ours, theirs = (Side(scores, read.metric) for scores, read in zip(found, reads, strict=True))
-        counts = self.pairings.get(
-            f"wins{node.text.removeprefix(node.op)} of {arm} on seed {seed}",
-            lambda reader: reader.wins(ours, theirs, node.subset),
-        )
-        if counts is None or isinstance(counts, str):
-            return Unknown(because("no_hits", value=node.text))
-        return int(counts[PAIRED.index(node.op)])
+    def _paired(self, node: Node, arm: str) -> list[Value]:
+        first, second = self.names.direct_reads(node)
+        which, name = PAIRED.index(node.op), f"wins{node.text.removeprefix(node.op)} of {arm} on seed "
 
-    def _over_seeds(self, node: Node, arm: str) -> Value:
+        def count(seed: int, ours: Any, theirs: Any) -> Value:
+            if unknown := first_unknown((ours, theirs)):
+                return unknown
+            counts = self.pairings.get(
+                f"{name}{seed}",
+                lambda reader: reader.wins(
+                    Side(ours, first.metric), Side(theirs, second.metric), node.subset
+                ),
+            )
+            if counts is None or isinstance(counts, str):
+                return Unknown(because("no_hits", value=node.text))
+            return int(counts[which])
+
+        sides = (self.lookup(arm, read.owner, read.step) for read in (first, second))
+        return list(map(count, self.seeds, *sides))
+
+    def _over_seeds(self, op: str, values: list[Any], arm: str) -> Value:
         # A repeated run can only widen a spread or fail `all_seeds`, so there it does no harm.
-        seeds = self.counted(arm) if node.op in ("mean", "any_seed") else self.seeds
-        values: list[Any] = [self.value(node.args[0], arm, seed) for seed in seeds]
-        if node.op in QUANTIFIERS:
-            settles = node.op == "any_seed"
+        if self.counted and op in ("mean", "any_seed"):
+            values = self.counted(arm, values)
+        if op in QUANTIFIERS:
+            settles = op == "any_seed"
             return (
                 settles if any(value is settles for value in values) else first_unknown(values) or not settles
             )
         if unknown := first_unknown(values):
             return unknown
-        if node.op == "spread":
+        if op == "spread":
             spread: Value = _bounded(max(values) - min(values))
             return spread
         total = 0

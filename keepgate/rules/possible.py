@@ -1,13 +1,15 @@
 """Whether some scores are ones that a working trainer could give."""
 
 import itertools
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 from keepgate.numbers import Exact, shown
 from keepgate.rules.reasons import Cause, because
 from keepgate.rules.results import Metric, finite_values
-from keepgate.sheet.facts import TrainerFacts
+from keepgate.sheet.facts import Range, TrainerFacts
 from keepgate.sheet.reads import ROWS
 
 
@@ -23,7 +25,14 @@ def why_impossible(
         return because("value_not_finite", value=min(metrics.keys() - values.keys()))
     if facts is None:
         return None
-    if causes := dict(_out_of_range(facts, values, rows, step)):
+    ranges, causes = _ranges_at(facts.ranges, values.get(ROWS) if rows is None else rows, step), {}
+    for name, value in values.items():
+        least, most = ranges.get(name) or _range_on_subset(facts, name, values, step, ranges)
+        if value < least:
+            causes[name] = because("below_range", metric=name, value=shown(value), bound=shown(least))
+        elif value > most:
+            causes[name] = because("above_range", metric=name, value=shown(value), bound=shown(most))
+    if causes:
         return causes[min(causes)]
     for chain in facts.orderings:
         for lower, higher in itertools.pairwise(filter(values.__contains__, chain)):
@@ -32,25 +41,20 @@ def why_impossible(
     return None
 
 
-def _out_of_range(
-    facts: TrainerFacts, values: Mapping[str, Exact], rows: int | None, step: int
-) -> Iterator[tuple[str, Cause]]:
-    ranges = facts.ranges
-    # A limit is a number, or the name of one of these. The size of the vocabulary is not known here.
-    sizes: dict[Any, Any] = {
-        "rows": values.get(ROWS) if rows is None else rows,
-        "steps": step,
-        "vocabulary": None,
+@lru_cache(maxsize=1024)
+def _ranges_at(ranges: frozenset[Range], rows: Exact | None, step: int) -> dict[str, tuple[Any, Any]]:
+    """Each metric's least and greatest value. The size of the vocabulary is not known here."""
+    sizes: dict[Any, Any] = {"rows": rows, "steps": step, "vocabulary": None}
+    limits = ((name, sizes.get(least, least), sizes.get(most, most)) for name, least, most in ranges)
+    return {
+        name: (-math.inf if least is None else least, math.inf if most is None else most)
+        for name, least, most in limits
     }
-    for name, value in values.items():
-        own = sizes
-        if (limits := ranges.get(name)) is None:
-            base, bracket, subset = name.partition("[")
-            if (limits := ranges.get(base)) is None:
-                continue
-            own = sizes | {"rows": values.get(ROWS + bracket + subset)} if subset else sizes
-        least, most = limits
-        if (least := own.get(least, least)) is not None and value < least:
-            yield name, because("below_range", metric=name, value=shown(value), bound=shown(least))
-        elif (most := own.get(most, most)) is not None and value > most:
-            yield name, because("above_range", metric=name, value=shown(value), bound=shown(most))
+
+
+def _range_on_subset(
+    facts: TrainerFacts, name: str, values: Mapping[str, Exact], step: int, on_all: dict[str, tuple[Any, Any]]
+) -> tuple[Any, Any]:
+    base, bracket, subset = name.partition("[")
+    ranges = _ranges_at(facts.ranges, values.get(ROWS + bracket + subset), step) if subset else on_all
+    return ranges.get(base, (-math.inf, math.inf))

@@ -4,11 +4,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, cast
+from typing import TYPE_CHECKING, Literal, cast
+
+from msgspec.structs import replace
 
 from keepgate.canonical import decimal_text
 from keepgate.errors import KeepgateError
 from keepgate.numbers import Exact, NumberTooLong, read_number
+from keepgate.structs import Struct
 from keepgate.wording import brief
 
 if TYPE_CHECKING:
@@ -30,26 +33,20 @@ Pairing = tuple[int, int | str] | Literal["no_rows", "rows_disagree", "one_unit"
 """Wins and losses; or the effective number of units and their variance, as text; or why there is neither."""
 
 
-@dataclass(frozen=True, slots=True)
-class Scores:
+class Scores(Struct, gc=False):
     metrics: Mapping[str, Metric]
     by_row: str | None = None
     """What names its results by row: the digest of a run's file, or a baseline's own name."""
-    pairings: Mapping[str, Pairing] = field(default_factory=dict, compare=False)
+    pairings: Mapping[str, Pairing] = {}
     """Those that the stop rules read at this checkpoint."""
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A dataclass's own way of pickling takes four times as long."""
-        return Scores, (self.metrics, self.by_row, self.pairings)
 
-
-@dataclass(frozen=True, slots=True)
-class Pairings:
+class Pairings(Struct):
     """What rules need of the rows of one panel or slice, by names that say what is compared."""
 
-    recorded: Mapping[str, Pairing] = field(default_factory=dict)
+    recorded: Mapping[str, Pairing] = {}
     reader: "RowReader | None" = None
-    new: dict[str, Pairing] = field(default_factory=dict)
+    new: dict[str, Pairing] = {}  # noqa: RUF012
     """Those that the reader gave, which are not yet on record."""
 
     def get(self, name: str, work_out: "Callable[[RowReader], Pairing]") -> Pairing | None:
@@ -59,7 +56,7 @@ class Pairings:
         return self.recorded.get(name) or self.new.get(name)
 
 
-class RunResult(NamedTuple):
+class RunResult(Struct):
     arm: str
     seed: int
     checkpoints: Mapping[int, Scores]
@@ -81,7 +78,7 @@ class RunResult(NamedTuple):
         return self.earlier_models.get(step)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Results:
     seeds: Sequence[int]
     runs: Sequence[RunResult]
@@ -134,4 +131,4 @@ def pack_hits(rows: str) -> bytes:
 
 def as_control(run: RunResult, name: str, seed: int) -> RunResult:
     """An earlier sheet's run, under the name and seed that a later sheet sets it against."""
-    return run._replace(arm=name, seed=seed, halted=False, fresh=None)
+    return replace(run, arm=name, seed=seed, halted=False, fresh=None)

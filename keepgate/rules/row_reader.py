@@ -10,7 +10,6 @@ from collections.abc import Callable, Collection, Sequence
 from fractions import Fraction
 from functools import cached_property, lru_cache, reduce
 from itertools import compress
-from typing import NamedTuple
 
 from keepgate.numbers import Exact
 from keepgate.rows.forms import Form, form_of
@@ -20,13 +19,14 @@ from keepgate.sheet.model import Sheet
 from keepgate.sheet.parts import RULE_GROUPS
 from keepgate.sheet.reads import ROWS, stored_name
 from keepgate.stats.units import unit_spread
+from keepgate.structs import Struct
 
 # A 21-million-row run takes over 100 MB, and only its totals by unit are needed again.
 _FILES_IN_MEMORY = 2
 _TOTALS_IN_MEMORY = 32
 
 
-class Side(NamedTuple):
+class Side(Struct):
     """One metric of one run or baseline."""
 
     scores: Scores

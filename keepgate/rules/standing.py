@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Literal, Self
 
 from pydantic import model_validator
@@ -104,11 +105,12 @@ def caveats_of(sheet: Sheet, arm: str, background: Background) -> list[Caveat]:
         "repeated": background.failed.get(arm),
         "rehearsal": sheet.rehearsal,
     }
-    return [
-        Caveat(code=code, sheets=(why,) if isinstance(why, str) else ())
-        for code, why in applies.items()
-        if why
-    ]
+    return [_caveat(code, why) for code, why in applies.items() if why]
+
+
+@lru_cache(maxsize=256)
+def _caveat(code: CaveatCode, why: bool | str) -> Caveat:
+    return Caveat(code=code, sheets=(why,) if isinstance(why, str) else ())
 
 
 def _reads_self_reported(sheet: Sheet, arm: str) -> bool:

@@ -22,14 +22,14 @@ def stop_rule(
     if not sheet.stops_at(arm, step):
         return None
 
-    def lookup(_arm: str, _seed: int, owner: str, at: int | None) -> Scores | Unknown:
+    def lookup(_arm: str, owner: str, at: int | None) -> list[Scores | Unknown]:
         at = 0 if owner == START else step if at is None else at
         found = (
             baselines.get(owner) if owner not in ("", START) else checkpoints.get(at) if at <= step else None
         )
-        return found or Unknown(because("no_scores", owner=owner or arm))
+        return [found or Unknown(because("no_scores", owner=owner or arm))]
 
-    evaluator = Evaluator(sheet.names, (), lookup, pairings or Pairings(checkpoints[step].pairings))
+    evaluator = Evaluator(sheet.names, (seed,), lookup, pairings or Pairings(checkpoints[step].pairings))
     for name, rule in sheet.rules("stops", arm).items():
         if evaluator.value(rule, arm, seed) is True:
             return name

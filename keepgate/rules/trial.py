@@ -3,29 +3,49 @@
 from collections import Counter
 from collections.abc import Hashable
 from functools import partial
-from typing import NamedTuple
+from itertools import compress
+from typing import Any
 
+from msgspec.structs import replace
+
+from keepgate.numbers import Exact
 from keepgate.rules.differences import Differences
 from keepgate.rules.evaluate import Evaluator, Unknown, Value
 from keepgate.rules.possible import why_impossible
 from keepgate.rules.reasons import Cause, because
 from keepgate.rules.results import Pairings, Results, RunResult, Scores, finite_values
 from keepgate.rules.stops import stop_rule
+from keepgate.sheet.facts import TrainerFacts
 from keepgate.sheet.model import Sheet
 from keepgate.sheet.parts import ON_SLICE, RuleGroup
 from keepgate.sheet.reads import START
 from keepgate.sheet.syntax import Node
+from keepgate.structs import Struct
 
 
-class RunEnd(NamedTuple):
+class RunEnd(Struct):
     run: RunResult
     final: Scores | Unknown
     stop: Cause | None = None
     """What a stop rule did."""
     fault: Cause | None = None
 
+    def at(self, step: int) -> Scores | Unknown:
+        run = self.run
+        if step in run.checkpoints and not (self.stop and step > self.stop["step"]):
+            return run.checkpoints[step]
+        if isinstance(self.final, Unknown):
+            return self.final
+        return Unknown(because("no_step", arm=run.arm, seed=run.seed, step=step))
 
-class Ruling(NamedTuple):
+    @property
+    def on_slice(self) -> Scores | Unknown:
+        if isinstance(self.final, Unknown):
+            return self.final
+        return self.run.fresh or Unknown(because("run_not_on_slice", arm=self.run.arm, seed=self.run.seed))
+
+
+class Ruling(Struct, gc=False):
     """One named rule on one seed."""
 
     name: str
@@ -42,21 +62,22 @@ class Trial:
         self.is_format_1 = results.format == 1
         """Format 1 knew no ranges, and took any two seeds with different model files as two."""
         reported = {(run.arm, run.seed): run for run in results.runs}
-        self.endings = {
-            (arm, seed): self._ending(reported.get((arm, seed)) or RunResult(arm, seed, {}))
-            for arm in (*sheet.arms, *sheet.earlier)
-            for seed in self.seeds
-        }
-        counted = None if count_every_seed or self.is_format_1 else self._seeds_to_average
+        self.endings: dict[str, list[RunEnd]] = {}
+        """By arm: one for each seed."""
+        for arm in (*sheet.arms, *sheet.earlier):
+            runs = [reported.get((arm, seed)) or RunResult(arm, seed, {}) for seed in self.seeds]
+            is_earlier = arm in sheet.earlier
+            self.endings[arm] = list(map(self._earlier_ending, runs)) if is_earlier else self._end(arm, runs)
+        counted = None if count_every_seed or self.is_format_1 else self._to_average
         self._differences, self._evaluators = {}, {}
         for on_slice, pairings in ((False, results.pairings), (True, results.fresh_pairings)):
-            lookup = partial(self.scores, "fresh" if on_slice else "bars")
-            found = self._differences[on_slice] = Differences(sheet, self.seeds, counted, lookup, pairings)
+            lookup = partial(self._scores, on_slice)
+            found = self._differences[on_slice] = Differences(sheet, counted, lookup, pairings)
             self._evaluators[on_slice] = Evaluator(
                 sheet.names, self.seeds, lookup, pairings, counted, found.beats
             )
         self._rulings: dict[tuple[RuleGroup, str], list[Ruling]] = {}
-        self._counted: dict[str, list[int]] = {}
+        self._counted: dict[str, list[bool]] = {}
 
     def evaluator(self, section: RuleGroup) -> Evaluator:
         return self._evaluators[section in ON_SLICE]
@@ -65,78 +86,62 @@ class Trial:
         return self._differences[section in ON_SLICE]
 
     def rulings(self, section: RuleGroup, arm: str) -> list[Ruling]:
+        if not (rules := self.sheet.rules(section, arm)):
+            return []
         if (section, arm) not in self._rulings:
-            value = self.evaluator(section).value
+            values = self.evaluator(section).values
             self._rulings[section, arm] = [
-                Ruling(name, rule, seed, value(rule, arm, seed))
-                for name, rule in self.sheet.rules(section, arm).items()
-                for seed in self.seeds
+                Ruling(name, rule, seed, value)
+                for name, rule in rules.items()
+                for seed, value in zip(self.seeds, values(rule, arm), strict=True)
             ]
         return self._rulings[section, arm]
 
-    def scores(
-        self, section: RuleGroup, arm: str, seed: int, owner: str, step: int | None = None
-    ) -> Scores | Unknown:
-        """What `owner` stands for in a rule of this arm and seed; "" is that run itself."""
-        on_slice = section in ON_SLICE
+    def _scores(self, on_slice: bool, arm: str, owner: str, step: int | None) -> list[Scores | Unknown]:
+        """What `owner` stands for on each seed, in a rule of this arm; "" is the arm itself."""
         if owner in self.sheet.baselines:
             baselines = self.results.fresh_baselines if on_slice else self.results.baselines
             code = "baseline_not_on_slice" if on_slice else "no_scores"
-            return baselines.get(owner) or Unknown(because(code, owner=owner))
+            return [baselines.get(owner) or Unknown(because(code, owner=owner))] * len(self.seeds)
         if owner == START:
             owner, step = "", 0
-        ending = self.endings[self.sheet.other(arm, owner) or arm, seed]
-        run = ending.run
-        if step is not None and step in run.checkpoints and not (ending.stop and step > ending.stop["step"]):
-            return run.checkpoints[step]
-        if isinstance(ending.final, Unknown) or (step is None and not on_slice):
-            return ending.final
+        endings = self.endings[self.sheet.other(arm, owner) or arm]
         if step is not None:
-            return Unknown(because("no_step", arm=run.arm, seed=seed, step=step))
-        return run.fresh or Unknown(because("run_not_on_slice", arm=run.arm, seed=seed))
+            return [ending.at(step) for ending in endings]
+        return [ending.on_slice if on_slice else ending.final for ending in endings]
 
-    def counted_seeds(self, arm: str) -> list[int]:
-        """One seed for each different run: runs with the same weights, or the same results, are one.
+    def counted(self, arm: str) -> list[bool]:
+        """Whether each seed counts: runs with the same weights, or the same results, are one.
 
         A run with no model is not counted.
         """
         if arm not in self._counted:
             seen: set[Hashable] = set()
-            self._counted[arm] = []
-            runs = {seed: run for seed in self.seeds if (run := self.endings[arm, seed].run).model}
-            lasts = {seed: self._last_results(run) for seed, run in runs.items()}
-            sharing = Counter(lasts.values())
-            for seed, run in runs.items():
-                marks: set[Hashable] = {run.weights or run.model}
+            runs, timed = [ending.run for ending in self.endings[arm]], self.sheet.facts(arm).timed
+            lasts = [_last_total(run, timed) for run in runs]
+            sharing, counts = Counter(lasts), self._counted.setdefault(arm, [])
+            for run, last in zip(runs, lasts, strict=True):
+                marks: set[Hashable] = {run.weights or run.model} if run.model else set()
                 # Runs that end differently differ, so most need no look at every checkpoint.
-                if sharing[lasts[seed]] > 1:
-                    marks.add(self.outline(arm, seed))
-                if seen.isdisjoint(marks):
-                    self._counted[arm].append(seed)
+                if marks and sharing[last] > 1:
+                    marks.add(self.outline(run))
+                counts.append(bool(marks) and seen.isdisjoint(marks))
                 seen |= marks
         return self._counted[arm]
 
-    def outline(self, arm: str, seed: int) -> Hashable:
+    def outline(self, run: RunResult) -> Hashable:
         """A run's results on the panel, but for timings. Two runs' are equal if nothing in them differs."""
-        checkpoints = self.endings[arm, seed].run.checkpoints
-        return frozenset((step, self._untimed(arm, scores)) for step, scores in checkpoints.items())
+        timed = self.sheet.facts(run.arm).timed
+        return frozenset((step, _untimed(scores, timed)) for step, scores in run.checkpoints.items())
 
-    def _last_results(self, run: RunResult) -> Hashable:
-        return self._untimed(run.arm, run.checkpoints[max(run.checkpoints)]) if run.checkpoints else None
+    def facts(self, arm: str) -> TrainerFacts | None:
+        """Those that the arm's scores are held to."""
+        return None if self.is_format_1 else self.sheet.facts(arm)
 
-    def _untimed(self, arm: str, scores: Scores) -> Hashable:
-        values = dict.fromkeys(scores.metrics) | dict(finite_values(scores.metrics))
-        for name in self.sheet.facts(arm).timed:
-            values.pop(name, None)
-        return frozenset(values.items()), scores.by_row
-
-    def impossible(self, arm: str, scores: Scores, rows: int | None, step: int) -> Cause | None:
-        return why_impossible(None if self.is_format_1 else self.sheet.facts(arm), scores.metrics, rows, step)
-
-    def _seeds_to_average(self, arm: str) -> list[int]:
+    def _to_average(self, arm: str, by_seed: list[Any]) -> list[Any]:
         """A run that never ended stays in, so that it makes the value unknown."""
-        ended = all(isinstance(self.endings[arm, seed].final, Scores) for seed in self.seeds)
-        return (ended and self.counted_seeds(arm)) or self.seeds
+        ended = all(isinstance(ending.final, Scores) for ending in self.endings[arm])
+        return (ended and list(compress(by_seed, self.counted(arm)))) or by_seed
 
     def _earlier_ending(self, run: RunResult) -> RunEnd:
         """Its own sheet's rules have judged it. This sheet asks only that its values are possible."""
@@ -146,20 +151,21 @@ class Trial:
         for step, scores in run.checkpoints.items():
             if cause := why_impossible(facts, scores.metrics, self.results.rows, step):
                 unknown = Unknown(because("bad_checkpoint", **who, step=step, because=cause))
-                return RunEnd(run._replace(checkpoints={}), unknown)
+                return RunEnd(replace(run, checkpoints={}), unknown)
         return RunEnd(run, run.checkpoints[max(run.checkpoints)])
 
-    def _ending(self, run: RunResult) -> RunEnd:
-        if run.arm in self.sheet.earlier:
-            return self._earlier_ending(run)
-        last_step = self.sheet.arm(run.arm).last_step
-        who = {"arm": run.arm, "seed": run.seed}
+    def _end(self, arm: str, runs: list[RunResult]) -> list[RunEnd]:
+        facts, last_step = self.facts(arm), self.sheet.arm(arm).last_step
+        return [self._ending(run, facts, last_step) for run in runs]
+
+    def _ending(self, run: RunResult, facts: TrainerFacts | None, last_step: int) -> RunEnd:
+        who, rows, has_stops = {"arm": run.arm, "seed": run.seed}, self.results.rows, self.sheet.stops
         fault = because("trainer_fault", **who, said=run.fault) if run.fault else None
         for step in sorted(run.checkpoints):
             scores = run.checkpoints[step]
-            if not fault and (cause := self.impossible(run.arm, scores, self.results.rows, step)):
+            if not fault and (cause := why_impossible(facts, scores.metrics, rows, step)):
                 fault = because("bad_checkpoint", **who, step=step, because=cause)
-            if not self.sheet.stops:
+            if not has_stops:
                 continue
             # Whatever a worker reported past a stop is not evidence: the run should have ended there.
             pairings = Pairings(scores.pairings, self.results.pairings.reader)
@@ -173,3 +179,16 @@ class Trial:
         if run.halted:
             return RunEnd(run, Unknown(because("owner_stopped", **who), stopped=True), fault=fault)
         return RunEnd(run, Unknown(because("unfinished", **who, step=last_step)), fault=fault)
+
+
+def _last_total(run: RunResult, timed: frozenset[str]) -> Exact:
+    """The sum of a run's last scores, but for timings."""
+    values = finite_values(run.checkpoints[max(run.checkpoints)].metrics) if run.checkpoints else {}
+    return sum(values.values()) - sum([values.get(name, 0) for name in timed])
+
+
+def _untimed(scores: Scores, timed: frozenset[str]) -> Hashable:
+    values = dict.fromkeys(scores.metrics) | dict(finite_values(scores.metrics))
+    for name in timed:
+        values.pop(name, None)
+    return frozenset(values.items()), scores.by_row

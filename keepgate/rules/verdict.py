@@ -124,7 +124,8 @@ def _agrees(said: Any, worked_out: Any) -> bool:
 
 
 def decide(sheet: Sheet, results: Results, background: Background | None = None) -> Decision:
-    return with_standing(sheet, decide_trial(Trial(sheet, results)), background or Background())
+    trial = Trial(sheet, results)
+    return with_standing(sheet, decide_trial(trial, panel_steps(trial)), background or Background())
 
 
 def with_standing[Judged: Decision](sheet: Sheet, decision: Judged, background: Background) -> Judged:
@@ -163,15 +164,13 @@ def runs_to_confirm(sheet: Sheet, results: Results) -> list[tuple[str, int]]:
     for arm, step in panel_steps(trial).items():
         if step is None:
             arms |= {arm} | sheet.arms_read(arm, *ON_SLICE)
-    return [
-        run for run, end in trial.endings.items() if run[0] in arms and not isinstance(end.final, Unknown)
-    ]
+    ended = (end for arm, ends in trial.endings.items() if arm in arms for end in ends)
+    return [(end.run.arm, end.run.seed) for end in ended if not isinstance(end.final, Unknown)]
 
 
-def decide_trial(trial: Trial) -> Decision:
+def decide_trial(trial: Trial, steps: dict[str, Step | None]) -> Decision:
     """The decision on the results alone. `with_standing` adds what depends on earlier sheets."""
     sheet = trial.sheet
-    steps = panel_steps(trial)
     basis: Basis = "panel"
     if sheet.fresh and None in steps.values():
         basis = "practice" if sheet.rehearsal else "fresh"
@@ -191,7 +190,7 @@ def decide_trial(trial: Trial) -> Decision:
         verdict=arms[first].verdict,
         outcome=label,
         deciding_arm=first,
-        stopped_by_owner=sum(ending.run.halted for ending in trial.endings.values()),
+        stopped_by_owner=sum(end.run.halted for ends in trial.endings.values() for end in ends),
         rehearsal=sheet.rehearsal,
         basis=basis,
         arms_judged=len(arms),

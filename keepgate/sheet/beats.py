@@ -1,14 +1,14 @@
 """Where `beats` stands in a rule: which tests can make it hold, and whether it can hold without one."""
 
 from fractions import Fraction
-from typing import NamedTuple
 
 from keepgate.sheet.model import Sheet
 from keepgate.sheet.parts import Section
 from keepgate.sheet.syntax import BEATS, Node
+from keepgate.structs import Struct
 
 
-class Tests(NamedTuple):
+class Tests(Struct):
     nodes: tuple[Node, ...] = ()
     """Those whose passing counts in the rule's favour."""
     chances: int = 0
@@ -21,11 +21,14 @@ def level_of(sheet: Sheet) -> Fraction:
     """The chance of passing by luck that each test is allowed: an equal share of `alpha` (Bonferroni)."""
     arms = sheet.judged_arms
     chances = [tests_in(sheet, arm, "bars").chances for arm in sheet.sample_arms]
-    return Fraction(sheet.alpha) / (len(arms) * max(1, tests_in(sheet, arms[0], "fresh").chances, *chances))
+    top, bottom = sheet.alpha.as_integer_ratio()
+    return Fraction(top, bottom * len(arms) * max(1, tests_in(sheet, arms[0], "fresh").chances, *chances))
 
 
 def tests_in(sheet: Sheet, arm: str, *sections: Section) -> Tests:
     """Of an arm's rules in these sections, which must all hold."""
+    if not sheet.has_tests:
+        return Tests()
     rules = [rule for section in sections for rule in sheet.rules(section, arm).values()]
     known: dict[tuple[Node, bool], Tests] = {}
 

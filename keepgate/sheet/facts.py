@@ -3,31 +3,22 @@
 from collections.abc import Mapping
 from decimal import Decimal
 from fractions import Fraction
-from functools import cached_property, lru_cache
-from typing import Any, Literal
+from functools import cached_property
+from typing import Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
-from pydantic_core import to_json
+from pydantic import BaseModel, ConfigDict, Field
 
 from keepgate.numbers import Exact
 
 TrainerKind = Literal["built_in", "command", "lab_code"]
 Size = Literal["rows", "vocabulary", "steps"]
 """The rows that are scored, the dataset's token ids, or the steps that a run has taken."""
+Range = tuple[str, Size | Exact | None, Size | Exact | None]
+"""A metric with its least and greatest value, in the form that scores are compared in."""
 
 
 class Frozen(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
-
-
-def shared(kind: type[Frozen]) -> BeforeValidator:
-    """For a field that holds the same in most sheets: each value is read once, and they all get that one."""
-    read = lru_cache(maxsize=64)(kind.model_validate_json)
-
-    def one_for_all(value: Any) -> Any:
-        return read(to_json(value)) if isinstance(value, dict) else value
-
-    return BeforeValidator(one_for_all)
 
 
 class MetricFacts(Frozen):
@@ -72,9 +63,8 @@ class TrainerFacts(Frozen):
         return frozenset(name for name, metric in self.metrics.items() if metric.measured == "timed")
 
     @cached_property
-    def ranges(self) -> dict[str, tuple[Size | Exact | None, Size | Exact | None]]:
-        """Each metric's least and greatest value, in the form that scores are compared in."""
-        return {name: (_exact(metric.min), _exact(metric.max)) for name, metric in self.metrics.items()}
+    def ranges(self) -> frozenset[Range]:
+        return frozenset((name, _exact(one.min), _exact(one.max)) for name, one in self.metrics.items())
 
 
 def _exact(limit: Size | Decimal | None) -> Size | Exact | None:

@@ -5,14 +5,15 @@ import itertools
 from collections.abc import Sequence
 from decimal import Decimal
 from functools import cached_property, lru_cache
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from pydantic import ValidationError, model_validator
+from msgspec import Raw, json
+from pydantic import ValidationError
 
 from keepgate.canonical import canonical_json, sha256_hex
 from keepgate.errors import KeepgateError
 from keepgate.sheet import format_1
-from keepgate.sheet.facts import DatasetTerms, Frozen, TrainerFacts, TrainerKind, shared
+from keepgate.sheet.facts import DatasetTerms, Frozen, TrainerFacts, TrainerKind
 from keepgate.sheet.parts import (
     SECTIONS,
     After,
@@ -31,6 +32,7 @@ from keepgate.sheet.parts import (
 )
 from keepgate.sheet.reads import SEED, START, THIS_SEED, Names, Read, main_metrics
 from keepgate.sheet.syntax import PAIRED, Node, parse_rule
+from keepgate.structs import from_text
 
 DEFAULT_ALPHA = Decimal("0.05")
 
@@ -43,14 +45,14 @@ class Sheet(Frozen):
     question: str
     trainer: str
     code: dict[str, str]
-    trainers: dict[str, Annotated[TrainerFacts, shared(TrainerFacts)]]
+    trainers: dict[str, TrainerFacts]
     metrics: tuple[str, ...] | None
     """Those that the sheet itself declares."""
     lab_code: LabCode | None = None
     """A draft has none: its folder is pinned at staging."""
     dataset: str
     dataset_digest: str
-    terms: Annotated[DatasetTerms, shared(DatasetTerms)]
+    terms: DatasetTerms
     device: Literal["cuda", "host"]
     config: dict[str, Any]
     arms: dict[str, dict[str, Any]]
@@ -79,15 +81,6 @@ class Sheet(Frozen):
     after: After | None
     staged_in_format_1: bool = False
 
-    @model_validator(mode="before")
-    @classmethod
-    def _with_facts(cls, stored: Any) -> Any:
-        """A sheet that was staged in the ledger's first format holds no facts."""
-        if not isinstance(stored, dict) or "trainers" in stored or not isinstance(stored.get("code"), dict):
-            return stored
-        trainers = format_1.trainers(stored["code"], stored.get("metrics"))
-        return stored | {"trainers": trainers, "terms": format_1.TERMS, "staged_in_format_1": True}
-
     @cached_property
     def canonical(self) -> bytes:
         return canonical_json(self.model_dump())
@@ -101,7 +94,7 @@ class Sheet(Frozen):
         """The host stands in for a GPU only under our own kernels; for a command it just picks workers."""
         return self.device == "host" and self.kind == "built_in"
 
-    @property
+    @cached_property
     def kind(self) -> TrainerKind:
         """Only built-in trainers can share a sheet, so all of its trainers are of one kind."""
         return next(iter(self.trainers.values())).kind
@@ -122,7 +115,7 @@ class Sheet(Frozen):
     def run_count(self) -> int:
         return len(self.arms) * self.seed_count
 
-    @property
+    @cached_property
     def judged_arms(self) -> list[str]:
         return [arm.name for arm in self._arms.values() if not arm.control]
 
@@ -296,11 +289,35 @@ def start_of(config: dict[str, Any]) -> Start | None:
 def load_sheet(canonical: bytes | str) -> Sheet:
     """The sheet that these stored bytes hold. It is shared between callers, so change nothing in it."""
     try:
-        sheet = Sheet.model_validate_json(canonical)
+        sheet = Sheet.model_validate(_stored_keys(canonical))
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"])) or "JSON"
         raise KeepgateError(f"this is not a staged sheet of format 1 ({where!r}: {first['msg']})") from None
+    except (ValueError, RecursionError) as error:
+        raise KeepgateError(f"this is not a staged sheet of format 1 ({error})") from None
     # The digest is of what was stored, never of how this release would write it.
     vars(sheet)["canonical"] = canonical.encode() if isinstance(canonical, str) else canonical
     return sheet
+
+
+def _stored_keys(canonical: bytes | str) -> dict[str, Any]:
+    texts = from_text(canonical, dict[str, Raw])
+    keys = {
+        key: _facts(key, bytes(text)) if key in ("trainers", "terms") else json.decode(text)
+        for key, text in texts.items()
+    }
+    if "trainers" in keys or not isinstance(keys.get("code"), dict):
+        return keys
+    # A sheet that was staged in the ledger's first format holds no facts.
+    trainers = format_1.trainers(keys["code"], keys.get("metrics"))
+    return keys | {"trainers": trainers, "terms": format_1.TERMS, "staged_in_format_1": True}
+
+
+@lru_cache(maxsize=64)
+def _facts(key: str, text: bytes) -> Any:
+    """They are half of a sheet's bytes, and the same in most sheets, so each is read once."""
+    if key == "terms":
+        return DatasetTerms.model_validate_json(text)
+    by_trainer = from_text(text, dict[str, Raw])
+    return {name: TrainerFacts.model_validate_json(bytes(facts)) for name, facts in by_trainer.items()}

@@ -156,7 +156,7 @@ class Arm:
         """If not, whatever its runs report last is recorded as step 0."""
         return "batches" in self.config
 
-    @property
+    @cached_property
     def last_step(self) -> int:
         return int(self.config.get("batches", 0))
 

@@ -27,6 +27,9 @@ class Read(NamedTuple):
     subset: str = ""
     step: int | None = None
 
+    def of(self, owner: str) -> "Read":
+        return Read(self.op, owner, self.metric, self.subset, self.step)
+
     def __str__(self) -> str:
         text = reference(self.owner, self.metric, self.subset, self.step)
         return f"{self.op}({text or '…'})" if self.op in (*PAIRED, *OVER_SEEDS) else text
@@ -88,7 +91,7 @@ class Names:
     def _read_by(self, node: Node) -> tuple[Read, ...]:
         if node.op == BEATS:
             theirs = self.tested(node)
-            return theirs._replace(owner=""), theirs
+            return theirs.of(""), theirs
         if node.op not in PAIRED:
             is_read = node.op in ("name", SEED, *OVER_SEEDS)
             return (Read(node.op, node.owner, node.name, node.subset, node.step),) if is_read else ()

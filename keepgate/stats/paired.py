@@ -5,24 +5,25 @@ Pooling their degrees of freedom instead is too bold with few seeds, which can a
 """
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
+import operator
+from collections.abc import Iterable, Sequence
+from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decimal
 from fractions import Fraction
-from functools import cached_property
 
 from keepgate.numbers import Exact, magnitude
 from keepgate.stats.student import critical_value
 from keepgate.stats.units import UnitSpread
+from keepgate.structs import Struct
 
 SHOWN_DIGITS = 6
+_WORKING = Context(prec=40)
+_NEAREST, _DOWN, _UP = (Context(SHOWN_DIGITS, way) for way in (ROUND_HALF_EVEN, ROUND_FLOOR, ROUND_CEILING))
 # A reported number this near to a fraction with such a denominator is taken to be a share of that many rows.
 _MOST_ROWS = 10_000
 _SINGLE_PRECISION = Fraction(1, 2**22)
 
 
-@dataclass(frozen=True)
-class Interval:
+class Interval(Struct):
     """Each end is a one-sided bound on the true difference, at the level that it was made for."""
 
     estimate: Fraction
@@ -35,26 +36,19 @@ class Interval:
     def mirrored(self) -> "Interval":
         return Interval(-self.estimate, self.reach_squared)
 
-    @cached_property
-    def reach(self) -> Fraction:
-        """The distance from the estimate to either end, to 40 digits."""
-        context = Context(prec=40)
-        return Fraction(context.sqrt(context.divide(*self.reach_squared.as_integer_ratio())))
-
-    @property
-    def low(self) -> Decimal:
-        return rounded(self.estimate - self.reach, ROUND_FLOOR)
-
-    @property
-    def high(self) -> Decimal:
-        return rounded(self.estimate + self.reach, ROUND_CEILING)
+    def ends(self) -> tuple[Decimal, Decimal]:
+        """Rounded outwards, from a reach of 40 digits."""
+        reach, unit = _WORKING.sqrt(
+            _WORKING.divide(*self.reach_squared.as_integer_ratio())
+        ).as_integer_ratio()
+        top, bottom = self.estimate.as_integer_ratio()
+        middle, half, scale = top * unit, reach * bottom, bottom * unit
+        return _DOWN.divide(middle - half, scale), _UP.divide(middle + half, scale)
 
 
-def rounded(number: Exact, rounding: str | None = None) -> Decimal:
+def rounded(number: Exact) -> Decimal:
     """For the record and for display. Nothing is decided on it."""
-    return Context(prec=SHOWN_DIGITS, rounding=rounding or "ROUND_HALF_EVEN").divide(
-        *number.as_integer_ratio()
-    )
+    return _NEAREST.divide(*number.as_integer_ratio())
 
 
 def paired_interval(
@@ -62,25 +56,26 @@ def paired_interval(
 ) -> Interval:
     """From each side's score on two or more seeds, and the spread over units if there are results by row."""
     seeds = len(ours)
-    differences = [one - other for one, other in zip(ours, theirs, strict=True)]
-    total, squares = sum(differences), sum(difference**2 for difference in differences)
-    estimate, variance = Fraction(total, seeds), Fraction(seeds * squares - total**2, seeds * (seeds - 1))
+    differences = list(map(operator.sub, ours, theirs))
+    total, squares = sum(differences), sum(map(operator.mul, differences, differences))
+    # The variance between seeds is `top / bottom`. Each step with a Fraction would cost far more.
+    top, bottom = seeds * squares - total**2, seeds * (seeds - 1)
     if spread is None:
         # Coarse scores can tie by chance, which would pass for no variation at all.
-        variance = max(variance, _grain([*ours, *theirs]) ** 2 / 6)
-    reach_squared = critical_value(seeds - 1, level) ** 2 * variance / seeds
+        step, parts = _grain({*ours, *theirs})
+        if top * 6 * parts**2 < step**2 * bottom:
+            top, bottom = step**2, 6 * parts**2
+    t = critical_value(seeds - 1, level)
+    reach_squared = Fraction(t.numerator**2 * top, t.denominator**2 * bottom * seeds)
     if spread is not None:
         reach_squared += critical_value(spread.units - 1, level) ** 2 * Fraction(spread.variance)
-    return Interval(estimate, reach_squared)
+    return Interval(Fraction(total, seeds), reach_squared)
 
 
-def _grain(scores: Sequence[Exact]) -> Fraction:
-    """The largest step that every score is a multiple of: 1 for counts, 1/173 for shares of 173 rows."""
-    fractions = [_as_share(score) for score in set(scores)]
-    return Fraction(
-        math.gcd(*(score.numerator for score in fractions)),
-        math.lcm(*(score.denominator for score in fractions)),
-    )
+def _grain(scores: Iterable[Exact]) -> tuple[int, int]:
+    """The largest ratio that every score is a multiple of: 1/1 for counts, 1/173 for shares of 173 rows."""
+    tops, bottoms = zip(*[_as_share(score).as_integer_ratio() for score in scores], strict=True)
+    return math.gcd(*tops), math.lcm(*bottoms)
 
 
 def _as_share(score: Exact) -> Exact:

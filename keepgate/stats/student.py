@@ -15,11 +15,13 @@ _PI = Decimal("3.141592653589793238462643383279502884197")
 
 def critical_value(degrees: int, level: Fraction) -> Fraction:
     """The least multiple of `STEP` that t exceeds with a chance of at most `level`, which is at most 1/2."""
-    return _critical_value(min(degrees, MOST_DEGREES), level)
+    return _critical_value(min(degrees, MOST_DEGREES), *level.as_integer_ratio())
 
 
 @lru_cache(maxsize=4096)
-def _critical_value(degrees: int, level: Fraction) -> Fraction:
+def _critical_value(degrees: int, *ratio: int) -> Fraction:
+    level = Fraction(*ratio)
+
     def is_enough(steps: int) -> bool:
         return upper_tail(degrees, steps * STEP) <= level
 

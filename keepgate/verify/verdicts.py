@@ -1,6 +1,5 @@
 """Replaying the scores on a slice, and working each verdict out again."""
 
-from dataclasses import replace
 from typing import Any
 
 from keepgate.entries.verdicts import Compared, Decided, SliceScored
@@ -49,7 +48,8 @@ def results_of(state: Replay, entry: Entry[Any]) -> Results:
     fresh = _slice_of(state, history) if history.confirmed else None
     runs = [*history.results.values(), *control_results(state, history)]
     results = results_from(history.seeds, runs, panel_of(state, history), history.confirmed or (), fresh)
-    return replace(results, format=entry.format)
+    results.format = entry.format
+    return results
 
 
 def compared(state: Replay, entry: Entry[Compared]) -> None:

@@ -24,7 +24,7 @@ def value(rule):
     evaluator = Evaluator(
         Names({}, ["B", "short", "nobody"]),
         [1, 2],
-        lambda _, seed, owner, step: SCORES.get((owner, seed), Unknown({})),
+        lambda _, owner, step: [SCORES.get((owner, seed), Unknown({})) for seed in (1, 2)],
         Pairings(reader=RowReader(lambda: SplitRows(9), lambda digits: {"top1": marked(digits)}, "top1")),
     )
     result = evaluator.value(parse_rule(rule), "A", 1)

@@ -41,9 +41,10 @@ def test_with_one_number_a_run_it_is_the_paired_t_interval():
     leads = [one - other for one, other in zip(ours, theirs, strict=True)]
     reach = 2.3534 * statistics.stdev(leads) / 2
     interval = paired_interval(ours, theirs, None, FIVE_PERCENT)
-    assert (float(interval.low), float(interval.high)) == pytest.approx((17.25 - reach, 17.25 + reach), 1e-5)
-    assert interval.is_above(Fraction(interval.low))
-    assert not interval.is_above(Fraction(interval.low) + Fraction(1, 10_000))
+    low, high = interval.ends()
+    assert (float(low), float(high)) == pytest.approx((17.25 - reach, 17.25 + reach), 1e-5)
+    assert interval.is_above(Fraction(low))
+    assert not interval.is_above(Fraction(low) + Fraction(1, 10_000))
     assert not interval.mirrored().is_above(0)
 
 

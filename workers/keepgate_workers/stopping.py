@@ -1,6 +1,6 @@
 """The stop rules of one run, worked out as the service will, so that it ends at the checkpoint itself."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from keepgate.protocol import Checkpoint, ClaimedRun
 from keepgate.records import baseline_scores

@@ -2,9 +2,10 @@
 
 from collections import ChainMap
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
+
+from msgspec.structs import replace
 
 from keepgate import protocol
 from keepgate.canonical import sha256_hex
