@@ -11,6 +11,7 @@ import pytest
 from keepgate.local import free_port
 from keepgate_workers.programs.registry import parse_command
 from keepgate_workers.replay import replay
+from tests.support.forking import terminate_through_a_thread
 from tests.support.lab import ALERT
 from tests.support.proxy import Proxy
 from tests.support.small import sheet_text
@@ -103,7 +104,7 @@ def test_a_clean_shutdown_loses_no_step_and_costs_no_attempt(lab, proxy):
     first = lab.start_worker(constants=ALERT)
     name = lab.launch(sheet_text("handed-over", **ENDLESS))
     step = lab.eventually(lambda: steps(lab, name).get(1))
-    assert first.stop() == 0
+    assert terminate_through_a_thread(first.process) == 0
     assert outcomes(only_run(lab, name)) == ["gave_back"]
     lab.start_worker(url=proxy.url)
     assert lab.eventually(lambda: proxy.snapshots)[0]["step"] >= step

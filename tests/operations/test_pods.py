@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from keepgate_workers.programs.registry import parse_command
-from tests.support.forking import children
+from tests.support.forking import children, terminate_through_a_thread
 from tests.support.lab import StockedLab
 from tests.support.small import sheet_text
 
@@ -70,7 +70,7 @@ def test_one_command_serves_every_card_as_one_pod_and_restarts_a_cards_worker(la
     children(machine.process)[0].kill()
     lab.eventually(lambda: "was killed by SIGKILL; restarting it" in machine.output())
     lab.eventually(lambda: sorted(run["attempt"] for run in lab.owner.runs(name)) == [1, 2])
-    assert (machine.stop(), lab.owner.pods()["items"]) == (0, [])
+    assert (terminate_through_a_thread(machine.process), lab.owner.pods()["items"]) == (0, [])
     lab.owner.stop(name)
 
 

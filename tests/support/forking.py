@@ -131,6 +131,12 @@ def children(process):
     return found
 
 
+def terminate_through_a_thread(process):
+    """Gives the exit status. Linux may hand a signal to any thread, and prefers one whose id it is given."""
+    os.kill(psutil.Process(process.pid).threads()[1].id, signal.SIGTERM)
+    return process.wait(local.STOP_SECONDS)
+
+
 def _listen(folder):
     Forked.address = str(Path(folder, f"{os.getpid()}.socket"))
     return socket.create_server(Forked.address, family=socket.AF_UNIX)

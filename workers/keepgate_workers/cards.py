@@ -11,6 +11,7 @@ from functools import partial
 from keepgate.errors import KeepgateError
 from keepgate.local import Child, Supervisor
 from keepgate_workers.settings import WorkerSettings
+from keepgate_workers.signals import next_of
 
 # One that refuses to go on after this long has met something that a new process may get over.
 SETTLED_SECONDS = 30
@@ -54,7 +55,8 @@ def serve_cards(settings: WorkerSettings, shares: list[str], pod: str) -> None:
                 stack.enter_context(Supervisor(f"the worker for card {share}", start, is_over))
             )
         # A signal ends them all. One card that cannot work leaves the others to it.
-        ended = list(itertools.takewhile(lambda status: status is not None, (statuses.get() for _ in shares)))
+        arriving = (next_of(statuses) for _ in shares)
+        ended = list(itertools.takewhile(lambda status: status is not None, arriving))
         for supervisor in supervisors:
             supervisor.ask_to_stop()
     if len(ended) == len(shares) and any(ended):

@@ -20,6 +20,7 @@ from keepgate_workers.inputs import FILES_KEPT
 from keepgate_workers.link import has_status, read
 from keepgate_workers.place import Place
 from keepgate_workers.settings import WorkerSettings
+from keepgate_workers.signals import next_of
 from keepgate_workers.work import Bench, Work
 
 # A stop arrives in the heartbeat's reply, and must take effect within two seconds.
@@ -74,7 +75,7 @@ class Pod:
     def run(self) -> None:
         """Everything else happens in other threads, so that this one is free to take a signal."""
         threading.Thread(target=self._serve, name="pod", daemon=True).start()
-        self._ended.get()
+        next_of(self._ended)
         with self._working:
             # Leaving hands back what the pod holds, so one with undelivered results lets its place lapse.
             self._bench.outbox.drain(0)
