@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from keepgate import local, signing
-from tests.support import forking
+from tests.support import forking, machine
 from tests.support.servers import RUN_FOLDER, Postgres, Redis
 
 SLOW_FOLDERS = (
@@ -25,22 +25,15 @@ SLOW_FOLDERS = (
 """In the order in which they start. Each stays in one process, so that its labs and servers are made once."""
 
 
-def _keep_files_in_memory():
-    """Where there is room, and programs may run: a container's /dev/shm often allows neither."""
-    memory = os.statvfs("/dev/shm")
-    if memory.f_bavail * memory.f_frsize > 2**31 and not memory.f_flag & os.ST_NOEXEC:
-        tempfile.tempdir = os.environ.setdefault("TMPDIR", "/dev/shm")
-
-
 def pytest_configure(config):
     """What all of a run's processes share is made by the first, from which the others inherit it."""
     # Or NumPy's idle threads spin at the start of every process.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     local.Popen = forking.Forked
     if RUN_FOLDER not in os.environ:
-        # More processes than cores would otherwise keep interrupting each other, and refilling the caches.
-        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-        _keep_files_in_memory()
+        machine.take_long_turns()
+        machine.use_huge_pages()
+        machine.keep_files_in_memory()
         config.add_cleanup((stack := contextlib.ExitStack()).close)
         folder = os.environ[RUN_FOLDER] = stack.enter_context(tempfile.TemporaryDirectory(prefix="keepgate-"))
         os.environ[forking.ADDRESS] = stack.enter_context(forking.new_server(folder))
@@ -63,8 +56,9 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_collection_finish():
+    """Only young objects are collected: walking the old ones takes seconds, and frees little."""
     gc.freeze()
-    gc.set_threshold(50_000)
+    gc.set_threshold(50_000, 2**30)
     gc.enable()
 
 
@@ -80,6 +74,8 @@ def clean_environment(tmp_path_factory):
         for name in list(os.environ):
             if name == "UOR_LAB" or (name.startswith("KEEPGATE_") and not name.startswith("KEEPGATE_TEST_")):
                 patch.delenv(name)
+        # An older Python that a test starts would refuse this allocator.
+        patch.delenv(machine.ALLOCATOR, raising=False)
         patch.setenv("KEEPGATE_HOME", str(tmp_path_factory.mktemp("unused-home")))
         yield
 

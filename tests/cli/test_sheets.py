@@ -45,7 +45,8 @@ def test_amend_diff_and_withdraw(author):
 
 
 def test_an_invited_reviewer_reads_and_reviews_but_the_author_cannot(author, owner):
-    digest = stage(author, "invited")["digest"]
+    # A rejection goes with the experiment, so this one is no other test's.
+    digest = stage(author, "invited", config={"batches": 17})["digest"]
     author.refused(f"review invited --verdict FIT {ANSWERS}")
     guest = author.using(KEEPGATE_TOKEN=author.json("sheet invite invited --reviewer guest")["token"])
     assert digest in guest("sheet show invited")

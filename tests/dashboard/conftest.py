@@ -7,7 +7,7 @@ from playwright.sync_api import sync_playwright
 from keepgate_service.dashboard.verifier import Check, Verifier
 from tests.dashboard.visitor import Visitor
 from tests.service.conftest import desk, template_lab  # noqa: F401
-from tests.support.lab import Lab
+from tests.support.lab import StockedLab
 from tests.support.servers import missing
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
@@ -30,8 +30,7 @@ def visit(desk):  # noqa: F811
 
 @pytest.fixture(scope="package")
 def lab(tmp_path_factory):
-    with Lab(tmp_path_factory.mktemp("lab")) as lab:
-        lab.plant_dataset()
+    with StockedLab(tmp_path_factory.mktemp("lab")) as lab:
         yield lab
 
 

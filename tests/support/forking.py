@@ -25,7 +25,8 @@ from keepgate import local, signing
 ADDRESS = "KEEPGATE_TEST_FORK_SERVER"
 SERVER_NAME = "fork-server"
 ROOT = Path(__file__).parents[2]
-CONSTANTS = {}
+# Few tests have a second service, for whose entries the first would look twenty times a second.
+CONSTANTS = {"keepgate_service.sweeper.WATCH_SECONDS": 0.3}
 LAZY_SERVER = """
 import gc, select, socket, sys
 listener = socket.socket(fileno=int(sys.argv[1]))

@@ -19,6 +19,7 @@ from keepgate.local import free_port
 from tests.support.run_folder import RUN_FOLDER, once_per_run
 
 SEAWEED_PARTS = ("master", "volume", "filer", "s3", "admin")
+SEAWEED_GRPC_OFFSET = 10_000
 
 
 def missing(what):
@@ -130,7 +131,9 @@ class Postgres(Server):
         self._make_cluster("--wal-segsize=1")
         # Unlike shutil's, this keeps the files' owner when it crosses to another file system.
         subprocess.run(["mv", self.folder / "data", folder], check=True)
-        (folder / "data/postgresql.auto.conf").write_text("shared_buffers=16MB\nautovacuum=off\n")
+        # Shared memory of the usual type would stay in /dev/shm after a kill.
+        settings = "shared_buffers=16MB\nautovacuum=off\ndynamic_shared_memory_type=mmap\n"
+        (folder / "data/postgresql.auto.conf").write_text(settings)
 
     def command(self):
         options = ["-h", "127.0.0.1", "-p", str(self.port), "-k", ""]
@@ -218,6 +221,13 @@ class Nginx(Server):
         return [self.program, "-p", self.folder, "-c", "nginx.conf", "-e", "stderr"]
 
 
+def _free_ports_apart(distance):
+    while True:
+        higher = free_port()
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", higher - distance)):
+            return higher - distance, higher
+
+
 class S3(Server):
     """SeaweedFS, with the bucket `lab`, which only the holder of `environment`'s key may use."""
 
@@ -229,6 +239,9 @@ class S3(Server):
             missing("SeaweedFS")
         super().__init__()
         self.url = f"http://127.0.0.1:{self.port}"
+        self.ports = {f"{part}.port{kind}": free_port() for part in SEAWEED_PARTS for kind in ("", ".grpc")}
+        # Its own workers call this port whatever they are told, so no other program may have it.
+        self.ports["admin.port"], self.ports["admin.port.grpc"] = _free_ports_apart(SEAWEED_GRPC_OFFSET)
         self.environment = {
             "AWS_ENDPOINT_URL": self.url,
             "AWS_ACCESS_KEY_ID": "keepgate",
@@ -237,16 +250,31 @@ class S3(Server):
             "AWS_EC2_METADATA_DISABLED": "true",
         }
 
+    def __exit__(self, *_):
+        super().__exit__()
+        # No option moves these.
+        for part in SEAWEED_PARTS:
+            Path(f"/tmp/seaweedfs-{part}-grpc-{self.ports[f'{part}.port.grpc']}.sock").unlink(missing_ok=True)
+
     def command(self):
         key = {"accessKey": "keepgate", "secretKey": self.environment["AWS_SECRET_ACCESS_KEY"]}
         identity = {"name": "lab", "credentials": [key], "actions": ["Admin", "Read", "Write", "List"]}
         (self.folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
-        ports = {f"{part}.port{kind}": free_port() for part in SEAWEED_PARTS for kind in ("", ".grpc")}
-        options = ports | {"s3.port": self.port, "s3.port.iceberg": 0, "s3.config": "s3.json", "dir": "."}
+        options = self.ports | {
+            "s3.port": self.port,
+            "s3.port.iceberg": 0,
+            "s3.config": "s3.json",
+            "dir": ".",
+        }
         options |= {"ip": "127.0.0.1", "ip.bind": "127.0.0.1", "master.telemetry": "false"}
-        options |= {"webdav": "false", "admin.ui": "false"}
+        options |= {"webdav": "false", "admin.ui": "false", "master.electionTimeout": "500ms"}
         options |= {"filer.localSocket": self.folder / "filer", "s3.localSocket": self.folder / "s3"}
-        return [self.program, "mini", *(f"-{name}={value}" for name, value in options.items())]
+        return [
+            self.program,
+            "-logtostderr",
+            "mini",
+            *(f"-{name}={value}" for name, value in options.items()),
+        ]
 
     def answers(self):
         import boto3

@@ -1,0 +1,38 @@
+"""How Linux and the allocators treat a run's processes. Each inherits this from the first.
+
+There are more of them than cores, and they spend much of their time refilling the processor's caches.
+"""
+
+import ctypes
+import os
+import platform
+import struct
+import sys
+import tempfile
+
+SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}
+TURN_NANOSECONDS = 20_000_000
+# Huge pages, and freed memory that is kept for reuse, spare page faults.
+MALLOC = {"hugetlb": 1, "trim_threshold": 2**28, "mmap_threshold": 2**25, "tcache_count": 1000}
+ALLOCATOR = "PYTHONMALLOC"
+
+
+def take_long_turns():
+    """No process interrupts another on waking. From Linux 6.12 each also keeps its core for longer."""
+    os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+    if call := SCHED_SETATTR.get(platform.machine()):
+        terms = struct.pack("IIQiIQQQ", 48, os.SCHED_BATCH, 0, os.nice(0), 0, TURN_NANOSECONDS, 0, 0)
+        ctypes.CDLL(None).syscall(call, 0, terms, 0)
+
+
+def use_huge_pages():
+    os.environ["GLIBC_TUNABLES"] = ":".join(f"glibc.malloc.{key}={value}" for key, value in MALLOC.items())
+    if sys.version_info >= (3, 13):
+        os.environ |= {ALLOCATOR: "mimalloc", "MIMALLOC_ALLOW_LARGE_OS_PAGES": "1"}
+
+
+def keep_files_in_memory():
+    """Where there is room, and programs may run: a container's /dev/shm often allows neither."""
+    memory = os.statvfs("/dev/shm")
+    if memory.f_bavail * memory.f_frsize > 2**31 and not memory.f_flag & os.ST_NOEXEC:
+        tempfile.tempdir = os.environ.setdefault("TMPDIR", "/dev/shm")
