@@ -8,10 +8,11 @@ import numpy as np
 from ..arrays import Array, Indices, bounds_of, is_first, joined
 from .tokens import Region
 
-# A range's number fits in a byte, which NumPy sorts by in linear time.
-MOST_RANGES = 256
+# A key's range and its place in its block fit in 32 bits together, which sort faster than `argsort` does.
+MOST_RANGES, PLACE_BITS = 256, 24
 RANGE_KEYS, MOST_KEYS_AT_ONCE = 2**22, 2**24
-PREFIX_BITS = 22
+# A context's range is looked up by this many of its bits, so that the table stays in the processor's cache.
+PREFIX_BITS = 20
 
 
 class Counts:
@@ -36,14 +37,14 @@ class Counts:
         self._size, self._lock = 0, threading.Lock()
 
     def add(self, contexts: Array, targets: Array) -> None:
-        ranges = self._range_of.take(contexts >> self._shift)
-        order = np.argsort(ranges, kind="stable")
+        order = np.left_shift(self._range_of.take(contexts >> self._shift), PLACE_BITS, dtype=np.uint32)
+        order |= np.arange(len(order), dtype=np.uint32)
+        order.sort()
+        firsts = np.arange(len(self.bounds) - 1, dtype=np.uint32) << PLACE_BITS
+        bounds = np.append(order.searchsorted(firsts), len(order))
         keys = contexts.astype(self._dtype, copy=False) << self._bits
         keys |= targets
-        keys = keys.take(order)
-        bounds = np.append(
-            ranges.searchsorted(np.arange(len(self.bounds) - 1, dtype=np.uint8), sorter=order), len(keys)
-        )
+        keys = keys.take(order & (2**PLACE_BITS - 1))
         with self._lock, self._path.open("ab") as file:
             file.write(keys.data)
             self._blocks.append(self._size + bounds)
