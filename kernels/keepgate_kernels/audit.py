@@ -1,6 +1,7 @@
 """The PTX audit. The integer kernels may use only the instructions and types that are listed here."""
 
 import re
+from functools import lru_cache
 
 COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 STRING = re.compile(r'"[^"\n]*"')
@@ -22,6 +23,7 @@ class AuditError(Exception):
     """Compiled code does something that its trainer promises not to."""
 
 
+@lru_cache(maxsize=1)
 def statements(ptx: str) -> str:
     """PTX without comments, strings, labels and one-line directives."""
     return UNTERMINATED.sub(" ", STRING.sub("", COMMENT.sub(" ", ptx)))

@@ -3,7 +3,7 @@
 #include "trainer.cuh"
 
 // Makes, or unmakes, the moves of the coordinates in a mask.
-INLINE void toggle_moves(Resident& resident, const Batch& batch, const Choice* choices, u64 mask) {
+GPU_INLINE void toggle_moves(Resident& resident, const Batch& batch, const Choice* choices, u64 mask) {
   FOR_EACH(k, batch.count) {
     if ((mask >> k) & 1) toggle(resident, batch.coordinate + k, choices[k]);
   }
@@ -13,7 +13,7 @@ INLINE void toggle_moves(Resident& resident, const Batch& batch, const Choice* c
 
 // The loss of the model as it now stands, on the rows that were eligible before it changed. If they are
 // one tile, each block scores it sooner than the team could meet.
-INLINE i64 joint_loss(Trainer& trainer, const Batch& batch, int ahead, Board& board) {
+GPU_INLINE i64 joint_loss(Trainer& trainer, const Batch& batch, int ahead, Board& board) {
   const Team& team = trainer.team;
   const Readings* readings = read_beforehand(trainer, batch, 0);
   bool alone = team.has_one_tile && !readings;
@@ -35,7 +35,7 @@ INLINE i64 joint_loss(Trainer& trainer, const Batch& batch, int ahead, Board& bo
 }
 
 // Commits a batch that has an improving move. Returns the best single move.
-INLINE int commit(Trainer& trainer, Batch batch, int ahead, Board& board) {
+GPU_INLINE int commit(Trainer& trainer, Batch batch, int ahead, Board& board) {
   const Choice* choices = trainer.shared.choices + (ahead << trainer.team.slot_bits);
   u64 improving = 0;
   u64 best_key = ~0ull;
@@ -61,7 +61,7 @@ INLINE int commit(Trainer& trainer, Batch batch, int ahead, Board& board) {
 }
 
 // Keeps the model as the last that passed, or goes back to that one. Returns whether it passed.
-INLINE bool apply_guard(Trainer& trainer, Progress& progress, int admitted) {
+GPU_INLINE bool apply_guard(Trainer& trainer, Progress& progress, int admitted) {
   const Team& team = trainer.team;
   if (progress.next_audit == 0) progress.floor = admitted - team.guard_slack;
   bool passed = admitted >= progress.floor;

@@ -133,7 +133,7 @@ INLINE void list_moves(Scoring& scoring, const Resident& resident, const Coordin
 
 // A move can change a row's loss through its query, its target, the cells, or a token that is or becomes its
 // nearest rival. A thread takes a few of a row's moves, and most rows are too far from the token for any.
-INLINE void list_pairs(Scoring& scoring, const Resident& resident, int count) {
+GPU_INLINE void list_pairs(Scoring& scoring, const Resident& resident, int count) {
   constexpr int FEW = THREADS == 1 ? MOVES : 4;
   constexpr int LONGEST_MOVE = 2;  // in steps
   const Geometry& geometry = resident.geometry;
@@ -168,7 +168,7 @@ INLINE void list_pairs(Scoring& scoring, const Resident& resident, int count) {
   }
 }
 
-INLINE void score_pairs(Scoring& scoring, const Resident& resident) {
+GPU_INLINE void score_pairs(Scoring& scoring, const Resident& resident) {
   FOR_EACH(place, scoring.pair_count) {
     int r = scoring.pairs[place] >> MOVE_BITS;
     int move = scoring.pairs[place] & (MOVES - 1);
@@ -182,8 +182,8 @@ INLINE void score_pairs(Scoring& scoring, const Resident& resident) {
 }
 
 // Scores each move on the tile, for `moved_loss`. It shares a phase with `stand`. Sets `halting` if `halt` is raised.
-INLINE void score_moves(Scoring& scoring, const Resident& resident, const Coordinate& coordinate, int count,
-                        i32* scratch, const MovedRoots* known, const i64& halt, bool& halting) {
+GPU_INLINE void score_moves(Scoring& scoring, const Resident& resident, const Coordinate& coordinate, int count,
+                            i32* scratch, const MovedRoots* known, const i64& halt, bool& halting) {
   list_moves(scoring, resident, coordinate);
   list_rereads(scoring, resident.model, coordinate, count);
   sync_block();  // the standings, edits and rereads are listed, and the last coordinate's changes have been read

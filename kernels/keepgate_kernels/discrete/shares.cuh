@@ -26,7 +26,7 @@ INLINE void close_tally(const Trainer& trainer, const Coordinate& coordinate, Ta
   if (lane_index() == 0) choice = chosen;
 }
 
-INLINE void score_share(Trainer& trainer, Batch batch, Board& board, const Readings* readings) {
+GPU_INLINE void score_share(Trainer& trainer, Batch batch, Board& board, const Readings* readings) {
   const Team& team = trainer.team;
   const Member& member = trainer.member;
   const Model& model = trainer.resident.model;
@@ -54,7 +54,7 @@ INLINE void score_share(Trainer& trainer, Batch batch, Board& board, const Readi
   }
 }
 
-INLINE void audit_share(Trainer& trainer, Board& board) {
+GPU_INLINE void audit_share(Trainer& trainer, Board& board) {
   const Team& team = trainer.team;
   const Resident& resident = trainer.resident;
   Tile& tile = trainer.shared.scoring.tile;

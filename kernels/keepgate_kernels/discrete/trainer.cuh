@@ -45,7 +45,7 @@ struct Trainer {
 
 // The batch's reads, as the model stands and under the moves of its first `coordinates`, or null if the team
 // does not make them beforehand. It does not for gates, whose moves change every row's read.
-INLINE const Readings* read_beforehand(Trainer& trainer, const Batch& batch, int coordinates) {
+GPU_INLINE const Readings* read_beforehand(Trainer& trainer, const Batch& batch, int coordinates) {
   const Team& team = trainer.team;
   if (!team.readings || coordinate_at(trainer.resident.model, batch.coordinate).token == NONE) return nullptr;
   auto index_of = [&](int r) { return wrap(batch.first_row + r, team.training_rows, team.reciprocal); };
@@ -56,7 +56,7 @@ INLINE const Readings* read_beforehand(Trainer& trainer, const Batch& batch, int
 }
 
 // Returns how many rows the tile has. The caller ends the phase.
-INLINE int stand_on_batch(Trainer& trainer, const Batch& batch, int first, const Readings* readings) {
+GPU_INLINE int stand_on_batch(Trainer& trainer, const Batch& batch, int first, const Readings* readings) {
   const Team& team = trainer.team;
   int count = least(team.tile_rows, team.batch_rows - first);
   auto index_of = [&](int r) { return wrap(batch.first_row + first + r, team.training_rows, team.reciprocal); };

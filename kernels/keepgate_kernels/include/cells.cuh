@@ -69,7 +69,7 @@ INLINE void index_columns(Index& index, int cell) {
 }
 
 // Indexes the stale cells anew. The model and `stale` must be complete on entry; the index is on return.
-INLINE void refresh_index(Index& index, const Geometry& geometry, const Model& model) {
+GPU_INLINE void refresh_index(Index& index, const Geometry& geometry, const Model& model) {
   ONE_THREAD index.is_reordered = false;
   FOR_EACH(cell, CELLS) {
     if (!index.stale[cell]) continue;

@@ -18,6 +18,7 @@ constexpr int CUDA_THREADS = 256;
 
 constexpr int THREADS = CUDA_THREADS;
 #define INLINE __forceinline__
+#define GPU_INLINE INLINE
 #define NO_INLINE __noinline__
 #define UNROLL _Pragma("unroll")
 #define NO_UNROLL _Pragma("unroll 1")
@@ -62,6 +63,8 @@ INLINE void spin_pause() {}
 constexpr int THREADS = 1;
 #define INLINE inline __attribute__((always_inline))
 #define NO_INLINE static __attribute__((noinline))
+// For a large step: a call costs a CPU little, and one huge function takes four times as long to compile.
+#define GPU_INLINE NO_INLINE
 #define UNROLL _Pragma("GCC unroll 16")
 #define NO_UNROLL
 
