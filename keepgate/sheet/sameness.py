@@ -44,12 +44,19 @@ def _flattened(
     config: Mapping[str, Any], path: tuple[str, ...] = ()
 ) -> Iterator[tuple[tuple[str, ...], bytes]]:
     for key, value in config.items():
+        own = _path(*path, key)
         if isinstance(value, dict):
             # A mapping differs from a plain value of the same key, whatever it holds.
-            yield (*path, key), b"{}"
-            yield from _flattened(value, (*path, key))
+            yield own, b"{}"
+            yield from _flattened(value, own)
         else:
-            yield (*path, key), canonical_json(_plain(value)) if isinstance(value, list) else _spelled(value)
+            yield own, canonical_json(_plain(value)) if isinstance(value, list) else _spelled(value)
+
+
+@lru_cache(maxsize=1024)
+def _path(*keys: str) -> tuple[str, ...]:
+    """One object for each path: thousands of sheets then take less memory, and less time to compare."""
+    return keys
 
 
 @lru_cache(maxsize=1024, typed=True)

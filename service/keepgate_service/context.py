@@ -1,13 +1,13 @@
 """One process's handle on the lab, and the transactions in which all of the logic runs."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from functools import cached_property, wraps
 from typing import Concatenate, cast, overload
 
-from sqlalchemy import Connection, CursorResult, Executable
+from sqlalchemy import Connection, CursorResult, Executable, Select
 from sqlalchemy.exc import OperationalError
 from sqlalchemy.orm import Session
 from sqlalchemy.sql.selectable import TypedReturnsRows
@@ -47,6 +47,10 @@ class Db(Session):
         if self.autoflush:
             self.flush()
         return self._connection.execute(statement, values)
+
+    def peek[Model](self, statement: Select[Model], /, **values: object) -> Sequence[Model]:
+        """For models that are only read: plain rows, whose attributes have the same names."""
+        return cast(Sequence[Model], self.ask(statement, **values).all())
 
     def is_outage(self, error: Exception) -> bool:
         return is_outage(self._connection, error)

@@ -48,17 +48,9 @@ def _position(part: Stretch, key: SQLColumnExpression[int]) -> list[SQLColumnExp
 
 
 def page(
-    db: Db, query: Select[Any], key: InstrumentedAttribute[int], paging: Paging
-) -> tuple[Sequence[Any], str | None]:
-    """One page of a query's models, and the next page's cursor."""
-    rows, cursor = page_of_rows(db, query, key, paging)
-    return [row[0] for row in rows], cursor
-
-
-def page_of_rows(
     db: Db, query: Select[Any], key: InstrumentedAttribute[int], paging: Paging, sort: str | None = None
 ) -> tuple[Sequence[Any], str | None]:
-    """One page of a query's rows, newest first by default, and the next page's cursor.
+    """One page of a query's plain rows, newest first by default, and the next page's cursor.
 
     `sort` names a text column of the key's table to order by first. A `-` before it reverses the order.
     """
@@ -83,7 +75,7 @@ def page_of_parts(
                 query.where(tuple_(*position) < last if descending else tuple_(*position) > last),
                 None,
             )
-        rows += [(row, len(position)) for row in db.execute(query.limit(paging.limit + 1 - len(rows)))]
+        rows += [(row, len(position)) for row in db.ask(query.limit(paging.limit + 1 - len(rows)))]
         if len(rows) > paging.limit:
             final, size = rows[paging.limit - 1]
             cursor = _POSITION.dump_json((list(final[-size:-1]), final[-1]))

@@ -48,7 +48,7 @@ class StagedSheet(Base):
     verdict: Mapped[str] = mapped_column(default=NO_VERDICT)
     seconds: Mapped[float] = mapped_column(default=0)
     usd: Mapped[Decimal] = mapped_column(default=Decimal(0))
-    confirm_failures: Mapped[int] = mapped_column(default=0)
+    confirm_failures: Mapped[int] = mapped_column(default=0, index=True)
     slice_scored: Mapped[bool] = mapped_column("confirmed", default=False)
     arms_judged: Mapped[int | None]
     standing: Mapped[str | None]
@@ -111,6 +111,7 @@ class Review(Base):
     __tablename__ = "reviews"
     __table_args__ = (
         partial_index("an_invite_reviews_once", "reviewer", "invited_by IS NOT NULL", unique=True),
+        *listed_by("verdict"),
     )
     id: Mapped[Serial]
     sheet: Mapped[SheetName] = mapped_column(index=True)

@@ -9,11 +9,10 @@ from keepgate_service.releases.holds import HoldView
 from keepgate_service.runs import control
 from keepgate_service.sheets.schemas import SheetView
 from keepgate_service.store.keys import unlock
-from keepgate_service.store.sheets import find_sheet
 from keepgate_service.views import holds as views
 from keepgate_service.views import inbox
 from keepgate_service.views.holds import HoldWithReach
-from keepgate_service.views.sheets import sheet_view
+from keepgate_service.views.sheets import as_it_stands, sheet_view
 from keepgate_service.web import NameInPath, Owner, Reader, ServiceDep, answer
 
 router = APIRouter(prefix="/v1", tags=["releases"])
@@ -27,6 +26,7 @@ class TypedRelease(Passphrase):
 def release_sheet(service: ServiceDep, caller: Owner, name: NameInPath, body: TypedRelease) -> SheetView:
     """Release a sheet that was found FIT. Needs its typed phrase and the owner's passphrase."""
     unlocked = unlock(service, caller, body.passphrase)
+    # The answer is made under the lock, or a worker could have claimed the sheet by then.
     with service.write() as db:
         return sheet_view(db, releasing.release(db, unlocked, name, body.phrase))
 
@@ -37,7 +37,8 @@ def revoke_release(
 ) -> SheetView:
     """Take back a release whose runs have not started."""
     with service.write() as db:
-        return sheet_view(db, releasing.revoke(db, caller, name, body.reason if body else None))
+        releasing.revoke(db, caller, name, body.reason if body else None)
+    return as_it_stands(service, name, caller)
 
 
 @router.post("/sheets/{name}/stop")
@@ -46,8 +47,7 @@ def stop_sheet(service: ServiceDep, caller: Owner, name: NameInPath, body: Reaso
     with service.write() as db:
         control.stop(db, caller, name, body.reason if body else None)
     # A verdict that this brings about is given just after the commit.
-    with service.read() as db:
-        return sheet_view(db, find_sheet(db, name))
+    return as_it_stands(service, name, caller)
 
 
 @router.post("/sheets/{name}/retry")
@@ -56,8 +56,7 @@ def retry_sheet(service: ServiceDep, caller: Owner, name: NameInPath, body: Pass
     unlocked = unlock(service, caller, body.passphrase)
     with service.write() as db:
         control.retry(db, unlocked, name)
-    with service.read() as db:
-        return sheet_view(db, find_sheet(db, name))
+    return as_it_stands(service, name, caller)
 
 
 @router.get("/holds")

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import StreamingResponse
-from pydantic_core import to_json
+from msgspec import json
 
 from keepgate.protocol import FileName
 from keepgate.signing import Digest
@@ -31,7 +31,7 @@ Wanted = Annotated[run_lists.RunFilter, Query()]
 def list_runs(service: ServiceDep, _: Reader, wanted: Wanted) -> Response:
     """Runs a page at a time, filtered and sorted."""
     with service.read() as db:
-        return Response(to_json(run_lists.plain_page(db, wanted)), media_type="application/json")
+        return Response(json.encode(run_lists.plain_page(db, wanted)), media_type="application/json")
 
 
 @router.get(".csv", response_class=StreamingResponse, responses={200: {"content": {"text/csv": {}}}})

@@ -6,14 +6,13 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import PlainTextResponse
 
-from keepgate_service.context import Service
 from keepgate_service.downloads import attachment
 from keepgate_service.fields import MAX_ID, Reason
 from keepgate_service.paging import Page
 from keepgate_service.releases import holds
 from keepgate_service.sheets import reviews, schemas, staging
 from keepgate_service.sheets.schemas import SheetView
-from keepgate_service.store.accounts import READERS, Caller
+from keepgate_service.store.accounts import READERS
 from keepgate_service.store.sheets import find_sheet
 from keepgate_service.store.written import written_text
 from keepgate_service.views import changes
@@ -43,13 +42,7 @@ def stage_sheet(service: ServiceDep, caller: Lab, body: schemas.NewSheet) -> Res
         if body.dry_run:
             view = views.sheet_view(db, sheet)
             raise _RollBack
-    return answer(view if body.dry_run else _as_it_stands(service, sheet.name, caller))
-
-
-def _as_it_stands(service: Service, name: str, reader: Caller) -> SheetView:
-    """A view takes longer than most changes do, so it is made after the write lock is given up."""
-    with service.read() as db:
-        return views.sheet_view(db, find_sheet(db, name), reader)
+    return answer(view if body.dry_run else views.as_it_stands(service, sheet.name, caller))
 
 
 @router.get("", response_model=Page[schemas.SheetSummary])
@@ -63,8 +56,7 @@ def list_sheets(service: ServiceDep, _: Reader, wanted: Annotated[views.SheetFil
 def get_sheet(service: ServiceDep, caller: Anyone, name: NameInPath) -> Response:
     """A sheet's state, fitness report, reviews, release and verdict."""
     caller.require(*READERS, sheet=name)
-    with service.read() as db:
-        return answer(views.sheet_view(db, find_sheet(db, name), caller))
+    return answer(views.as_it_stands(service, name, caller))
 
 
 @router.get("/{name}/file", response_class=Response, responses={200: {"content": {YAML: {}}}})
@@ -113,14 +105,16 @@ def withdraw_sheet(
 ) -> SheetView:
     """Withdraw a sheet whose runs have not started."""
     with service.write() as db:
-        return views.sheet_view(db, staging.withdraw(db, caller, name, body.reason if body else None))
+        staging.withdraw(db, caller, name, body.reason if body else None)
+    return views.as_it_stands(service, name, caller)
 
 
 @router.post("/{name}/tags")
 def tag_sheet(service: ServiceDep, caller: Owner, name: NameInPath, body: schemas.NewTags) -> SheetView:
     """Tag a sheet and its descendants, so that holds on those tags cover them."""
     with service.write() as db:
-        return views.sheet_view(db, holds.tag_sheet(db, caller, name, body.tags))
+        holds.tag_sheet(db, caller, name, body.tags)
+    return views.as_it_stands(service, name, caller)
 
 
 @router.post("/{name}/reviews", response_model=SheetView)
@@ -128,4 +122,4 @@ def review_sheet(service: ServiceDep, caller: Anyone, name: NameInPath, body: sc
     """Record a review of test fitness, by someone other than the author."""
     with service.write() as db:
         reviews.review(db, caller, name, body)
-    return answer(_as_it_stands(service, name, caller))
+    return answer(views.as_it_stands(service, name, caller))

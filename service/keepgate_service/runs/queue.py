@@ -47,8 +47,9 @@ def is_ready() -> ColumnElement[bool]:
 
 def retryable() -> ColumnElement[bool]:
     """Once a sheet's fresh rules have been scored, its verdict is final."""
-    failed = StagedSheet.name.in_(select(Run.sheet).where(Run.status == Status.FAILED))
-    return (failed | (StagedSheet.confirm_failures >= MOST_ATTEMPTS)) & ~StagedSheet.slice_scored
+    training = select(Run.sheet).where(Run.status == Status.FAILED)
+    scoring = select(StagedSheet.name).where(StagedSheet.confirm_failures >= MOST_ATTEMPTS).correlate(None)
+    return StagedSheet.name.in_(training.union_all(scoring)) & ~StagedSheet.slice_scored
 
 
 _QUEUED_CODE = (

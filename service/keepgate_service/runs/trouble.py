@@ -49,7 +49,7 @@ def _with_cost(db: Db, sheet: StagedSheet, claim: Claim, trouble: str) -> str:
 def trouble_of(db: Db, sheet: StagedSheet) -> str | None:
     if sheet.fault or sheet.judge_after:
         return sheet.fault
-    claims = db.scalars(_OPEN_CLAIMS, {"name": sheet.name}).all()
+    claims = db.peek(_OPEN_CLAIMS, name=sheet.name)
     found = [(claim, _stall(db, claim)) for claim in claims] + [
         (claim, _overrun(db, sheet)) for claim in claims
     ]

@@ -11,7 +11,7 @@ from keepgate.rules.verdict import with_standing, with_words
 from keepgate.sheet.model import Sheet
 from keepgate.sheet.parts import Draw
 from keepgate.structs import as_text, from_text
-from keepgate_service.context import Db
+from keepgate_service.context import Db, once_per_read
 from keepgate_service.fields import MAX_ID
 from keepgate_service.models import Dataset, Run, SliceUse, StagedSheet, StoredJudgement
 from keepgate_service.states import SheetState
@@ -97,9 +97,10 @@ def _failed_on_slice(db: Db, name: str) -> list[str]:
     return [arm for arm in scored if judgement["arms"][arm]["verdict"] != "KEEP"]
 
 
+@once_per_read
 def latest_judgement(db: Db, name: str) -> StoredJudgement:
     """Of a sheet that has been decided at least once."""
-    return db.scalars(_LATEST, {"name": name}).one()
+    return db.peek(_LATEST, name=name)[0]
 
 
 def judgement_text(db: Db, stored: StoredJudgement) -> str:

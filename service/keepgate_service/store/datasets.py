@@ -15,8 +15,8 @@ _DATASET = select(Dataset).where(Dataset.name == bindparam("name"))
 
 @once_per_transaction
 def find_dataset(db: Db, name: str) -> Dataset:
-    if dataset := db.scalar(_DATASET, {"name": name}):
-        return dataset
+    if found := db.peek(_DATASET, name=name):
+        return found[0]
     raise not_found(db, "dataset", name, select(Dataset.name).order_by(Dataset.id.desc()))
 
 

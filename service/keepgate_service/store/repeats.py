@@ -27,6 +27,7 @@ _BEGUN = (
     .order_by(StagedSheet.id.desc())
     .limit(MOST_SHEETS_COMPARED)
 )
+_NOTED = select(StagedSheet.repeats).where(StagedSheet.name == bindparam("name"))
 _CLAIMED_SINCE = (
     select(LedgerEntry.sheet)
     .where(LedgerEntry.kind == Kind.CLAIMED, LedgerEntry.seq > bindparam("entry"))
@@ -54,8 +55,8 @@ def _trainings(db: Db, digests: Mapping[str, str]) -> Mapping[str, list[Training
 
 def repeats_of(db: Db, sheet: StagedSheet) -> list[Repeat]:
     """Newest first, from the sheets on the same data whose runs began before this one's did."""
-    if sheet.repeats is not None:
-        noted = [Repeat(*each) for each in sheet.repeats]
+    if (stored := db.ask(_NOTED, name=sheet.name).scalar()) is not None:
+        noted = [Repeat(*each) for each in stored]
         if sheet.state in STARTED:
             return noted
         return brought_up_to_date(db, definition_of(db, sheet), noted, last_staged(db, sheet.name))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 from sqlalchemy import Select, bindparam, func, select
 
@@ -62,9 +63,13 @@ _LAST_STAGED = select(func.max(LedgerEntry.seq)).where(
 _DIGESTS = select(Dataset.digest).where(Dataset.name.in_(bindparam("names")))
 
 
+def _given(row: Any) -> GivenReview:
+    return GivenReview(row, row.seq, row.line)
+
+
 @once_per_read
 def given_reviews(db: Db, sheet: StagedSheet) -> list[GivenReview]:
-    return [GivenReview(*row) for row in db.execute(_GIVEN, {"name": sheet.name})]
+    return list(map(_given, db.ask(_GIVEN, name=sheet.name)))
 
 
 @lru_cache(maxsize=1024)
@@ -80,18 +85,16 @@ def same_data(db: Db, dataset: str) -> Sequence[str]:
 
 @once_per_read
 def rejections_of(db: Db, sheet: StagedSheet) -> list[Rejection]:
-    rows = db.execute(_REJECTED, {"digest": sheet.digest}).all()
+    rows = db.ask(_REJECTED, digest=sheet.digest).all()
     if not rows:
         return []
     ours = _experiment(definition_of(db, sheet).canonical.decode(), sheet.lab)
     found, datasets = [], same_data(db, sheet.dataset)
-    for review, entry, line, canonical, lab in rows:
-        theirs = _experiment(canonical, lab)
+    for row in rows:
+        theirs = _experiment(row.canonical, row.author)
         is_alike = theirs.dataset in datasets and ours.trains_as(theirs)
-        if is_alike or review.sheet == sheet.name:
-            found.append(
-                Rejection(GivenReview(review, entry, line), lab, is_alike and ours.is_same_as(theirs))
-            )
+        if is_alike or row.sheet == sheet.name:
+            found.append(Rejection(_given(row), row.author, is_alike and ours.is_same_as(theirs)))
     return found
 
 

@@ -16,6 +16,9 @@ from keepgate_service.store.missing import not_found
 CURRENT_REVISION = (Revision.sheet == StagedSheet.name) & (Revision.number == StagedSheet.revision)
 _SHEET = select(StagedSheet).where(StagedSheet.name == bindparam("name"))
 _RELEASE = select(Release).where(Release.sheet == bindparam("name"), Release.voided.is_(None))
+_REVISION = select(Revision).where(
+    Revision.sheet == bindparam("name"), Revision.number == bindparam("number")
+)
 _CURRENT = (
     select(Revision.canonical)
     .where(Revision.sheet == bindparam("name"))
@@ -34,6 +37,7 @@ def sheet_named(db: Db, name: str) -> StagedSheet | None:
     return db.scalar(_SHEET, {"name": name})
 
 
+@once_per_transaction
 def find_sheet(db: Db, name: str) -> StagedSheet:
     if sheet := sheet_named(db, name):
         return sheet
@@ -41,8 +45,8 @@ def find_sheet(db: Db, name: str) -> StagedSheet:
 
 
 def find_revision(db: Db, sheet: StagedSheet, number: int) -> Revision:
-    if revision := db.get(Revision, (sheet.name, number)):
-        return revision
+    if found := db.peek(_REVISION, name=sheet.name, number=number):
+        return found[0]
     raise NotFound(f"{sheet.name} has no revision {number}; its latest is {sheet.revision}")
 
 

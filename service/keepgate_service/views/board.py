@@ -141,7 +141,7 @@ def _metrics(db: Db, dataset: str, terms: DatasetTerms) -> dict[str, MetricFacts
 
 def _judgements(db: Db, sheets: Collection[str]) -> dict[str, Any]:
     """The latest of each of these decided sheets."""
-    latest = {stored.sheet: stored for stored in db.scalars(_JUDGEMENTS, {"names": list(sheets)})}
+    latest = {stored.sheet: stored for stored in db.peek(_JUDGEMENTS, names=list(sheets))}
     return {name: from_json(judgement_text(db, stored)) for name, stored in latest.items()}
 
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from sqlalchemy import bindparam, func, select, union_all
+from sqlalchemy import bindparam, func, select
 
 from keepgate_service.context import Db
 from keepgate_service.fields import Answer
@@ -28,9 +28,17 @@ STATES = (
     SheetState.CONFIRMING,
 )
 
-_OLDEST = select(StagedSheet.id).order_by(StagedSheet.changed_at, StagedSheet.id).limit(MOST_OF_A_STATE)
-_OLDEST_OF_EACH = union_all(*(select(_OLDEST.filter_by(state=state).subquery()) for state in STATES))
-_LISTED = select(StagedSheet).where(StagedSheet.id.in_(_OLDEST_OF_EACH))
+_PLACE = (
+    func.row_number()
+    .over(partition_by=StagedSheet.state, order_by=(StagedSheet.changed_at, StagedSheet.id))
+    .label("place")
+)
+_QUEUES = select(StagedSheet.id, _PLACE).where(StagedSheet.state.in_(STATES)).subquery()
+_LISTED = (
+    select(StagedSheet)
+    .join(_QUEUES, _QUEUES.c.id == StagedSheet.id)
+    .where(_QUEUES.c.place <= MOST_OF_A_STATE)
+)
 _RETRYABLE = select(StagedSheet).where(retryable()).order_by(StagedSheet.id.desc()).limit(MOST_OF_A_STATE)
 _FOLLOWERS = (
     select(StagedSheet.after, StagedSheet.name)

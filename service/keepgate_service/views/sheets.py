@@ -1,6 +1,5 @@
 """What is shown of a sheet."""
 
-import json
 from typing import Any, Literal
 
 from pydantic import ConfigDict, Field
@@ -13,8 +12,8 @@ from keepgate.rules.explain import Judgement
 from keepgate.sheet.diff import diff_sheets
 from keepgate.sheet.model import Sheet, load_sheet
 from keepgate.sheet.parts import Verdict
-from keepgate.structs import from_json
-from keepgate_service.context import Db
+from keepgate.structs import from_json, from_text
+from keepgate_service.context import Db, Service
 from keepgate_service.errors import Conflict
 from keepgate_service.fields import Name, Phrase
 from keepgate_service.models import (
@@ -27,7 +26,7 @@ from keepgate_service.models import (
     StoredJudgement,
     Tag,
 )
-from keepgate_service.paging import Page, Paging, page_of_rows
+from keepgate_service.paging import Page, Paging, page
 from keepgate_service.releases.gate import phrase_for
 from keepgate_service.releases.holds import holds_over
 from keepgate_service.sheets import schemas
@@ -58,6 +57,12 @@ _SUMMARIES = select(*(getattr(StagedSheet, field) for field in SUMMARY))
 _REVISIONS = select(Revision).where(Revision.sheet == bindparam("name")).order_by(Revision.number)
 _STATUSES = select(Run.status, func.count()).where(Run.sheet == bindparam("name")).group_by(Run.status)
 _CHILDREN = select(StagedSheet.name).where(StagedSheet.parent == bindparam("name")).order_by(StagedSheet.id)
+_HASH = select(LedgerEntry.hash).where(LedgerEntry.seq == bindparam("entry"))
+_CORRECTIONS = (
+    select(LedgerEntry.seq, LedgerEntry.line)
+    .filter_by(sheet=bindparam("name"), kind=Kind.CORRECTION)
+    .order_by(LedgerEntry.seq)
+)
 
 
 class Filter(Paging):
@@ -103,7 +108,7 @@ def list_sheets(db: Db, wanted: SheetFilter) -> Page[SheetSummary]:
         )
     if wanted.q:
         query = query.where(wanted.text_matches())
-    rows, cursor = page_of_rows(db, query, StagedSheet.id, wanted, wanted.sort)
+    rows, cursor = page(db, query, StagedSheet.id, wanted, wanted.sort)
     if not rows:
         check_filter(db, wanted.lab, wanted.dataset, wanted.setting)
     items = [dict(zip(SUMMARY, row, strict=False)) for row in rows]
@@ -122,17 +127,17 @@ def judgement_of(db: Db, sheet: StagedSheet) -> StoredJudgement | None:
 def sheet_view(db: Db, sheet: StagedSheet, reader: Caller | None = None) -> SheetView:
     """A route that lets an invited reviewer in must name the `reader`."""
     invited = bool(reader and reader.sheet)
-    revisions = db.scalars(_REVISIONS, {"name": sheet.name}).all()
+    revisions = db.peek(_REVISIONS, name=sheet.name)
     release = release_of(db, sheet.name)
     stored = judgement_of(db, sheet)
-    judgement = json.loads(judgement_text(db, stored)) if stored else None
+    judgement = from_text(judgement_text(db, stored), dict) if stored else None
     wait = wait_of(db, sheet)
     rejections = rejection_views(db, sheet, invited=invited)
     reviews = list(map(review_view, given_reviews(db, sheet)))
     view = SheetView(
         **summary_of(sheet),
         tags=tags_of(db, sheet.name),
-        sheet=json.loads(revisions[-1].canonical),
+        sheet=from_text(revisions[-1].canonical, dict),
         fitness=current_fitness(db, sheet, revisions[-1].fitness, rejections, invited=invited),
         revisions=revisions,
         reviews=reviews,
@@ -151,6 +156,12 @@ def sheet_view(db: Db, sheet: StagedSheet, reader: Caller | None = None) -> Shee
         bars=judgement and [rule for rule in judgement["rules"] if rule["section"] == "bars"],
     )
     return for_invited(view, definition_of(db, sheet)) if invited else view
+
+
+def as_it_stands(service: Service, name: str, reader: Caller) -> SheetView:
+    """A view takes longer than most changes do, so a route makes it after it gives up the write lock."""
+    with service.read() as db:
+        return sheet_view(db, find_sheet(db, name), reader)
 
 
 def _release_view(release: Release, definition: Sheet) -> schemas.ReleaseView | None:
@@ -192,13 +203,10 @@ def report(db: Db, sheet: StagedSheet, reader: Caller) -> str:
         "Found FIT by": ", ".join(reviewers),
         "Released": f"{release.at:%Y-%m-%d %H:%M} UTC, by {release.by}",
         "Cost": f"{sheet.seconds:.1f} s, ${sheet.usd:.4f}",
-        "Ledger": f"entry {stored.entry}, hash {db.get_one(LedgerEntry, stored.entry).hash}",
+        "Ledger": f"entry {stored.entry}, hash {db.ask(_HASH, entry=stored.entry).scalar_one()}",
     }
-    corrections = (
-        select(LedgerEntry).filter_by(sheet=sheet.name, kind=Kind.CORRECTION).order_by(LedgerEntry.seq)
-    )
-    for entry in db.scalars(corrections):
-        provenance[f"Correction (entry {entry.seq})"] = data_of(entry.line)["text"]
+    for entry, line in db.ask(_CORRECTIONS, name=sheet.name):
+        provenance[f"Correction (entry {entry})"] = data_of(line)["text"]
     reviews = [review for review in view.reviews if review.revision == sheet.revision and review.comment]
     return report_page(
         definition_of(db, sheet),
