@@ -84,8 +84,8 @@ def _undecided(unknown: Unknown) -> Step:
 
 def _differing(trial: Trial, arm: str) -> Cause | None:
     first, *others = (ending.run for ending in trial.endings[arm])
-    outline = trial.outline(first)
-    other = next((run for run in others if trial.outline(run) != outline), None)
+    outline = trial.endings.outline(first)
+    other = next((run for run in others if trial.endings.outline(run) != outline), None)
     return None if other is None else because("not_deterministic", seed=first.seed, other=other.seed)
 
 
@@ -95,7 +95,7 @@ def seed_count(trial: Trial, arm: str) -> int:
         return len(trial.seeds)
     if trial.sheet.deterministic:
         return sum(bool(ending.run.model) for ending in trial.endings[arm])
-    return sum(trial.counted(arm))
+    return sum(trial.endings.counted(arm))
 
 
 def _too_few_models(trial: Trial, arm: str) -> Step | None:
@@ -156,7 +156,11 @@ def on_slice(trial: Trial, arm: str, basis: Basis) -> Step:
         return Step("KEEP", because("bars_hold", seeds=seeds, basis=basis))
     others = [] if trial.is_format_1 else sorted(sheet.arms_read(arm, *ON_SLICE) - {arm})
     for each in (arm, *others):
-        facts, rows, last_step = trial.facts(each), trial.results.fresh_rows, sheet.arm(each).last_step
+        facts, rows, last_step = (
+            trial.endings.facts(each),
+            trial.results.fresh_rows,
+            sheet.arm(each).last_step,
+        )
         for run in (ending.run for ending in trial.endings[each]):
             if run.fresh and (cause := why_impossible(facts, run.fresh.metrics, rows, last_step)):
                 return Step("blocked", because("bad_slice_score", arm=each, seed=run.seed, because=cause))

@@ -1,7 +1,7 @@
 """A KEEP's standing: confirmed, or provisional for each thing that Keepgate could not vouch for."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import lru_cache
 from typing import Literal, Self
 
@@ -64,7 +64,8 @@ class Caveat(Frozen):
         return self
 
 
-class Tries(Frozen):
+@dataclass(frozen=True, slots=True)
+class Tries:
     """What has been judged on a panel, or on one that overlaps it."""
 
     sheets: int = 0
@@ -79,7 +80,7 @@ class Tries(Frozen):
         )
 
     def __str__(self) -> str:
-        return tries_words(dict(self))
+        return tries_words(asdict(self))
 
 
 @dataclass(frozen=True)

@@ -117,7 +117,7 @@ def _agrees(said: Any, worked_out: Any) -> bool:
     if said == worked_out:
         return True
     if isinstance(said, dict) and isinstance(worked_out, dict):
-        return all(_agrees(said[key], worked_out.get(key)) for key in said)
+        return all(key in worked_out and _agrees(said[key], worked_out[key]) for key in said)
     if isinstance(said, list) and isinstance(worked_out, list):
         return len(said) == len(worked_out) and all(map(_agrees, said, worked_out))
     return False
@@ -164,7 +164,7 @@ def runs_to_confirm(sheet: Sheet, results: Results) -> list[tuple[str, int]]:
     for arm, step in panel_steps(trial).items():
         if step is None:
             arms |= {arm} | sheet.arms_read(arm, *ON_SLICE)
-    ended = (end for arm, ends in trial.endings.items() if arm in arms for end in ends)
+    ended = (end for arm, ends in trial.endings.by_arm.items() if arm in arms for end in ends)
     return [(end.run.arm, end.run.seed) for end in ended if not isinstance(end.final, Unknown)]
 
 
@@ -190,7 +190,7 @@ def decide_trial(trial: Trial, steps: dict[str, Step | None]) -> Decision:
         verdict=arms[first].verdict,
         outcome=label,
         deciding_arm=first,
-        stopped_by_owner=sum(end.run.halted for ends in trial.endings.values() for end in ends),
+        stopped_by_owner=sum(end.run.halted for ends in trial.endings.by_arm.values() for end in ends),
         rehearsal=sheet.rehearsal,
         basis=basis,
         arms_judged=len(arms),

@@ -35,6 +35,7 @@ from keepgate.sheet.syntax import PAIRED, Node, parse_rule
 from keepgate.structs import from_text
 
 DEFAULT_ALPHA = Decimal("0.05")
+_Pairs = tuple[tuple[str, str], ...]
 
 
 class Sheet(Frozen):
@@ -160,14 +161,13 @@ class Sheet(Frozen):
     @cached_property
     def names(self) -> Names:
         named = self.let | ({"noise": self.noise} if self.noise else {})
-        values = {name: parse_rule(rule) for name, rule in named.items()}
-        if not any(SEED in facts.metrics for facts in self.trainers.values()):
-            values.setdefault(SEED, THIS_SEED)
-        return Names(
-            values,
-            {*self.arms, *self.earlier, *self.baselines}.union(*self.peers.values()),
+        return _names(
+            tuple(named.items()),
+            any(SEED in facts.metrics for facts in self.trainers.values()),
+            frozenset([*self.arms, *self.earlier, *self.baselines]).union(*self.peers.values()),
             self.terms.main,
-            main_metrics(self.trainers.values(), self.terms),
+            tuple(main_metrics(self.trainers.values(), self.terms).items()),
+            tuple([rule for group in self._rules.values() for rule in group.values()]),
         )
 
     def rules(self, group: RuleGroup, arm: str) -> dict[str, Node]:
@@ -276,6 +276,22 @@ class Sheet(Frozen):
             code = self.code[trainer]
             arms[name] = Arm(name, trainer, code, config, name in controls, self.checkpoints, earlier)
         return arms
+
+
+@lru_cache(maxsize=32)
+def _names(
+    named: _Pairs,
+    reports_seed: bool,
+    owners: frozenset[str],
+    paired: str,
+    mains: _Pairs,
+    _rules: tuple[Node, ...],
+) -> Names:
+    """Sheets with the same rules share what is worked out of them."""
+    values = {name: parse_rule(rule) for name, rule in named}
+    if not reports_seed:
+        values.setdefault(SEED, THIS_SEED)
+    return Names(values, owners, paired, dict(mains))
 
 
 def start_of(config: dict[str, Any]) -> Start | None:

@@ -34,7 +34,8 @@ def claimed(state: Replay, entry: Entry[Claimed]) -> None:
         if not history.claimed.issuperset(runs):
             _require_no_hold(state, history)
         history.claimed.update(runs)
-        history.attempts.update(run.id for run in entry.data.runs)
+        for run in entry.data.runs:
+            history.attempts[run.id] = history.attempts.get(run.id, 0) + 1
     else:
         _require_slice_unseen(entry, history)
 
@@ -44,11 +45,10 @@ def _require_slice_unseen(entry: Entry[Any], history: History) -> None:
     require(not (is_guarded and history.slice_baselines), "code that has seen its slice gets a second look")
 
 
-def _require_one_training(history: History, record: RunEnded) -> None:
-    tried = history.attempts[record.run]
+def _require_one_training(history: History, record: RunEnded, last_step: int) -> None:
+    tried = history.attempts.get(record.run, 0)
     require(tried < 2 or len(record.attempts) == tried, "it leaves out an attempt")
-    last_step = history.sheet.arm(record.arm).last_step
-    for point in (point for attempt in record.attempts for point in attempt.set_aside):
+    for point in [point for attempt in record.attempts for point in attempt.set_aside]:
         require(point.step != last_step, "it sets a last score aside")
         require(None not in map(exact, point.metrics.values()), "it sets aside a score that is not finite")
 
@@ -112,7 +112,7 @@ def run_ended(state: Replay, entry: Entry[RunEnded]) -> None:
         require(finished or fired or record.stopped_by_owner, "neither a stop rule nor the owner stopped it")
 
     if entry.format > 1:
-        _require_one_training(history, record)
+        _require_one_training(history, record, arm.last_step)
     history.results[run] = result
     if isinstance(record, Record):
         history.records[run] = entry.seq

@@ -49,7 +49,8 @@ def background_of(state: Replay, history: History, said: Decision) -> Background
             else:
                 seeds_seen = caveat.sheets[0]
     tries = said.tries.plus(own_tries(said), -1) if said.tries else use.tries
-    require(all(count >= 0 for _, count in tries.plus(use.tries, -1)), "it owns up to too few tries")
+    unseen = tries.plus(use.tries, -1)
+    require(min(unseen.sheets, unseen.arms, unseen.slices) >= 0, "it owns up to too few tries")
     supplier = state.dataset(sheet).added_by
     require(
         supplier in (said.data_supplied_by or [supplier]), f"it leaves out that {supplier} supplied the data"

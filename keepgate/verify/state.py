@@ -1,10 +1,9 @@
 """What the verifier remembers of the entries so far. What it has not used lately goes to a temporary file."""
 
 from collections import Counter
-from dataclasses import dataclass, field
 from typing import Any
 
-from msgspec import Raw
+from msgspec import Raw, Struct
 
 from keepgate.entries.releases import HoldPlaced
 from keepgate.entries.sheets import Reviewed, Staged
@@ -34,8 +33,7 @@ def require(condition: object, otherwise: str) -> None:
         raise Unsound(otherwise)
 
 
-@dataclass(slots=True)
-class KnownMember:
+class KnownMember(Struct):
     role: str
     invited_to: str | None = None
     """The one sheet that a reviewer may yet review."""
@@ -43,23 +41,20 @@ class KnownMember:
     revoked: bool = False
 
 
-@dataclass(slots=True)
-class KnownDataset:
+class KnownDataset(Struct):
     manifest: Manifest
     baselines: dict[str, str]
     """The text of each public baselines file, by its digest."""
     added_by: str = ""
 
 
-@dataclass(slots=True)
-class PanelUse:
-    tries: Tries = field(default_factory=Tries)
-    failures: dict[str, list[str]] = field(default_factory=dict)
+class PanelUse(Struct):
+    tries: Tries = Tries()
+    failures: dict[str, list[str]] = {}
     """By sheet that opened a slice: its arms that earned no KEEP there."""
 
 
-@dataclass(slots=True)
-class History:
+class History(Struct):
     """One sheet's life so far."""
 
     lab: str
@@ -67,37 +62,37 @@ class History:
     digest: str = ""
     revision: int = 0
     staged_in: int = 0
-    tags: set[str] = field(default_factory=set)
+    tags: set[str] = set()
     withdrawn: bool = False
-    fit_reviews: dict[str, Entry[Reviewed]] = field(default_factory=dict)
+    fit_reviews: dict[str, Entry[Reviewed]] = {}
     """Each FIT on this revision, by its hash."""
-    not_fit: set[str] = field(default_factory=set)
+    not_fit: set[str] = set()
     """The digests that a review has ended."""
     release: Release | None = None
     released_in: int = 0
-    nonces: set[str] = field(default_factory=set)
+    nonces: set[str] = set()
     seeds: tuple[int, ...] = ()
     started: bool = False
-    runs: dict[int, ArmAndSeed] = field(default_factory=dict)
-    claimed: set[ArmAndSeed] = field(default_factory=set)
-    attempts: Counter[int] = field(default_factory=Counter)
+    runs: dict[int, ArmAndSeed] = {}
+    claimed: set[ArmAndSeed] = set()
+    attempts: dict[int, int] = {}
     """By run: how many claims have taken it."""
-    halted: set[int] = field(default_factory=set)
-    results: dict[ArmAndSeed, RunResult] = field(default_factory=dict)
+    halted: set[int] = set()
+    results: dict[ArmAndSeed, RunResult] = {}
     """What a verdict needs of each ended run; dropped once no retry could ask for another verdict."""
-    records: dict[ArmAndSeed, int] = field(default_factory=dict)
+    records: dict[ArmAndSeed, int] = {}
     """The entry that holds each run's record."""
     slice_baselines: str | None = None
     confirmed: list[SliceScore] | None = None
     """The scores on the fresh slice: None until it is scored, and empty if it could not be."""
-    pairings: dict[str, dict[str, Pairing]] = field(default_factory=dict)
+    pairings: dict[str, dict[str, Pairing]] = {}
     """Those on record, of the `panel` and of the `slice`."""
     seeds_seen: str | None = None
-    tries: Tries = field(default_factory=Tries)
+    tries: Tries = Tries()
     """What its verdict adds to the tries on its panel."""
     verdict: str | None = None
     outcome: str | None = None
-    untrusted: set[str] = field(default_factory=set)
+    untrusted: set[str] = set()
     """The arms that its verdict rules out as controls."""
     rehearsal: bool = False
 
