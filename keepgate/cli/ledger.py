@@ -1,6 +1,8 @@
 """The ledger: reading it, exporting it, and verifying an export."""
 
+import os
 import re
+import sys
 from collections.abc import Generator
 from contextlib import closing
 from pathlib import Path
@@ -25,6 +27,8 @@ from keepgate.cli.terminal import Columns, Json, fields, say, when
 from keepgate.errors import KeepgateError
 
 REPORT_LINES = 1000
+SHORT_LEDGER_BYTES = 2**20
+"""Up to this size, a second process would cost more than it saves."""
 
 
 @click.group(cls=Group)
@@ -83,8 +87,10 @@ def verify_file(file: Path, owner_key: str | None, saved_head: str | None = None
     from keepgate.verify.ledger import verify_ledger
 
     startup.loaded()
+    has_two_cores = sys.platform == "linux" and len(os.sched_getaffinity(0)) > 1
+    two_cores = has_two_cores and file.stat().st_size > SHORT_LEDGER_BYTES
     with closing(_lines_of(file)) as lines:
-        verified = verify_ledger(lines, owner_key, saved_head)
+        verified = verify_ledger(lines, owner_key, saved_head, two_cores=two_cores)
     return verified.model_dump(mode="json") | {"verified": True}
 
 

@@ -3,7 +3,7 @@
 import codecs
 from collections.abc import Callable, Iterable
 from contextlib import closing
-from typing import Any, cast
+from typing import Any
 
 from keepgate.entries import typed_data
 from keepgate.entries.lab import Correction
@@ -11,18 +11,14 @@ from keepgate.errors import KeepgateError
 from keepgate.ledger import GENESIS, Entry, Kind, read_entry
 from keepgate.sheet.facts import Frozen
 from keepgate.verify import datasets, members, releases, runs, sheets, verdicts
+from keepgate.verify.checks import checking
+from keepgate.verify.faults import FAULTS, Place, VerifyError, refusal
 from keepgate.verify.state import Replay, Unsound, require
-from keepgate.wording import brief, printable
+from keepgate.wording import brief
+
+__all__ = ["Verified", "VerifyError", "verify_ledger"]
 
 _SHORTEST_HEAD = 16
-# Whoever forges an entry chooses its shape, so any of these can come of reading one.
-_FAULTS = (KeepgateError, ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
-
-
-class VerifyError(KeepgateError):
-    """The ledger does not verify."""
-
-    code = "unverified"
 
 
 class Verified(Frozen):
@@ -79,13 +75,18 @@ _REPLAY: dict[Kind, Callable[[Replay, Any], None]] = {
 }
 
 
-def verify_ledger(lines: Iterable[bytes], owner_key: str | None = None, head: str | None = None) -> Verified:
-    """`owner_key` is any key that the owner has had, and `head` any entry's hash, as saved elsewhere."""
+def verify_ledger(
+    lines: Iterable[bytes], owner_key: str | None = None, head: str | None = None, *, two_cores: bool = False
+) -> Verified:
+    """`owner_key` is any key that the owner has had, and `head` any entry's hash, as saved elsewhere.
+
+    With `two_cores` it forks, before it asks for the first line.
+    """
     wanted_key, wanted_head = (text if text is None else text.strip().lower() for text in (owner_key, head))
     if wanted_head is not None and len(wanted_head) < _SHORTEST_HEAD:
         raise KeepgateError(f"a saved head needs at least {_SHORTEST_HEAD} hex digits; give the whole hash")
     seq, last = 0, GENESIS
-    with closing(Replay()) as state:
+    with checking(two_cores=two_cores) as checks, closing(Replay(checks)) as state:
         for number, line in enumerate(lines, 1):
             if not (line := line.removeprefix(codecs.BOM_UTF8).strip()):
                 continue
@@ -114,20 +115,21 @@ def verify_ledger(lines: Iterable[bytes], owner_key: str | None = None, head: st
         sheets=state.sheets,
         runs=state.runs,
         verdicts=state.verdicts,
-        confirmed_keeps=state.standings["confirmed"],
-        provisional_keeps=state.standings["provisional"],
+        confirmed_keeps=checks.counts["confirmed"],
+        provisional_keeps=checks.counts["provisional"],
         owner_key=state.keys.key,
         signed_through=state.signed_through,
     )
 
 
 def _replayed(state: Replay, line: bytes, number: int, seq: int, last: str) -> Entry[Any]:
-    entry: Entry[Any] | None = None
+    state.place = Place(number)
     try:
         require(
             seq or b'"hash"' in line, "this is no ledger in UTF-8; give what `keepgate ledger export` wrote"
         )
-        entry = cast("Entry[Any]", read_entry(line))
+        entry: Entry[Any] = read_entry(line)
+        state.place = Place(number, entry.seq, entry.kind, entry.sheet)
         if entry.seq != seq + 1:
             raise Unsound(f"entry {seq + 1} should be here, so entries were dropped, added or moved")
         require(entry.prev == last, "it does not follow the entry before it, so one of the two was replaced")
@@ -139,16 +141,8 @@ def _replayed(state: Replay, line: bytes, number: int, seq: int, last: str) -> E
         if entry.kind is not Kind.TAGGED:
             state.last_staged = None
         _REPLAY[entry.kind](state, entry)
-    except _FAULTS as error:
-        raise _refusal(number, entry, error) from None
+    except FAULTS as error:
+        raise refusal(state.place, error) from None
     state.earlier.add(line)
+    state.checks.replayed(line)
     return entry
-
-
-def _refusal(line: int, entry: Entry[Any] | None, error: Exception) -> VerifyError:
-    why = str(error)
-    if not isinstance(error, KeepgateError):
-        why = f"its data is not what such an entry holds ({type(error).__name__}: {brief(why)})"
-    of_sheet = f" of {brief(entry.sheet)}" if entry and entry.sheet else ""
-    which = f", entry {entry.seq} ({entry.kind}{of_sheet})" if entry else ""
-    return VerifyError(printable(f"line {line}{which}: {why}"))

@@ -5,7 +5,7 @@ from typing import Any
 
 from keepgate.entries.releases import HoldLifted, HoldPlaced, Released, ReleaseVoided
 from keepgate.ledger import Entry
-from keepgate.signing import Release, SignedRelease, check_release
+from keepgate.signing import Keys, Release, SignedRelease, check_release
 from keepgate.verify.freshness import require_fresh_ancestors, require_fresh_slice
 from keepgate.verify.inherited import require_pins
 from keepgate.verify.sheets import require_fit_in_force
@@ -34,7 +34,8 @@ def signed_release(state: Replay, entry: Entry[Any], signed: SignedRelease) -> R
     state.actor(entry, "owner")
     history = state.history(entry)
     assert state.keys is not None
-    release = check_release(signed, state.keys)
+    state.check_later(_require_signature, signed, state.keys)
+    release = signed.release
     signed_for = (release.sheet, release.revision, release.digest)
     require(signed_for == (entry.sheet, history.revision, history.digest), "it was signed for another sheet")
     require(
@@ -43,6 +44,10 @@ def signed_release(state: Replay, entry: Entry[Any], signed: SignedRelease) -> R
     )
     state.signed_through = max(state.signed_through, history.fit_reviews[release.review].seq)
     return release
+
+
+def _require_signature(signed: SignedRelease, keys: Keys) -> None:
+    check_release(signed, keys)
 
 
 def has_expired(release: Release, entry: Entry[Any]) -> bool:

@@ -1,6 +1,5 @@
 """What the verifier remembers of the entries so far. What it has not used lately goes to a temporary file."""
 
-from collections import Counter
 from typing import Any
 
 from msgspec import Raw, Struct
@@ -13,10 +12,12 @@ from keepgate.freshness import Overlap
 from keepgate.ledger import SERVICE, Entry
 from keepgate.manifest import Manifest
 from keepgate.rules.results import Pairing, RunResult
-from keepgate.rules.standing import Standing, Tries
+from keepgate.rules.standing import Tries
 from keepgate.sheet.model import Sheet, load_sheet
 from keepgate.sheet.sameness import Experiment
 from keepgate.signing import Keys, Release
+from keepgate.verify.checks import Check, Checks
+from keepgate.verify.faults import Place
 from keepgate.verify.on_disk import EarlierEntries, Shelf
 
 ArmAndSeed = tuple[str, int]
@@ -124,7 +125,8 @@ class History(Struct):
 class Replay:
     """The lab as the entries so far leave it."""
 
-    def __init__(self) -> None:
+    def __init__(self, checks: Checks) -> None:
+        self.checks = checks
         self.earlier = EarlierEntries()
         self.keys: Keys | None = None
         self.holds: dict[str, Entry[HoldPlaced]] = {}
@@ -142,12 +144,11 @@ class Replay:
         self.seeds_run = Shelf[str](4096)
         """By panel, trainer and seed: a sheet that ran it."""
         self.sheets = self.runs = self.verdicts = 0
-        self.standings = Counter[Standing | None]()
-        """Of the verdicts."""
         self.signed_through = 0
         self.format = 1
+        self.place = Place(0)
         self.data_as_written = Raw()
-        """Of the entry that is being replayed."""
+        """Both are of the entry that is being replayed."""
         self.last_staged: Entry[Staged] | None = None
         """The last entry, if it staged a sheet, not counting the tags that it passed down."""
 
@@ -163,6 +164,10 @@ class Replay:
             self.seeds_run,
         ):
             shelf.close()
+
+    def check_later(self, check: Check, *arguments: object) -> None:
+        """Nothing may change the arguments afterwards."""
+        self.checks.waiting.append((self.place, check, arguments))
 
     def history(self, entry: Entry[Any]) -> History:
         history = self.histories.get(entry.sheet or "")

@@ -9,11 +9,24 @@ from keepgate.rows.split import SplitRows
 from keepgate.rules.for_later_sheets import label_of, untrusted_arms
 from keepgate.rules.results import Pairings, Results
 from keepgate.rules.row_reader import RowReader
+from keepgate.rules.standing import Background, Standing
 from keepgate.rules.verdict import decide, disagreement, runs_to_confirm
+from keepgate.sheet.model import load_sheet
 from keepgate.structs import from_text
 from keepgate.verify.inherited import control_results
 from keepgate.verify.standing import background_of, note_verdict
 from keepgate.verify.state import History, Replay, Unsound, require
+
+
+class _HitsOnRecord(RowReader):
+    """Format 1 held each row's hit in the ledger itself, so its wins are counted here."""
+
+    def __init__(self, baselines: str, rows: int, hits_of: str) -> None:
+        super().__init__(lambda: SplitRows(rows, baselines=baseline_hits(baselines)), lambda _: {}, hits_of)
+        self._made_from = baselines, rows, hits_of
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _HitsOnRecord, self._made_from
 
 
 def panel_of(state: Replay, history: History) -> SplitOnRecord:
@@ -31,13 +44,8 @@ def _slice_of(state: Replay, history: History) -> SplitOnRecord:
 
 def _on_record(history: History, baselines: str, rows: int, name: str) -> SplitOnRecord:
     sheet = history.sheet
-    reader = _reader_of_hits(baselines, rows, sheet.terms.main) if sheet.staged_in_format_1 else None
-    return SplitOnRecord(baselines, rows, Pairings(history.pairings.get(name, {}), reader))
-
-
-def _reader_of_hits(baselines: str, rows: int, hits_of: str) -> RowReader:
-    """Format 1 held each row's hit in the ledger itself, so its wins are counted here."""
-    return RowReader(lambda: SplitRows(rows, baselines=baseline_hits(baselines)), lambda _: {}, hits_of)
+    reader = _HitsOnRecord(baselines, rows, sheet.terms.main) if sheet.staged_in_format_1 else None
+    return SplitOnRecord(baselines, rows, Pairings(dict(history.pairings.get(name, {})), reader))
 
 
 def results_of(state: Replay, entry: Entry[Any]) -> Results:
@@ -88,12 +96,8 @@ def verdict(state: Replay, entry: Entry[Decided]) -> None:
     results = results_of(state, entry)
     is_due = history.confirmed is not None or not runs_to_confirm(history.sheet, results)
     require(is_due, "the verdict comes before the fresh slice was scored")
-    decision = decide(history.sheet, results, background_of(state, history, said))
-    if said.verdict != decision.verdict:
-        raise Unsound(f"it says {said.verdict}, but the records give {decision.verdict}")
-    if key := disagreement(from_text(state.data_as_written, dict), decision):
-        raise Unsound(f"the records do not give its {key}")
-    state.standings[decision.standing] += 1
+    background = background_of(state, history, said)
+    state.check_later(_work_out, history.canonical, results, background, bytes(state.data_as_written))
     note_verdict(state, history, results, said)
     history.verdict, history.outcome = said.verdict, label_of(history.sheet, said)
     history.untrusted = untrusted_arms(history.sheet, said)
@@ -102,3 +106,13 @@ def verdict(state: Replay, entry: Entry[Decided]) -> None:
     if len(history.records) == len(history.results) and history.confirmed != []:
         history.results, history.confirmed, history.slice_baselines = {}, None, None
         history.pairings = {}
+
+
+def _work_out(canonical: str, results: Results, background: Background, written: bytes) -> Standing | None:
+    """Gives the standing, which a verdict of format 1 does not say."""
+    said, decision = from_text(written, dict), decide(load_sheet(canonical), results, background)
+    if said["verdict"] != decision.verdict:
+        raise Unsound(f"it says {said['verdict']}, but the records give {decision.verdict}")
+    if key := disagreement(said, decision):
+        raise Unsound(f"the records do not give its {key}")
+    return decision.standing
