@@ -1,6 +1,7 @@
 """CPU time to stage and judge large sheets and to verify a long ledger. Run: python -m benchmarks.sheets"""
 
 import multiprocessing
+import random
 import resource
 import tempfile
 import time
@@ -10,12 +11,13 @@ from pathlib import Path
 from keepgate.fitness.report import assess
 from keepgate.rows.split import SplitRows
 from keepgate.rules.explain import judge
-from keepgate.rules.results import Pairings, Results
+from keepgate.rules.results import Pairings, Results, Scores
 from keepgate.rules.row_reader import RowReader
 from keepgate.verify.ledger import verify_ledger
 from tests.support.ledgers import Ledger
 from tests.support.sheets import BASELINES, DATASET, run, sheet_text, staged
 
+ROWS = 14_287
 ENTRIES = 100_000
 
 
@@ -36,18 +38,24 @@ def stage_and_judge(arms, seeds):
             "first": "top1 >= unigram.top1 + noise",
         },
     )
-    sheet = timed(f"parse and pin {arms} arms on {seeds} seeds", lambda: staged(text))
-    timed("  its fitness report", lambda: assess(sheet, DATASET))
+    dataset = replace(DATASET, panel_rows=ROWS)
+    sheet = timed(f"parse and pin {arms} arms on {seeds} seeds", lambda: staged(text, dataset))
+    timed("  its fitness report", lambda: assess(sheet, dataset))
 
-    # Each side is right on its first so many rows, and its results by row are named by that number.
-    rows, top1 = DATASET.panel_rows, {seed: 700 + seed for seed in range(seeds)}
-    reader = RowReader(
-        lambda: SplitRows(rows), lambda name: {"top1": (b"\1" * int(name)).ljust(rows, b"\0")}, "top1"
-    )
-    baselines = {name: replace(one, by_row=str(one.metrics["top1"])) for name, one in BASELINES.items()}
-    runs = [run(arm, seed, {"top1": top1[seed]}, hits=str(top1[seed])) for arm, seed in sheet.runs("")]
-    scores = Results(range(seeds), runs, baselines, pairings=Pairings(reader=reader))
-    judgement = timed("  its verdict, with hits", lambda: judge(sheet, scores))
+    files, chance = {}, random.Random(0)
+
+    def scores(name, right):
+        """Right on rows of its own, each with a chance of `right` in 256."""
+        hits = chance.randbytes(ROWS).translate(bytes(value < right for value in range(256)))
+        files[name] = {"top1": hits}
+        return Scores({"rows": ROWS, "top1": hits.count(1)}, name)
+
+    baselines = {name: scores(name, 64) for name in BASELINES}
+    finals = {(arm, seed): scores(f"{arm} {seed}", 128) for arm, seed in sheet.runs("")}
+    runs = [run(*place, final.metrics, hits=final.by_row) for place, final in finals.items()]
+    reader = RowReader(lambda: SplitRows(ROWS), files.__getitem__, "top1")
+    results = Results(range(seeds), runs, baselines, pairings=Pairings(reader=reader))
+    judgement = timed("  its verdict, with hits", lambda: judge(sheet, results))
     assert all(rule.holds for rule in judgement.rules), judgement.reason
 
 

@@ -35,18 +35,21 @@ class Form(Enum):
             value, self.of(total, rows), rel_tol=_TOLERANCE, abs_tol=rounding * (1 + _TOLERANCE)
         )
 
-    def slope(self, rows: int, ours: Exact, theirs: Exact) -> Fraction:
-        """What a difference of 1 between two totals is worth in the metric, where it has these values."""
+    def slope(self, rows: int, both: Exact) -> Fraction:
+        """What a difference of 1 between two totals is worth in the metric, whose two values add up to `both`."""
         if self is Form.ROOT_MEAN:
             # a - b = (a² - b²) / (a + b)
-            return 1 / Fraction(rows * (ours + theirs)) if ours + theirs else Fraction(0)
+            return 1 / Fraction(rows * both) if both else Fraction(0)
         return Fraction(1) if self is Form.SUM else Fraction(1 if self is Form.MEAN else 100, rows)
 
 
 def form_of(scores: Iterable[tuple[Exact, float]], rows: int) -> Form | None:
     """The first form that gives each of these values from its total."""
     pairs = list(scores)
-    return next((form for form in Form if all(form.gives(*pair, rows) for pair in pairs)), None)
+    for form in Form:
+        if all(form.gives(value, total, rows) for value, total in pairs):
+            return form
+    return None
 
 
 def _last_place(value: Exact) -> float:

@@ -77,9 +77,14 @@ class SplitRows:
 
 def as_marks(column: Column) -> bytes | None:
     """The column as a byte for each row, if every row is 0 or 1. Bytes are counted many times faster."""
+    marks = as_bytes(column)
+    return None if marks is None or marks.translate(None, b"\0\1") else marks
+
+
+def as_bytes(column: Column) -> bytes | None:
+    """The column if it has a byte for each row already, or else if every row is 0 or 1."""
     if isinstance(column, bytes | memoryview) and memoryview(column).format == "B":
-        marks = bytes(column)
-        return None if marks.translate(None, b"\0\1") else marks
+        return bytes(column)
     return bytes(map(int, column)) if all(value in (0, 1) for value in column) else None
 
 

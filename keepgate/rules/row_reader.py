@@ -10,20 +10,24 @@ from collections.abc import Callable, Collection, Sequence
 from fractions import Fraction
 from functools import cached_property, lru_cache, reduce
 from itertools import compress
+from typing import Any
 
 from keepgate.numbers import Exact
 from keepgate.rows.forms import Form, form_of
-from keepgate.rows.split import Column, Columns, SplitRows, as_marks, unpack_hits
+from keepgate.rows.hits import Hits, hits_in, squared_leads
+from keepgate.rows.split import Columns, SplitRows, unpack_hits
 from keepgate.rules.results import INLINE, Metric, Pairing, Scores, exact, metric_value
 from keepgate.sheet.model import Sheet
 from keepgate.sheet.parts import RULE_GROUPS
 from keepgate.sheet.reads import ROWS, stored_name
-from keepgate.stats.units import unit_spread
+from keepgate.stats.units import Alike, by_size, spread_of
 from keepgate.structs import Struct
 
 # A 21-million-row run takes over 100 MB, and only its totals by unit are needed again.
 _FILES_IN_MEMORY = 2
 _TOTALS_IN_MEMORY = 32
+_HITS_IN_MEMORY = 2**29
+"""In rows, each of which takes a bit."""
 
 
 class Side(Struct):
@@ -31,6 +35,16 @@ class Side(Struct):
 
     scores: Scores
     metric: str
+
+
+class _Leads(Struct):
+    """One side's rows less the other's, summed over the seeds."""
+
+    totals: list[float]
+    """Of each run's column: ours, and then theirs."""
+    units: list[Alike]
+    step: Exact = 1
+    """What the units' differences are multiples of."""
 
 
 class RowReader:
@@ -42,46 +56,58 @@ class RowReader:
         self._read = lru_cache(_FILES_IN_MEMORY)(read)
         self._unit_totals = lru_cache(_TOTALS_IN_MEMORY)(self._unit_totals_of)
         self._sizes = lru_cache(lambda subset: self.split.unit_sizes(subset))
-        self._bits = lru_cache(_TOTALS_IN_MEMORY)(self._bits_of)
+        self._subset = lru_cache(lambda subset: hits_in(self.split.subsets[subset]))
 
     @cached_property
     def split(self) -> SplitRows:
         return self._split()
 
     def wins(self, ours: Side, theirs: Side, subset: str) -> Pairing:
-        first, second = (self._bits(side.scores.by_row, side.metric) for side in (ours, theirs))
-        if first is None or second is None or (subset and subset not in self.split.subsets):
+        first = self._hits(ours.scores.by_row, ours.metric or self.hits_of, subset)
+        second = self._hits(theirs.scores.by_row, theirs.metric or self.hits_of, subset)
+        if first is None or second is None:
             return "no_rows"
-        chosen = _as_bits(self.split.subsets[subset]) if subset else -1
-        assert chosen is not None
-        return (first & ~second & chosen).bit_count(), (second & ~first & chosen).bit_count()
+        both = first.among(second).count
+        return first.count - both, second.count - both
 
     def spread(self, ours: Sequence[Scores], theirs: Sequence[Scores], metric: str, subset: str) -> Pairing:
         """Of the difference between two sides, each with its scores on the same seeds."""
-        name = stored_name(metric, subset)
-        both = [*ours, *theirs]
-        columns = [self._column_name(scores, metric) for scores in both]
-        found = [self._unit_totals(one.by_row, name, subset) for one, name in zip(both, columns, strict=True)]
-        totals = [one for one in found if one is not None]
-        if len(totals) < len(both):
+        both, seeds = [*ours, *theirs], len(ours)
+        columns = [(scores.by_row, self._column_name(scores, metric)) for scores in both]
+        leads = self._leads_by_row(columns, seeds, subset) or self._leads_by_unit(columns, seeds, subset)
+        if leads is None:
             return "no_rows"
-        sizes, values = self._sizes(subset), [exact(scores.metrics[name]) or 0 for scores in both]
-        if len(sizes) - sizes.count(0) < 2:
+        if sum([alike.count for alike in leads.units]) < 2:
             return "one_unit"
-        if not (form := form_of(zip(values, map(sum, totals), strict=True), sum(sizes))):
-            return "rows_disagree" if set(columns) == {metric} else "no_rows"
-        seeds = len(ours)
-        slope = form.slope(
-            sum(sizes), *(Fraction(sum(part), seeds) for part in (values[:seeds], values[seeds:]))
-        )
-        # A baseline has the same rows on every seed, and whole numbers can be multiplied exactly.
-        is_repeated = isinstance(totals[-1][0], int) and all(one is totals[-1] for one in totals[seeds:])
-        their_sums = [seeds * total for total in totals[-1]] if is_repeated else _summed(totals[seeds:])
-        leads = map(operator.sub, _summed(totals[:seeds]), their_sums)
-        whole, step = _whole(list(compress(leads, sizes)))
-        spread = unit_spread(whole, list(filter(None, sizes)), slope * step, seeds)
-        assert spread
+        name, rows = stored_name(metric, subset), sum([alike.count * alike.size for alike in leads.units])
+        values = [exact(scores.metrics[name]) or 0 for scores in both]
+        if not (form := form_of(zip(values, leads.totals, strict=True), rows)):
+            return "rows_disagree" if all(column == metric for _, column in columns) else "no_rows"
+        slope = form.slope(rows, Fraction(sum(values), seeds))
+        spread = spread_of(leads.units, slope * leads.step, seeds)
         return spread.units, str(spread.variance)
+
+    def _leads_by_row(self, columns: list[tuple[str | None, str]], seeds: int, subset: str) -> _Leads | None:
+        """None unless each row is a unit, and a hit or a miss."""
+        if self.split.units is not None:
+            return None
+        hits = []
+        for by_row, name in columns:
+            if not ((found := self._hits(by_row, name, subset)) and found.is_whole):
+                return None
+            hits.append(found)
+        counts: list[Any] = [one.count for one in hits]
+        lead, squares = sum(counts[:seeds]) - sum(counts[seeds:]), squared_leads(hits[:seeds], hits[seeds:])
+        return _Leads(counts, [Alike(1, self.split.size(subset), lead, squares)])
+
+    def _leads_by_unit(self, columns: list[tuple[str | None, str]], seeds: int, subset: str) -> _Leads | None:
+        totals = [one for key in columns if (one := self._unit_totals(*key, subset)) is not None]
+        if len(totals) < len(columns):
+            return None
+        sizes = self._sizes(subset)
+        leads = map(operator.sub, _summed(totals[:seeds]), _summed(totals[seeds:]))
+        whole, step = _whole(list(compress(leads, sizes)))
+        return _Leads(list(map(sum, totals)), by_size(whole, list(filter(None, sizes))), step)
 
     def on_subsets(self, scores: Scores, wanted: Collection[tuple[str, str]]) -> dict[str, Metric]:
         """Those of these metrics on these subsets that the rows give, each named `METRIC[SUBSET]`."""
@@ -119,9 +145,20 @@ class RowReader:
             return None
         return self.split.unit_totals(column, subset)
 
-    def _bits_of(self, by_row: str | None, metric: str) -> int | None:
-        column = self._columns(by_row).get(metric or self.hits_of)
-        return None if column is None else _as_bits(column)
+    def _hits(self, by_row: str | None, name: str, subset: str) -> Hits | None:
+        hits = self._hits_on_all_rows(by_row, name)
+        if not (hits and subset):
+            return hits
+        chosen = self._subset(subset) if subset in self.split.subsets else None
+        return chosen and hits.among(chosen)
+
+    @cached_property
+    def _hits_on_all_rows(self) -> Callable[[str | None, str], Hits | None]:
+        def read(by_row: str | None, name: str) -> Hits | None:
+            column = self._columns(by_row).get(name)
+            return None if column is None else hits_in(column)
+
+        return lru_cache(_HITS_IN_MEMORY // max(self.split.rows, 2**13))(read)
 
 
 def subsets_read(sheet: Sheet) -> set[tuple[str, str]]:
@@ -130,19 +167,16 @@ def subsets_read(sheet: Sheet) -> set[tuple[str, str]]:
     return {(read.metric, read.subset) for read in reads if read.op == "name" and read.subset}
 
 
-def _as_bits(column: Column) -> int | None:
-    """A byte for each row, as one number; None unless every row is 0 or 1."""
-    marks = as_marks(column)
-    return None if marks is None else int.from_bytes(marks)
-
-
 def _summed(totals: Sequence[list[float]]) -> list[float]:
+    # A baseline has the same rows on every seed, and whole numbers can be multiplied exactly.
+    if isinstance(totals[0][0], int) and all(one is totals[0] for one in totals):
+        return [len(totals) * total for total in totals[0]]
     return reduce(lambda sums, more: list(map(operator.add, sums, more)), totals)
 
 
 def _whole(values: list[float]) -> tuple[list[int], Exact]:
     """The values as whole multiples of a step, which for floats keeps 53 bits of the largest."""
-    if isinstance(values[0], int):
+    if not values or isinstance(values[0], int):
         return list(map(int, values)), 1
     exponent = math.frexp(max(map(abs, values)))[1] - 53
     return [round(math.ldexp(value, -exponent)) for value in values], Fraction(2) ** exponent

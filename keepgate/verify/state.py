@@ -22,7 +22,7 @@ from keepgate.verify.on_disk import EarlierEntries, Shelf
 
 ArmAndSeed = tuple[str, int]
 
-SHEETS_IN_MEMORY = 256
+SHEETS_IN_MEMORY = 64
 
 
 class Unsound(KeepgateError):
