@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 from keepgate.fitness.bounds import Bounds
 from keepgate.fitness.design import design_findings
@@ -117,13 +118,22 @@ def _alike(sheet: Sheet) -> Iterable[list[str]]:
     """Judged arms in groups of which the same things are certain, so that a sweep is analysed once."""
     groups = defaultdict(list)
     reads_by_bars: dict[tuple[str, ...], set[Read]] = {}
-    for name in sheet.judged_arms:
-        ranges, bars = Ranges(sheet, name, None), tuple(sheet.rules("bars", name))
+    certain: dict[object, tuple[object, ...]] = {}
+    for arm in map(sheet.arm, sheet.judged_arms):
+        bars = tuple(sheet.rules("bars", arm.name))
         if bars not in reads_by_bars:
-            reads_by_bars[bars] = set().union(*map(sheet.names.reads, _rules_of(sheet, name)))
-        groups[
-            sheet.arm(name).trainer, bars, *(_certain(ranges, read) for read in reads_by_bars[bars])
-        ].append(name)
+            reads_by_bars[bars] = set().union(*map(sheet.names.reads, _rules_of(sheet, arm.name)))
+        owners = [sheet.other(arm.name, read.owner) for read in reads_by_bars[bars]]
+        # Nothing else about an arm enters its ranges.
+        key = (
+            arm.trainer,
+            bars,
+            arm.config.get("batches"),
+            *("" if one == arm.name else one for one in owners),
+        )
+        if key not in certain:
+            certain[key] = tuple(map(partial(_certain, Ranges(sheet, arm.name, None)), reads_by_bars[bars]))
+        groups[arm.trainer, bars, certain[key]].append(arm.name)
     return groups.values()
 
 

@@ -36,7 +36,7 @@ class Form(Enum):
         )
 
     def slope(self, rows: int, both: Exact) -> Fraction:
-        """What a difference of 1 between two totals is worth in the metric, whose two values add up to `both`."""
+        """What a difference of 1 between two totals is worth in the metric. `both` is its values' sum."""
         if self is Form.ROOT_MEAN:
             # a - b = (a² - b²) / (a + b)
             return 1 / Fraction(rows * both) if both else Fraction(0)

@@ -10,6 +10,7 @@ from keepgate.numbers import Exact, shown
 from keepgate.rules.evaluate import Lookup, Unknown, first_unknown, metric_of
 from keepgate.rules.reasons import because
 from keepgate.rules.results import Pairings
+from keepgate.rules.row_reader import RowReader
 from keepgate.sheet.beats import level_of
 from keepgate.sheet.model import Sheet
 from keepgate.sheet.reads import Read
@@ -99,7 +100,11 @@ class Differences:
             if not has_rows
             else self.pairings.get(
                 f"{arm} less {theirs} on {count} seeds",
-                lambda reader: reader.spread(ours, others, theirs.metric, theirs.subset),
+                RowReader.spread,
+                ours,
+                others,
+                theirs.metric,
+                theirs.subset,
             )
         )
         if pairing is None:

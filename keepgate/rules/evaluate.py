@@ -2,15 +2,15 @@
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 from itertools import chain
 from typing import Any
 
 from keepgate.numbers import Exact
 from keepgate.rules.reasons import Cause, because, worded
-from keepgate.rules.results import Pairings, Scores, exact
-from keepgate.rules.row_reader import Side
+from keepgate.rules.results import Pairing, Pairings, Scores, exact
+from keepgate.rules.row_reader import RowReader, Side
 from keepgate.sheet.reads import SEED, Names, Read, stored_name
 from keepgate.sheet.syntax import BEATS, COMPARISONS, LOGIC, OVER_SEEDS, PAIRED, QUANTIFIERS, Node
 from keepgate.structs import Struct
@@ -129,6 +129,7 @@ class Evaluator:
         self.seeds = seeds
         self.lookup = lookup
         self._known: dict[tuple[str, str], list[Value]] = {}
+        self._pairings: dict[str, list[Pairing | Unknown | None]] = {}
 
     def value(self, node: Node, arm: str, seed: int) -> Value:
         return self.values(node, arm)[self.seeds.index(seed)]
@@ -163,24 +164,28 @@ class Evaluator:
         return list(found if op in _TRUTHS else map(_bounded, found))
 
     def _paired(self, node: Node, arm: str) -> list[Value]:
-        first, second = self.names.direct_reads(node)
-        which, name = PAIRED.index(node.op), f"wins{node.text.removeprefix(node.op)} of {arm} on seed "
-
-        def count(seed: int, ours: Any, theirs: Any) -> Value:
-            if unknown := first_unknown((ours, theirs)):
-                return unknown
-            counts = self.pairings.get(
-                f"{name}{seed}",
-                lambda reader: reader.wins(
-                    Side(ours, first.metric), Side(theirs, second.metric), node.subset
-                ),
-            )
+        # One look at the rows gives both the wins and the losses.
+        name, which = f"wins{node.text.removeprefix(node.op)} of {arm}", PAIRED.index(node.op)
+        if (by_seed := self._pairings.get(name)) is None:
+            by_seed = self._pairings[name] = list(self._wins_and_losses(node, arm, name))
+        values: list[Value] = []
+        for counts in by_seed:
             if counts is None or isinstance(counts, str):
-                return Unknown(because("no_hits", value=node.text))
-            return int(counts[which])
+                counts = Unknown(because("no_hits", value=node.text))
+            values.append(counts if isinstance(counts, Unknown) else int(counts[which]))
+        return values
 
-        sides = (self.lookup(arm, read.owner, read.step) for read in (first, second))
-        return list(map(count, self.seeds, *sides))
+    def _wins_and_losses(self, node: Node, arm: str, name: str) -> Iterator[Pairing | Unknown | None]:
+        first, second = self.names.direct_reads(node)
+        sides: list[Any] = [self.lookup(arm, read.owner, read.step) for read in (first, second)]
+        for seed, ours, theirs in zip(self.seeds, *sides, strict=True):
+            yield first_unknown((ours, theirs)) or self.pairings.get(
+                f"{name} on seed {seed}",
+                RowReader.wins,
+                Side(ours, first.metric),
+                Side(theirs, second.metric),
+                node.subset,
+            )
 
     def _over_seeds(self, op: str, values: list[Any], arm: str) -> Value:
         # A repeated run can only widen a spread or fail `all_seeds`, so there it does no harm.

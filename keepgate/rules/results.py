@@ -49,11 +49,12 @@ class Pairings(Struct):
     new: dict[str, Pairing] = {}  # noqa: RUF012
     """Those that the reader gave, which are not yet on record."""
 
-    def get(self, name: str, work_out: "Callable[[RowReader], Pairing]") -> Pairing | None:
-        """None if it is not on record, and the rows are not at hand."""
-        if self.reader and name not in self.recorded and name not in self.new:
-            self.new[name] = work_out(self.reader)
-        return self.recorded.get(name) or self.new.get(name)
+    def get(self, name: str, work_out: Callable[..., Pairing], *arguments: object) -> Pairing | None:
+        """`work_out` is a method of the reader. None if it is not on record, and the rows are not at hand."""
+        found = self.recorded.get(name) or self.new.get(name)
+        if found is None and self.reader:
+            found = self.new[name] = work_out(self.reader, *arguments)
+        return found
 
 
 class RunResult(Struct):

@@ -67,7 +67,7 @@ class RowReader:
         second = self._hits(theirs.scores.by_row, theirs.metric or self.hits_of, subset)
         if first is None or second is None:
             return "no_rows"
-        both = first.among(second).count
+        both = (first.bits & second.bits).bit_count()
         return first.count - both, second.count - both
 
     def spread(self, ours: Sequence[Scores], theirs: Sequence[Scores], metric: str, subset: str) -> Pairing:

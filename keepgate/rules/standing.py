@@ -116,8 +116,9 @@ def _caveat(code: CaveatCode, why: bool | str) -> Caveat:
 
 def _reads_self_reported(sheet: Sheet, arm: str) -> bool:
     """Whether a bar or a fresh rule reads a lab's own curve, or any score of an earlier sheet's command."""
+    own, earlier = sheet.facts(arm), sheet.earlier
     for read in sheet.reads(arm, "bars", "fresh"):
-        facts = sheet.earlier[read.owner].facts if read.owner in sheet.earlier else sheet.facts(arm)
+        facts = earlier[read.owner].facts if read.owner in earlier else own
         if facts is None or read.owner in sheet.baselines:
             continue
         # Such as `seed`, or `wins(A)`, which name no metric.

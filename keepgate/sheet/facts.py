@@ -51,8 +51,9 @@ class TrainerFacts(Frozen):
 
     def self_reports(self, metric: str) -> bool:
         """Whether the trainer works this metric out, where otherwise Keepgate would."""
-        is_curve = metric not in self.metrics or self.metrics[metric].measured != "scoring"
-        return self.kind == "command" or (self.kind == "lab_code" and is_curve)
+        if self.kind != "lab_code":
+            return self.kind == "command"
+        return metric not in self.metrics or self.metrics[metric].measured != "scoring"
 
     @cached_property
     def proxies(self) -> frozenset[str]:

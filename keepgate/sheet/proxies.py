@@ -10,7 +10,7 @@ from keepgate.sheet.syntax import BEATS, COMPARISONS, OVER_SEEDS, Node
 def reads_proxies(sheet: Sheet, arm: str) -> bool:
     """Whether a proxy score, its own or another arm's, enters the arm's bars."""
     proxies = frozenset[str]().union(*(facts.proxies for facts in sheet.trainers.values()))
-    return any(read.metric in proxies for read in sheet.reads(arm, "bars"))
+    return bool(proxies) and any(read.metric in proxies for read in sheet.reads(arm, "bars"))
 
 
 def bars_on_model(sheet: Sheet, arm: str) -> dict[str, Node]:

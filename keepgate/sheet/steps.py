@@ -28,11 +28,17 @@ def check_steps(source: Source, sheet: Sheet) -> None:
 def _reads_of_steps(sheet: Sheet) -> Iterator[tuple[RuleGroup, str, Read]]:
     """Each read of a particular step, with the arm that must have it."""
     for group in RULE_GROUPS:
+        if not any(_is_of_step(read) for arm in sheet.sample_arms for read in sheet.reads(arm, group)):
+            continue
         for arm in sheet.arms if group in ("checks", "stops") else sheet.judged_arms:
             for read in sheet.reads(arm, group):
                 whose = arm if read.owner in ("", START) else sheet.other(arm, read.owner)
-                if whose in sheet.arms and (read.owner == START or read.step is not None):
+                if whose in sheet.arms and _is_of_step(read):
                     yield group, whose, read
+
+
+def _is_of_step(read: Read) -> bool:
+    return read.owner == START or read.step is not None
 
 
 def _missing(arm: Arm, read: Read) -> tuple[str, str] | None:

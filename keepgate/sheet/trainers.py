@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from itertools import groupby
 from typing import Any
 
 from pydantic_core import to_json
@@ -33,14 +34,16 @@ def trainer_facts(
     if own:
         facts = _declared_facts(source, own, terms)
         return dict.fromkeys(configs, facts), dict.fromkeys(setups, facts)
-    by_trainer = {name: _built_in_facts(name, configs[name]) for name in sorted(configs)}
-    return by_trainer, {arm: _built_in_facts(setup.trainer, [setup.config]) for arm, setup in setups.items()}
+    by_trainer = {name: _read_facts(to_json(_built_in(name, configs[name]))) for name in sorted(configs)}
+    by_arm: dict[str, TrainerFacts] = {}
+    for declared, arms in groupby(setups, lambda arm: _built_in(setups[arm].trainer, [setups[arm].config])):
+        by_arm |= dict.fromkeys(arms, _read_facts(to_json(declared)))
+    return by_trainer, by_arm
 
 
-def _built_in_facts(name: str, configs: Sequence[Mapping[str, Any]]) -> TrainerFacts:
+def _built_in(name: str, configs: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     trainer = TRAINERS[name]
-    facts = {**trainer.facts_for(configs), "kind": "built_in", "only_with": trainer.config.ONLY_WITH}
-    return _read_facts(to_json(facts))
+    return {**trainer.facts_for(configs), "kind": "built_in", "only_with": trainer.config.ONLY_WITH}
 
 
 # Arms with the same facts share one object, so that their rules are checked once.

@@ -59,17 +59,24 @@ def paired_interval(
     differences = list(map(operator.sub, ours, theirs))
     total, squares = sum(differences), sum(map(operator.mul, differences, differences))
     # The variance between seeds is `top / bottom`. Each step with a Fraction would cost far more.
-    top, bottom = seeds * squares - total**2, seeds * (seeds - 1)
+    top: Exact = seeds * squares - total**2
+    bottom = seeds * (seeds - 1)
     if spread is None:
         # Coarse scores can tie by chance, which would pass for no variation at all.
         step, parts = _grain({*ours, *theirs})
         if top * 6 * parts**2 < step**2 * bottom:
             top, bottom = step**2, 6 * parts**2
-    t = critical_value(seeds - 1, level)
-    reach_squared = Fraction(t.numerator**2 * top, t.denominator**2 * bottom * seeds)
+    top, bottom = _squared_reach(top, bottom * seeds, seeds - 1, level)
     if spread is not None:
-        reach_squared += critical_value(spread.units - 1, level) ** 2 * Fraction(spread.variance)
-    return Interval(Fraction(total, seeds), reach_squared)
+        more, below = _squared_reach(*spread.variance.as_integer_ratio(), spread.units - 1, level)
+        top, bottom = top * below + more * bottom, bottom * below
+    return Interval(Fraction(total, seeds), Fraction(top, bottom))
+
+
+def _squared_reach(top: Exact, bottom: int, degrees: int, level: Fraction) -> tuple[Exact, int]:
+    """As a ratio, from that of a variance."""
+    t = critical_value(degrees, level)
+    return t.numerator**2 * top, t.denominator**2 * bottom
 
 
 def _grain(scores: Iterable[Exact]) -> tuple[int, int]:
