@@ -25,8 +25,9 @@ def hits_in(column: Column) -> Hits | None:
     if (marks := as_bytes(column)) is None:
         return None
     # Each eighth of the rows takes one bit of every byte.
-    width, bits, seen = len(marks) // 8 + 1, 0, 0
-    for place in range(8):
+    width = len(marks) // 8 + 1
+    bits = seen = int.from_bytes(marks[:width], "little")
+    for place in range(1, 8):
         eighth = int.from_bytes(marks[place * width : (place + 1) * width], "little")
         bits, seen = bits | eighth << place, seen | eighth
     if seen & _high_bits(width):
@@ -57,5 +58,7 @@ def _counts(side: Sequence[Hits]) -> list[tuple[int, int]]:
     for hits in side:
         carry = hits.bits
         for place, bits in enumerate(places):
-            places[place], carry = bits ^ carry, bits & carry
+            places[place], carry = (bits ^ carry, bits & carry) if bits else (carry, 0)
+            if not carry:
+                break
     return [(place, bits) for place, bits in enumerate(places) if bits]

@@ -1,6 +1,6 @@
 """An arm's difference from a control over all its seeds, and `beats`, which tests it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 from fractions import Fraction
 from functools import cached_property
@@ -41,7 +41,7 @@ class Differences:
     def __init__(
         self,
         sheet: Sheet,
-        counted: Callable[[str, list[Any]], list[Any]] | None,
+        counted: Callable[[str, Sequence[Any]], Sequence[Any]] | None,
         lookup: Lookup,
         pairings: Pairings,
     ) -> None:
@@ -79,9 +79,9 @@ class Differences:
         lead = self.lead(test, arm)
         return lead if isinstance(lead, Unknown) else lead.is_above(margin)
 
-    def _runs(self, arm: str, owner: str, step: int | None) -> list[Any]:
+    def _runs(self, arm: str, owner: str, step: int | None) -> Sequence[Any]:
         """The owner's scores on those of the arm's seeds that count."""
-        by_seed = list(self.lookup(arm, owner, step))
+        by_seed = self.lookup(arm, owner, step)
         counted = self.counted(arm, by_seed) if self.counted else by_seed
         # Runs that are all alike vary by nothing. Whether they may KEEP is a later step of the verdict.
         return counted if len(counted) > 1 else by_seed

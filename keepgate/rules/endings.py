@@ -1,7 +1,7 @@
 """How each of a sheet's runs ended, which of them count, and so what each name in a rule stands for."""
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from itertools import compress
 from typing import Any
 
@@ -19,7 +19,7 @@ from keepgate.sheet.reads import START
 from keepgate.structs import Struct
 
 
-class RunEnd(Struct):
+class RunEnd(Struct, gc=False):
     run: RunResult
     final: Scores | Unknown
     stop: Cause | None = None
@@ -99,7 +99,7 @@ class Endings:
         """Those that the arm's scores are held to."""
         return None if self.results.format == 1 else self.sheet.facts(arm)
 
-    def to_average(self, arm: str, by_seed: list[Any]) -> list[Any]:
+    def to_average(self, arm: str, by_seed: Sequence[Any]) -> Sequence[Any]:
         """A run that never ended stays in, so that it makes the value unknown."""
         ended = all(isinstance(ending.final, Scores) for ending in self.by_arm[arm])
         return (ended and list(compress(by_seed, self.counted(arm)))) or by_seed

@@ -2,7 +2,8 @@
 
 import math
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from fractions import Fraction
 from itertools import chain
 from typing import Any
@@ -90,12 +91,10 @@ def metric_of(by_seed: Sequence[Scores | Unknown], read: Read) -> list[Any]:
 
 
 def _bounded(value: Any) -> Any:
-    if (
-        isinstance(value, Unknown)
-        or value.numerator.bit_length() + value.denominator.bit_length() <= _MOST_BITS
-    ):
+    if isinstance(value, Unknown):
         return value
-    return Unknown(because("too_large"))
+    top, bottom = value.as_integer_ratio()
+    return value if top.bit_length() + bottom.bit_length() <= _MOST_BITS else Unknown(because("too_large"))
 
 
 def _with_unknowns(op: str) -> Callable[..., Any]:
@@ -118,7 +117,7 @@ class Evaluator:
         seeds: Sequence[int],
         lookup: Lookup,
         pairings: Pairings,
-        counted: Callable[[str, list[Any]], list[Any]] | None = None,
+        counted: Callable[[str, Sequence[Any]], Sequence[Any]] | None = None,
         beats: Callable[[Node, str, Exact], Value] | None = None,
     ) -> None:
         """Of an arm's values by seed, `counted` gives those that count as different runs, if not all do."""
@@ -128,23 +127,25 @@ class Evaluator:
         self.names = names
         self.seeds = seeds
         self.lookup = lookup
-        self._known: dict[tuple[str, str], list[Value]] = {}
+        self._known: dict[str, dict[str, tuple[Value, ...]]] = defaultdict(dict)
+        """By arm and text."""
         self._pairings: dict[str, list[Pairing | Unknown | None]] = {}
 
     def value(self, node: Node, arm: str, seed: int) -> Value:
         return self.values(node, arm)[self.seeds.index(seed)]
 
-    def values(self, node: Node, arm: str) -> list[Value]:
+    def values(self, node: Node, arm: str) -> tuple[Value, ...]:
         """One for each seed."""
         if node.op == "number":
-            return [node.value] * len(self.seeds)
+            return (node.value,) * len(self.seeds)
         if node.op == SEED:
-            return list(self.seeds)
-        if (found := self._known.get((node.text, arm))) is None:
-            found = self._known[node.text, arm] = self._work_out(node, arm)
+            return tuple(self.seeds)
+        known = self._known[arm]
+        if (found := known.get(node.text)) is None:
+            found = known[node.text] = tuple(self._work_out(node, arm))
         return found
 
-    def _work_out(self, node: Node, arm: str) -> list[Value]:
+    def _work_out(self, node: Node, arm: str) -> Iterable[Value]:
         op = node.op
         if op == "name":
             if definition := self.names.definition(node):
@@ -153,7 +154,7 @@ class Evaluator:
             return metric_of(self.lookup(arm, node.owner, node.step), read)
         if op in PAIRED:
             return self._paired(node, arm)
-        operands: list[list[Any]] = [self.values(arg, arm) for arg in node.args]
+        operands: list[Sequence[Any]] = [self.values(arg, arm) for arg in node.args]
         if op in OVER_SEEDS:
             return [self._over_seeds(op, operands[0], arm)] * len(self.seeds)
         if op == BEATS:
@@ -161,7 +162,7 @@ class Evaluator:
             return [one if isinstance(one, Unknown) else self.beats(node, arm, one) for one in operands[0]]
         has_unknown = Unknown in map(type, chain(*operands))
         found = map(_with_unknowns(op) if has_unknown else OPERATIONS[op], *operands)
-        return list(found if op in _TRUTHS else map(_bounded, found))
+        return found if op in _TRUTHS else map(_bounded, found)
 
     def _paired(self, node: Node, arm: str) -> list[Value]:
         # One look at the rows gives both the wins and the losses.
@@ -187,7 +188,7 @@ class Evaluator:
                 node.subset,
             )
 
-    def _over_seeds(self, op: str, values: list[Any], arm: str) -> Value:
+    def _over_seeds(self, op: str, values: Sequence[Any], arm: str) -> Value:
         # A repeated run can only widen a spread or fail `all_seeds`, so there it does no harm.
         if self.counted and op in ("mean", "any_seed"):
             values = self.counted(arm, values)

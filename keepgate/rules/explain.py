@@ -50,7 +50,7 @@ class RuleResult(Comparison, kw_only=True):
     arm: str
     seed: int
     why_unknown: str | None = None
-    comparisons: list[Comparison] = []
+    comparisons: tuple[Comparison, ...] = ()
     """Each comparison in a rule that is more than one."""
 
 
@@ -108,7 +108,7 @@ def _results(
             arm=arm,
             seed=seed,
             why_unknown=value.why if isinstance(value, Unknown) else None,
-            comparisons=compared,
+            comparisons=tuple(compared),
         )
 
 

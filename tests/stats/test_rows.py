@@ -1,8 +1,13 @@
+import random
+
 import numpy as np
 import pytest
 
 from keepgate.rows.columns import BadRows, pack, unpack
+from keepgate.rows.hits import hits_in
 from keepgate.rows.split import SplitRows
+from keepgate.rules.results import Scores
+from keepgate.rules.row_reader import RowReader, Side
 
 
 def test_columns_come_back_as_they_were_given():
@@ -41,3 +46,29 @@ def test_a_group_is_one_unit_wherever_its_rows_lie():
     assert (split.unit_sizes(), split.unit_totals(errors)) == ([3, 1, 1], [11, 4, 16])
     assert (split.unit_sizes("odd"), split.unit_totals(errors, "odd")) == ([2, 1, 0], [9, 4, 0])
     assert (split.size("odd"), split.total(errors, "odd")) == (3, 13)
+
+
+@pytest.mark.parametrize("rows", [2, 7, 8, 9, 64, 203])
+@pytest.mark.parametrize("seeds", [2, 3, 8])
+@pytest.mark.parametrize("subset", ["", "some"])
+def test_hits_compared_as_bits_give_what_they_give_row_by_row(rows, seeds, subset):
+    chance = random.Random(rows * seeds)
+    some, *files = (bytes(chance.random() < 0.7 for _ in range(rows)) for _ in range(1 + 2 * seeds))
+    chosen = [row for row in range(rows) if some[row] or not subset]
+    metric = f"top1[{subset}]" if subset else "top1"
+    scores = [Scores({metric: sum(hits[row] for row in chosen)}, hits.hex()) for hits in files]
+
+    def reader(units):
+        split = SplitRows(rows, units, {"some": some})
+        return RowReader(lambda: split, lambda name: {"top1": bytes.fromhex(name)}, "top1")
+
+    sides = scores[:seeds], scores[seeds:], "top1", subset
+    assert reader(None).spread(*sides) == reader(range(rows)).spread(*sides)
+    leads = [files[0][row] - files[1][row] for row in chosen]
+    found = reader(None).wins(Side(scores[0], ""), Side(scores[1], ""), subset)
+    assert found == (leads.count(1), leads.count(-1))
+
+
+@pytest.mark.parametrize("row", range(17))
+def test_a_column_with_any_other_value_holds_no_hits(row):
+    assert hits_in(bytes(2 if place == row else 1 for place in range(17))) is None
