@@ -13,15 +13,13 @@ from keepgate.verify.ledger import verify_ledger
 from keepgate_kernels.device import open_device
 from keepgate_kernels.rows import Corpus
 from keepgate_kernels.trainers import TRAINERS
-from keepgate_service.app import create_app
 from keepgate_service.bootstrap import open_service
 from keepgate_service.models import Base
 from keepgate_service.operations.restore import restore
 from keepgate_service.settings import Settings
 from keepgate_workers import text
 from tests.frozen.conftest import ARCHIVES, in_place
-from tests.support.desk import TimedService
-from tests.support.in_process import serving
+from tests.support.desk import Desk
 from tests.support.small import sheet_text
 
 
@@ -46,7 +44,7 @@ def test_its_ledger_verifies(frozen):
 
 
 @pytest.mark.parametrize("how", ["in place", "restored into PostgreSQL"])
-def test_its_database_opens_and_the_lab_goes_on(frozen, how, request):
+def test_its_database_opens_and_the_lab_goes_on(frozen, how, api, request):
     folder, known = frozen
     if how == "in place":
         settings = in_place(folder)
@@ -54,13 +52,11 @@ def test_its_database_opens_and_the_lab_goes_on(frozen, how, request):
         settings = Settings(home=folder / "home", database_url=request.getfixturevalue("postgres_url"))
         restore(settings, folder / "backup")
     open_service(settings).close()
-    with closing(TimedService(settings)) as service, serving(create_app(service)) as http:
-        http.headers["Authorization"] = f"Bearer {known['token']}"
+    desk = Desk(api, settings, {"tokens": {"owner": known["token"]}})
+    with closing(desk.service) as service:
 
-        def call(path, body=None, **options):
-            return http.request(
-                "POST" if body else "GET", f"/v1/{path}", json=body, **options
-            ).raise_for_status()
+        def call(path, body=None, member="owner"):
+            return desk.send(member, "POST" if body else "GET", path, json=body).raise_for_status()
 
         with service.connect() as connection:
             assert compare_metadata(MigrationContext.configure(connection), Base.metadata) == []
@@ -74,9 +70,8 @@ def test_its_database_opens_and_the_lab_goes_on(frozen, how, request):
         assert call("datasets/text").json()["slices"][0]["state"] == "spent"
 
         call("members", {"name": "pod-2", "role": "worker", "passphrase": known["passphrase"]})
-        token = call("members", {"name": "lab-b", "role": "lab"}).json()["token"]
-        later = sheet_text("later", parent="jump")
-        call("sheets", {"text": later}, headers={"Authorization": f"Bearer {token}"})
+        desk.tokens["lab-b"] = call("members", {"name": "lab-b", "role": "lab"}).json()["token"]
+        call("sheets", {"text": sheet_text("later", parent="jump")}, "lab-b")
         export = call("ledger/export").content
     assert export.startswith((folder / "ledger.jsonl").read_bytes())
     verify_ledger(export.splitlines(), known["owner_key"], known["head"])

@@ -1,50 +1,15 @@
 import os
-import shutil
 from contextlib import closing
-from dataclasses import dataclass, replace
-from pathlib import Path
 
 import pytest
 
 from keepgate.verify.ledger import verify_ledger
-from keepgate_service import bootstrap
-from keepgate_service.settings import Settings
 from tests.service.datasets.corpus import add
-from tests.support.desk import PASSPHRASE, ROWS, TEXT, Desk, ok
-from tests.support.servers import Postgres
+from tests.support.desk import ROWS, TEXT, Desk
+from tests.support.template import Template
 
 MEMBERS = {"lab-a": "lab", "lab-b": "lab", "viewer": "viewer", "pod-1": "worker", "pod-2": "worker"}
 USUAL_DATABASE = os.environ.get("KEEPGATE_TEST_DATABASE", "sqlite")
-# Pytest would make a session's fixture anew whenever the tests change database.
-TEMPLATES = {}
-
-
-@dataclass(frozen=True)
-class Template:
-    """A lab for tests to copy."""
-
-    home: Path
-    server: Postgres | None
-    database: str | None
-    secrets: dict
-
-    @property
-    def settings(self):
-        return Settings(home=self.home, database_url=self.server and self.server.url(self.database))
-
-    def copy(self, home):
-        shutil.copytree(self.home, home, copy_function=shutil.copy)
-        return replace(self, home=home, database=self.server and self.server.new_database(self.database))
-
-
-def with_members(api, home, server):
-    lab = Template(home, server, server and server.new_database(), {})
-    secrets = bootstrap.init(lab.settings, PASSPHRASE)
-    desk = Desk(api, lab.settings, {"tokens": {"owner": secrets["token"]}})
-    with closing(desk.service):
-        for name, role in MEMBERS.items():
-            desk.tokens[name] = ok(desk.owner("members", name=name, role=role))["token"]
-    return replace(lab, secrets=secrets | {"tokens": desk.tokens})
 
 
 def usual_dataset(desk):
@@ -52,26 +17,23 @@ def usual_dataset(desk):
 
 
 @pytest.fixture
-def template_lab(request, api, tmp_path_factory):
-    """A lab with members, after the steps of the test's `scene`. Each process takes a step only once."""
+def template_lab(request, api):
+    """A lab with members, and with what the test's `scene` sets up."""
     kind = getattr(request, "param", USUAL_DATABASE)
-    server = request.getfixturevalue("postgres") if kind == "postgresql" else None
-
-    def after(steps):
-        if (kind, steps) not in TEMPLATES:
-            home = tmp_path_factory.mktemp("lab") / "home"
-            if steps:
-                lab = after(steps[:-1]).copy(home)
-                desk = Desk(api, lab.settings, lab.secrets)
-                with closing(desk.service):
-                    steps[-1](desk)
-            else:
-                lab = with_members(api, home, server)
-            TEMPLATES[kind, steps] = lab
-        return TEMPLATES[kind, steps]
-
+    bare = Template.with_members(
+        MEMBERS, request.getfixturevalue("postgres") if kind == "postgresql" else None
+    )
     scene = request.node.get_closest_marker("scene")
-    return after(scene.args if scene else (usual_dataset,))
+    if scene and not scene.args:
+        return bare
+    (step,) = scene.args if scene else (usual_dataset,)
+
+    def set_up(lab):
+        desk = Desk(api, lab.settings, lab.secrets)
+        with closing(desk.service):
+            step(desk)
+
+    return bare.after(f"{step.__module__}.{step.__name__}", set_up)
 
 
 @pytest.fixture

@@ -32,7 +32,7 @@ _COMPILED = {}
 on_both_databases = pytest.mark.parametrize("template_lab", ["sqlite", "postgresql"], indirect=True)
 """For a test that races, or depends on how values are stored or sorted. CI runs the rest on both too."""
 scene = pytest.mark.scene.with_args
-"""For a test whose desk starts with what these functions do to it, in place of the usual dataset."""
+"""For a test whose desk starts with what this function, if any, does to it, in place of the usual dataset."""
 
 
 class Recorder(list):

@@ -1,7 +1,5 @@
 """A throwaway lab of real service and worker processes, on either database and either broker."""
 
-import json
-import shutil
 from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
@@ -11,15 +9,14 @@ import sqlalchemy
 from keepgate import local
 from keepgate.client import Client
 from keepgate_service import bootstrap
-from keepgate_service.members.manage import admit
 from keepgate_service.settings import load_settings
 from tests.support import forking
-from tests.support.run_folder import once_per_run
 from tests.support.small import sample_text
+from tests.support.template import PASSPHRASE, Template, found
 from tests.support.waiting import WAIT_SECONDS, eventually
 
 LINES = 2000
-PASSPHRASE = "a throwaway passphrase"
+MEMBERS = {"lab-a": "lab", "reviewer": "lab"}
 ANSWERS = {"measures": "top-1", "computable": "yes", "reachable": "yes", "timely": "yes"}
 # Constants for a test that leaves a run training while it waits for the worker to tell or hear something.
 ALERT = {
@@ -63,7 +60,7 @@ class Lab:
         return self
 
     def _set_up(self):
-        return _found(self.service_settings)
+        return found(self.service_settings, MEMBERS)
 
     def __exit__(self, *_):
         for child in filter(None, [*self.workers, self.service]):
@@ -170,23 +167,8 @@ class StockedLab(Lab):
     """A lab on SQLite that has the dataset `text`. It starts as a copy of one that is made once."""
 
     def _set_up(self):
-        def fill(folder):
-            settings = load_settings(home=folder / "home")
-            (folder / "secrets").write_text(json.dumps(_found(settings)))
-            _plant_dataset(settings)
-
-        first = once_per_run("lab", fill)
-        shutil.copytree(first / "home", self.home)
-        return json.loads((first / "secrets").read_text())
-
-
-def _found(settings):
-    """Make a lab and its members, and give their secrets."""
-    made = bootstrap.init(settings, PASSPHRASE)
-    tokens = {"owner": made["token"], "local-worker": bootstrap.local_worker(settings)["token"]}
-    with closing(bootstrap.Service(settings)) as service, service.write() as db:
-        tokens |= {name: admit(db, "owner", name, "lab").token for name in ("lab-a", "reviewer")}
-    return made | {"tokens": tokens}
+        stocked = Template.with_members(MEMBERS).after("text", lambda lab: _plant_dataset(lab.settings))
+        return stocked.copy(self.home).secrets
 
 
 def _plant_dataset(settings):

@@ -11,7 +11,7 @@ RUN_FOLDER = "KEEPGATE_TEST_RUN_FOLDER"
 def once_per_run(name, fill):
     """A folder to copy from. The first process that needs it calls `fill(folder)`, and the others wait."""
     folder = Path(os.environ[RUN_FOLDER], name)
-    with folder.with_suffix(".lock").open("w") as lock:
+    with folder.with_name(f"{name}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not folder.exists():
             fill(unfinished := Path(tempfile.mkdtemp(dir=folder.parent)))
