@@ -58,7 +58,7 @@ INLINE void spin_pause() {}
 
 #else
 
-#include <sched.h>
+extern "C" int usleep(unsigned microseconds);
 
 constexpr int THREADS = 1;
 #define INLINE inline __attribute__((always_inline))
@@ -88,7 +88,8 @@ INLINE i64 global_add(i64& cell, i64 value) { return __atomic_fetch_add(&cell, v
 INLINE i64 global_load(const i64& cell) { return __atomic_load_n(&cell, __ATOMIC_RELAXED); }
 INLINE void release_fence() { __atomic_thread_fence(__ATOMIC_RELEASE); }
 INLINE void acquire_fence() { __atomic_thread_fence(__ATOMIC_ACQUIRE); }
-INLINE void spin_pause() { sched_yield(); }
+// Yielding would keep this core busy for as long as a late block waits for another.
+INLINE void spin_pause() { usleep(30); }
 
 #define KERNEL(name, Arguments, Shared)                                         \
   extern "C" void name(const Arguments* arguments, int block, int blocks) {     \
