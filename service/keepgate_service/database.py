@@ -3,6 +3,7 @@
 import re
 import sqlite3
 import time
+from contextlib import closing
 from functools import partial
 from importlib.resources import files
 from pathlib import Path
@@ -120,6 +121,21 @@ def _set_journal(connection: sqlite3.Connection, journal: str) -> None:
             if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                 raise
         time.sleep(0.01)
+
+
+def copy_sqlite(connection: Connection, file: Path) -> None:
+    """One snapshot of it, page by page."""
+    try:
+        with closing(sqlite3.connect(file)) as target:
+            connection.connection.backup(target)
+    except sqlite3.Error as error:
+        raise KeepgateError(f"cannot copy the database: {error}") from error
+
+
+def prepare_to_fill(connection: Connection) -> None:
+    """Until it is next opened, SQLite writes new pages once, and not to its write-ahead log first."""
+    if connection.dialect.name == "sqlite":
+        connection.exec_driver_sql("PRAGMA journal_mode=TRUNCATE")
 
 
 def _configure_postgresql(connection: Any, _: object) -> None:

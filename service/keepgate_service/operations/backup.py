@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel
-from sqlalchemy import URL, text
+from sqlalchemy import URL
 
 from keepgate.entries.lab import Head
 from keepgate.errors import KeepgateError
@@ -24,7 +24,7 @@ from keepgate.signing import Digest
 from keepgate_service.blobs import BlobStore
 from keepgate_service.bootstrap import explained, open_service, worker_file
 from keepgate_service.context import Service
-from keepgate_service.database import migrate
+from keepgate_service.database import copy_sqlite, migrate
 from keepgate_service.folder_store import Backend
 from keepgate_service.operations.stores import prepare_stores
 from keepgate_service.operations.tables import copy_rows
@@ -76,7 +76,7 @@ def _snapshot(service: Service, folder: Path, progress: Progress) -> None:
     if service.engine.dialect.name == "sqlite":
         progress("copying the database", 0, 0)
         with service.connect() as connection:
-            connection.execute(text("VACUUM INTO :file"), {"file": str(folder / DATABASE)})
+            copy_sqlite(connection, folder / DATABASE)
     else:
         with lab_in(folder) as copy, copy.write() as target, service.read() as source:
             copy_rows(source.connection(), target.connection(), progress)

@@ -19,7 +19,7 @@ from keepgate.ledger import SERVICE
 from keepgate.progress import Progress, unwatched
 from keepgate_service.bootstrap import explained, is_set_up, worker_file
 from keepgate_service.context import Db, Service
-from keepgate_service.database import migrate
+from keepgate_service.database import migrate, prepare_to_fill
 from keepgate_service.folder_store import Folder
 from keepgate_service.models import Attempt, Claim, Dataset, Pod, Run, SliceUse, StagedSheet
 from keepgate_service.operations.backup import (
@@ -102,6 +102,8 @@ def restore(settings: Settings, folder: Path, progress: Progress = unwatched) ->
         migrate(service.engine)
         with service.read() as db:
             _refuse_a_lab(db)
+        with service.connect() as connection:
+            prepare_to_fill(connection)
         copy_files(Folder(folder / "blobs"), manifest.files["blobs"], service.blobs, progress)
         copy_files(Folder(folder / "sealed"), manifest.files["sealed"], service.sealed, progress)
         with suppress(FileNotFoundError):
