@@ -53,26 +53,31 @@ class CudaDevice(Device):
             "numpy": np.__version__,
         }
 
-    def zeros(self, size: int) -> Buffer:
-        memory = cupy.zeros(size, np.uint8)
-        return Buffer(memory, memory.data.ptr)
-
+    # Pointers in place of CuPy's arrays, whose upkeep would be a twentieth of a short pass.
     def empty(self, size: int) -> Buffer:
-        memory = cupy.empty(size, np.uint8)
-        return Buffer(memory, memory.data.ptr)
+        memory = cupy.cuda.alloc(size)
+        return Buffer(memory, memory.ptr, size)
+
+    def zeros(self, size: int) -> Buffer:
+        buffer = self.empty(size)
+        buffer.memory.memset_async(0, size)
+        return buffer
 
     def trim(self) -> None:
         cupy.get_default_memory_pool().free_all_blocks()
 
     def sort(self, buffer: Buffer) -> None:
         if buffer.size:
-            buffer.memory.view(np.uint64).sort()
+            cupy.ndarray(buffer.size // 8, np.uint64, buffer.memory).sort()
 
     def write(self, buffer: Buffer, content: Array) -> None:
-        buffer.memory.set(content)
+        buffer.memory.copy_from_host_async(content.ctypes.data, content.nbytes)
 
     def download(self, buffer: Buffer, dtype: DTypeLike, first: int = 0, count: int | None = None) -> Array:
-        return np.asarray(buffer.memory[span(dtype, first, count)].get()).view(dtype)
+        start, stop, _ = span(dtype, first, count).indices(buffer.size)
+        content = np.empty(stop - start, np.uint8)
+        (buffer.memory + start).copy_to_host(content.ctypes.data, content.nbytes)
+        return content.view(dtype)
 
     def parallel_blocks(self, source: Source) -> int:
         return self._load(source).resident_blocks
@@ -100,7 +105,7 @@ class CudaDevice(Device):
 
     def _halt(self) -> None:
         """Raises the flag through a copy engine, which works while the kernel fills the card."""
-        flag = self.halt_flag.memory.data
+        flag = self.halt_flag.memory
         raised = np.ones(1, np.int64)
         flag.copy_from_host_async(raised.ctypes.data, raised.nbytes, self._beside)
         self._beside.synchronize()

@@ -30,10 +30,7 @@ class Buffer:
 
     memory: Any
     address: int
-
-    @property
-    def size(self) -> int:
-        return int(self.memory.nbytes)
+    size: int
 
 
 class Device(ABC):

@@ -39,8 +39,7 @@ class HostDevice(Device):
         }
 
     def zeros(self, size: int) -> Buffer:
-        memory = np.zeros(size, np.uint8)
-        return Buffer(memory, memory.ctypes.data)
+        return self.share(np.zeros(size, np.uint8))
 
     def empty(self, size: int) -> Buffer:
         return self.share(np.empty(size, np.uint8))
@@ -50,7 +49,7 @@ class HostDevice(Device):
 
     def share(self, array: Array) -> Buffer:
         memory = array.ravel().view(np.uint8)
-        return Buffer(memory, memory.ctypes.data)
+        return Buffer(memory, memory.ctypes.data, memory.nbytes)
 
     def sort(self, buffer: Buffer) -> None:
         buffer.memory.view(np.uint64).sort()

@@ -95,14 +95,15 @@ INLINE RowLoss row_loss(const Resident& resident, const Edit& edit, int query, i
   int entered = edit.token == target ? NONE : occupancy.entered;
   int entered_steps = pair_steps(geometry, query, edit.to);
 
-  // The admitted cells are taken eight at a time and without a branch, so that their look-ups overlap.
+  // A card takes the admitted cells two at a time and without a branch, so that their look-ups overlap.
+  // Few rows need all eight.
   int reach = NONE;
   for (int left = model.kept_cells; left > 0;) {
     Places places = resident.index.nearest[cell_of(query)];
     if (reach != NONE || occupancy.changed()) places = places_after(geometry, occupancy, cell_of(query), reach, left);
-    UNROLL
+    UNROLL_IN_PAIRS
     for (int i = 0; i < PLACES; ++i) {
-      if (THREADS == 1 && left == 0) break;
+      if ((THREADS == 1 || !(i & 1)) && left == 0) break;
       int key = places[i], cell = key & (CELLS - 1), steps = key >> 8;
       int inner = least(search.steps_in(cell), cell == entered ? entered_steps : FAR);
       reach = left ? key : reach;

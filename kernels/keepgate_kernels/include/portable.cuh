@@ -21,6 +21,7 @@ constexpr int THREADS = CUDA_THREADS;
 #define GPU_INLINE INLINE
 #define NO_INLINE __noinline__
 #define UNROLL _Pragma("unroll")
+#define UNROLL_IN_PAIRS _Pragma("unroll 2")
 #define NO_UNROLL _Pragma("unroll 1")
 
 INLINE int thread_index() { return threadIdx.x; }
@@ -66,6 +67,7 @@ constexpr int THREADS = 1;
 // For a large step: a call costs a CPU little, and one huge function takes four times as long to compile.
 #define GPU_INLINE NO_INLINE
 #define UNROLL _Pragma("GCC unroll 16")
+#define UNROLL_IN_PAIRS UNROLL
 #define NO_UNROLL
 
 INLINE int thread_index() { return 0; }
