@@ -17,7 +17,7 @@ from keepgate.sheet.sameness import Training
 from keepgate_service.bell import Bell
 from keepgate_service.blobs import BlobStore, open_backend
 from keepgate_service.clock import Clock
-from keepgate_service.database import begin, end_read, has_write_ahead_log, is_outage, open_engine
+from keepgate_service.database import begin, end_read, has_write_ahead_log, open_engine
 from keepgate_service.notify import Notifier
 from keepgate_service.settings import Settings
 
@@ -51,9 +51,6 @@ class Db(Session):
     def peek[Model](self, statement: Select[Model], /, **values: object) -> Sequence[Model]:
         """For models that are only read: plain rows, whose attributes have the same names."""
         return cast(Sequence[Model], self.ask(statement, **values).all())
-
-    def is_outage(self, error: Exception) -> bool:
-        return is_outage(self._connection, error)
 
     def after_commit(self, action: Callable[[], object]) -> None:
         self.committed.append(action)

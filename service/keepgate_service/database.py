@@ -13,7 +13,7 @@ import psutil
 import pydantic_core
 from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, make_url
 from sqlalchemy.engine import ExceptionContext
-from sqlalchemy.exc import ArgumentError, DisconnectionError, OperationalError
+from sqlalchemy.exc import ArgumentError, DisconnectionError, OperationalError, ProgrammingError
 from sqlalchemy.pool import ConnectionPoolEntry
 
 from keepgate.errors import KeepgateError
@@ -78,6 +78,7 @@ def open_engine(settings: Settings) -> Engine:
         engine = create_engine(url, connect_args=arguments, **shared | {"max_overflow": -1})
         journal = "WAL" if has_write_ahead_log(url) else "TRUNCATE"
         event.listen(engine, "connect", partial(_configure_sqlite, journal))
+        event.listen(engine, "handle_error", _as_wrong_statement)
         return engine
     arguments = {"autocommit": True, "client_encoding": "utf8"}
     if "connect_timeout" not in url.query:
@@ -168,12 +169,15 @@ def _as_outage(context: ExceptionContext) -> Exception | None:
     return OperationalError(context.statement, None, context.original_exception)
 
 
-def is_outage(connection: Connection, error: Exception) -> bool:
-    """Whether the database failed, and not just a statement: SQLite calls a wrong one operational too."""
-    if not isinstance(error, OperationalError):
-        return False
-    is_wrong = getattr(error.orig, "sqlite_errorcode", None) == sqlite3.SQLITE_ERROR
-    return not (is_wrong and connection.connection.in_transaction)
+def _as_wrong_statement(context: ExceptionContext) -> Exception | None:
+    """SQLite calls one operational, but here an `OperationalError` always means an outage.
+
+    It has the same code for what follows an outage that ended the transaction, such as a missing savepoint.
+    """
+    is_wrong = getattr(context.original_exception, "sqlite_errorcode", None) == sqlite3.SQLITE_ERROR
+    if is_wrong and context.connection and context.connection.connection.in_transaction:
+        return ProgrammingError(context.statement, None, context.original_exception)
+    return None
 
 
 def _require_unicode(connection: Connection) -> None:

@@ -5,7 +5,7 @@ import json
 import pytest
 from sqlalchemy import text
 
-from keepgate_service.runs import claims, leases, queue, reports
+from keepgate_service.runs import claims, leases, queue, reports, verdicts
 from keepgate_service.store.faults import PAUSE
 from tests.support.desk import code, ok, on_both_databases
 
@@ -68,6 +68,15 @@ def test_an_outage_during_a_claim_sets_no_sheet_aside(desk, monkeypatch, step):
         break_for_bad(broken, *step, OUTAGES[desk.service.engine.name])
         assert code(desk.post("pod-1", "claims", id="0" * 32, pod=pod.id), 503) == "unavailable"
     assert sheet_of(pod.claim()) == "bad"
+
+
+@on_both_databases
+def test_a_wrong_statement_while_judging_is_no_outage_and_sets_its_sheet_aside(desk, monkeypatch):
+    desk.launch("bad")
+    pod = desk.pod()
+    break_for_bad(monkeypatch, verdicts, "results_of")
+    ok(pod.finish(pod.claim()))
+    assert "failed to" in desk.sheet("bad")["waiting"]
 
 
 def test_a_claim_that_cannot_be_ended_keeps_no_other_from_lapsing(desk, monkeypatch):

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from sqlalchemy import ColumnElement, bindparam, exists, func, select
+from sqlalchemy.exc import OperationalError
 
 from keepgate.protocol import TrainerOffer
 from keepgate.sheet.model import Sheet
@@ -101,7 +102,7 @@ def may_have_work(db: Db, pod: Pod) -> bool:
     sheets = ready_sheets(db, pod)
     try:
         return any(trainer_for(db, pod, sheet) for sheet in sheets)
-    except Exception as error:
-        if db.is_outage(error):
-            raise
+    except OperationalError:
+        raise
+    except Exception:
         return True

@@ -67,9 +67,9 @@ def contained[Result](db: Db, sheet: StagedSheet, step: str, action: Callable[[]
     try:
         with db.begin_nested():
             return action()
+    except OperationalError:
+        raise
     except Exception as error:
-        if db.is_outage(error):
-            raise
         del db.committed[promised:]
         # What the transaction remembers, such as the ledger's head, may have been undone too.
         db.found.clear()
