@@ -1,4 +1,4 @@
-"""Requests take turns, in the order in which they came.
+"""Requests take turns, in the order in which they came, but for a few that are urgent.
 
 Python runs one thread at a time. With dozens at work, the one that holds the write lock gets a small share of
 that time, and every writer behind it waits for seconds. A short queue at the door is fairer, and faster:
@@ -7,6 +7,7 @@ even two threads take half as long again as one, as they pass the interpreter ba
 
 import asyncio
 import re
+from contextlib import nullcontext
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -15,6 +16,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 TURN_SECONDS, LONGEST_TURN_SECONDS = 0.01, 0.1
 # These mostly wait: for work, or for the network.
 UNQUEUED = re.compile(r"/healthz|/v1/pods/\w+/work|/v1/uploads/.*|/v1/claims/\w+/files/.*")
+# A person's pages, and what keeps a pod at work. Each waits for only one of the crowd, so neither starves.
+URGENT = re.compile(r"(?!/v1/).*|/v1/claims|/v1/pods/\w+/heartbeat")
 
 
 class Turns:
@@ -23,6 +26,8 @@ class Turns:
     def __init__(self, app: ASGIApp, at_once: int) -> None:
         self._app = app
         self._turns = asyncio.Semaphore(at_once)
+        self._front = asyncio.Lock()
+        """Held by the one request of the crowd that waits for a turn. The rest wait for this."""
         self._waiting: dict[int, Scope] = {}
         self._overdue: set[int] = set()
 
@@ -31,7 +36,8 @@ class Turns:
             return await self._app(scope, receive, send)
         self._waiting[id(scope)], scope["queue"] = scope, self._waiting.values()
         try:
-            await self._turns.acquire()
+            async with nullcontext() if URGENT.fullmatch(scope["path"]) else self._front:
+                await self._turns.acquire()
         finally:
             del self._waiting[id(scope)]
         has_turn = True

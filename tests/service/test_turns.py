@@ -34,6 +34,27 @@ def test_requests_go_in_order_and_one_that_hangs_holds_nobody_up():
     assert "/last" in began[1][1] and began[2][1] == []
 
 
+def test_pages_and_heartbeats_pass_the_crowd_but_cannot_starve_it():
+    began = []
+
+    async def app(scope, _receive, _send):
+        began.append(scope["path"])
+        await asyncio.sleep(0)
+
+    async def crowd():
+        door = turns.Turns(app, at_once=1)
+
+        async def ask(path, times=1):
+            for _ in range(times):
+                await door({"type": "http", "path": path}, None, None)
+
+        others = (ask(f"/v1/runs/{number}") for number in range(4))
+        await asyncio.gather(*others, ask("/v1/pods/a/heartbeat"), ask("/page", times=3))
+
+    asyncio.run(crowd())
+    assert " ".join(path.rpartition("/")[2] for path in began) == "0 1 heartbeat page 2 page 3 page"
+
+
 def arrives(desk, member, queue=()):
     headers = [(b"authorization", f"Bearer {desk.tokens[member]}".encode())]
     return {"type": "http", "app": desk.http.app, "headers": headers, "queue": queue}
