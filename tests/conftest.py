@@ -74,8 +74,6 @@ def clean_environment(tmp_path_factory):
         for name in list(os.environ):
             if name == "UOR_LAB" or (name.startswith("KEEPGATE_") and not name.startswith("KEEPGATE_TEST_")):
                 patch.delenv(name)
-        # An older Python that a test starts would refuse this allocator.
-        patch.delenv(machine.ALLOCATOR, raising=False)
         patch.setenv("KEEPGATE_HOME", str(tmp_path_factory.mktemp("unused-home")))
         yield
 

@@ -28,6 +28,8 @@ def test_a_slice_is_opened_by_the_worker_that_confirms_and_spent(desk):
     assert code(desk.pod("pod-2").fetch(claim, digest), 404)
     assert code(pod.fetch(claim, json.loads(claim["manifest"])["sealed"][1]["file"]), 404)
     assert pod.fetch(claim, claim["runs"][0]["model"]).content == b"model of a on 1"
+    training = json.loads(claim["manifest"])["training"]["file"]
+    assert pod.fetch(claim, training).content == desk.service.blobs.read(training)
     assert desk.entries("slice_opened") == []
     assert (
         pod.fetch(claim, digest).content

@@ -28,11 +28,14 @@ ROOT = Path(__file__).parents[2]
 # Few tests have a second service, for whose entries the first would look twenty times a second.
 CONSTANTS = {"keepgate_service.sweeper.WATCH_SECONDS": 0.3}
 LAZY_SERVER = """
-import gc, select, socket, sys
+import faulthandler, gc, select, socket, sys
 listener = socket.socket(fileno=int(sys.argv[1]))
 if listener in select.select([listener, sys.stdin], [], [])[0]:
     gc.disable()
+    # A test that waits for this process cannot say where it is stuck.
+    faulthandler.dump_traceback_later(120)
     from tests.support import forking, preloaded
+    faulthandler.cancel_dump_traceback_later()
     forking.serve(listener, sys.stdin)
 """
 

@@ -7,14 +7,12 @@ import ctypes
 import os
 import platform
 import struct
-import sys
 import tempfile
 
 SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}
 TURN_NANOSECONDS = 20_000_000
 # Huge pages, and freed memory that is kept for reuse, spare page faults.
 MALLOC = {"hugetlb": 1, "trim_threshold": 2**28, "mmap_threshold": 2**25, "tcache_count": 1000}
-ALLOCATOR = "PYTHONMALLOC"
 
 
 def take_long_turns():
@@ -27,8 +25,8 @@ def take_long_turns():
 
 def use_huge_pages():
     os.environ["GLIBC_TUNABLES"] = ":".join(f"glibc.malloc.{key}={value}" for key, value in MALLOC.items())
-    if sys.version_info >= (3, 13):
-        os.environ |= {ALLOCATOR: "mimalloc", "MIMALLOC_ALLOW_LARGE_OS_PAGES": "1"}
+    # Python's own allocator asks for none.
+    os.environ["PYTHONMALLOC"] = "malloc"
 
 
 def keep_files_in_memory():
