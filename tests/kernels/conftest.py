@@ -4,6 +4,7 @@ import pytest
 
 from keepgate_kernels import host
 from keepgate_kernels.device import has_gpu, open_device
+from tests.support import machine
 
 needs_gpu = [pytest.mark.gpu, pytest.mark.skipif(not has_gpu(), reason="no GPU")]
 host_with_teams = cache(lambda: host.HostDevice(team=8))
@@ -30,3 +31,5 @@ def cuda(request):
 def quick_polls(monkeypatch):
     """The host asks sooner whether to halt, so that less is run before it does."""
     monkeypatch.setattr(host, "POLL_SECONDS", 0.001)
+    with machine.waking_promptly():
+        yield

@@ -159,6 +159,7 @@ def test_a_halt_interrupts_an_endless_launch_and_loses_nothing(any_team_device, 
     assert job.snapshot(0) == straight.snapshot(0)
 
 
+@pytest.mark.usefixtures("quick_polls")
 def test_a_halt_interrupts_one_huge_batch(device):
     training = samples.corpus(4, 70000, document=5000)
     model = samples.random_model(np.random.default_rng(0), 4, read="relation", sweeps=5)

@@ -175,6 +175,7 @@ def test_a_halted_step_is_thrown_away(device, settings):
     assert job.snapshot(0) == samples.trained(device, training, [run]).snapshot(0)
 
 
+@pytest.mark.usefixtures("quick_polls")
 @pytest.mark.parametrize("patience", [1, 3], ids=["before its launch", "in the middle"])
 def test_a_halt_ends_a_step(device, patience):
     training = samples.corpus(sized(with_gpu=8192, without=4096), 100_000)

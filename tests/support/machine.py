@@ -3,6 +3,7 @@
 There are more of them than cores, and they spend much of their time refilling the processor's caches.
 """
 
+import contextlib
 import ctypes
 import os
 import platform
@@ -10,16 +11,29 @@ import struct
 import tempfile
 
 SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}
-TURN_NANOSECONDS = 20_000_000
+LONG_TURN_NANOSECONDS, SHORT_TURN_NANOSECONDS = 20_000_000, 100_000
 # Huge pages, and freed memory that is kept for reuse, spare page faults.
 MALLOC = {"hugetlb": 1, "trim_threshold": 2**28, "mmap_threshold": 2**25, "tcache_count": 1000}
 
 
 def take_long_turns():
-    """No process interrupts another on waking. From Linux 6.12 each also keeps its core for longer."""
-    os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+    """No process interrupts another on waking, and each keeps its core for longer."""
+    _schedule(os.SCHED_BATCH, LONG_TURN_NANOSECONDS)
+
+
+@contextlib.contextmanager
+def waking_promptly():
+    """For a thread that must act while another is still at work."""
+    _schedule(os.SCHED_OTHER, SHORT_TURN_NANOSECONDS)
+    yield
+    take_long_turns()
+
+
+def _schedule(policy, turn):
+    """For this thread and those that it starts. Linux heeds the turn's length from 6.12."""
+    os.sched_setscheduler(0, policy, os.sched_param(0))
     if call := SCHED_SETATTR.get(platform.machine()):
-        terms = struct.pack("IIQiIQQQ", 48, os.SCHED_BATCH, 0, os.nice(0), 0, TURN_NANOSECONDS, 0, 0)
+        terms = struct.pack("IIQiIQQQ", 48, policy, 0, os.nice(0), 0, turn, 0, 0)
         ctypes.CDLL(None).syscall(call, 0, terms, 0)
 
 
