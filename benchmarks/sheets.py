@@ -14,7 +14,6 @@ from keepgate.rules.explain import judge
 from keepgate.rules.results import Pairings, Results, Scores
 from keepgate.rules.row_reader import RowReader
 from keepgate.verify.ledger import verify_ledger
-from tests.support.ledgers import Ledger
 from tests.support.sheets import BASELINES, DATASET, run, sheet_text, staged
 
 ROWS = 14_287
@@ -60,6 +59,9 @@ def stage_and_judge(arms, seeds):
 
 
 def write_ledger(path):
+    # It loads the service, which must not count towards the verifier's memory.
+    from tests.support.ledgers import Ledger
+
     ledger = Ledger()
     while len(ledger.lines) < ENTRIES:
         ledger.decided(name=f"sheet-{len(ledger.lines)}", arms={"A": {}, "R": {"objective": "R"}})
