@@ -7,12 +7,10 @@ from decimal import Decimal
 from functools import cached_property, lru_cache
 from typing import Any, Literal
 
-from msgspec import Raw, json
 from pydantic import ValidationError
 
 from keepgate.canonical import canonical_json, sha256_hex
 from keepgate.errors import KeepgateError
-from keepgate.sheet import format_1
 from keepgate.sheet.facts import DatasetTerms, Frozen, TrainerFacts, TrainerKind
 from keepgate.sheet.parts import (
     SECTIONS,
@@ -30,12 +28,11 @@ from keepgate.sheet.parts import (
     Start,
     count_seeds,
 )
-from keepgate.sheet.reads import SEED, START, THIS_SEED, Names, Read, main_metrics
+from keepgate.sheet.reads import SEED, START, Names, Read, main_metrics, shared_names
+from keepgate.sheet.stored import stored_keys
 from keepgate.sheet.syntax import PAIRED, Node, parse_rule
-from keepgate.structs import from_text
 
 DEFAULT_ALPHA = Decimal("0.05")
-_Pairs = tuple[tuple[str, str], ...]
 
 
 class Sheet(Frozen):
@@ -161,7 +158,7 @@ class Sheet(Frozen):
     @cached_property
     def names(self) -> Names:
         named = self.let | ({"noise": self.noise} if self.noise else {})
-        return _names(
+        return shared_names(
             tuple(named.items()),
             any(SEED in facts.metrics for facts in self.trainers.values()),
             frozenset([*self.arms, *self.earlier, *self.baselines]).union(*self.peers.values()),
@@ -278,22 +275,6 @@ class Sheet(Frozen):
         return arms
 
 
-@lru_cache(maxsize=32)
-def _names(
-    named: _Pairs,
-    reports_seed: bool,
-    owners: frozenset[str],
-    paired: str,
-    mains: _Pairs,
-    _rules: tuple[Node, ...],
-) -> Names:
-    """Sheets with the same rules share what is worked out of them."""
-    values = {name: parse_rule(rule) for name, rule in named}
-    if not reports_seed:
-        values.setdefault(SEED, THIS_SEED)
-    return Names(values, owners, paired, dict(mains))
-
-
 def start_of(config: dict[str, Any]) -> Start | None:
     start = config.get("start")
     if isinstance(start, dict) and "sheet" in start:
@@ -305,7 +286,7 @@ def start_of(config: dict[str, Any]) -> Start | None:
 def load_sheet(canonical: bytes | str) -> Sheet:
     """The sheet that these stored bytes hold. It is shared between callers, so change nothing in it."""
     try:
-        sheet = Sheet.model_validate(_stored_keys(canonical))
+        sheet = Sheet.model_validate(stored_keys(canonical))
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"])) or "JSON"
@@ -315,25 +296,3 @@ def load_sheet(canonical: bytes | str) -> Sheet:
     # The digest is of what was stored, never of how this release would write it.
     vars(sheet)["canonical"] = canonical.encode() if isinstance(canonical, str) else canonical
     return sheet
-
-
-def _stored_keys(canonical: bytes | str) -> dict[str, Any]:
-    texts = from_text(canonical, dict[str, Raw])
-    keys = {
-        key: _facts(key, bytes(text)) if key in ("trainers", "terms") else json.decode(text)
-        for key, text in texts.items()
-    }
-    if "trainers" in keys or not isinstance(keys.get("code"), dict):
-        return keys
-    # A sheet that was staged in the ledger's first format holds no facts.
-    trainers = format_1.trainers(keys["code"], keys.get("metrics"))
-    return keys | {"trainers": trainers, "terms": format_1.TERMS, "staged_in_format_1": True}
-
-
-@lru_cache(maxsize=64)
-def _facts(key: str, text: bytes) -> Any:
-    """They are half of a sheet's bytes, and the same in most sheets, so each is read once."""
-    if key == "terms":
-        return DatasetTerms.model_validate_json(text)
-    by_trainer = from_text(text, dict[str, Raw])
-    return {name: TrainerFacts.model_validate_json(bytes(facts)) for name, facts in by_trainer.items()}

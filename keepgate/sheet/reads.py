@@ -1,10 +1,11 @@
 """What a rule reads, directly and through `let` and `noise`."""
 
 from collections.abc import Collection, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from keepgate.sheet.facts import DatasetTerms, TrainerFacts
-from keepgate.sheet.syntax import BEATS, OVER_SEEDS, PAIRED, Node, reference
+from keepgate.sheet.syntax import BEATS, OVER_SEEDS, PAIRED, Node, parse_rule, reference
 
 START = "start"
 SEED = "seed"
@@ -127,3 +128,19 @@ class Names:
 
     def reads_seed(self, node: Node) -> bool:
         return any(read.op == SEED for read in self.reads(node))
+
+
+@lru_cache(maxsize=32)
+def shared_names(
+    named: tuple[tuple[str, str], ...],
+    reports_seed: bool,
+    owners: frozenset[str],
+    paired: str,
+    mains: tuple[tuple[str, str], ...],
+    _rules: tuple[Node, ...],
+) -> Names:
+    """Sheets with the same rules share what is worked out of them."""
+    values = {name: parse_rule(rule) for name, rule in named}
+    if not reports_seed:
+        values.setdefault(SEED, THIS_SEED)
+    return Names(values, owners, paired, dict(mains))
