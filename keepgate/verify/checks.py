@@ -8,6 +8,7 @@ import contextlib
 import multiprocessing
 import os
 import signal
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
@@ -94,9 +95,10 @@ def _make_checks(connection: Connection, other_end: Connection) -> None:
     """Until told that there are no more, or until the first process has gone."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     other_end.close()
-    # Linux tends to wake a reader on the writer's core, where the two would take turns.
-    cores = sorted(os.sched_getaffinity(0))
-    os.sched_setaffinity(0, cores[len(cores) // 2 :])
+    if sys.platform == "linux":
+        # It tends to wake a reader on the writer's core, where the two would take turns.
+        cores = sorted(os.sched_getaffinity(0))
+        os.sched_setaffinity(0, cores[len(cores) // 2 :])
     counts, fault = Counter[str | None](), None
     with contextlib.suppress(EOFError, OSError):
         for batch in iter(connection.recv, None):
