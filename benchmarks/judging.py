@@ -8,7 +8,7 @@ import time
 import click
 import numpy as np
 
-from keepgate.rows.columns import pack, unpack
+from keepgate.rows.columns import bits_by_numpy, pack, unpack
 from keepgate.rows.split import SplitRows
 from keepgate.rules.explain import judge
 from keepgate.rules.results import Pairings, Results, RunResult, Scores
@@ -45,6 +45,7 @@ def seconds_to_judge(arms: int, seeds: int, rows: int, units: int) -> float:
         lambda: SplitRows.from_columns(rows, unpack(split_file, rows)),
         lambda name: unpack(files[name], rows),
         "top1",
+        bits_by_numpy,
     )
     judgement = judge(sheet, Results(sheet.seeds_for(""), runs, baselines, pairings=Pairings(reader=reader)))
     assert len(judgement.effects) == 4 * (arms - 1) and judgement.verdict != "blocked"

@@ -28,6 +28,9 @@ def timed(label, work):
 
 
 def stage_and_judge(arms, seeds):
+    # The service judges with NumPy, which must not count towards the verifier's memory.
+    from keepgate.rows.columns import bits_by_numpy
+
     text = sheet_text(
         arms={f"arm{n}": {"batch_rows": n + 1} for n in range(arms)},
         seeds=list(range(seeds)),
@@ -52,7 +55,7 @@ def stage_and_judge(arms, seeds):
     baselines = {name: scores(name, 64) for name in BASELINES}
     finals = {(arm, seed): scores(f"{arm} {seed}", 128) for arm, seed in sheet.runs("")}
     runs = [run(*place, final.metrics, hits=final.by_row) for place, final in finals.items()]
-    reader = RowReader(lambda: SplitRows(ROWS), files.__getitem__, "top1")
+    reader = RowReader(lambda: SplitRows(ROWS), files.__getitem__, "top1", bits_by_numpy)
     results = Results(range(seeds), runs, baselines, pairings=Pairings(reader=reader))
     judgement = timed("  its verdict, with hits", lambda: judge(sheet, results))
     assert all(rule.holds for rule in judgement.rules), judgement.reason

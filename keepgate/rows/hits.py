@@ -1,7 +1,6 @@
 """A column of 0s and 1s as the bits of one number, so that rows are compared a word at a time."""
 
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Callable, Sequence
 from itertools import combinations
 
 from keepgate.rows.split import Column, as_bytes
@@ -10,7 +9,7 @@ from keepgate.structs import Struct
 
 class Hits(Struct):
     bits: int
-    """Columns of one length have their rows in the same places."""
+    """Columns of one length and packing have their rows in the same places."""
     count: int
     is_whole: bool
     """Whether the column had whole numbers, and not floats."""
@@ -20,24 +19,21 @@ class Hits(Struct):
         return Hits(bits, bits.bit_count(), self.is_whole)
 
 
-def hits_in(column: Column) -> Hits | None:
+Packing = Callable[[bytes], int | None]
+"""Gives a bit for each byte, or None unless each is 0 or 1."""
+_AS_DIGITS = b"01".ljust(256, b"?")
+
+
+def bits_of(marks: bytes) -> int | None:
+    digits = marks.translate(_AS_DIGITS)
+    return None if b"?" in digits else int(b"0" + digits, 2)
+
+
+def hits_in(column: Column, packing: Packing = bits_of) -> Hits | None:
     """None unless every row is 0 or 1."""
-    if (marks := as_bytes(column)) is None:
-        return None
-    # Each eighth of the rows takes one bit of every byte.
-    width = len(marks) // 8 + 1
-    bits = seen = int.from_bytes(marks[:width], "little")
-    for place in range(1, 8):
-        eighth = int.from_bytes(marks[place * width : (place + 1) * width], "little")
-        bits, seen = bits | eighth << place, seen | eighth
-    if seen & _high_bits(width):
+    if (marks := as_bytes(column)) is None or (bits := packing(marks)) is None:
         return None
     return Hits(bits, bits.bit_count(), not (column and isinstance(column[0], float)))
-
-
-@lru_cache(maxsize=2)
-def _high_bits(width: int) -> int:
-    return int.from_bytes(b"\xfe" * width)
 
 
 def squared_leads(ours: Sequence[Hits], theirs: Sequence[Hits]) -> int:

@@ -14,7 +14,7 @@ from typing import Any
 
 from keepgate.numbers import Exact
 from keepgate.rows.forms import Form, form_of
-from keepgate.rows.hits import Hits, hits_in, squared_leads
+from keepgate.rows.hits import Hits, Packing, bits_of, hits_in, squared_leads
 from keepgate.rows.split import Columns, SplitRows, unpack_hits
 from keepgate.rules.results import INLINE, Metric, Pairing, Scores, exact, metric_value
 from keepgate.sheet.model import Sheet
@@ -50,13 +50,19 @@ class _Leads(Struct):
 class RowReader:
     """The results by row on one panel or slice. Nothing is read until it is needed."""
 
-    def __init__(self, split: Callable[[], SplitRows], read: Callable[[str], Columns], hits_of: str) -> None:
+    def __init__(
+        self,
+        split: Callable[[], SplitRows],
+        read: Callable[[str], Columns],
+        hits_of: str,
+        packing: Packing = bits_of,
+    ) -> None:
         """`read` gives the columns that `Scores.by_row` names. Plain `hits` are the column `hits_of`."""
-        self._split, self.hits_of = split, hits_of
+        self._split, self.hits_of, self._packing = split, hits_of, packing
         self._read = lru_cache(_FILES_IN_MEMORY)(read)
         self._unit_totals = lru_cache(_TOTALS_IN_MEMORY)(self._unit_totals_of)
         self._sizes = lru_cache(lambda subset: self.split.unit_sizes(subset))
-        self._subset = lru_cache(lambda subset: hits_in(self.split.subsets[subset]))
+        self._subset = lru_cache(lambda subset: hits_in(self.split.subsets[subset], packing))
 
     @cached_property
     def split(self) -> SplitRows:
@@ -156,7 +162,7 @@ class RowReader:
     def _hits_on_all_rows(self) -> Callable[[str | None, str], Hits | None]:
         def read(by_row: str | None, name: str) -> Hits | None:
             column = self._columns(by_row).get(name)
-            return None if column is None else hits_in(column)
+            return None if column is None else hits_in(column, self._packing)
 
         return lru_cache(_HITS_IN_MEMORY // max(self.split.rows, 2**13))(read)
 

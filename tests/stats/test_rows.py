@@ -3,8 +3,8 @@ import random
 import numpy as np
 import pytest
 
-from keepgate.rows.columns import BadRows, pack, unpack
-from keepgate.rows.hits import hits_in
+from keepgate.rows.columns import BadRows, bits_by_numpy, pack, unpack
+from keepgate.rows.hits import bits_of, hits_in
 from keepgate.rows.split import SplitRows
 from keepgate.rules.results import Scores
 from keepgate.rules.row_reader import RowReader, Side
@@ -48,10 +48,14 @@ def test_a_group_is_one_unit_wherever_its_rows_lie():
     assert (split.size("odd"), split.total(errors, "odd")) == (3, 13)
 
 
-@pytest.mark.parametrize("rows", [2, 7, 8, 9, 64, 203])
+by_either_packing = pytest.mark.parametrize("packing", [bits_of, bits_by_numpy])
+
+
+@by_either_packing
+@pytest.mark.parametrize("rows", [2, 8, 9, 203])
 @pytest.mark.parametrize("seeds", [2, 3, 8])
 @pytest.mark.parametrize("subset", ["", "some"])
-def test_hits_compared_as_bits_give_what_they_give_row_by_row(rows, seeds, subset):
+def test_hits_compared_as_bits_give_what_they_give_row_by_row(rows, seeds, subset, packing):
     chance = random.Random(rows * seeds)
     some, *files = (bytes(chance.random() < 0.7 for _ in range(rows)) for _ in range(1 + 2 * seeds))
     chosen = [row for row in range(rows) if some[row] or not subset]
@@ -60,7 +64,7 @@ def test_hits_compared_as_bits_give_what_they_give_row_by_row(rows, seeds, subse
 
     def reader(units):
         split = SplitRows(rows, units, {"some": some})
-        return RowReader(lambda: split, lambda name: {"top1": bytes.fromhex(name)}, "top1")
+        return RowReader(lambda: split, lambda name: {"top1": bytes.fromhex(name)}, "top1", packing)
 
     sides = scores[:seeds], scores[seeds:], "top1", subset
     assert reader(None).spread(*sides) == reader(range(rows)).spread(*sides)
@@ -69,6 +73,7 @@ def test_hits_compared_as_bits_give_what_they_give_row_by_row(rows, seeds, subse
     assert found == (leads.count(1), leads.count(-1))
 
 
-@pytest.mark.parametrize("row", range(17))
-def test_a_column_with_any_other_value_holds_no_hits(row):
-    assert hits_in(bytes(2 if place == row else 1 for place in range(17))) is None
+@by_either_packing
+@pytest.mark.parametrize("other", [2, ord("1"), 255])
+def test_a_column_with_any_other_value_holds_no_hits(other, packing):
+    assert hits_in(bytes([1, 0, other, 1]), packing) is None

@@ -30,7 +30,14 @@ def row_reader(service: Service, manifest: Manifest, split: HeldOut) -> RowReade
         partial(_split_rows, service, split, split in manifest.sealed),
         partial(_run_columns, service, split.rows),
         manifest.terms.main,
+        _bits_of,
     )
+
+
+def _bits_of(marks: bytes) -> int | None:
+    from keepgate.rows.columns import bits_by_numpy
+
+    return bits_by_numpy(marks)
 
 
 def _run_columns(service: Service, rows: int, digest: str) -> Columns:
