@@ -25,7 +25,10 @@ PASTED = {
 
 
 def typed(shell, command):
-    return shell.terminal(shlex.quote(command), BASH)
+    terminal = shell.terminal(shlex.quote(command), BASH)
+    # `watch` waits for a minute of CPU time, which a busy machine stretches. The test has its own limit.
+    terminal.timeout = None
+    return terminal
 
 
 def run(shell, command):
@@ -58,7 +61,6 @@ def test_the_tutorial_ends_in_a_confirmed_keep_that_verifies(tmp_path):
                 server = typed(shell, f"exec {command} --port 0")
                 server.expect("serving on")
                 # A terminal that nobody reads fills up, and then blocks the service's log.
-                server.timeout = None
                 ended = reader.submit(finish, server)
             else:
                 shown[command] = run(shell, command)
