@@ -15,7 +15,7 @@ import numpy as np
 
 from keepgate.stats.paired import paired_interval
 from keepgate.stats.student import critical_value
-from keepgate.stats.units import unit_spread
+from keepgate.stats.units import by_size, spread_of
 
 ALPHA = Fraction(1, 20)
 SEEDS = (2, 3, 5, 10)
@@ -86,7 +86,7 @@ def kept(world: World, hits: np.ndarray, sizes: np.ndarray) -> Iterator[int]:
         spread = None
         if world.by_row:
             differences = (hits[arm + 1] - hits[0]).sum(axis=0)
-            spread = unit_spread(differences.tolist(), sizes.tolist(), Fraction(1), seeds)
+            spread = spread_of(by_size(differences.tolist(), sizes.tolist()), Fraction(1), seeds)
         if paired_interval(totals[arm + 1].tolist(), totals[0].tolist(), spread, level).is_above(0):
             yield arm
 

@@ -16,7 +16,7 @@ from benchmarks.false_keeps import ALPHA
 from benchmarks.texts import splits
 from keepgate.rules.evaluate import ceil_sqrt
 from keepgate.stats.paired import paired_interval
-from keepgate.stats.units import unit_spread
+from keepgate.stats.units import by_size, spread_of
 from keepgate_kernels.device import open_device
 from keepgate_kernels.job import Run
 from keepgate_kernels.trainers import TRAINERS
@@ -48,7 +48,7 @@ def clears_band(leads: np.ndarray) -> bool:
 
 def beats(ours: np.ndarray, theirs: np.ndarray, documents: np.ndarray) -> bool:
     differences = np.bincount(documents, (ours - theirs).sum(axis=0)).astype(int)
-    spread = unit_spread(differences.tolist(), np.bincount(documents).tolist(), Fraction(1), len(ours))
+    spread = spread_of(by_size(differences.tolist(), np.bincount(documents).tolist()), Fraction(1), len(ours))
     totals = (side.sum(axis=1).tolist() for side in (ours, theirs))
     return paired_interval(*totals, spread, ALPHA / len(PLACEBOS)).is_above(0)
 

@@ -34,18 +34,8 @@ class Alike(Struct):
     squares: int
 
 
-def unit_spread(
-    differences: Sequence[int], sizes: Sequence[int], scale: Fraction, seeds: int
-) -> UnitSpread | None:
-    """None for fewer than two units, which show no spread.
-
-    For each unit, `differences` has one side's total less the other's, summed over `seeds`, and `sizes` has
-    its rows. One seed's difference over all units, times `scale`, is its difference in the metric.
-    """
-    return spread_of(by_size(differences, sizes), scale, seeds) if len(sizes) > 1 else None
-
-
 def by_size(differences: Sequence[int], sizes: Sequence[int]) -> list[Alike]:
+    """For each unit, one side's total less the other's, summed over the seeds; and its rows."""
     grouped = defaultdict(list)
     for difference, size in zip(differences, sizes, strict=True):
         grouped[size].append(difference)
@@ -56,7 +46,10 @@ def by_size(differences: Sequence[int], sizes: Sequence[int]) -> list[Alike]:
 
 
 def spread_of(units: Sequence[Alike], scale: Fraction, seeds: int) -> UnitSpread:
-    """Of two or more units, from the smallest to the largest."""
+    """Of two or more units, from the smallest to the largest.
+
+    One seed's difference over all units, times `scale`, is its difference in the metric.
+    """
     count = rows = total = weight = 0
     for alike in units:
         count, total = count + alike.count, total + alike.total

@@ -8,7 +8,7 @@ import pytest
 from benchmarks.false_keeps import WORLDS, World, false_keep_rate, most_by_chance, power, run_deviation
 from keepgate.stats.paired import paired_interval
 from keepgate.stats.student import critical_value
-from keepgate.stats.units import unit_spread
+from keepgate.stats.units import by_size, spread_of
 
 FIVE_PERCENT = Fraction(1, 20)
 
@@ -54,12 +54,11 @@ def test_the_spread_over_units_is_the_jackknife():
         (sum(differences) - d) / (sum(sizes) - n) / 2 for d, n in zip(differences, sizes, strict=True)
     ]
     whole = sum(differences) / sum(sizes) / 2
-    spread = unit_spread(differences, sizes, Fraction(1, sum(sizes)), seeds=2)
+    spread = spread_of(by_size(differences, sizes), Fraction(1, sum(sizes)), seeds=2)
     assert float(spread.variance) == pytest.approx(
         4 / 5 * sum((one - whole) ** 2 for one in left_out) + 4 / sum(sizes) ** 2
     )
     assert spread.units == 3
-    assert unit_spread([5], [100], Fraction(1), 2) is None
 
 
 @pytest.mark.parametrize("rows", [1, 173])
@@ -72,7 +71,7 @@ def test_seeds_that_tie_one_row_ahead_are_no_proof(rows):
 
 
 def test_three_documents_that_each_gain_one_row_are_no_proof():
-    spread = unit_spread([2, 2, 2], [50, 50, 50], Fraction(1), 2)
+    spread = spread_of(by_size([2, 2, 2], [50, 50, 50]), Fraction(1), 2)
     assert not paired_interval([80, 80], [77, 77], spread, Fraction(1, 100)).is_above(0)
 
 
@@ -93,7 +92,7 @@ def test_rare_losses_that_the_rows_happen_to_miss_do_not_prove_no_worse(margin):
     """The arm is worse by just the margin, in rows of 200. Its chance of passing is summed exactly."""
     rows, chance = 200, 0.0
     for lost in range(20):
-        spread = unit_spread([-2] * lost + [0] * (rows - lost), [1] * rows, Fraction(1), 2)
+        spread = spread_of(by_size([-2] * lost + [0] * (rows - lost), [1] * rows), Fraction(1), 2)
         if paired_interval([rows - lost] * 2, [rows] * 2, spread, FIVE_PERCENT).is_above(-margin):
             chance += math.comb(rows, lost) * (margin / rows) ** lost * (1 - margin / rows) ** (rows - lost)
     assert chance <= 0.05

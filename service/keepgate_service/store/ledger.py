@@ -6,7 +6,6 @@ from datetime import datetime
 from typing import Any
 
 from msgspec import Raw
-from pydantic_core import from_json
 from sqlalchemy import bindparam, func, select
 
 from keepgate.entries import EntryData
@@ -68,7 +67,7 @@ def append(db: Db, actor: str, sheet: str | None, data: EntryData) -> LedgerEntr
 
 
 def data_of(line: str) -> dict[str, Any]:
-    data: dict[str, Any] = from_json(line)["data"]
+    data: dict[str, Any] = from_text(line, dict)["data"]
     return data
 
 
