@@ -14,6 +14,7 @@ down_revision = "0011"
 
 def upgrade() -> None:
     op.add_column("sheets", sa.Column("is_ranked", sa.Boolean, server_default=sa.false(), nullable=False))
+    op.create_index("sheets_by_is_ranked", "sheets", ["is_ranked"])
     op.create_index("runs_by_arm_id", "runs", ["arm", "id"])
     _create("run_scores", metric=sa.Text(), value=sa.Double(), run=sa.Integer())
     _create(
@@ -24,7 +25,7 @@ def upgrade() -> None:
         mean=sa.Double(),
         decided_at=sa.DateTime(),
         sheet=sa.Text(),
-        arm=sa.Text(),
+        arm=sa.Text().with_variant(sa.Text(collation="C"), "postgresql"),
     )
 
 

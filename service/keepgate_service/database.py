@@ -3,7 +3,7 @@
 import re
 import sqlite3
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from importlib.resources import files
 from pathlib import Path
@@ -107,7 +107,8 @@ def _is_on_network(path: Path) -> bool:
 def _configure_sqlite(journal: str, connection: sqlite3.Connection, _: object) -> None:
     _set_journal(connection, journal)
     # Recursive triggers make REPLACE fire the DELETE triggers of the rows that it pushes out.
-    for pragma in ("synchronous=FULL", "foreign_keys=ON", "recursive_triggers=ON"):
+    # A backup copies whole pages, so nothing that was deleted may stay in them.
+    for pragma in ("synchronous=FULL", "foreign_keys=ON", "recursive_triggers=ON", "secure_delete=ON"):
         connection.execute(f"PRAGMA {pragma}")
 
 
@@ -136,7 +137,9 @@ def copy_sqlite(connection: Connection, file: Path) -> None:
 def prepare_to_fill(connection: Connection) -> None:
     """Until it is next opened, SQLite writes new pages once, and not to its write-ahead log first."""
     if connection.dialect.name == "sqlite":
-        connection.exec_driver_sql("PRAGMA journal_mode=TRUNCATE")
+        # It cannot change while another program has the file open, and is then only slower.
+        with suppress(OperationalError):
+            connection.exec_driver_sql("PRAGMA journal_mode=TRUNCATE")
 
 
 def _configure_postgresql(connection: Any, _: object) -> None:

@@ -5,6 +5,8 @@ import io
 
 from keepgate_service.paging import Page
 from keepgate_service.runs.schemas import RunSummary
+from keepgate_service.store import scores
+from keepgate_service.store.sheets import find_sheet
 from keepgate_service.views import run_lists
 from tests.support.desk import LAST, code, ok, on_both_databases, point
 
@@ -83,6 +85,25 @@ def test_a_retry_takes_a_sheet_off_the_board_but_not_out_of_a_sorted_list(desk, 
     assert board() == ["acb", "a"] and listed(desk, 4, sort="metric.loss") == "ddaaccbbee"
     finish(pod.claim(), 2)
     assert board() == ["edacb", "ae"] and listed(desk, 4, sort="metric.loss") == "eeddaaccbb"
+
+
+@on_both_databases
+def test_a_board_breaks_ties_by_bytes_and_an_old_sheet_that_cannot_be_ranked_stays_in_lists(
+    desk, monkeypatch
+):
+    desk.launch(arms={"a": {}, "B": {"kept_cells": 2}})
+    pod = desk.pod()
+    ok(pod.finish(pod.claim(), metrics=point(LAST, 400, **{'a"b': 1, "a\\b": 2})["metrics"]))
+    assert [arm["arm"] for arm in desk.get("datasets/text/board")["rehearsals"]] == ["B", "a"]
+    for metric in ('a"b', "a\\b"):
+        assert desk.send("viewer", "GET", "datasets/text/board", params={"metric": metric}).status_code == 422
+
+    with desk.service.write() as db:
+        scores.unrank(db, find_sheet(db, "s"))
+    monkeypatch.setattr(run_lists, "FEW_RUNS", 0)
+    assert sorted(listed(desk, 3, sort="metric.top1")) == list("BBaa")
+    scores.rank_earlier_sheets(desk.service)
+    assert len(desk.get("datasets/text/board")["rehearsals"]) == 2
 
 
 def test_scores_come_with_the_step_that_they_are_from(desk):

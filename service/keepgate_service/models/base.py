@@ -20,6 +20,8 @@ from sqlalchemy.orm import DeclarativeBase, mapped_column
 
 # Not NULL, so that lists can be sorted and paged by verdict in one way on both databases.
 NO_VERDICT = ""
+# Text that both databases order by its bytes, whatever their locale.
+BYTEWISE = Text().with_variant(Text(collation="C"), "postgresql")
 
 
 class Moment(TypeDecorator[datetime]):

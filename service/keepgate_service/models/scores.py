@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import Double
 from sqlalchemy.orm import Mapped, mapped_column
 
-from keepgate_service.models.base import Base, Key
+from keepgate_service.models.base import BYTEWISE, Base, Key
 
 # SQLite then keeps the rows in their key's order, with no second copy for it.
 _IN_KEY_ORDER: dict[str, Any] = {"sqlite_with_rowid": False}
@@ -33,4 +33,4 @@ class ArmScore(Base):
     mean: Mapped[float] = mapped_column(Double, primary_key=True)
     decided_at: Mapped[datetime] = mapped_column(primary_key=True)
     sheet: Mapped[Key]
-    arm: Mapped[Key]
+    arm: Mapped[str] = mapped_column(BYTEWISE, primary_key=True)

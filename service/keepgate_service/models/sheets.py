@@ -4,10 +4,11 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
-from sqlalchemy import Index, Text, false
+from sqlalchemy import Index, false
 from sqlalchemy.orm import Mapped, mapped_column, validates
 
 from keepgate_service.models.base import (
+    BYTEWISE,
     NO_VERDICT,
     Base,
     Key,
@@ -52,7 +53,7 @@ class StagedSheet(Base):
     slice_scored: Mapped[bool] = mapped_column("confirmed", default=False)
     arms_judged: Mapped[int | None]
     standing: Mapped[str | None]
-    is_ranked: Mapped[bool] = mapped_column(default=False, server_default=false())
+    is_ranked: Mapped[bool] = mapped_column(default=False, server_default=false(), index=True)
     """Whether its scores are in `run_scores` and `arm_scores`."""
     is_overrun_told: Mapped[bool] = mapped_column(default=False, server_default=false())
     judge_after: Mapped[int | None]
@@ -101,10 +102,8 @@ class ArmSetting(Base):
     __table_args__ = (Index(None, "setting", "sheet", "arm"),)
     sheet: Mapped[SheetKey]
     arm: Mapped[Key]
-    setting: Mapped[str] = mapped_column(
-        Text().with_variant(Text(collation="C"), "postgresql"), primary_key=True
-    )
-    """As `arm_settings.stored_form` gives it, and ordered by its bytes on both databases."""
+    setting: Mapped[str] = mapped_column(BYTEWISE, primary_key=True)
+    """As `arm_settings.stored_form` gives it."""
 
 
 class Review(Base):

@@ -10,7 +10,6 @@ from typing import Literal, NamedTuple
 
 from sqlalchemy import (
     ColumnElement,
-    Delete,
     Float,
     Insert,
     Select,
@@ -24,7 +23,6 @@ from sqlalchemy import (
     insert,
     select,
     true,
-    tuple_,
     union_all,
 )
 from sqlalchemy.orm import aliased
@@ -32,7 +30,7 @@ from sqlalchemy.orm import aliased
 from keepgate_service.context import Db, Service
 from keepgate_service.database import JSON_ITEMS
 from keepgate_service.models import ArmScore, Run, RunScore, StagedSheet
-from keepgate_service.states import LIVE, SheetState, Status
+from keepgate_service.states import SheetState, Status
 from keepgate_service.store.faults import contained
 from keepgate_service.store.sheets import definition_of
 
@@ -41,6 +39,8 @@ Group = Literal["arms", "self_reported", "rehearsals"]
 # Numbers are stored with no exponent. Cut to this length they fit a float, as PostgreSQL insists.
 LONGEST_NUMBER = 300
 SHEETS_AT_ONCE = 100
+# These would end SQLite's path into the JSON. No sheet can declare a metric with one, so none such is ranked.
+UNREADABLE = '"\\'
 
 
 def _number(value: ColumnElement[str]) -> ColumnElement[float]:
@@ -52,8 +52,8 @@ def _number(value: ColumnElement[str]) -> ColumnElement[float]:
 
 
 def metric_text(metric: str, run: type[Run] = Run) -> ColumnElement[str]:
-    """A run's value of it, or NULL. No metric's name has a quote, which would end SQLite's path."""
-    return cast(run.metrics[re.sub(r'["\\]', "`", metric)].as_string(), Text)
+    """A run's value of it, or NULL."""
+    return cast(run.metrics[re.sub(f"[{re.escape(UNREADABLE)}]", "`", metric)].as_string(), Text)
 
 
 def metric_number(metric: str, run: type[Run] = Run) -> ColumnElement[float]:
@@ -73,12 +73,12 @@ def mean_of(metric: str) -> ColumnElement[float]:
 
 @lru_cache
 def scores_of(metric: str) -> Subquery:
-    """The `run` and `value` of each run that has a score, whether or not its sheet is decided."""
+    """The `run` and `value` of each run that has a score, whether or not its sheet is ranked."""
     run = aliased(Run)
-    value, undecided = metric_number(metric, run), select(StagedSheet.name).where(StagedSheet.state.in_(LIVE))
+    value, unranked = metric_number(metric, run), select(StagedSheet.name).where(~StagedSheet.is_ranked)
     return union_all(
         select(RunScore.run, RunScore.value).where(RunScore.metric == metric),
-        select(run.id, value).where(run.sheet.in_(undecided), value.is_not(None)),
+        select(run.id, value).where(run.sheet.in_(unranked), value.is_not(None)),
     ).subquery()
 
 
@@ -87,15 +87,15 @@ class _Statements(NamedTuple):
 
     metrics: Select[str]
     add_runs: Insert
-    remove_runs: Delete
     add_arms: Insert
 
 
 @cache
 def _statements(dialect: str) -> _Statements:
     item = getattr(func, JSON_ITEMS[dialect])(Run.metrics).table_valued("key", "value")
-    metric, value = item.c.key, _number(cast(item.c.value, Text))
+    metric, value = cast(item.c.key, Text), _number(cast(item.c.value, Text))
     runs = select(metric, value, Run.id).join_from(Run, item, true()).where(Run.sheet == bindparam("name"))
+    runs = runs.where(*(~metric.contains(mark, autoescape=True) for mark in UNREADABLE))
     scored = runs.where(value.is_not(None))
     group = case(
         (StagedSheet.rehearsal, "rehearsals"),
@@ -117,7 +117,6 @@ def _statements(dialect: str) -> _Statements:
     return _Statements(
         runs.with_only_columns(metric).distinct(),
         insert(RunScore).from_select(RunScore.__table__.columns.keys(), scored),
-        delete(RunScore).where(tuple_(*RunScore.__table__.columns).in_(scored)),
         insert(ArmScore).from_select(ArmScore.__table__.columns.keys(), arms),
     )
 
@@ -152,7 +151,7 @@ def rank(db: Db, sheet: StagedSheet) -> None:
 def unrank(db: Db, sheet: StagedSheet) -> None:
     """When a retry takes its verdict away."""
     sheet.is_ranked = False
-    db.ask(_statements(db.service.engine.dialect.name).remove_runs, name=sheet.name)
+    db.ask(delete(RunScore).where(RunScore.run.in_(select(Run.id).filter_by(sheet=sheet.name))))
     db.ask(delete(ArmScore).filter_by(dataset=sheet.dataset, sheet=sheet.name))
 
 

@@ -4,13 +4,15 @@ from collections import Counter
 from contextlib import ExitStack, closing
 
 import pytest
-from sqlalchemy import select
+from sqlalchemy import delete, select
 from sqlalchemy.exc import IntegrityError
 
 from keepgate.errors import KeepgateError
 from keepgate.verify.ledger import verify_ledger
 from keepgate_service import bootstrap
-from keepgate_service.models import Base
+from keepgate_service.context import Service
+from keepgate_service.database import migrate
+from keepgate_service.models import Base, LabFile
 from keepgate_service.operations.backup import DATABASE, MANIFEST, back_up
 from keepgate_service.operations.restore import restore
 from keepgate_service.settings import Settings
@@ -152,3 +154,19 @@ def test_nothing_is_overwritten_and_damage_is_named(desk, tmp_path):
             restore(settings, backup)
         path.write_bytes(whole)
     assert restore(settings, backup).head == manifest.head
+
+
+def test_a_backup_holds_nothing_deleted_and_restores_while_its_target_is_open(desk, tmp_path):
+    with desk.service.write() as db:
+        db.add(LabFile(digest="long gone " * 200))
+    with desk.service.write() as db:
+        db.execute(delete(LabFile))
+    back_up(desk.service.settings, tmp_path / "backup")
+    assert b"long gone" not in (tmp_path / "backup" / DATABASE).read_bytes()
+
+    target = Settings(home=tmp_path / "restored")
+    with closing(Service(target)) as idle:
+        migrate(idle.engine)
+        restore(target, tmp_path / "backup")
+        with idle.read() as db:
+            assert bootstrap.is_set_up(db)
