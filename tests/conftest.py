@@ -32,7 +32,6 @@ def pytest_configure(config):
     local.Popen = forking.Forked
     if RUN_FOLDER not in os.environ:
         machine.take_long_turns()
-        machine.use_huge_pages()
         machine.keep_files_in_memory()
         config.add_cleanup((stack := contextlib.ExitStack()).close)
         folder = os.environ[RUN_FOLDER] = stack.enter_context(tempfile.TemporaryDirectory(prefix="keepgate-"))

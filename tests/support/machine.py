@@ -1,4 +1,4 @@
-"""How Linux and the allocators treat a run's processes. Each inherits this from the first.
+"""How Linux treats a run's processes. Each inherits this from the first.
 
 There are more of them than cores, and they spend much of their time refilling the processor's caches.
 """
@@ -12,8 +12,6 @@ import tempfile
 
 SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}
 LONG_TURN_NANOSECONDS, SHORT_TURN_NANOSECONDS = 20_000_000, 100_000
-# Huge pages, and freed memory that is kept for reuse, spare page faults.
-MALLOC = {"hugetlb": 1, "trim_threshold": 2**28, "mmap_threshold": 2**25, "tcache_count": 1000}
 
 
 def take_long_turns():
@@ -35,12 +33,6 @@ def _schedule(policy, turn):
     if call := SCHED_SETATTR.get(platform.machine()):
         terms = struct.pack("IIQiIQQQ", 48, policy, 0, os.nice(0), 0, turn, 0, 0)
         ctypes.CDLL(None).syscall(call, 0, terms, 0)
-
-
-def use_huge_pages():
-    os.environ["GLIBC_TUNABLES"] = ":".join(f"glibc.malloc.{key}={value}" for key, value in MALLOC.items())
-    # Python's own allocator asks for none.
-    os.environ["PYTHONMALLOC"] = "malloc"
 
 
 def keep_files_in_memory():
