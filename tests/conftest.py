@@ -31,7 +31,7 @@ def pytest_configure(config):
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     local.Popen = forking.Forked
     if RUN_FOLDER not in os.environ:
-        machine.take_long_turns()
+        machine.take_turns()
         machine.keep_files_in_memory()
         config.add_cleanup((stack := contextlib.ExitStack()).close)
         folder = os.environ[RUN_FOLDER] = stack.enter_context(tempfile.TemporaryDirectory(prefix="keepgate-"))
