@@ -5,7 +5,9 @@ import hashlib
 import os
 import secrets
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any, BinaryIO, Self
@@ -31,6 +33,7 @@ Json = dict[str, Any]
 FIRST_PAGE, LATER_PAGES = 128, 1000
 # nginx takes bodies of up to 1 MiB unless it is told otherwise.
 PART_BYTES, SMALLEST_PART_BYTES = 2**20, 2**13
+PARTS_ALONE, PARTS_AT_ONCE = 4, 3
 # Parts stay smaller for this long after a proxy refused one, since its limit may be raised.
 SHRUNK_SECONDS = 300
 # How long the service may take to put a body's parts together.
@@ -131,18 +134,36 @@ class Connection:
             if error.code != "incomplete":
                 raise
         upload = f"/v1/uploads/{body.digest()}"
-        sent = self.request("GET", upload)["received"]
-        for part in body.parts(sent, part_bytes):
+        self._put_parts(upload, body, self.request("GET", upload)["received"], part_bytes)
+        return self._send(method, path, **options)
+
+    def _put_parts(self, upload: str, body: Body, start: int, part_bytes: int) -> None:
+        """A few are under way at once. Only this thread waits to retry, so Ctrl-C ends that wait."""
+
+        def put(offset: int, part: bytes) -> None:
+            with self._reaching():
+                self._send("PUT", f"{upload}/{offset}", content=part).read()
+
+        def finish(offset: int, part: bytes, attempt: Future[None]) -> None:
             patience = Patience()
             while True:
                 try:
-                    with self._reaching():
-                        self._send("PUT", f"{upload}/{sent}", content=part).read()
-                    break
+                    attempt.result()
+                    return body.progress(offset + len(part), body.size)
                 except KeepgateError as error:
                     patience.wait_after(error)
-            body.progress(sent := sent + len(part), body.size)
-        return self._send(method, path, **options)
+                    attempt = pool.submit(put, offset, part)
+
+        under_way: deque[tuple[int, bytes, Future[None]]] = deque()
+        with ThreadPoolExecutor(PARTS_AT_ONCE) as pool:
+            for number, part in enumerate(body.parts(start, part_bytes)):
+                offset = start + number * part_bytes
+                under_way.append((offset, part, pool.submit(put, offset, part)))
+                # The first parts go alone, since a proxy may find them too large.
+                while len(under_way) >= (PARTS_AT_ONCE if number >= PARTS_ALONE else 1):
+                    finish(*under_way.popleft())
+            for each in under_way:
+                finish(*each)
 
     def request(self, method: str, path: str, **options: Any) -> Any:
         """The answer's JSON, or None if it has no body."""

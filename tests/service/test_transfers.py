@@ -1,9 +1,11 @@
 """Bodies that come in parts, and downloads that start in the middle."""
 
+import httpx2
 import pytest
 
 from keepgate import connection
 from keepgate.canonical import sha256_hex
+from keepgate.upload import Body
 from keepgate_service import late_answers, uploads
 from tests.support.desk import code, ok
 
@@ -67,6 +69,13 @@ def test_a_download_gives_the_range_that_is_asked_for(desk):
         assert (response.status_code, response.content) == (status, expected)
 
 
+def pods_client(desk, monkeypatch, part_bytes):
+    monkeypatch.setitem(desk.http.headers, "Authorization", f"Bearer {desk.tokens['pod-1']}")
+    monkeypatch.setattr(connection, "open_client", lambda *_: desk.http)
+    monkeypatch.setattr(connection, "PART_BYTES", part_bytes)
+    return connection.Connection("http://127.0.0.1", "unused")
+
+
 @pytest.mark.parametrize("is_slow", [False, True])
 def test_a_client_reads_a_slow_answer_or_refusal_as_it_does_a_quick_one(desk, claim, monkeypatch, is_slow):
     monkeypatch.setattr(late_answers, "QUIET_SECONDS", 0 if is_slow else 60)
@@ -74,11 +83,26 @@ def test_a_client_reads_a_slow_answer_or_refusal_as_it_does_a_quick_one(desk, cl
     monkeypatch.setitem(
         desk.http.event_hooks, "response", [lambda answer: statuses.append(answer.status_code)]
     )
-    monkeypatch.setitem(desk.http.headers, "Authorization", f"Bearer {desk.tokens['pod-1']}")
-    monkeypatch.setattr(connection, "open_client", lambda *_: desk.http)
-    monkeypatch.setattr(connection, "PART_BYTES", 600)
-    client = connection.Connection("http://127.0.0.1", "unused")
+    client = pods_client(desk, monkeypatch, part_bytes=600)
     with client.stream("PUT", f"/v1/claims/{claim['id']}/files/{DIGEST}", content=MODEL) as response:
         assert response.status_code == 204
     assert statuses == ([202, 200, 204, 204, 202] if is_slow else [409, 200, 204, 204, 204])
     assert desk.service.blobs.read(DIGEST) == MODEL
+
+
+def test_parts_that_go_at_once_arrive_whole_though_one_is_lost_and_sent_again(desk, claim, monkeypatch):
+    offsets, progress = [], []
+
+    def lose_one(request):
+        if request.method == "PUT" and "/uploads/" in request.url.path:
+            offsets.append(offset := int(request.url.path.rpartition("/")[2]))
+            if offset == 600 and offsets.count(600) == 1:
+                raise httpx2.ConnectError("lost")
+
+    monkeypatch.setitem(desk.http.event_hooks, "request", [lose_one])
+    body = Body(MODEL, progress=lambda sent, _: progress.append(sent))
+    client = pods_client(desk, monkeypatch, part_bytes=100)
+    client.request("PUT", f"/v1/claims/{claim['id']}/files/{DIGEST}", content=body)
+    assert desk.service.blobs.read(DIGEST) == MODEL
+    assert sorted(offsets) == sorted([*range(0, len(MODEL), 100), 600])
+    assert progress == [*range(100, len(MODEL), 100), len(MODEL)]

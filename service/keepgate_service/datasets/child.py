@@ -33,6 +33,8 @@ def run(job: Job, progress: Progress) -> None:
     try:
         progress("unpacking", 0, 0)
         inputs = unpack(job.folder / BODY, job.boundary, work)
+        # Sooner than the system writes it to the disk.
+        (job.folder / BODY).unlink()
         result = Result(built=build_dataset(inputs, work / BUILT, job.recipe, others, progress))
         progress("storing", 0, 0)
     except DatasetError as error:
