@@ -19,6 +19,8 @@ MAX_WAIT_SECONDS = 25
 MAX_REPORT_BYTES = 32 * 2**20
 MAX_FILES_IN_REPORT = 1024
 MAX_OUTPUTS = 256
+LONGEST_LABEL = 1024
+"""Of the first line of a snapshot, which says whose it is."""
 # A metric is written out in full, with a sign and a point.
 MAX_METRIC_TEXT = 2 * METRIC_DIGITS + 2
 

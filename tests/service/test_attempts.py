@@ -72,6 +72,19 @@ def test_a_snapshot_carries_a_training_on_unless_it_is_ignored(
     assert (scores(first["set_aside"]), second["resumed_from"]) == (aside, resumed_from)
 
 
+def test_a_lost_snapshot_costs_one_attempt_and_the_next_starts_from_nothing(desk, start):
+    pod, claim = start()
+    ok(pod.each(claim, [b"state"], checkpoints=[point(0, 1), point(5, 2)], snapshot=SNAPSHOT, end=ERROR))
+    claim = pod.claim()
+    assert [run["snapshot"] for run in claim["runs"]] == [SNAPSHOT] * 2
+    desk.service.blobs.backend.delete(SNAPSHOT["digest"])
+    ok(pod.each(claim, end=ERROR))
+    claim = pod.claim()
+    assert [(run["snapshot"], run["checkpoints"]) for run in claim["runs"]] == [(None, [])] * 2
+    end_with(pod, claim, point(0, 1), point(LAST, 30))
+    assert record(desk)["status"] == "finished"
+
+
 @pytest.mark.parametrize("loss", ["1E-120", "-1.5E+300"])
 def test_a_run_goes_on_from_a_checkpoint_whose_number_is_long_written_out(start, loss):
     pod, claim = start()

@@ -9,6 +9,7 @@ import pytest
 
 from keepgate.canonical import sha256_hex
 from keepgate_service import uploads
+from keepgate_service.folder_store import Folder
 from tests.support.desk import code, ok, on_both_databases, together
 
 
@@ -74,6 +75,22 @@ def test_no_jump_of_the_clock_is_billed_and_a_lapse_keeps_the_live_log(desk, wor
     desk.lapse()
     assert Decimal(desk.sheet()["usd"]) == pytest.approx(desk.service.settings.lease_seconds, abs=1)
     assert "so far" in desk.send("viewer", "GET", f"runs/{run}/log").text
+
+
+def test_a_live_log_that_is_sent_again_outlives_the_removal_of_its_older_copy(desk, working, monkeypatch):
+    pod, claim, run = working
+    for text in ("loading", "waiting"):
+        ok(pod.beat(claim, logs={run: text}))
+    delete = Folder.delete
+
+    def delete_after_a_heartbeat(folder, key):
+        ok(pod.beat(claim, logs={run: "loading"}))
+        delete(folder, key)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Folder, "delete", delete_after_a_heartbeat)
+        desk.wait(0)
+    assert desk.send("viewer", "GET", f"runs/{run}/log").text.endswith("\nloading\n")
 
 
 def test_a_file_that_has_no_room_gives_a_reason_and_waits_until_the_owner_stops_the_run(

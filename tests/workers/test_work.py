@@ -20,7 +20,7 @@ from keepgate_workers.equipment import equip
 from keepgate_workers.inputs import Cache
 from keepgate_workers.outbox import Outbox, Parcel
 from keepgate_workers.settings import load_settings
-from keepgate_workers.snapshots import snapshot_label
+from keepgate_workers.snapshots import snapshot_label, with_label
 from keepgate_workers.task import Task, Update
 from keepgate_workers.work import Bench, Work
 
@@ -99,10 +99,26 @@ def test_a_snapshot_between_checkpoints_resumes_to_the_same_digest(paper, bench)
     assert len(bench.client.posts) == 1
 
 
-def test_a_snapshot_of_another_seed_is_refused(paper, bench):
+def test_two_attempts_at_one_run_share_no_snapshot(paper, bench):
+    claim = paper.claim(paper.sheet(seeds=[1], checkpoints=[1]))
+    bench.equipment.settings.snapshot_seconds = 0
+
+    def snapshots(claim_id):
+        bench.client.posts.clear()
+        do(bench, claim.model_copy(update={"id": claim_id}))
+        runs = [run for post in bench.client.posts for run in post["runs"]]
+        return {run["snapshot"]["digest"] for run in runs if run["snapshot"]}
+
+    first, second = snapshots("4" * 32), snapshots("5" * 32)
+    assert first and second and not first & second
+
+
+@pytest.mark.parametrize("content", [None, b"", b"[]\nstate", b"\xff\n"])
+def test_a_snapshot_of_another_seed_or_of_no_run_is_refused(paper, bench, content):
     claim = paper.claim(paper.sheet(seeds=[1]))
     claim.runs[0].checkpoints = [Checkpoint(step=0, metrics={})]
-    digest = paper.add(snapshot_label(claim.release.release, "a", 2, 100) + b"state")
+    other = with_label(snapshot_label(claim.release.release, "a", 2, 100), claim.id, b"state")
+    digest = paper.add(other if content is None else content)
     claim.runs[0].snapshot = Snapshot(step=100, digest=digest)
     assert "made by another run" in do(bench, claim)[1]["reason"]
 

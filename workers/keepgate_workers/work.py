@@ -238,7 +238,7 @@ class Work:
             if update.snapshot:
                 step, state = update.snapshot
                 label = snapshot_label(self._signed.release, task.arm.name, task.seed, step)
-                update.snapshot = (step, with_label(label, state))
+                update.snapshot = (step, with_label(label, self.claim.id, state))
             if point := update.checkpoint:
                 if self._signed.sheet.keeps_rows(task.arm.name, point.step):
                     update.rows = rows_file(point, self._signed.sheet.terms.main)

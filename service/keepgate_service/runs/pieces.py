@@ -16,6 +16,8 @@ CHECKPOINTS_IN_A_PIECE = 200
 
 def take_in_pieces(service: Service, caller: Caller, claim: str, report: Report) -> Directions:
     prepared, directions = preparing.prepare(service, caller, claim, report), Directions()
+    if failed := [part.run for part in report.runs if part.end and part.end.outcome == "error"]:
+        transient_files.forget_lost_snapshots(service, failed)
     for piece in _pieces(report, prepared.definition):
         with service.write() as db:
             given = reports.take_report(db, caller, claim, piece, prepared)

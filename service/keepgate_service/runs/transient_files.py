@@ -1,6 +1,8 @@
 """Snapshots and live logs, which are kept only until their run has a later one or needs none.
 
 Files are named by content, so one goes only if its first line shows that it is such a file of that run.
+That line also sets it apart from every other attempt's and heartbeat's. Removing takes no lock, and is safe
+only because a file that is not needed now can never be needed again.
 """
 
 import json
@@ -8,14 +10,13 @@ import logging
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
-from sqlalchemy import bindparam, delete, select
+from sqlalchemy import bindparam, delete, select, update
 
-from keepgate.protocol import Report
+from keepgate.protocol import LONGEST_LABEL, Report
 from keepgate_service.context import Db, Service
 from keepgate_service.models import Attempt, Release, Run, TransientFile
 from keepgate_service.states import OPEN, Status
 
-LONGEST_LABEL = 1024
 MAY_RESUME = (*OPEN, Status.FAILED)
 
 _NOT_CURRENT = (
@@ -31,14 +32,17 @@ _FORGET = delete(TransientFile).where(
 log = logging.getLogger(__name__)
 
 
-def _log_label(run: int) -> bytes:
-    return f"keepgate: the end of the log of run {run}, as it was while the run went on\n".encode()
+def _log_label(run: int) -> str:
+    return f"keepgate: the end of the log of run {run}, as it was "
 
 
 def store_logs(service: Service, logs: Mapping[int, str]) -> dict[int, str]:
     """Their digests by run. A full disk costs no heartbeat."""
     with suppress(OSError):
-        return {run: service.blobs.put(_log_label(run) + text.encode() + b"\n") for run, text in logs.items()}
+        return {
+            run: service.blobs.put(f"{_log_label(run)}at {service.clock().isoformat()}\n{text}\n".encode())
+            for run, text in logs.items()
+        }
     return {}
 
 
@@ -54,6 +58,17 @@ def note_snapshots(db: Db, claim: str, report: Report) -> None:
         note(db, [(run, named[run]) for run in own.all()])
 
 
+def forget_lost_snapshots(service: Service, runs: list[int]) -> None:
+    """These runs start again from nothing if their snapshots are gone, or each attempt would fail alike."""
+    may_resume = Run.id.in_(runs) & Run.status.in_(MAY_RESUME)
+    with service.read() as db:
+        snapshots = db.scalars(select(Run.snapshot).where(may_resume)).all()
+    if lost := [digest for digest in snapshots if digest and not service.blobs.has(digest)]:
+        with service.write() as db:
+            forget = update(Run).where(may_resume, Run.snapshot.in_(lost))
+            db.execute(forget.values(snapshot=None, snapshot_step=0))
+
+
 def _is_in_ending(db: Db, run: Run, digest: str) -> bool:
     endings = db.scalars(select(Attempt.ending).where(Attempt.run == run.id))
     return any(
@@ -65,7 +80,7 @@ def _is_labelled(service: Service, digest: str, run: Run, nonce: str) -> bool:
     with suppress(FileNotFoundError, ValueError, TypeError, KeyError):
         with service.blobs.blob(digest).open() as file:
             line = file.readline(LONGEST_LABEL)
-        if line == _log_label(run.id):
+        if line.startswith(_log_label(run.id).encode()):
             return True
         label = json.loads(line)
         return (label["nonce"], label["arm"], label["seed"]) == (nonce, run.arm, run.seed)
