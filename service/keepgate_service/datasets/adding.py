@@ -22,6 +22,7 @@ from keepgate_service.store.datasets import require_unused_name
 from keepgate_service.store.ledger import append
 from keepgate_service.store.slices import remember_overlaps, spent_slices
 
+from .inputs import Inputs
 from .job import BUILT, INDEXES, RESULT, WORK, Built, Job, Known, Result
 from .recipe import Recipe
 from .schemas import AddedDataset, describe
@@ -31,7 +32,7 @@ _building = threading.Lock()
 
 
 async def add(
-    service: Service, member: str, name: str, folder: Path, boundary: str, recipe: Recipe
+    service: Service, member: str, name: str, folder: Path, inputs: Inputs, recipe: Recipe
 ) -> AsyncGenerator[bytes | AddedDataset]:
     """Gives lines of progress, and last the dataset. Closing it ends the building process."""
     while not _building.acquire(blocking=False):
@@ -40,7 +41,7 @@ async def add(
     try:
         added = None
         while added is None:
-            job = await run_sync(job_for, service, folder, boundary, recipe)
+            job = await run_sync(job_for, service, folder, inputs, recipe)
             async with aclosing(_build(job)) as lines:
                 async for line in lines:
                     yield line
@@ -50,14 +51,14 @@ async def add(
         _building.release()
 
 
-def job_for(service: Service, folder: Path, boundary: str, recipe: Recipe) -> Job:
+def job_for(service: Service, folder: Path, inputs: Inputs, recipe: Recipe) -> Job:
     shutil.rmtree(folder / WORK, ignore_errors=True)
     with service.read() as db:
         texts = db.scalars(select(Dataset.manifest).order_by(Dataset.id)).all()
         spent = {text: spent_slices(db, read_manifest(text)) for text in texts}
     return Job(
         folder=folder,
-        boundary=boundary,
+        inputs=inputs,
         recipe=recipe,
         known=[Known(manifest=text, spent=files) for text, files in spent.items()],
         datasets=len(texts),

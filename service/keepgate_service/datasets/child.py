@@ -14,10 +14,9 @@ from keepgate.progress import Progress
 from keepgate_service.blobs import BlobStore
 
 from .build import build_dataset
-from .job import BODY, BUILT, INDEXES, RESULT, WORK, Job, Result
+from .job import BUILT, INDEXES, RESULT, WORK, Job, Result
 from .overlaps import at_hand
 from .recipe import DatasetError
-from .upload import unpack
 
 QUIET_SECONDS = 0.1
 
@@ -31,11 +30,7 @@ def run(job: Job, progress: Progress) -> None:
         for known in job.known
     ]
     try:
-        progress("unpacking", 0, 0)
-        inputs = unpack(job.folder / BODY, job.boundary, work)
-        # Sooner than the system writes it to the disk.
-        (job.folder / BODY).unlink()
-        result = Result(built=build_dataset(inputs, work / BUILT, job.recipe, others, progress))
+        result = Result(built=build_dataset(job.inputs, work / BUILT, job.recipe, others, progress))
         progress("storing", 0, 0)
     except DatasetError as error:
         result = Result(refusal=str(error))

@@ -6,10 +6,11 @@ from pydantic import BaseModel
 
 from keepgate.freshness import Overlap
 
+from .inputs import Inputs
 from .recipe import Recipe
 
-# In the folder that the service gives to the building process: the upload, and a folder to work in.
-BODY, WORK = "body", "work"
+# In the folder that the service gives to the building process, beside the uploaded files: one to work in.
+WORK = "work"
 # In that: the files made, and the result.
 BUILT, RESULT = "built", "result.json"
 # In the lab's home, and in the folder of files made.
@@ -25,7 +26,7 @@ class Known(BaseModel):
 
 class Job(BaseModel):
     folder: Path
-    boundary: str
+    inputs: Inputs
     recipe: Recipe
     known: list[Known]
     datasets: int

@@ -1,14 +1,13 @@
-"""Takes an upload apart into the files that it holds."""
+"""Takes an upload apart into the files that it holds, as it arrives."""
 
-import shutil
 from collections import defaultdict
 from pathlib import Path
+from typing import BinaryIO
 
-from python_multipart import FormParser
+from python_multipart import MultipartParser
 from python_multipart.exceptions import FormParserError
-from python_multipart.multipart import Field, File
+from python_multipart.multipart import parse_options_header
 
-from keepgate.files import CHUNK_BYTES
 from keepgate.upload import DATASET_FIELDS, MAX_DATASET_FILES
 from keepgate.wording import printable
 
@@ -18,48 +17,78 @@ from .recipe import SEALED_SLICES, DatasetError
 LONGEST_NAME = 200
 
 
-def unpack(body: Path, boundary: str, folder: Path) -> Inputs:
-    """Write the uploaded files into the folder, under numbers."""
-    given: dict[str, list[Input]] = {field: [] for field in DATASET_FIELDS}
-    count, is_whole = 0, False
+class Form:
+    """Writes each uploaded file into the folder, under a number."""
 
-    def refuse(_: Field | File) -> None:
-        fields = ", ".join(f"`{field}`" for field in DATASET_FIELDS)
-        raise DatasetError(f"the form takes only uploaded {fields}; settings go in the query string")
+    def __init__(self, boundary: str, folder: Path) -> None:
+        self._folder, self._count, self._is_whole = folder, 0, False
+        self._given: dict[str, list[Input]] = {field: [] for field in DATASET_FIELDS}
+        self._file: BinaryIO | None = None
+        self._refusal = ""
+        self._headers: dict[bytes, bytes] = {}
+        self._header = name, value = bytearray(), bytearray()
+        self._parser = MultipartParser(
+            boundary,
+            {
+                "on_header_field": lambda data, start, end: name.extend(data[start:end]),
+                "on_header_value": lambda data, start, end: value.extend(data[start:end]),
+                "on_header_end": self._keep_header,
+                "on_headers_finished": self._open,
+                "on_part_data": self._write,
+                "on_part_end": self.close,
+                "on_end": self._end,
+            },
+        )
 
-    def keep(file: File) -> None:
-        nonlocal count
-        if (field := (file.field_name or b"").decode(errors="replace")) not in given:
-            refuse(file)
-        if (count := count + 1) > MAX_DATASET_FILES:
+    def take(self, chunk: bytes) -> None:
+        """A refusal waits for `inputs`, since a client that is still sending would not hear it."""
+        try:
+            if not self._refusal:
+                self._parser.write(chunk)
+        except FormParserError as error:
+            self._refusal = f"the upload is not valid multipart/form-data: {error}"
+        except DatasetError as error:
+            self._refusal = str(error)
+
+    def inputs(self) -> Inputs:
+        given = self._given
+        if self._refusal or not self._is_whole:
+            raise DatasetError(self._refusal or "the upload is cut short")
+        if len(given["tokenizer"]) > 1:
+            raise DatasetError("a dataset takes one tokenizer")
+        return Inputs(given["files"], _splits(given), given["masks"], next(iter(given["tokenizer"]), None))
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+
+    def _keep_header(self) -> None:
+        name, value = self._header
+        self._headers[bytes(name).lower()] = bytes(value).strip()
+        del name[:], value[:]
+
+    def _open(self) -> None:
+        headers, self._headers = self._headers, {}
+        _, options = parse_options_header(headers.get(b"content-disposition"))
+        field = options.get(b"name", b"").decode(errors="replace")
+        if field not in self._given or b"filename" not in options:
+            fields = ", ".join(f"`{field}`" for field in DATASET_FIELDS)
+            raise DatasetError(f"the form takes only uploaded {fields}; settings go in the query string")
+        if headers.get(b"content-transfer-encoding", b"").lower() in (b"base64", b"quoted-printable"):
+            raise DatasetError("send each file as it is, with no Content-Transfer-Encoding")
+        self._count += 1
+        if self._count > MAX_DATASET_FILES:
             raise DatasetError(f"a dataset takes at most {MAX_DATASET_FILES:,} files; put them in Parquet")
-        path = folder / str(count)
-        if file.in_memory:
-            file.file_object.seek(0)
-            with path.open("wb") as target:
-                shutil.copyfileobj(file.file_object, target)
-        else:
-            Path((file.actual_file_name or b"").decode()).replace(path)
-        file.close()
-        given[field].append(Input(path, _name(file.file_name or b"")))
+        path = self._folder / str(self._count)
+        self._file = path.open("wb")
+        self._given[field].append(Input(path, _name(options[b"filename"])))
 
-    def finish() -> None:
-        nonlocal is_whole
-        is_whole = True
+    def _write(self, data: bytes, start: int, end: int) -> None:
+        assert self._file
+        self._file.write(memoryview(data)[start:end])
 
-    try:
-        config = {"UPLOAD_DIR": str(folder), "UPLOAD_DELETE_TMP": False}
-        parser = FormParser("multipart/form-data", refuse, keep, finish, boundary, config=config)
-        with body.open("rb") as content:
-            while chunk := content.read(CHUNK_BYTES):
-                parser.write(chunk)
-    except FormParserError as error:
-        raise DatasetError(f"the upload is not valid multipart/form-data: {error}") from None
-    if not is_whole:
-        raise DatasetError("the upload is cut short")
-    if len(given["tokenizer"]) > 1:
-        raise DatasetError("a dataset takes one tokenizer")
-    return Inputs(given["files"], _splits(given), given["masks"], next(iter(given["tokenizer"]), None))
+    def _end(self) -> None:
+        self._is_whole = True
 
 
 def _name(sent: bytes) -> str:

@@ -8,7 +8,6 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Annotated, Any
 
-import anyio
 from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
@@ -21,9 +20,10 @@ from keepgate.manifest import read_manifest
 from keepgate.signing import Digest
 from keepgate.upload import DATASET_FIELDS
 from keepgate_service.datasets.adding import add
-from keepgate_service.datasets.job import BODY
-from keepgate_service.datasets.recipe import Recipe
+from keepgate_service.datasets.inputs import Inputs
+from keepgate_service.datasets.recipe import DatasetError, Recipe
 from keepgate_service.datasets.schemas import AddedDataset, DatasetView, describe
+from keepgate_service.datasets.upload import Form
 from keepgate_service.datasets.vouching import vouch
 from keepgate_service.downloads import Download
 from keepgate_service.errors import Invalid, NotFound
@@ -56,12 +56,18 @@ async def _cleanup() -> AsyncIterator[contextlib.AsyncExitStack]:
         yield stack
 
 
-def _boundary(request: Request) -> str:
+async def _receive(request: Request, folder: Path) -> Inputs:
     kind, options = parse_options_header(request.headers.get("content-type"))
     boundary = options.get(b"boundary", b"")
     if kind != b"multipart/form-data" or not re.fullmatch(rb"[ -~]{1,70}", boundary):
         raise Invalid("send the files as multipart/form-data, in fields called `files`")
-    return boundary.decode()
+    with contextlib.closing(Form(boundary.decode(), folder)) as form:
+        async for chunk in request.stream():
+            await run_in_threadpool(form.take, chunk)
+    try:
+        return form.inputs()
+    except DatasetError as error:
+        raise Invalid(str(error), "dataset") from None
 
 
 @router.post(
@@ -87,13 +93,10 @@ async def add_dataset(
             require_unused_name(db, new.name)
 
     await run_in_threadpool(check_name)
-    boundary = _boundary(request)
     folder = Path(tempfile.mkdtemp(dir=service.blobs.scratch))
     cleanup.push_async_callback(run_in_threadpool, lambda: shutil.rmtree(folder, ignore_errors=True))
-    async with await anyio.open_file(folder / BODY, "wb") as body:
-        async for chunk in request.stream():
-            await body.write(chunk)
-    steps = add(service, caller.name, new.name, folder, boundary, Recipe(**new.model_dump(exclude={"name"})))
+    inputs = await _receive(request, folder)
+    steps = add(service, caller.name, new.name, folder, inputs, Recipe(**new.model_dump(exclude={"name"})))
     cleanup.push_async_callback(steps.aclose)
 
     async def lines() -> AsyncIterator[bytes]:

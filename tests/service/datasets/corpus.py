@@ -16,8 +16,9 @@ from tokenizers import Tokenizer
 from keepgate_service.datasets import adding, child
 from keepgate_service.datasets.build import build_dataset
 from keepgate_service.datasets.inputs import Input, Inputs
-from keepgate_service.datasets.job import BODY, Built
+from keepgate_service.datasets.job import Built
 from keepgate_service.datasets.recipe import Recipe
+from keepgate_service.datasets.upload import Form
 
 WORDS = "the a gate keeper opens shuts every old quiet door and then waits for nothing more".split()  # noqa: SIM905
 
@@ -100,12 +101,12 @@ def make(folder, files=(), masks=(), splits=(), **recipe):
 def prepared(desk, files=(), **options):
     """A job that has been run in this process. An option that is a list of files is a field of the form."""
     fields = {"files": files} | {key: options.pop(key) for key in list(options) if type(options[key]) is dict}
-    form = [(field, pair) for field, given in fields.items() for pair in dict(given).items()]
-    request = httpx2.Request("POST", "http://lab", files=form)
+    parts = [(field, pair) for field, given in fields.items() for pair in dict(given).items()]
+    request = httpx2.Request("POST", "http://lab", files=parts)
     folder = Path(tempfile.mkdtemp(dir=desk.service.settings.home.parent))
-    (folder / BODY).write_bytes(request.read())
-    boundary = request.headers["content-type"].partition("boundary=")[2]
-    child.run(job := adding.job_for(desk.service, folder, boundary, Recipe(**options)), lambda *_: None)
+    form = Form(request.headers["content-type"].partition("boundary=")[2], folder)
+    form.take(request.read())
+    child.run(job := adding.job_for(desk.service, folder, form.inputs(), Recipe(**options)), lambda *_: None)
     return job
 
 

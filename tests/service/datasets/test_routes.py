@@ -6,7 +6,7 @@ import pytest
 from keepgate.canonical import canonical_json, sha256_hex
 from keepgate.client import ServiceError
 from keepgate_service.datasets.recipe import DatasetError
-from keepgate_service.datasets.upload import unpack
+from keepgate_service.datasets.upload import Form
 from tests.service.datasets.corpus import lines, make, token_documents, token_file
 from tests.support.forking import children
 from tests.support.lab import Lab
@@ -101,13 +101,24 @@ def test_a_refused_upload_leaves_nothing(lab, added, params, body, status, cause
         (PART.replace(b'name="files"', b'name="file"') + b"--b--\r\n", "`files`"),
         (PART + b'--b\r\nContent-Disposition: form-data; name="by"\r\n\r\nfile\r\n--b--\r\n', "query string"),
         (b"--b\r\n: :\r\n", "not valid"),
+        (PART.replace(b"\r\n\r\n", b"\r\nContent-Transfer-Encoding: BASE64\r\n\r\n"), "as it is"),
     ],
-    ids=range(3),
+    ids=range(4),
 )
 def test_a_bad_form_names_the_cause(tmp_path, body, cause):
-    (tmp_path / "body").write_bytes(body)
+    form = Form("b", tmp_path)
+    form.take(body)
     with pytest.raises(DatasetError, match=cause):
-        unpack(tmp_path / "body", "b", tmp_path)
+        form.inputs()
+
+
+@pytest.mark.parametrize("size", [1, 7, 1000])
+def test_a_form_gives_the_same_files_wherever_its_body_is_cut(tmp_path, size):
+    body, form = PART + PART.replace(b"one\ntwo", b"") + b"--b--\r\n", Form("b", tmp_path)
+    for start in range(0, len(body), size):
+        form.take(body[start : start + size])
+    files = [(file.name, file.path.read_bytes()) for file in form.inputs().files]
+    assert files == [("a.txt", b"one\ntwo"), ("a.txt", b"")]
 
 
 def test_only_a_lab_adds_datasets(lab):

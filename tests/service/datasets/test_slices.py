@@ -16,7 +16,7 @@ from tokenizers import Tokenizer
 
 from keepgate.freshness import Overlap
 from keepgate.verify.ledger import verify_ledger
-from keepgate_service.datasets import adding, build, overlaps, screening
+from keepgate_service.datasets import adding, build, child, overlaps, screening
 from keepgate_service.datasets.survey import survey_datasets
 from keepgate_service.errors import Conflict, Invalid
 from keepgate_service.models import SplitOverlap, Survey
@@ -253,11 +253,13 @@ def test_an_exposure_that_the_build_missed_is_refused(desk, monkeypatch):
     assert states(desk, "text") == SEALED
 
 
-def test_a_build_that_another_overtook_is_not_entered(desk):
+def test_a_build_that_another_overtook_is_entered_only_once_it_is_done_again(desk):
     job = prepared(desk, {"a.txt": "\n".join(LINES)}, vocabulary=300)
     add_tokens(desk, "quicker", noise(50, 0), noise(9, 1))
     assert adding.register(desk.service, "lab-a", "slower", job) is None
     assert len(desk.entries("dataset_added")) == 2
+    child.run(job := adding.job_for(desk.service, job.folder, job.inputs, job.recipe), lambda *_: None)
+    assert adding.register(desk.service, "lab-a", "slower", job).name == "slower"
 
 
 @pytest.mark.parametrize("when", ["running", "confirming"])
