@@ -14,6 +14,7 @@ from keepgate_service.blobs import ABANDONED_SECONDS
 from keepgate_service.context import Service
 from keepgate_service.errors import Conflict, NoRoom
 from keepgate_service.folder_store import Folder
+from keepgate_service.threads import in_threads
 
 # What a body must leave free, so that the database can go on.
 RESERVE_BYTES = 16 * 2**20
@@ -62,10 +63,9 @@ class Upload:
             require_room(self.service, size + (size - received) * isinstance(self.service.parts, Folder))
             raise Conflict(f"only {received:,} of this body's {size:,} bytes have come", "incomplete")
         digest = hashlib.sha256()
-        for key, overlap, _ in self._spans():
-            for chunk in self.service.parts.chunks(key, overlap):
-                digest.update(chunk)
-                yield chunk
+        for part in in_threads(lambda span: b"".join(self.service.parts.chunks(*span[:2])), self._spans()):
+            digest.update(part)
+            yield part
         if digest.hexdigest() != self.digest:
             raise Conflict("the parts of this body do not have its SHA-256; send them again", "damaged")
 

@@ -1,10 +1,6 @@
 """Array helpers that every kind of dataset uses."""
 
-import os
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import chain, islice
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -15,24 +11,7 @@ Indices = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 Hashes = NDArray[np.uint64]
 
-# Each thread holds a batch and its temporary arrays, so more of them cost memory.
-THREADS = min(os.cpu_count() or 1, 8)
-
-
-def in_threads[Given, Made](work: Callable[[Given], Made], batches: Iterable[Given]) -> Iterator[Made]:
-    """`map`, in order, with only a few batches in memory. NumPy and Arrow let other threads run."""
-    batches = iter(batches)
-    if len(first := list(islice(batches, 2))) < 2:
-        yield from map(work, first)
-        return
-    with ThreadPoolExecutor(THREADS) as pool:
-        waiting: deque[Future[Made]] = deque()
-        for batch in chain(first, batches):
-            waiting.append(pool.submit(work, batch))
-            if len(waiting) > THREADS:
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
+SEARCHED_AT_ONCE = 2**12
 
 
 def joined(parts: Iterable[Array], dtype: type = np.int64) -> Array:
@@ -51,6 +30,16 @@ def ranks(sizes: Array) -> Indices:
     """0 to size - 1 for each size in turn."""
     bounds = bounds_of(sizes)
     return np.arange(bounds[-1]) - np.repeat(bounds[:-1], sizes)
+
+
+def pieces(count: int, size: int) -> Iterator[slice]:
+    """Of an array with this many values."""
+    return (slice(start, start + size) for start in range(0, count, size))
+
+
+def places_in(ordered: Array, wanted: Array) -> Indices:
+    """`searchsorted` for values that are nearly in order. A few at a time keep to one cached stretch."""
+    return joined(ordered.searchsorted(wanted[some]) for some in pieces(len(wanted), SEARCHED_AT_ONCE))
 
 
 def is_first(ordered: Array) -> Flags:

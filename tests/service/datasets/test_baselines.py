@@ -3,6 +3,7 @@ from collections import Counter, defaultdict
 import numpy as np
 import pytest
 
+from keepgate_service.datasets import arrays
 from keepgate_service.datasets.text import baselines, counting
 from keepgate_service.datasets.text.spelling import Spelling
 from keepgate_service.datasets.text.tokens import Tokens
@@ -46,6 +47,8 @@ def by_definition(training, panel, depth):
 )
 def test_baselines_match_their_definition(monkeypatch, tmp_path, seed, vocabulary, length):
     monkeypatch.setattr(baselines, "BLOCK_TOKENS", 257)
+    monkeypatch.setattr(baselines, "PAIRED_KEYS", 23)
+    monkeypatch.setattr(arrays, "SEARCHED_AT_ONCE", 7)
     for name, small in {"RANGE_KEYS": 40, "MOST_KEYS_AT_ONCE": 64}.items():
         monkeypatch.setattr(counting, name, small)
     chance, most = np.random.default_rng(seed), (999, 65535, 4095)[seed % 3]

@@ -15,7 +15,9 @@ from typing import Self
 
 import numpy as np
 
-from ..arrays import Array, Flags, Hashes, Indices, bounds_of, count_distinct, in_threads, is_first, joined
+from keepgate_service.threads import in_threads
+
+from ..arrays import Array, Flags, Hashes, Indices, bounds_of, count_distinct, is_first, joined, places_in
 from .chunks import Chunk, Stream
 from .hashing import hash_spans, hash_windows
 
@@ -96,7 +98,7 @@ class Index:
             places = np.arange(len(hashes))
         places = places[np.argsort(hashes[places])]
         wanted = hashes[places]
-        found = np.minimum(np.searchsorted(self.hashes, wanted), len(self.hashes) - 1)
+        found = np.minimum(places_in(self.hashes, wanted), len(self.hashes) - 1)
         return np.sort(places[self.hashes[found] == wanted])
 
     def carriers(self, chunks: Iterable[Chunk], hashes: Hashes) -> Iterator[Indices]:

@@ -14,8 +14,9 @@ import pyarrow.compute as pc
 
 from keepgate.tables import IDENTIFIER
 from keepgate.wording import brief, listed, nearest
+from keepgate_service.threads import in_threads
 
-from ..arrays import Hashes, bounds_of, in_threads, joined
+from ..arrays import Hashes, bounds_of, joined
 from ..recipe import DatasetError
 from . import cells
 from .formats import Batch

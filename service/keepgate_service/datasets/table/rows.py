@@ -10,8 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from keepgate.tables import GROUP_BYTES, open_split, split_writer
+from keepgate_service.threads import in_threads
 
-from ..arrays import Indices, bounds_of, in_threads
+from ..arrays import Indices, bounds_of
 from ..content.chunks import LETTERS, Chunk, View, letters
 from . import cells
 from .hashes import buffers_of, cell_hashes, is_text

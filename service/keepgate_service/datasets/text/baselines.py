@@ -5,21 +5,23 @@ marker is never a target, so in a list of likely targets it stands for an empty 
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
 from keepgate.progress import Progress, unwatched
+from keepgate_service.threads import in_threads
 
-from ..arrays import Array, Flags, Indices, in_threads, is_first, joined
-from .counting import Counts, summed
+from ..arrays import Array, Flags, Indices, is_first, joined, pieces, places_in, ranks
+from .counting import Counts, Tally, summed
 from .tokens import START, Tokens
 
 # A table's place here is how many earlier tokens it looks at.
 BASELINES = ("unigram", "successor", "trigram")
 LIST_LENGTH = 8
-BLOCK_TOKENS = 2**20
+BLOCK_TOKENS, PAIRED_KEYS = 2**20, 2**17
 SAMPLES, SAMPLE_TOKENS = 256, 2**12
 # What is known of a row takes one byte: a bit for each table's top1, one for each top8, and this.
 NOVEL = 1 << 2 * len(BASELINES)
@@ -38,20 +40,23 @@ def score_baselines(
 def _results(training: Tokens, splits: Sequence[Tokens], scratch: Path, progress: Progress) -> Array:
     """A byte for each row of each split."""
     bits = (training.spelling.vocabulary - 1).bit_length()
-    triples = _count(training, bits, scratch, progress)
-    targets, rows = _held_out_rows(splits, bits)
+    with ThreadPoolExecutor(1) as aside:
+        held_out = aside.submit(_held_out_rows, splits, bits)
+        triples = _count(training, bits, scratch, progress)
+    targets, rows = held_out.result()
     results = np.zeros(len(rows), np.uint8)
     cuts = [*rows.searchsorted(np.array(triples.bounds[:-1], np.uint64) << np.uint64(32)), len(rows)]
     ranges = [rows[start:stop] for start, stop in pairwise(cuts)]
 
     def rank(number: int) -> tuple[list[Array], tuple[Indices, Indices]]:
         """The trigram's lists for the range's rows, and the range's counts of pairs."""
-        keys, counts = triples.of_range(number)
-        lists = []
+        tally, lists = triples.of_range(number), []
         for contexts, places in _unpacked(ranges[number]):
-            lists.append(_lists(keys, counts, contexts[is_first(contexts)], bits))
-            results[places] = ~_is_among(contexts << bits | targets[places], keys) * np.uint8(NOVEL)
-        return lists, summed(keys >> 2 * bits << bits | keys & (2**bits - 1), counts)
+            lists.append(_lists_from(tally, contexts[is_first(contexts)], bits))
+            wanted = contexts << bits | targets[places]
+            rare = np.flatnonzero(~_is_among(wanted, tally.often))
+            results[places[rare[~_is_among(wanted[rare], tally.once)]]] = NOVEL
+        return lists, _pairs(tally, bits)
 
     trigrams = []
 
@@ -78,6 +83,16 @@ def _results(training: Tokens, splits: Sequence[Tokens], scratch: Path, progress
     return results
 
 
+def _pairs(tally: Tally, bits: int) -> tuple[Indices, Indices]:
+    """How often each last token had each target."""
+    parts = [
+        summed(keys[some] >> 2 * bits << bits | keys[some] & (2**bits - 1), counts[some])
+        for keys, counts in tally.parts
+        for some in pieces(len(keys), PAIRED_KEYS)
+    ]
+    return summed(joined(keys for keys, _ in parts), joined(counts for _, counts in parts))
+
+
 def _shorter_tables(pairs: Iterable[tuple[Indices, Indices]], bits: int) -> tuple[Array, Array]:
     """The unigram's list and the successor's lists, from counts of pairs whose first tokens ascend."""
     successor, singles = np.zeros((2**bits, LIST_LENGTH), np.uint16), np.zeros(2**bits)
@@ -98,12 +113,8 @@ def _shorter_tables(pairs: Iterable[tuple[Indices, Indices]], bits: int) -> tupl
 
 def _unpacked(rows: Array) -> Iterator[tuple[Indices, Indices]]:
     """The contexts and numbers of these rows, some at a time."""
-    for some in _steps(len(rows)):
+    for some in pieces(len(rows), BLOCK_TOKENS):
         yield (rows[some] >> np.uint64(32)).view(np.int64), rows[some].view(np.int64) & (2**32 - 1)
-
-
-def _steps(count: int) -> Iterator[slice]:
-    return (slice(start, start + BLOCK_TOKENS) for start in range(0, count, BLOCK_TOKENS))
 
 
 def _grams(split: Tokens, block: slice, bits: int) -> tuple[Array, Array]:
@@ -123,7 +134,7 @@ def _held_out_rows(splits: Sequence[Tokens], bits: int) -> tuple[Array, Array]:
     count = sum(int(split.rows.sum()) for split in splits)
     targets, rows, done = np.empty(count, np.uint16), np.empty(count, np.uint64), 0
     for split in splits:
-        for block in _steps(split.ids.count):
+        for block in pieces(split.ids.count, BLOCK_TOKENS):
             ids, contexts = _grams(split, block, bits)
             wanted = np.flatnonzero(ids)
             some = slice(done, done := done + len(wanted))
@@ -144,15 +155,33 @@ def _count(training: Tokens, bits: int, scratch: Path, progress: Progress) -> Co
         targets, contexts = _grams(training, block, bits)
         triples.add(contexts, targets)
 
-    for done, _ in enumerate(in_threads(count, _steps(total)), 1):
+    for done, _ in enumerate(in_threads(count, pieces(total, BLOCK_TOKENS)), 1):
         progress("counting baselines", min(done * BLOCK_TOKENS, total), total)
     return triples
 
 
+def _spans(keys: Indices, contexts: Indices, bits: int) -> Indices:
+    """Where each context's keys start and stop, less the start marker's, which stands for no target."""
+    limits = np.stack([(contexts << bits) + 1, (contexts + 1) << bits], axis=1)
+    return places_in(keys, limits.ravel()).reshape(-1, 2)
+
+
+def _lists_from(tally: Tally, contexts: Indices, bits: int) -> Array:
+    """As `_lists`. Targets that were seen once are in their order already."""
+    lists = _lists(tally.often, tally.counts, contexts, bits)
+    short = np.flatnonzero(lists[:, -1] == START)
+    starts, stops = _spans(tally.once, contexts[short], bits).T
+    taken = np.count_nonzero(lists[short], axis=1)
+    more = np.minimum(stops - starts, LIST_LENGTH - taken)
+    nth = ranks(more)
+    targets = tally.once[np.repeat(starts, more) + nth] & (2**bits - 1)
+    lists.ravel()[np.repeat(short * LIST_LENGTH + taken, more) + nth] = targets
+    return lists
+
+
 def _lists(keys: Indices, counts: Indices, contexts: Indices, bits: int) -> Array:
     """The likeliest targets after each of these contexts, which ascend. Ties go to the lowest id."""
-    # A context's keys begin after that of the start marker, which stands for the tokens that are no target.
-    spans = keys.searchsorted(np.stack([(contexts << bits) + 1, (contexts + 1) << bits], axis=1))
+    spans = _spans(keys, contexts, bits)
     sizes, lists = spans[:, 1] - spans[:, 0], np.zeros((len(contexts), LIST_LENGTH), np.uint16)
     # Each count above its distance from the end, so that a span's maximum also tells where it is.
     ranked = np.arange(len(keys), -1, -1, dtype=np.uint64)
@@ -182,4 +211,4 @@ def _fill(lists: Array, shorter: Array) -> None:
 def _is_among(wanted: Indices, keys: Indices) -> Flags:
     if not len(keys):
         return np.zeros(len(wanted), bool)
-    return np.asarray(keys.take(keys.searchsorted(wanted), mode="clip") == wanted)
+    return np.asarray(keys.take(places_in(keys, wanted), mode="clip") == wanted)

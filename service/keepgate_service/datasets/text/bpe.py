@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 
-from ..arrays import Array, Indices, in_threads
+from keepgate_service.threads import in_threads
+
+from ..arrays import Array, Indices
 from ..recipe import DatasetError
 from . import own_tokenizer
 from .documents import Texts

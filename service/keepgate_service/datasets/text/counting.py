@@ -2,17 +2,32 @@
 
 import threading
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Array, Indices, bounds_of, is_first, joined
 from .tokens import Region
 
-# A key's range and its place in its block fit in 32 bits together, which sort faster than `argsort` does.
-MOST_RANGES, PLACE_BITS = 256, 24
+# A range's number is one byte, which NumPy sorts by counting.
+MOST_RANGES = 256
 RANGE_KEYS, MOST_KEYS_AT_ONCE = 2**22, 2**24
 # A context's range is looked up by this many of its bits, so that the table stays in the processor's cache.
 PREFIX_BITS = 20
+
+
+class Tally(NamedTuple):
+    """Different keys, in order. Most were seen only once, and need no count."""
+
+    once: Indices
+    often: Indices
+    counts: Indices
+    """Of those seen more often."""
+
+    @property
+    def parts(self) -> list[tuple[Indices, Indices]]:
+        """Both kinds of key, with their counts."""
+        return [(self.once, np.broadcast_to(1, len(self.once))), (self.often, self.counts)]
 
 
 class Counts:
@@ -37,40 +52,45 @@ class Counts:
         self._size, self._lock = 0, threading.Lock()
 
     def add(self, contexts: Array, targets: Array) -> None:
-        order = np.left_shift(self._range_of.take(contexts >> self._shift), PLACE_BITS, dtype=np.uint32)
-        order |= np.arange(len(order), dtype=np.uint32)
-        order.sort()
-        firsts = np.arange(len(self.bounds) - 1, dtype=np.uint32) << PLACE_BITS
-        bounds = np.append(order.searchsorted(firsts), len(order))
+        ranges = self._range_of.take(contexts >> self._shift)
+        order = ranges.argsort(kind="stable")
+        firsts = ranges.searchsorted(np.arange(len(self.bounds) - 1, dtype=np.uint8), sorter=order)
+        bounds = np.append(firsts, len(order))
         keys = contexts.astype(self._dtype, copy=False) << self._bits
         keys |= targets
-        keys = keys.take(order & (2**PLACE_BITS - 1))
+        keys = keys.take(order, mode="wrap")
         with self._lock, self._path.open("ab") as file:
             file.write(keys.data)
             self._blocks.append(self._size + bounds)
             self._size += len(keys)
 
-    def of_range(self, number: int) -> tuple[Indices, Indices]:
-        """Its different keys in order, and their counts."""
+    def of_range(self, number: int) -> Tally:
         starts, stops = (np.array([block[number + end] for block in self._blocks]) for end in range(2))
         # One context can be most of a corpus.
         cuts = np.flatnonzero(np.diff(bounds_of(stops - starts)[:-1] // MOST_KEYS_AT_ONCE)) + 1
         parts = [
             self._counted(*spans) for spans in zip(np.split(starts, cuts), np.split(stops, cuts), strict=True)
         ]
-        keys, counts = parts[0]
-        if len(parts) > 1:
-            keys, places = np.unique(joined(keys for keys, _ in parts), return_inverse=True)
-            counts = np.bincount(places, joined(counts for _, counts in parts)).astype(np.int64)
-        if self._dtype == "<u4":
-            keys |= self.bounds[number] << self._bits >> 32 << 32
-        return keys, counts
+        once, often, counts = parts[0] if len(parts) == 1 else _merged(parts)
+        top = self.bounds[number] << self._bits >> 32 << 32 if self._dtype == "<u4" else 0
+        once |= top
+        often |= top
+        return Tally(once, often, counts)
 
-    def _counted(self, starts: Indices, stops: Indices) -> tuple[Indices, Indices]:
+    def _counted(self, starts: Indices, stops: Indices) -> Tally:
         keys = Region(self._path, 0, self._dtype, self._size).gather(starts.tolist(), stops.tolist())
         keys.sort()
-        bounds = np.flatnonzero(np.append(is_first(keys), True))
-        return keys.take(bounds[:-1]).astype(np.int64), bounds[1:] - bounds[:-1]
+        is_bound = np.append(is_first(keys), True)
+        firsts, lasts = np.flatnonzero(is_bound[:-1] != is_bound[1:]).reshape(-1, 2).T
+        once = keys.compress(is_bound[:-1] & is_bound[1:])
+        return Tally(once.astype(np.int64), keys.take(firsts).astype(np.int64), lasts - firsts + 1)
+
+
+def _merged(tallies: list[Tally]) -> Tally:
+    all_keys, all_counts = map(joined, zip(*(part for each in tallies for part in each.parts), strict=True))
+    keys, places = np.unique(all_keys, return_inverse=True)
+    counts = np.bincount(places, all_counts).astype(np.int64)
+    return Tally(keys[counts == 1], keys[counts > 1], counts[counts > 1])
 
 
 def summed(keys: Indices, counts: Indices) -> tuple[Indices, Indices]:
@@ -78,9 +98,10 @@ def summed(keys: Indices, counts: Indices) -> tuple[Indices, Indices]:
     if not len(keys):
         return keys, counts
     if (span := int(keys.max()) - (least := int(keys.min()))) < len(keys):
-        totals = np.bincount(keys - least, counts, span + 1)
+        totals = np.zeros(span + 1, np.int64)
+        np.add.at(totals, keys - least, counts)
         present = np.flatnonzero(totals)
-        return present + least, totals[present].astype(np.int64)
+        return present + least, totals[present]
     packed = np.sort((keys << 32 | counts).view(np.uint64))
     keys = (packed >> np.uint64(32)).view(np.int64)
     firsts = np.flatnonzero(is_first(keys))

@@ -7,7 +7,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..arrays import Array, Flags, in_threads
+from keepgate_service.threads import in_threads
+
+from ..arrays import Array, Flags
 from ..inputs import Input
 from ..recipe import MAX_VOCABULARY, DatasetError
 from .own_tokenizer import moved

@@ -16,7 +16,9 @@ from typing import Self
 
 import numpy as np
 
-from ..arrays import Array, Flags, Hashes, Indices, bounds_of, in_threads, joined, ranks
+from keepgate_service.threads import in_threads
+
+from ..arrays import Array, Flags, Hashes, Indices, bounds_of, joined, ranks
 from ..content.chunks import LETTERS, Chunk, Stream, View, letters
 from ..content.hashing import hash_spans, mix, words_at
 from .spelling import Spelling
