@@ -134,11 +134,14 @@ def only_harm_to_a_worker_costs_an_attempt(after):
     for number, record in after.records.items():
         for attempt in record["attempts"][:-1]:
             began, ended = (datetime.fromisoformat(attempt[key]) for key in ("started_at", "ended_at"))
-            spans = after.rig.harmed[attempt["pod"]]
-            was_harmed = any(start <= ended and began <= end for start, end in spans)
-            # An error too: a paused worker cannot see that its command failed on a full disk.
-            allowed = ("gave_back", "lapsed", "error") if was_harmed else ("gave_back",)
-            assert attempt["outcome"] in allowed, (number, attempt)
+            causes = {
+                "lapsed": after.rig.harmed[attempt["pod"]],
+                # A worker may look only when there is room again, and then blames its command.
+                "error": after.rig.harmed[attempt["pod"]] + after.rig.disk_was_full,
+            }
+            spans = causes.get(attempt["outcome"], [])
+            has_cause = any(start <= ended and began <= end for start, end in spans)
+            assert has_cause or attempt["outcome"] == "gave_back", (number, attempt)
 
 
 def no_request_met_a_fault_of_the_service(after):

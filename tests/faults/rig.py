@@ -39,6 +39,8 @@ class Rig:
         self.workers, self.pod_names = {}, {}
         self.harmed = defaultdict(list)
         """By pod, the spans of time in which it may rightly have lost an attempt."""
+        self.disk_was_full = []
+        """Spans of time."""
         self.answered = []
         """Each request of a worker that the service answered, as (path, request, status, reply)."""
 
@@ -186,8 +188,10 @@ class Rig:
 
     @contextlib.contextmanager
     def fill_disk(self):
+        began = datetime.now(UTC)
         with self.disk.full(self.lab.service.process):
             yield
+        self.disk_was_full.append((began, datetime.now(UTC)))
         # PostgreSQL gives up when it cannot write its log. Whatever runs it would start it again.
         if self.postgres and not self.postgres.answers():
             self.postgres.kill()

@@ -12,6 +12,8 @@ from tests.support.lab import ALERT, StockedLab
 from tests.support.servers import Redis
 from tests.support.small import sheet_text
 
+PATIENT = {f"keepgate_workers.{module}.HAND_OVER_SECONDS": 10 for module in ("pod", "wakeups")}
+
 
 class Touches:
     """Unpickling it makes a file."""
@@ -57,7 +59,8 @@ def test_a_redis_that_hangs_holds_no_publisher_for_ever(monkeypatch):
 
 def test_celery_shows_the_sheet_commands_nobody_and_work_goes_on_without_redis(tmp_path):
     with Redis() as redis, StockedLab(tmp_path, broker_url=redis.url, sweep_seconds=0.3) as lab:
-        worker = lab.start_worker(constants=ALERT)
+        # Or on a slow machine the worker would give up on Celery, and train by itself.
+        worker = lab.start_worker(constants=ALERT | PATIENT)
         lab.eventually(lambda: "listening for wake-ups" in worker.output())
         control = broker.celery_app(redis.url).control
 

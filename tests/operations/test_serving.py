@@ -8,7 +8,7 @@ import httpx2
 import psutil
 import pytest
 
-from keepgate import local
+from keepgate import broker, local
 from keepgate.client import Client, ServiceError
 from keepgate_service import bootstrap
 from keepgate_service.operations.logs import configure_logs
@@ -50,13 +50,13 @@ def test_two_processes_serve_one_lab_and_agree_on_its_metrics(production):
 
 def test_the_sweeper_makes_good_the_wake_up_that_redis_lost(production):
     lab, _, redis = production
-    worker = lab.start_worker(ask_seconds=3600)
-    lab.eventually(lambda: "listening for wake-ups" in worker.output())
     redis.kill()
     name = lab.launch(sheet_text("lost", seeds=[1]))
     lab.eventually(lambda: "took no wake-up" in lab.service.output())
-    assert lab.owner.sheet(name)["state"] == "released"
     redis.start()
+    with redis.client() as client:
+        lab.eventually(lambda: client.llen(broker.queue_name("host")))
+    worker = lab.start_worker()
     assert lab.decided(name)["runs"] == {"finished": 1}
     worker.stop()
 

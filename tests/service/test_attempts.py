@@ -72,13 +72,16 @@ def test_a_snapshot_carries_a_training_on_unless_it_is_ignored(
     assert (scores(first["set_aside"]), second["resumed_from"]) == (aside, resumed_from)
 
 
-def test_a_lost_snapshot_costs_one_attempt_and_the_next_starts_from_nothing(desk, start):
+@pytest.mark.parametrize("is_damaged", [False, True])
+def test_a_lost_snapshot_costs_one_attempt_and_the_next_starts_from_nothing(desk, start, is_damaged):
     pod, claim = start()
     ok(pod.each(claim, [b"state"], checkpoints=[point(0, 1), point(5, 2)], snapshot=SNAPSHOT, end=ERROR))
     claim = pod.claim()
     assert [run["snapshot"] for run in claim["runs"]] == [SNAPSHOT] * 2
     desk.service.blobs.backend.delete(SNAPSHOT["digest"])
-    ok(pod.each(claim, end=ERROR))
+    if is_damaged:
+        (desk.service.settings.home / "blobs" / SNAPSHOT["digest"]).write_bytes(b"stale")
+    ok(pod.each(claim, end=ERROR | {"reason": f"the file does not hash to {SNAPSHOT['digest']}"}))
     claim = pod.claim()
     assert [(run["snapshot"], run["checkpoints"]) for run in claim["runs"]] == [(None, [])] * 2
     end_with(pod, claim, point(0, 1), point(LAST, 30))

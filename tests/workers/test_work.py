@@ -201,6 +201,25 @@ def test_a_restarted_outbox_delivers_whole_parcels_in_order(tmp_path):
     assert list((tmp_path / "outbox").iterdir()) == []
 
 
+def test_a_parcel_that_is_put_on_disk_while_it_is_sent_outlives_its_first_files(tmp_path):
+    output, begun, removed = tmp_path / "output", threading.Event(), threading.Event()
+    output.write_bytes(b"large")
+
+    class Slow(Service):
+        def stream(self, *args, **options):
+            begun.set()
+            removed.wait()
+            return super().stream(*args, **options)
+
+    outbox = Outbox(service := Slow(), tmp_path / "outbox")
+    outbox.post(Parcel("claim", "report", b"1", {"one": output}))
+    assert begun.wait(30) and not outbox.drain(0)
+    output.unlink()
+    removed.set()
+    assert outbox.drain(30)
+    assert (service.posts, service.uploads) == ([1], {"one": b"large"})
+
+
 def test_no_report_passes_the_limit_however_large_the_models():
     updates = [Update(Task(run, 1), outcome="finished", model=bytes([run]) * 2**20) for run in range(40)]
     updates.append(Update(Task(40, 1), outcome="finished", model=bytes(2**20 + 1)))

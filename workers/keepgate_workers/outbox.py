@@ -136,10 +136,14 @@ class Outbox:
         """True once the service itself has taken or refused the parcel; False if it keeps failing at it."""
         waits, faults = pauses(), 0
         while True:
+            folder = parcel.folder
             try:
                 parcel.answered(self._deliver(parcel))
                 return True
             except Exception as error:
+                if isinstance(error, FileNotFoundError) and parcel.folder != folder:
+                    # It was put on disk meanwhile, and has its files there.
+                    continue
                 if _is_final(error):
                     log.error("a report was refused: %s", error)
                     parcel.refused(error)

@@ -190,7 +190,13 @@ class Work:
 
     def _post_confirmation(self, confirmation: Confirmation, files: Mapping[str, Path]) -> None:
         body = confirmation.model_dump_json().encode()
-        self._bench.outbox.post(Parcel(self.claim.id, "confirm", body, files))
+        parcel = Parcel(self.claim.id, "confirm", body, files)
+        self._bench.outbox.post(parcel, is_irreplaceable=not self._is_repeatable)
+
+    @property
+    def _is_repeatable(self) -> bool:
+        """Whether another attempt would be allowed, and sure to give the same."""
+        return not self._signed or self._signed.sheet.kind == "built_in"
 
     def _end_all(self, outcome: Outcome, reason: str, details: str = "") -> None:
         log.warning("%s", reason)
@@ -221,10 +227,9 @@ class Work:
             body = report.model_dump_json().encode()
             snapshots = [uploads.get(run.snapshot.digest) for run in report.runs if run.snapshot]
             answered = partial(self._answered, [file for file in snapshots if isinstance(file, Path)])
-            is_built_in = not self._signed or self._signed.sheet.kind == "built_in"
             self._bench.outbox.post(
                 Parcel(self.claim.id, "report", body, uploads, answered, self._refused),
-                is_irreplaceable=not is_built_in and any(run.end for run in report.runs),
+                is_irreplaceable=not self._is_repeatable and any(run.end for run in report.runs),
             )
         for update in updates:
             if update.outcome:

@@ -16,7 +16,8 @@ CHECKPOINTS_IN_A_PIECE = 200
 
 def take_in_pieces(service: Service, caller: Caller, claim: str, report: Report) -> Directions:
     prepared, directions = preparing.prepare(service, caller, claim, report), Directions()
-    if failed := [part.run for part in report.runs if part.end and part.end.outcome == "error"]:
+    endings = {part.run: part.end for part in report.runs if part.end}
+    if failed := {run: end.reason for run, end in endings.items() if end.outcome == "error"}:
         transient_files.forget_lost_snapshots(service, failed)
     for piece in _pieces(report, prepared.definition):
         with service.write() as db:

@@ -5,6 +5,7 @@ That line also sets it apart from every other attempt's and heartbeat's. Removin
 only because a file that is not needed now can never be needed again.
 """
 
+import hashlib
 import json
 import logging
 from collections.abc import Iterable, Mapping
@@ -58,12 +59,24 @@ def note_snapshots(db: Db, claim: str, report: Report) -> None:
         note(db, [(run, named[run]) for run in own.all()])
 
 
-def forget_lost_snapshots(service: Service, runs: list[int]) -> None:
-    """These runs start again from nothing if their snapshots are gone, or each attempt would fail alike."""
-    may_resume = Run.id.in_(runs) & Run.status.in_(MAY_RESUME)
+def _is_lost(service: Service, digest: str, reason: str) -> bool:
+    """A snapshot may be large, so it is read only if the worker has named it."""
+    if not service.blobs.has(digest):
+        return True
+    if digest not in reason:
+        return False
+    found = hashlib.sha256()
+    for chunk in service.blobs.chunks(digest):
+        found.update(chunk)
+    return found.hexdigest() != digest
+
+
+def forget_lost_snapshots(service: Service, failed: Mapping[int, str]) -> None:
+    """Given why each run's attempt failed. With a snapshot that is gone or damaged, all would fail alike."""
+    may_resume = Run.id.in_(failed) & Run.status.in_(MAY_RESUME)
     with service.read() as db:
-        snapshots = db.scalars(select(Run.snapshot).where(may_resume)).all()
-    if lost := [digest for digest in snapshots if digest and not service.blobs.has(digest)]:
+        snapshots = db.execute(select(Run.id, Run.snapshot).where(may_resume)).all()
+    if lost := [digest for run, digest in snapshots if digest and _is_lost(service, digest, failed[run])]:
         with service.write() as db:
             forget = update(Run).where(may_resume, Run.snapshot.in_(lost))
             db.execute(forget.values(snapshot=None, snapshot_step=0))

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
+from keepgate_service.datasets.content.index import Index
 from keepgate_service.datasets.lanes import LANES, by_hash
 from keepgate_service.datasets.recipe import DatasetError
 from keepgate_service.datasets.text import bpe, tokens
@@ -214,3 +215,8 @@ def test_text_may_come_already_split_and_is_then_kept_whole(tmp_path):
     assert made.manifest["practice"] is None
     assert [made.texts(split) for split in made.held] == [LINES[300:340], LINES[340:380]]
     assert made.built.left_out == {"documents of 3.txt that repeat documents of the earlier files": 5}
+
+
+def test_a_small_index_that_a_full_disk_did_not_take_is_an_error():
+    with pytest.raises(OSError, match="No space"):
+        Index(np.arange(3, dtype=np.uint64), 8, 1, 3).save(Path("/dev/full"))

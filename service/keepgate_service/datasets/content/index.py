@@ -69,9 +69,10 @@ class Index:
         return cls(hashes, width, stride, len(whole))
 
     def save(self, path: Path) -> None:
+        # NumPy's `tofile` may say nothing of a full disk.
         with path.open("wb") as file:
-            np.array([self.width, self.stride, self.distinct], np.uint64).tofile(file)
-            self.hashes.tofile(file)
+            file.write(np.array([self.width, self.stride, self.distinct], np.uint64).data)
+            file.write(self.hashes.data)
 
     @classmethod
     def load(cls, path: Path) -> Self:

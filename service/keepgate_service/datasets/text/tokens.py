@@ -117,8 +117,8 @@ class Tokens:
         def written() -> Iterator[Block]:
             with paths[0].open("wb") as ids, paths[1].open("wb") as targets:
                 for block in blocks:
-                    block[0].tofile(ids)
-                    block[1].tofile(targets)
+                    ids.write(block[0].tobytes())
+                    targets.write(block[1].tobytes())
                     yield block
 
         outline = _outline(written())
