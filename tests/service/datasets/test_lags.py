@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 
 from keepgate_service.datasets.recipe import DatasetError
+from keepgate_service.datasets.table import cells
 from keepgate_service.datasets.table.lags import find_lags
 from keepgate_service.datasets.table.rows import Rows
 from tests.service.datasets.corpus import make
@@ -91,6 +92,14 @@ def test_each_row_of_a_window_is_found_to_hold_a_label(labelled, lags, summary):
     }
 
 
+@pytest.mark.parametrize("values", [range(50), [0, 1]])
+@pytest.mark.parametrize(("lags", "extreme"), [(range(1, 4), max), (range(-2, 1), min)])
+def test_each_row_of_a_rolling_extreme_is_found_to_hold_a_label(values, lags, extreme):
+    labels = random.Random(0).choices(values, k=DAYS)
+    window = [extreme(labels[(day - lag) % DAYS] for lag in lags) for day in range(DAYS)]
+    assert sorted(lags_of({"window": window, "y": labels})["window"](50)) == [50 + lag for lag in lags if lag]
+
+
 def test_a_count_of_rainy_days_gives_no_sealed_day_away(tmp_path):
     rows = [
         {"day": row["day"], "x": row["x"], "y": row["y"], "wet": [*row.values()][4:].count("rain")}
@@ -100,6 +109,17 @@ def test_a_count_of_rainy_days_gives_no_sealed_day_away(tmp_path):
     readable, slices = days_by_split(made)
     sealed = set().union(*slices)
     assert sealed and not {day + lag for day in sealed for lag in (1, 2, 3)} & (readable | sealed)
+
+
+@pytest.mark.parametrize(("values", "kind"), [(range(-5, 300), cells.WHOLE), (["rain", "dry"], cells.TEXT)])
+@pytest.mark.parametrize(("start", "sign", "delay"), [(0, 1, 0), (0, 1, 1), (10**6, -1, 1)])
+def test_a_running_total_is_refused_by_name(values, kind, start, sign, delay):
+    labels = random.Random(0).choices(values, k=DAYS)
+    amounts = [label == "dry" if isinstance(label, str) else label for label in labels]
+    # It begins again halfway.
+    totals = [start + sign * sum(amounts[day // 200 * 200 : day + 1 - delay]) for day in range(DAYS)]
+    with pytest.raises(DatasetError, match="add up to so_far from row to row"):
+        lags_of({"day": range(DAYS), "so_far": totals, "y": pa.array(labels, kind)})
 
 
 def test_many_lags_leave_fewer_slices_and_too_many_are_refused_by_name(tmp_path):
@@ -113,6 +133,7 @@ def test_many_lags_leave_fewer_slices_and_too_many_are_refused_by_name(tmp_path)
 LABELS_WITHOUT_LAGS = {
     "noise": lambda n, chance: chance.randrange(2),
     "rare": lambda n, chance: int(chance.random() < 0.05),
+    "seldom": lambda n, chance: int(chance.random() < 0.08),
     "mostly zero": lambda n, chance: chance.choice([0, 0, 0, chance.randrange(40)]),
     "sorted": lambda n, chance: n // 10,
     "sorted, nearly": lambda n, chance: n // 10 + chance.randrange(2),

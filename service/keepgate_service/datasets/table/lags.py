@@ -6,14 +6,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from keepgate.wording import listed
+
 from ..arrays import Array, bounds_of
+from ..recipe import DatasetError
 from . import cells
+from .matches import FEWEST_CHANGES, MATCHES, MATCHES_AMONG_MANY, is_proof
 from .rows import Rows
+from .running import find_extremes, find_totals
 from .windows import find_windows
 
-SAMPLE_CELLS, SAMPLE_ROWS, FEWEST_ROWS, FEWEST_CHANGES = 2**21, 8192, 60, 20
-# A lag is wrong where one series ends and another begins. Among many values, fewer matches are proof.
-MATCHES, MATCHES_AMONG_MANY, MANY_VALUES = 0.9, 0.6, 20
+SAMPLE_CELLS, SAMPLE_ROWS, FEWEST_ROWS = 2**21, 8192, 60
 MOST_HOLDERS = 8
 NUMBERS = cells.WHOLE, cells.REAL, cells.TRUTH
 MISSING, NO_LABEL = 0, -1
@@ -57,10 +60,27 @@ def find_lags(rows: Rows, labels: pa.ChunkedArray, counts: Sequence[int]) -> dic
             if found:
                 lags[name] = _together(found)
         if others := [name for name in sums if name not in lags]:
-            amounts = own * 1.0 if is_text else _numbers(sample.select([rows.label]))[0]
-            for place, offsets in find_windows(_numbers(sample.select(others)), amounts):
-                lags[others[place]] = _at_offsets(offsets, len(labels))
+            labelled = _two_ways(own) if is_text else _numbers(sample.select([rows.label]))
+            lags |= _over_windows(others, _numbers(sample.select(others)), labelled, len(labels))
     return lags
+
+
+def _two_ways(own: Array) -> Array:
+    """Two classes as 0 and 1, and as 1 and 0."""
+    return np.stack([own == 1, own != 1]) * 1.0
+
+
+def _over_windows(names: list[str], columns: Array, labelled: Array, rows: int) -> dict[str, Holders]:
+    """A running total is refused: whichever rows were left out, the rest would tell their labels' sum."""
+    if totals := {names[place]: None for labels in labelled for place in find_totals(columns, labels)}:
+        raise DatasetError(
+            f"the labels add up to {listed(totals, 8)} from row to row, so code could work a sealed label "
+            "out from its neighbours; drop that from the table"
+        )
+    windows = dict(find_windows(columns, labelled[0]))
+    for labels in labelled:
+        windows.update(find_extremes(columns, labels))
+    return {names[place]: _at_offsets(offsets, rows) for place, offsets in windows.items()}
 
 
 def _end_to_end(sample: pa.Table, kind: pa.DataType) -> pa.ChunkedArray:
@@ -106,10 +126,7 @@ def _is_lag(column: Array, own: Array, offset: int) -> bool:
     is_match, is_change = column[places] == others, others != own[places]
     if is_change.sum() < FEWEST_CHANGES:
         return False
-    share = min(is_match.mean(), is_match[is_change].mean())
-    return bool(
-        share >= MATCHES or (share >= MATCHES_AMONG_MANY and len(set(others[is_match])) >= MANY_VALUES)
-    )
+    return is_proof(min(is_match.mean(), is_match[is_change].mean()), others[is_match])
 
 
 def _is_made_of_labels(column: Array, own: Array) -> bool:

@@ -10,11 +10,12 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ..arrays import Array
+from .matches import FEWEST_CHANGES
 
 MOST_ROWS, FARTHEST, ROWS_FOR_EACH = 2048, 128, 10
 # A column's work grows as the cube of the rows, so a wide table gets fewer.
 MOST_WORK = 25 * MOST_ROWS**3
-FEWEST_CHANGES, FEW_STEPS = 20, 10
+FEW_STEPS = 10
 # A column is fitted by itself if other rows' labels leave at most this much of its moves unexplained.
 UNEXPLAINED = 0.85
 # What a label adds to its cell, as a multiple of the fit's error: enough to fit again, to prove a window,
