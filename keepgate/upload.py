@@ -46,18 +46,17 @@ class Body:
 
     def parts(self, start: int, part_bytes: int) -> Iterator[bytes]:
         """The body from `start` on. Every part but the last is `part_bytes` long."""
-        pending = bytearray()
+        pending, room = list[bytes](), part_bytes
         for piece, size in self._pieces:
             while start < size:
-                chunk = _read(piece, start, min(size - start, part_bytes - len(pending)))
-                start += len(chunk)
-                pending += chunk
-                if len(pending) == part_bytes:
-                    yield bytes(pending)
-                    pending.clear()
+                pending.append(chunk := _read(piece, start, min(size - start, room)))
+                start, room = start + len(chunk), room - len(chunk)
+                if not room:
+                    yield b"".join(pending)
+                    pending, room = [], part_bytes
             start -= size
         if pending:
-            yield bytes(pending)
+            yield b"".join(pending)
 
 
 def _read(piece: bytes | Path, start: int, count: int) -> bytes:
