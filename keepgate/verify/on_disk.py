@@ -11,6 +11,7 @@ from msgspec import Raw
 from keepgate.ledger import Entry, read_entry
 
 _OFFSET_BYTES = 8
+_FIND = "SELECT value FROM shelf WHERE key = ?"
 
 
 class Shelf[Value]:
@@ -19,14 +20,12 @@ class Shelf[Value]:
     def __init__(self, in_memory: int) -> None:
         self._in_memory = in_memory
         self._recent: OrderedDict[str, Value] = OrderedDict()
-        # With no path, SQLite makes a private file and deletes it itself.
-        self._file = sqlite3.connect("")
-        self._file.execute("CREATE TABLE shelf (key TEXT PRIMARY KEY, value BLOB)")
+        self._file: sqlite3.Connection | None = None
 
     def get(self, key: str) -> Value | None:
         if key in self._recent:
             self._recent.move_to_end(key)
-        elif row := self._file.execute("SELECT value FROM shelf WHERE key = ?", (key,)).fetchone():
+        elif self._file and (row := self._file.execute(_FIND, (key,)).fetchone()):
             self.put(key, pickle.loads(row[0]))
         return self._recent.get(key)
 
@@ -35,10 +34,15 @@ class Shelf[Value]:
         self._recent.move_to_end(key)
         if len(self._recent) > self._in_memory:
             oldest, kept = self._recent.popitem(last=False)
+            if not self._file:
+                # With no path, SQLite makes a private file and deletes it itself.
+                self._file = sqlite3.connect("")
+                self._file.execute("CREATE TABLE shelf (key TEXT PRIMARY KEY, value BLOB)")
             self._file.execute("REPLACE INTO shelf VALUES (?, ?)", (oldest, pickle.dumps(kept)))
 
     def close(self) -> None:
-        self._file.close()
+        if self._file:
+            self._file.close()
 
 
 class EarlierEntries:
