@@ -2,13 +2,14 @@ import shutil
 from datetime import timedelta
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from keepgate_service.dashboard.verifier import Check, Verifier
 from tests.dashboard.visitor import Visitor
 from tests.service.conftest import desk, template_lab  # noqa: F401
 from tests.support.lab import StockedLab
 from tests.support.servers import missing
+from tests.support.waiting import WAIT_SECONDS
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 FEWER_PROCESSES = [
@@ -39,6 +40,7 @@ def chromium():
     """Its headless shell, if that is installed, which opens a tab with far less work."""
     if not (program := shutil.which("chromium-headless-shell") or shutil.which("chromium")):
         missing("chromium")
+    expect.set_options(timeout=WAIT_SECONDS * 1000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=QUIET + FEWER_PROCESSES)
 

@@ -11,10 +11,8 @@ from keepgate.canonical import sha256_hex
 from keepgate.cli import demo
 from tests.cli.shell import Shell
 from tests.support.small import sheet_text
-from tests.support.waiting import WAIT_SECONDS
 
 PHONE = {"viewport": {"width": 360, "height": 740}, "has_touch": True}
-WAIT = WAIT_SECONDS * 1000
 QUESTIONS = ("What does it measure?", "Can it be computed now?", "reach the bar?", "Should it run now?")
 TRAINER = """#!{python}
 import json
@@ -76,7 +74,7 @@ def test_from_review_through_a_typed_release_on_a_phone_to_a_verdict(lab, browse
 
     owner.evaluate("() => { window.neverReloaded = true }")
     lab.start_worker(pod_name=markup("pod"), card=markup("card"))
-    expect(owner.locator("#verdict h2")).to_have_text("negative", timeout=WAIT)
+    expect(owner.locator("#verdict h2")).to_have_text("negative")
     assert owner.evaluate("() => window.neverReloaded")
     expect(owner.locator("#rules tbody [data-label=seed]")).to_have_text(["1", "2"])
     owner.locator("#curves .u-over").first.hover()
@@ -97,7 +95,7 @@ def test_from_review_through_a_typed_release_on_a_phone_to_a_verdict(lab, browse
     for path in (f"/ledger/{entry}", f"/runs?q={markup('q')}&run={markup('run')}", f"/compare?run={second}"):
         check_page(owner, path)
     check_page(owner, "/ledger", "hold", "correction")
-    expect(owner.locator("#check h2")).to_have_text("Verifies", timeout=WAIT)
+    expect(owner.locator("#check h2")).to_have_text("Verifies")
     lab.stop_workers()
 
 
@@ -157,17 +155,17 @@ def test_a_live_page_spares_an_open_form_and_says_when_it_is_cut_off(lab, browse
     page.get_by_label("Name").fill("half-typed")
     lab.owner.hold("meanwhile", "none")
     lab.author.stage(sheet_text("newcomer"))
-    expect(page.get_by_role("link", name="newcomer")).to_be_visible(timeout=WAIT)
+    expect(page.get_by_role("link", name="newcomer")).to_be_visible()
     expect(page.get_by_label("Name")).to_have_value("half-typed")
     page.context.set_offline(True)
-    expect(page.get_by_text("not answering")).to_be_visible(timeout=WAIT)
+    expect(page.get_by_text("not answering")).to_be_visible()
 
 
 def test_a_released_sheet_that_is_amended_is_shown_anew_as_a_whole(lab, browse):
     lab.launch(sheet_text("moved", device="cuda"))
     page = browse("owner", "/sheets/moved#facts")
     lab.author.stage(sheet_text("moved", device="cuda", bars={"higher": "top1 > 99"}), "aim higher")
-    expect(page.locator(".rule").first).to_have_text("top1 > 99", timeout=WAIT)
+    expect(page.locator(".rule").first).to_have_text("top1 > 99")
 
 
 def test_the_demo_ends_with_a_link_to_its_result_and_a_sheet_to_release(lab, browse, monkeypatch, capsys):

@@ -2,7 +2,6 @@
 
 import functools
 
-import pytest
 from playwright.sync_api import expect
 
 from keepgate_kernels.trainers import TRAINERS
@@ -10,14 +9,8 @@ from tests.support.certificates import self_signed
 from tests.support.lab import ANSWERS
 from tests.support.servers import Nginx
 from tests.support.small import sheet_text
-from tests.support.waiting import WAIT_SECONDS
 
 MEASURES = "What does it measure?"
-
-
-@pytest.fixture(autouse=True)
-def _patient():
-    expect.set_options(timeout=WAIT_SECONDS * 1000)
 
 
 def refresh(page):

@@ -18,13 +18,13 @@ def score(paper, tmp_path):
         (tmp_path / "slice").write_text("sealed words")
         return Split(DatasetFile(tmp_path / "slice", 16), 2, is_sealed=True)
 
-    def start(script):
+    def start(script, *other_models):
         command = registered(tmp_path, script)
         trainer = {"command": "mine", "digest": command.digest(), "metrics": ["top1"]}
         sheet = paper.sheet(trainer=trainer, config={"batches": 10}, fresh={"f": "top1 > losses(unigram)"})
-        task = Task(1, 7)
-        task.arm = sheet.arm("a")
-        models = {task: command.words[0]}
+        models = {Task(run, 7): model for run, model in enumerate([command.words[0], *other_models], 1)}
+        for task in models:
+            task.arm = sheet.arm("a")
         return next(CommandAdapter(command).score(paper.order(sheet, tmp_path), models, open_slice))
 
     return start
@@ -36,6 +36,13 @@ ON_THE_PANEL = """grep -q sealed panel.safetensors || { say 10 1 ', "hits": "010
 def test_a_command_that_cannot_score_the_panel_never_sees_the_slice(score, tmp_path):
     with pytest.raises(KeepgateError, match=r"does not give losses\(unigram\)"):
         score("say 10 1")
+    assert not (tmp_path / "slice").exists()
+
+
+def test_one_model_that_was_cut_short_spends_no_slice(score, tmp_path):
+    (tmp_path / "cut").write_text("half")
+    with pytest.raises(KeepgateError, match="status 3"):
+        score(f"grep -qx half model && exit 3; {ON_THE_PANEL}", tmp_path / "cut")
     assert not (tmp_path / "slice").exists()
 
 

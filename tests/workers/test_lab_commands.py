@@ -72,6 +72,12 @@ def test_a_model_that_was_saved_elsewhere_is_named_as_the_cause(table):
     assert end.reason.startswith("train left no model in $KEEPGATE_RUN/outputs; predict failed")
 
 
+def test_a_training_that_is_killed_after_its_last_step_has_no_earlier_model_scored(table):
+    script = f"""{SAVE}\necho '{{"step": 10, "metrics": {{"loss": 1}}}}'; kill -9 $$"""
+    end = table.train({"train.sh": script}, trainer={"metrics": ["loss"]}, config={"batches": 10})
+    assert (end.outcome, end.model, end.checkpoint) == ("error", None, None)
+
+
 def test_it_saves_on_sigterm_in_the_sandbox(table):
     script = """save() { printf kept > $KEEPGATE_RUN/s; echo '{"step": 2, "snapshot": "s"}'; exit 0; }
         trap save TERM; sleep 60 & echo '{"step": 0, "metrics": {"loss": 1}}'; wait"""

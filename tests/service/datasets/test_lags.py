@@ -122,6 +122,16 @@ def test_a_running_total_is_refused_by_name(values, kind, start, sign, delay):
         lags_of({"day": range(DAYS), "so_far": totals, "y": pa.array(labels, kind)})
 
 
+def test_numbered_groups_that_each_end_in_an_event_are_no_running_total(tmp_path):
+    chance = random.Random(0)
+    rows = [
+        {"patient": patient, "x": chance.random(), "y": "well" if days_left else "ill"}
+        for patient in range(100)
+        for days_left in reversed(range(chance.randrange(2, 7)))
+    ]
+    assert not make(tmp_path, {"a.csv": as_csv(rows)}, label="y", group="patient").built.left_out
+
+
 def test_many_lags_leave_fewer_slices_and_too_many_are_refused_by_name(tmp_path):
     made = make(tmp_path, {"a.csv": as_csv(series(range(99), *range(1, 26)))}, label="y")
     readable, (sealed,) = days_by_split(made)
@@ -134,6 +144,7 @@ LABELS_WITHOUT_LAGS = {
     "noise": lambda n, chance: chance.randrange(2),
     "rare": lambda n, chance: int(chance.random() < 0.05),
     "seldom": lambda n, chance: int(chance.random() < 0.08),
+    "nearly always": lambda n, chance: int(chance.random() > 0.08),
     "mostly zero": lambda n, chance: chance.choice([0, 0, 0, chance.randrange(40)]),
     "sorted": lambda n, chance: n // 10,
     "sorted, nearly": lambda n, chance: n // 10 + chance.randrange(2),

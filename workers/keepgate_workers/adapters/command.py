@@ -47,11 +47,11 @@ class CommandAdapter:
         self, order: Order, models: Mapping[Task, Path | None], open_slice: Callable[[], Split]
     ) -> Iterator[Checkpoint]:
         stored = {task: task.required(model) for task, model in models.items()}
-        first = next(iter(stored))
-        command = self._copy(first, order.folder / "code")
-        # A command that only knows how to train shows that on the panel, while the slice is still sealed.
-        trial = self._score(command, order, first, stored[first], panel_of(order.dataset))
-        _require_fresh_scores(order.sheet, first, trial)
+        command = self._copy(next(iter(stored)), order.folder / "code")
+        # A command that cannot score, or a model that was cut short, shows while the slice is still sealed.
+        for task, model in stored.items():
+            trial = self._score(command, order, task, model, panel_of(order.dataset))
+            _require_fresh_scores(order.sheet, task, trial)
         split = open_slice()
         for task, model in stored.items():
             yield self._score(command, order, task, model, split)

@@ -175,7 +175,8 @@ class Training:
             return halted(task)
         if failure:
             disk.check_after_failure(self._folder.parent, task.log if self.last else None)
-        if failure and not (self.last and self._curve.has_end):
+        # A score that the program gave itself stands. Any other would be of whatever model it left.
+        if failure and not (self.last and self._curve.has_end and self._scores_itself):
             if self.last and self._scores_itself:
                 return self._end_as(
                     "fault", f"{failure} after it had reported a score, so it is not run again"

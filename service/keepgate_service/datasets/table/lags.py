@@ -26,7 +26,9 @@ Holders = Callable[[int], Iterable[int]]
 """Gives the rows that hold a row's label."""
 
 
-def find_lags(rows: Rows, labels: pa.ChunkedArray, counts: Sequence[int]) -> dict[str, Holders]:
+def find_lags(
+    rows: Rows, labels: pa.ChunkedArray, counts: Sequence[int], group: str | None = None
+) -> dict[str, Holders]:
     """By column. `counts` are the rows of each given split, and the first rows of each are looked at."""
     is_text = labels.type == cells.TEXT
     numbers = [field.name for field in rows.schema if field.type in NUMBERS and field.name != rows.label]
@@ -59,7 +61,7 @@ def find_lags(rows: Rows, labels: pa.ChunkedArray, counts: Sequence[int]) -> dic
                 found.append(_by_value(rows.column(name), labels))
             if found:
                 lags[name] = _together(found)
-        if others := [name for name in sums if name not in lags]:
+        if others := [name for name in sums if name not in lags and name != group]:
             labelled = _two_ways(own) if is_text else _numbers(sample.select([rows.label]))
             lags |= _over_windows(others, _numbers(sample.select(others)), labelled, len(labels))
     return lags

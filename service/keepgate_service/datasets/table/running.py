@@ -22,16 +22,16 @@ def find_totals(columns: Array, labels: Array) -> Iterator[int]:
         steps = np.diff(columns)
     for offset in TOTAL_OFFSETS:
         added = np.roll(labels, offset)[1:]
-        # Any column rises by 0 now and then, and a count of rows by 1.
-        is_telling = (added != 0) & (added != np.roll(added, 1))
-        if is_telling.sum() < FEWEST_CHANGES:
+        # Any column rises by 0 now and then, and a count of rows by 1, so it must follow the label's changes.
+        is_change = added != np.roll(added, 1)
+        if (is_telling := is_change & (added != 0)).sum() < FEWEST_CHANGES:
             continue
-        slack = ROUNDING * np.median(np.abs(np.diff(added)[is_telling[1:]]))
+        slack = ROUNDING * np.median(np.abs(np.diff(added)[is_change[1:]]))
         for sign in 1, -1:
             is_match = np.abs(steps - sign * added) <= slack
             for place in np.flatnonzero(is_match.mean(axis=1) > 0.5).tolist():
-                own = steps[place]
-                if _holds(is_match[place], added, np.isfinite(own), is_telling, np.abs(own) > slack):
+                is_known, has_moved = np.isfinite(steps[place]), np.abs(steps[place]) > slack
+                if _holds(is_match[place], added, is_known, is_change, is_telling, has_moved):
                     yield place
 
 

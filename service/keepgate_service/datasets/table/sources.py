@@ -61,7 +61,7 @@ def source_of(table: Gathered, inputs: Inputs, recipe: Recipe) -> Source:
     left_out = Counter({f"rows with no {brief(rows.label)}": table.unlabelled})
     plan = lanes.given(counts, inputs) if inputs.splits else _by_hash(keys, table.group)
     plan = replace(plan, candidates=[_in_blind_order(items, keys, labels) for items in plan.candidates])
-    if lags := find_lags(rows, labels, counts):
+    if lags := find_lags(rows, labels, counts, table.group):
         most_rows = recipe.slice_rows or recipe.rows or (MAX_ROWS if inputs.splits else DEFAULT_ROWS)
         names = listed(lags, 8)
         plan, left_out[f"rows that hold a sealed row's label, in {names}"] = purged(
