@@ -1,13 +1,14 @@
 """Work on a long stream of batches, with every core."""
 
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, islice
 
 # Each thread holds a batch and its temporary arrays, so more of them cost memory.
-THREADS = min(os.cpu_count() or 1, 8)
+THREADS = min(len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1, 8)
 
 
 def in_threads[Given, Made](work: Callable[[Given], Made], batches: Iterable[Given]) -> Iterator[Made]:
