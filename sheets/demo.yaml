@@ -1,5 +1,5 @@
 # What `keepgate demo` runs. The bar is the kind that fools people: an arm's best run against the control's
-# average. Both arms clear it on the panel, and the test on the fresh slice tells them apart.
+# average. Both arms usually clear it on the panel, and the test on the fresh slice tells them apart.
 format: 1
 name: demo
 question: Does training twice as long, or the jump rule, predict the next token better than the published rule?
