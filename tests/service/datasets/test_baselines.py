@@ -47,7 +47,7 @@ def by_definition(training, panel, depth):
 )
 def test_baselines_match_their_definition(monkeypatch, tmp_path, seed, vocabulary, length):
     monkeypatch.setattr(baselines, "BLOCK_TOKENS", 257)
-    monkeypatch.setattr(baselines, "PAIRED_KEYS", 23)
+    monkeypatch.setattr(baselines, "IN_CACHE", 53)
     monkeypatch.setattr(arrays, "SEARCHED_AT_ONCE", 7)
     for name, small in {"RANGE_KEYS": 40, "MOST_KEYS_AT_ONCE": 64}.items():
         monkeypatch.setattr(counting, name, small)

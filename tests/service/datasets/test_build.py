@@ -172,6 +172,7 @@ def test_small_batches_change_nothing(tmp_path, monkeypatch):
     files = {f"{n}.txt": "\n".join(LINES[n * 9 : n * 9 + 9]) for n in range(60)}
     usual = make(tmp_path, files, by="file").manifest
     monkeypatch.setattr(tokens, "BATCH_TOKENS", 100)
+    monkeypatch.setattr(tokens, "PIECE_TOKENS", 100)
     monkeypatch.setattr(tokens, "BATCH_DOCUMENTS", 7)
     assert make(tmp_path, files, by="file").manifest == usual
 

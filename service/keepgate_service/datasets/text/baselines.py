@@ -21,7 +21,9 @@ from .tokens import START, Tokens
 # A table's place here is how many earlier tokens it looks at.
 BASELINES = ("unigram", "successor", "trigram")
 LIST_LENGTH = 8
-BLOCK_TOKENS, PAIRED_KEYS = 2**20, 2**17
+BLOCK_TOKENS = 2**20
+# As many tokens or keys as stay near the processor from one operation to the next.
+IN_CACHE = 2**17
 SAMPLES, SAMPLE_TOKENS = 256, 2**12
 # What is known of a row takes one byte: a bit for each table's top1, one for each top8, and this.
 NOVEL = 1 << 2 * len(BASELINES)
@@ -88,7 +90,7 @@ def _pairs(tally: Tally, bits: int) -> tuple[Indices, Indices]:
     parts = [
         summed(keys[some] >> 2 * bits << bits | keys[some] & (2**bits - 1), counts[some])
         for keys, counts in tally.parts
-        for some in pieces(len(keys), PAIRED_KEYS)
+        for some in pieces(len(keys), IN_CACHE)
     ]
     return summed(joined(keys for keys, _ in parts), joined(counts for _, counts in parts))
 
@@ -152,8 +154,9 @@ def _count(training: Tokens, bits: int, scratch: Path, progress: Progress) -> Co
     triples = Counts(scratch / "triples", bits, sample, total)
 
     def count(block: slice) -> None:
-        targets, contexts = _grams(training, block, bits)
-        triples.add(contexts, targets)
+        stop = min(block.stop, total)
+        parts = (slice(start, min(start + IN_CACHE, stop)) for start in range(block.start, stop, IN_CACHE))
+        triples.add(_grams(training, part, bits) for part in parts)
 
     for done, _ in enumerate(in_threads(count, pieces(total, BLOCK_TOKENS)), 1):
         progress("counting baselines", min(done * BLOCK_TOKENS, total), total)

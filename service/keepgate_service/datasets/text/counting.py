@@ -1,6 +1,8 @@
 """Counting more keys than memory holds: they are dealt into ranges on disk, and each range is sorted once."""
 
 import threading
+from collections.abc import Iterable
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -51,18 +53,28 @@ class Counts:
         self._blocks: list[Indices] = []
         self._size, self._lock = 0, threading.Lock()
 
-    def add(self, contexts: Array, targets: Array) -> None:
+    def add(self, parts: Iterable[tuple[Array, Array]]) -> None:
+        """Each part has targets and their contexts, and fits in the processor's cache."""
+        keys, bounds = zip(*(self._dealt(*part) for part in parts), strict=True)
+        # They go to disk as one block, so that a range is read back in few pieces.
+        by_part = (
+            [some[start:stop] for start, stop in pairwise(its.tolist())]
+            for some, its in zip(keys, bounds, strict=True)
+        )
+        block = b"".join(chain.from_iterable(zip(*by_part, strict=True)))
+        with self._lock, self._path.open("ab") as file:
+            file.write(block)
+            self._blocks.append(self._size + np.sum(bounds, axis=0))
+            self._size = int(self._blocks[-1][-1])
+
+    def _dealt(self, targets: Array, contexts: Array) -> tuple[memoryview, Indices]:
+        """The keys by range, and each range's bounds among them."""
         ranges = self._range_of.take(contexts >> self._shift)
         order = ranges.argsort(kind="stable")
         firsts = ranges.searchsorted(np.arange(len(self.bounds) - 1, dtype=np.uint8), sorter=order)
-        bounds = np.append(firsts, len(order))
         keys = contexts.astype(self._dtype, copy=False) << self._bits
         keys |= targets
-        keys = keys.take(order, mode="wrap")
-        with self._lock, self._path.open("ab") as file:
-            file.write(keys.data)
-            self._blocks.append(self._size + bounds)
-            self._size += len(keys)
+        return keys.take(order, mode="wrap").data, np.append(firsts, len(order))
 
     def of_range(self, number: int) -> Tally:
         starts, stops = (np.array([block[number + end] for block in self._blocks]) for end in range(2))

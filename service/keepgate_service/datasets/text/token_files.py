@@ -20,7 +20,7 @@ NUMPY = b"\x93NUMPY"
 LLM_C = {struct.pack("<I", 20240520): "<u2", struct.pack("<I", 20240801): "<u4"}
 LLM_C_HEADER_BYTES = 1024
 BARE_SUFFIXES = (".bin", ".u16")
-BLOCK_TOKENS = 2**22
+BLOCK_TOKENS = 2**19
 # Ids with nothing between their documents are cut into documents of this many.
 DOCUMENT_TOKENS = 1024
 

@@ -24,7 +24,8 @@ from ..content.hashing import hash_spans, mix, words_at
 from .spelling import Spelling
 
 START, END = 0, 1
-BATCH_TOKENS, BATCH_DOCUMENTS = 2**20, 2**18
+# A batch stays near the processor. A longer document is hashed in pieces, so their size decides its split.
+BATCH_TOKENS, BATCH_DOCUMENTS, PIECE_TOKENS = 2**18, 2**18, 2**20
 IDS = View("ids")
 
 Block = tuple[Array, Flags]
@@ -87,7 +88,7 @@ class Regions:
 
 @dataclass(frozen=True)
 class TokenBatch:
-    """Documents end to end. One that is longer than a batch comes in pieces."""
+    """Documents end to end. A very long one comes in pieces."""
 
     places: Indices
     bounds: Indices
@@ -156,10 +157,10 @@ class Tokens:
         for first in range(0, len(documents), BATCH_DOCUMENTS):
             some = documents[first : first + BATCH_DOCUMENTS]
             starts, stops = self.bounds[some], self.bounds[some + 1]
-            pieces = -((starts - stops) // BATCH_TOKENS)
+            pieces = -((starts - stops) // PIECE_TOKENS)
             places = np.repeat(np.arange(len(some)), pieces)
-            starts = starts[places] + ranks(pieces) * BATCH_TOKENS
-            stops = np.minimum(stops[places], starts + BATCH_TOKENS)
+            starts = starts[places] + ranks(pieces) * PIECE_TOKENS
+            stops = np.minimum(stops[places], starts + PIECE_TOKENS)
             cuts = np.flatnonzero(np.diff(bounds_of(stops - starts)[:-1] // BATCH_TOKENS)) + 1
             yield from zip(*(np.split(all_, cuts) for all_ in (first + places, starts, stops)), strict=True)
 
