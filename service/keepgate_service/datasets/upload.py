@@ -21,7 +21,7 @@ class Form:
     """Writes each uploaded file into the folder, under a number."""
 
     def __init__(self, boundary: str, folder: Path) -> None:
-        self._folder, self._count, self._is_whole = folder, 0, False
+        self._folder, self._is_whole = folder, False
         self._given: dict[str, list[Input]] = {field: [] for field in DATASET_FIELDS}
         self._file: BinaryIO | None = None
         self._refusal = ""
@@ -76,10 +76,9 @@ class Form:
             raise DatasetError(f"the form takes only uploaded {fields}; settings go in the query string")
         if headers.get(b"content-transfer-encoding", b"").lower() in (b"base64", b"quoted-printable"):
             raise DatasetError("send each file as it is, with no Content-Transfer-Encoding")
-        self._count += 1
-        if self._count > MAX_DATASET_FILES:
+        if (number := 1 + sum(map(len, self._given.values()))) > MAX_DATASET_FILES:
             raise DatasetError(f"a dataset takes at most {MAX_DATASET_FILES:,} files; put them in Parquet")
-        path = self._folder / str(self._count)
+        path = self._folder / str(number)
         self._file = path.open("wb")
         self._given[field].append(Input(path, _name(options[b"filename"])))
 

@@ -168,20 +168,19 @@ class Training:
 
     def _ending(self, process: Process) -> Update:
         task, failure = self._task, process.failure
+        # A score that the program gave itself stands. Any other would be of whatever model it left.
+        has_score = self._scores_itself and self.last is not None
         if process.broken_limit:
             return self._end_as("fault", process.broken_limit)
         # One that did not end well when it was told to may have left half a model.
-        if process.was_interrupted and (failure or not (self.last and self._scores_itself)):
+        if process.was_interrupted and (failure or not has_score):
             return halted(task)
         if failure:
             disk.check_after_failure(self._folder.parent, task.log if self.last else None)
-        # A score that the program gave itself stands. Any other would be of whatever model it left.
-        if failure and not (self.last and self._curve.has_end and self._scores_itself):
-            if self.last and self._scores_itself:
-                return self._end_as(
-                    "fault", f"{failure} after it had reported a score, so it is not run again"
-                )
+        if failure and not has_score:
             return self._end_as("error", failure)
+        if failure and not self._curve.has_end:
+            return self._end_as("fault", f"{failure} after it had reported a score, so it is not run again")
         if self._scores_itself and not self.last:
             if line := self._curve.reader.near_miss:
                 return self._end_as(
