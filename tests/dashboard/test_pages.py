@@ -5,12 +5,18 @@ import html
 import json
 import re
 
+import pytest
+
 from keepgate.canonical import sha256_hex
+from keepgate.fitness.report import assess
 from keepgate.ledger import Kind
 from keepgate_service.dashboard import events
 from keepgate_service.dashboard.cell_maps import cell_map
+from keepgate_service.dashboard.curves import Mark
+from keepgate_service.dashboard.rulings import bar_marks
 from tests.dashboard.visitor import words
 from tests.support.desk import LAST, ROWS, ok, point
+from tests.support.sheets import COMMAND, DATASET, staged
 
 
 def scored(step, top1, **more):
@@ -67,6 +73,14 @@ def test_a_result_has_each_bar_by_seed_and_curves_with_their_marks(desk, visit):
     assert "ehearsal" not in page
     ok(desk.post("owner", "ledger/corrections", entry=desk.entries("verdict")[0]["seq"], text="See s2."))
     assert "See s2." in viewer.read("/sheets/s/result")
+
+
+@pytest.mark.parametrize("metric", ["loss", "val/loss", "val loss"])
+def test_a_bar_is_drawn_before_any_run_is_judged_whatever_its_metrics_name(metric):
+    trainer = COMMAND | {"metrics": ["top1", metric]}
+    sheet = staged(trainer=trainer, bars={"low": f"`{metric}` < 2.5", "gap": f"top1 - `{metric}` > 500"})
+    fitness = assess(sheet, DATASET).model_dump(mode="json")
+    assert bar_marks(sheet, [], fitness, ["A"]) == [Mark(metric, "bar low", 2.5, is_bar=True)]
 
 
 def test_a_sheet_that_only_measures_shows_its_outcomes_and_what_it_builds_on(desk, visit):

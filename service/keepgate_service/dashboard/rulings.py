@@ -1,5 +1,6 @@
 """A judgement's rules arranged for reading: a table for each rule, and the levels to draw on charts."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -12,6 +13,8 @@ from keepgate_service.dashboard.curves import Mark
 from keepgate_service.dashboard.plots import Scale
 
 _SECTION_ORDER = ("bars", "fresh", "outcomes", *RULE_GROUPS)
+# A bar on one metric, as a stored fitness report words it. A name that is no identifier stands in backticks.
+_ON_ONE_METRIC = re.compile(r"((?:`[^`]+`|[^ `])+) ([<>=]=?) ")
 
 
 class RuleTable(NamedTuple):
@@ -53,15 +56,15 @@ def bar_marks(
     levels: dict[tuple[str, str], list[tuple[str, float]]] = defaultdict(list)
     for rule in rules:
         if rule["section"] == "bars" and rule["arm"] in arms and rule["threshold"] is not None:
-            levels[rule["measure"].strip("`"), rule["name"]].append((rule["comparison"], rule["threshold"]))
+            levels[rule["measure"], rule["name"]].append((rule["comparison"], rule["threshold"]))
     for bar in fitness["bars"]:
-        if bar["threshold"] is not None and any(arm in arms for arm in bar["arms"]):
-            metric, comparison = bar["needs"].split()[:2]
-            if comparison[0] in "<>=":
-                levels.setdefault((metric, bar["bar"]), [(comparison, bar["threshold"])])
+        if bar["threshold"] is None or not any(arm in arms for arm in bar["arms"]):
+            continue
+        if needed := _ON_ONE_METRIC.match(bar["needs"]):
+            levels.setdefault((needed[1], bar["bar"]), [(needed[2], bar["threshold"])])
     return [
         Mark(
-            metric,
+            metric.replace("`", ""),
             _label(definition, name),
             (min if found[0][0][0] == "<" else max)(level for _, level in found),
             is_bar=True,
