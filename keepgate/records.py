@@ -9,10 +9,8 @@ from msgspec.structs import replace
 
 from keepgate.entries.runs import RunEnded, Scored
 from keepgate.entries.verdicts import SliceScore
-from keepgate.rows.split import Columns, marked
 from keepgate.rules.packed import packed
 from keepgate.rules.results import INLINE, Pairing, Pairings, Results, RunResult, Scores
-from keepgate.sheet import format_1
 
 
 class SplitOnRecord(NamedTuple):
@@ -32,12 +30,6 @@ def baseline_scores(text: str) -> Mapping[str, Scores]:
         for name, table in json.loads(text).items()
         if name != "format"
     }
-
-
-def baseline_hits(text: str) -> Mapping[str, Columns]:
-    """The results by row that a baselines file of format 1 spells out, with a 0 or 1 for each row."""
-    tables = (pair for pair in json.loads(text).items() if pair[0] != "format")
-    return {name: {format_1.TERMS.main: marked(table["hits"])} for name, table in tables if "hits" in table}
 
 
 def scores_from(scored: Scored, pairings: Mapping[str, Pairing] | None = None) -> Scores:

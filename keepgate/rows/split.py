@@ -1,11 +1,14 @@
 """What a dataset says of the rows of a panel or slice: their units, subsets and baselines' results."""
 
+import json
 import math
 import operator
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress, groupby
+
+from keepgate.sheet import format_1
 
 Column = Sequence[int] | Sequence[float]
 """A value for each row, all whole or all floats."""
@@ -98,3 +101,9 @@ def unpack_hits(hits: bytes, rows: int) -> bytes | None:
     if len(hits) != -(-rows // 8):
         return None
     return marked(f"{int.from_bytes(hits):0{8 * len(hits)}b}"[:rows])
+
+
+def baseline_hits(text: str) -> dict[str, Columns]:
+    """The results by row that a baselines file of format 1 spells out, with a 0 or 1 for each row."""
+    tables = (pair for pair in json.loads(text).items() if pair[0] != "format")
+    return {name: {format_1.TERMS.main: marked(table["hits"])} for name, table in tables if "hits" in table}

@@ -3,9 +3,8 @@
 from collections.abc import Callable
 
 from keepgate.manifest import HeldOut
-from keepgate.records import baseline_hits
 from keepgate.rows.columns import unpack
-from keepgate.rows.split import SplitRows
+from keepgate.rows.split import SplitRows, baseline_hits
 from keepgate.tensors import tensors_in
 
 

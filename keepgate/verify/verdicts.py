@@ -4,8 +4,8 @@ from typing import Any
 
 from keepgate.entries.verdicts import Compared, Decided, SliceScored
 from keepgate.ledger import Entry
-from keepgate.records import SplitOnRecord, baseline_hits, results_from
-from keepgate.rows.split import SplitRows
+from keepgate.records import SplitOnRecord, results_from
+from keepgate.rows.split import SplitRows, baseline_hits
 from keepgate.rules.for_later_sheets import label_of, untrusted_arms
 from keepgate.rules.results import Pairings, Results
 from keepgate.rules.row_reader import RowReader

@@ -18,9 +18,9 @@ from keepgate.sheet.datasets import DatasetFacts
 from keepgate.sheet.parse import parse_sheet
 from keepgate.sheet.pin import pin
 from keepgate_workers import reports
-from keepgate_workers.adapters.adapter import Order
 from keepgate_workers.adapters.command import CommandAdapter
 from keepgate_workers.inputs import Cache, Dataset
+from keepgate_workers.order import Order
 from keepgate_workers.sandbox import choice
 from keepgate_workers.sandbox.choice import NoSandbox, find_sandbox
 from keepgate_workers.sandbox.other_user import OtherUser

@@ -5,8 +5,8 @@ import tarfile
 
 import pytest
 
+from keepgate_workers.log import LOG_END_BYTES
 from keepgate_workers.programs import outputs
-from keepgate_workers.programs.log import LOG_END_BYTES
 from tests.workers.commands import WHOLE, curve
 
 

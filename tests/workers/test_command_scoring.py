@@ -3,9 +3,9 @@
 import pytest
 
 from keepgate.errors import KeepgateError
-from keepgate_workers.adapters.adapter import Split
 from keepgate_workers.adapters.command import CommandAdapter
 from keepgate_workers.inputs import DatasetFile
+from keepgate_workers.order import Split
 from keepgate_workers.task import Task
 from tests.workers.commands import registered
 

@@ -5,9 +5,9 @@ import pytest
 
 from keepgate.rows.columns import unpack
 from keepgate.trainer import current
+from keepgate_workers.log import Log
 from keepgate_workers.programs.curve import Curve
 from keepgate_workers.programs.lines import BadReport
-from keepgate_workers.programs.log import Log
 from keepgate_workers.scored import rows_file
 
 REPORT = b'{"step": 10, "metrics": {"val/loss": 2.5}}'

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from keepgate.errors import KeepgateError
-from keepgate_workers.adapters.adapter import Split
+from keepgate_workers.order import Split
 from keepgate_workers.sandbox.choice import NoSandbox, find_sandbox
 from keepgate_workers.sandbox.limits import Limits
 from tests.labcode.folders import wheel, write

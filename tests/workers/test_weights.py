@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from keepgate_workers.programs.log import Log
+from keepgate_workers.log import Log
 from keepgate_workers.programs.outputs import collect
 
 

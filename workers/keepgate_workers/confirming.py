@@ -5,9 +5,9 @@ from functools import cache
 from pathlib import Path
 
 from keepgate.protocol import Checkpoint, Claim
-from keepgate_workers.adapters.adapter import Order, Split
 from keepgate_workers.claim_checks import Signed
 from keepgate_workers.equipment import Equipment
+from keepgate_workers.order import Order, Split
 from keepgate_workers.task import Task, by_trainer
 
 

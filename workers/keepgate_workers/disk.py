@@ -5,7 +5,7 @@ from pathlib import Path
 
 from keepgate.errors import KeepgateError
 from keepgate.files import NO_ROOM
-from keepgate_workers.programs.log import Log
+from keepgate_workers.log import Log
 
 PROBE_BYTES = 2**20
 LAST_WORDS_BYTES = 2000

@@ -8,7 +8,7 @@ from typing import Literal
 from keepgate.errors import KeepgateError
 from keepgate.protocol import Checkpoint
 from keepgate.sheet.parts import Arm
-from keepgate_workers.programs.log import Log
+from keepgate_workers.log import Log
 
 Outcome = Literal["finished", "stopped", "fault", "error", "gave_back"]
 File = bytes | Path

@@ -18,10 +18,11 @@ from keepgate.sheet.model import Sheet
 from keepgate.sheet.parse import parse_sheet
 from keepgate.sheet.pin import pin
 from keepgate.wording import nearest
-from keepgate_workers.adapters.adapter import Adapter, Order, panel_of
+from keepgate_workers.adapters.adapter import Adapter
 from keepgate_workers.adapters.command import CommandAdapter
 from keepgate_workers.adapters.lab_code import LabCodeAdapter
 from keepgate_workers.inputs import Cache, Dataset
+from keepgate_workers.order import Order, panel_of
 from keepgate_workers.programs.registry import parse_command
 from keepgate_workers.sample import cut_sample
 from keepgate_workers.sandbox.choice import NoSandbox, find_sandbox

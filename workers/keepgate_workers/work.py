@@ -18,11 +18,11 @@ from keepgate.files import NO_ROOM
 from keepgate.protocol import Claim, ClaimedRun, Confirmation, Directions, FreshScore
 from keepgate.wording import printable
 from keepgate_workers import disk, reports
-from keepgate_workers.adapters.adapter import Order
 from keepgate_workers.claim_checks import Signed, check_claim
 from keepgate_workers.confirming import fresh_scores
 from keepgate_workers.equipment import Equipment, Upgraded
 from keepgate_workers.inputs import Cache, Dataset
+from keepgate_workers.order import Order
 from keepgate_workers.outbox import Outbox, Parcel
 from keepgate_workers.scored import rows_file
 from keepgate_workers.snapshots import snapshot_label, with_label, without_label

@@ -11,7 +11,7 @@ import numpy as np
 from keepgate.protocol import Checkpoint
 from keepgate_kernels.device import Device
 from keepgate_workers.adapters import builtin
-from keepgate_workers.adapters.adapter import Order, Split
+from keepgate_workers.order import Order, Split
 from keepgate_workers.task import Task, Update
 from keepgate_workers.text import samples
 

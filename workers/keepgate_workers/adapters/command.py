@@ -10,12 +10,12 @@ from keepgate.errors import KeepgateError
 from keepgate.protocol import Checkpoint
 from keepgate.sheet.model import Sheet
 from keepgate.sheet.syntax import PAIRED
-from keepgate_workers.adapters.adapter import Order, Split, panel_of
 from keepgate_workers.claim_checks import Refused
+from keepgate_workers.log import Log
+from keepgate_workers.order import Order, Split, panel_of
 from keepgate_workers.programs import outputs
 from keepgate_workers.programs.folder import curve_for, lay_out, lay_out_training
 from keepgate_workers.programs.lines import BadReport
-from keepgate_workers.programs.log import Log
 from keepgate_workers.programs.process import Launch, Process, passed_environment, supply_helper
 from keepgate_workers.programs.registry import Command
 from keepgate_workers.programs.training import Training

@@ -14,13 +14,13 @@ from keepgate.rules.results import metric_value
 from keepgate.sheet.parts import LabCode
 from keepgate.tables import BadPredictions, score_predictions, write_inputs
 from keepgate_workers import disk
-from keepgate_workers.adapters.adapter import Order, Split, panel_of
+from keepgate_workers.log import Log
+from keepgate_workers.order import Order, Split, panel_of
 from keepgate_workers.programs import outputs
 from keepgate_workers.programs.blinding import blinded
 from keepgate_workers.programs.command_line import words_to_run
 from keepgate_workers.programs.conversation import converse
 from keepgate_workers.programs.folder import curve_for, lay_out, lay_out_training
-from keepgate_workers.programs.log import Log
 from keepgate_workers.programs.process import Launch, Process, passed_environment, supply_helper
 from keepgate_workers.programs.training import Training
 from keepgate_workers.sandbox.code import Code, code_in

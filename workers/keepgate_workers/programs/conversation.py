@@ -15,8 +15,8 @@ from keepgate.tables import BadPredictions, Scored
 from keepgate_kernels.per_byte import per_byte
 from keepgate_kernels.rows import START_MARKER, Corpus
 from keepgate_kernels.source import Array
+from keepgate_workers.log import Log
 from keepgate_workers.programs.blinding import blind_chance
-from keepgate_workers.programs.log import Log
 from keepgate_workers.programs.process import Process
 
 WHOLE_MASS = 2**48

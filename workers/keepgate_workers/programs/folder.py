@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from keepgate_workers.adapters.adapter import Order
+from keepgate_workers.order import Order
 from keepgate_workers.programs import outputs
 from keepgate_workers.programs.curve import Curve
 from keepgate_workers.task import Task

@@ -14,7 +14,7 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from keepgate.protocol import MAX_OUTPUTS, FileName
-from keepgate_workers.programs.log import Log
+from keepgate_workers.log import Log
 from keepgate_workers.programs.weights import (
     is_side_file,
     likeliest_weights,

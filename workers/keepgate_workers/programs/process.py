@@ -16,7 +16,7 @@ from pathlib import Path
 import psutil
 
 import keepgate.trainer
-from keepgate_workers.programs.log import Log
+from keepgate_workers.log import Log
 
 POLL_SECONDS = 0.1
 # Processes that share a pipe cut into each other's long lines only when it is full.

@@ -17,7 +17,7 @@ from uv import find_uv_bin
 
 from keepgate.canonical import canonical_json, sha256_hex
 from keepgate.errors import KeepgateError
-from keepgate_workers.programs.log import Log
+from keepgate_workers.log import Log
 from keepgate_workers.programs.process import Launch, Process
 from keepgate_workers.sandbox.code import Code
 from keepgate_workers.sandbox.limits import Limits
