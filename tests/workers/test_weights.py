@@ -11,6 +11,7 @@ import safetensors.numpy
 
 from keepgate_workers.log import Log
 from keepgate_workers.programs.outputs import collect
+from keepgate_workers.programs.weights import likeliest_weights
 
 
 def zipped(seed, members):
@@ -46,6 +47,9 @@ FORMS = {
     "side files": lambda seed, w: {"model.bin": w, "model.json": b"%d" % seed, "model.log": b"%d" % seed},
     "no extension": lambda seed, w: {"model": w, "model.json": b"%d" % seed},
     "json": lambda seed, w: {"model.json": w, "metrics.json": b"%d" % seed},
+    "json and encoder": lambda seed, w: {"model.json": w, "encoder.pkl": b"%d" % seed},
+    "json of settings": lambda seed, w: {"model.json": b"%d" % seed, "net.pkl": w, "vocab.pkl": b"words"},
+    "optimized": lambda seed, w: {"optimized_model.onnx": w, "optimizer.pt": b"%d" % seed},
     "folder": lambda seed, w: {
         f"model/seed-{seed}/pytorch_model.bin": w,
         "model/training_args.bin": b"%d" % seed,
@@ -66,3 +70,26 @@ def test_only_the_weights_count(tmp_path, form, all_is_model):
         return collect(folder, tmp_path / f"{seed}.tar", Log(), all_is_model=all_is_model).weights
 
     assert digest(1, b"same") == digest(2, b"same") != digest(3, b"other")
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "model.json encoder.pkl config.json",
+        "model.txt features.joblib",
+        "model/model.json model/vocab.pkl model/config.json",
+        "model classes.npy mean.npy",
+        "optimized_model.onnx vocab.pkl optimizer.pt",
+        "seed1_model.pt vocab.pkl seed.npy",
+        "model.bin model",
+        "forest.joblib model.json",
+        "encoder.pt model.json",
+        "encoder.pkl model.yaml",
+        "encoder.pkl config.json run_id",
+        "label_model.pkl model.json",
+    ],
+)
+def test_the_first_of_these_files_is_taken_for_the_weights(names):
+    first, *others = names.split()
+    found = likeliest_weights([first, *others])
+    assert first in found and set(found) <= {first, "vocab.pkl"}

@@ -23,9 +23,21 @@ WEIGHTS = re.compile(
 )
 ARCHIVES = re.compile(r"\.(zip|tar|tgz|gz|bz2|xz)$")
 SIDE_FILES = re.compile(r"\.(jsonl?|ya?ml|toml|ini|cfg|txt|md|[ct]sv|html|png|jpe?g|svg|pdf)$|^mlmodel$")
-TRAINING_STATE = re.compile(r"^(optim|scheduler|scaler|rng|random_state|seed|training_args|trainer_state)")
+TRAINING_STATE = re.compile(
+    r"^(optim(?!i[sz]ed|al)|seed(?!.*(model|weights))|scheduler|scaler|rng|random_state|training_args"
+    r"|trainer_state)"
+)
+# These prepare a model's data, and are saved in the forms that weights are. An `encoder.pt` is a network.
+PREPROCESSING = re.compile(
+    r"(encoder|vocab|feature|column|classes|label|tokeni[sz]er|vectori[sz]er|tfidf|scaler|imputer|preprocess)"
+    r"[^/]*\.(pkl|pickle|joblib|skops|np[yz])(\.(gz|bz2|xz))?$",
+    re.IGNORECASE,
+)
 LOGS = re.compile(r"\.(log|err)$|(?<!model)(?<!weights)\.out$|^logs?(\.|$)|tfevents|^\.")
 MODEL_NAME = re.compile(r"(^|/)(model|weights)[./]|(^|/)model$")
+MODEL_FILE = re.compile(
+    r"(model|weights)(\.(?!ya?ml|toml|ini|cfg|md|html|png|jpe?g|svg|pdf)\w+)?$", re.IGNORECASE
+)
 TORCH_TENSOR = re.compile(r"[^/]+/data/\d+")
 DECOMPRESSORS: Mapping[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 TAR_MARK = slice(257, 262)
@@ -46,14 +58,29 @@ def is_side_file(name: str) -> bool:
 
 def likeliest_weights(names: Iterable[str]) -> list[str]:
     """Those of these paths that are most likely to hold weights."""
-    ranks = {name: _rank(name.lower()) for name in names if not LOGS.search(PurePosixPath(name).name.lower())}
+    kept = [name for name in names if not LOGS.search(PurePosixPath(name).name.lower())]
+    best = _best_ranked(kept)
+    if not all(map(_only_prepares_data, best)):
+        return best
+    # With no likelier weights beside it, a `model.json` is the model and not its settings.
+    others = _best_ranked(name for name in kept if not _only_prepares_data(name))
+    return list(filter(MODEL_FILE.search, others)) or best
+
+
+def _only_prepares_data(name: str) -> bool:
+    return bool(PREPROCESSING.search(name)) and not re.search("(model|weights)[^/]*$", name.lower())
+
+
+def _best_ranked(names: Iterable[str]) -> list[str]:
+    ranks = {name: _rank(name.lower()) for name in names}
     best = min(ranks.values(), default=None)
     return [name for name, rank in ranks.items() if rank == best]
 
 
-def _rank(name: str) -> tuple[bool, bool, bool]:
+def _rank(name: str) -> tuple[bool, ...]:
     has_usual_extension = WEIGHTS.search(name) or ARCHIVES.search(name)
-    return is_side_file(name), not has_usual_extension, not MODEL_NAME.search(name)
+    has_usual_name = has_usual_extension or PurePosixPath(name).name == "model"
+    return is_side_file(name), not has_usual_name, not MODEL_NAME.search(name), not has_usual_extension
 
 
 def weights_digest(files: Mapping[str, Path]) -> str | None:
