@@ -27,9 +27,15 @@ def test_it_gets_files_and_leaves_a_log_and_outputs(run, paper):
 def test_it_sees_no_secret(run, monkeypatch):
     for name in ("KEEPGATE_TOKEN", "KEEPGATE_DATABASE_URL", "CELERY_BROKER_URL", "PGPASSWORD", "MY_COPY"):
         monkeypatch.setenv(name, "s3cret")
+    for name in ("NVIDIA_API_KEY", "CUDA_REPO_TOKEN", "LC_DB_PASS", "RUST_APP_SECRET", "OMP_PASSWORD"):
+        monkeypatch.setenv(name, "s3cret")
+    monkeypatch.setenv("RUST_APP_URL", "postgresql://me:s3cret@db/lab")
+    monkeypatch.setenv("NVIDIA_TF32_OVERRIDE", "0")
+    monkeypatch.setenv("NVIDIA_WANTED_KEY", "given")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3")
     monkeypatch.setenv("HF_HOME", "/models")
-    log = run(f"env; {WHOLE}", passed=["HF_HOME"])[-1].log
+    log = run(f"env; {WHOLE}", passed=["HF_HOME", "NVIDIA_WANTED_KEY"])[-1].log
+    assert b"NVIDIA_TF32_OVERRIDE=0" in log and b"NVIDIA_WANTED_KEY=given" in log
     assert b"HF_HOME=/models" in log
     assert b"CUDA_VISIBLE_DEVICES=3" in log and b"s3cret" not in log
 

@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import math
 import os
+import re
 import selectors
 import shutil
 import subprocess
@@ -24,6 +25,11 @@ PIPE_BYTES = 2**20
 # Secrets go by too many names to list, so the environment is chosen rather than filtered.
 PASSED_ON = ("LANG", "TZ", "LD_LIBRARY_PATH")
 PASSED_ON_PREFIXES = ("LC_", "CUDA_", "NVIDIA_", "OMP_", "RAYON_", "RUST_")
+# Those prefixes also begin the names of services' keys, such as NVIDIA_API_KEY.
+SECRET_NAME = re.compile(
+    r"KEY|TOKEN|SECRET|PASSW|PASSPHRASE|CRED|AUTH|_(PASS|PWD|PAT|JWT|DSN)(_|$)", re.IGNORECASE
+)
+URL_WITH_LOGIN = re.compile(r"://[^/\s]*@")
 # It runs outside any sandbox but with the program's variables, so Python must load nothing that those name.
 WARDEN = (sys.executable, "-I", "-S", Path(__file__).with_name("warden.py"), Path(psutil.__file__).parents[1])
 
@@ -42,12 +48,18 @@ def passed_environment(named: Collection[str]) -> dict[str, str]:
     passed = {
         key: value
         for key, value in os.environ.items()
-        if key in PASSED_ON or key in named or key.startswith(PASSED_ON_PREFIXES)
+        if key in PASSED_ON or key in named or _is_library_setting(key, value)
     }
     if libraries := passed.get("LD_LIBRARY_PATH"):
         # An empty entry means the working folder, so that bwrap itself would load a lab's libraries.
         passed["LD_LIBRARY_PATH"] = ":".join(entry for entry in libraries.split(":") if entry.startswith("/"))
     return passed | {"PYTHONUNBUFFERED": "1"}
+
+
+def _is_library_setting(key: str, value: str) -> bool:
+    return key.startswith(PASSED_ON_PREFIXES) and not (
+        SECRET_NAME.search(key) or URL_WITH_LOGIN.search(value)
+    )
 
 
 def supply_helper(folder: Path) -> Path:
