@@ -54,7 +54,7 @@ class Run:
         self._report(step, hits="".join("1" if hit else "0" for hit in hits))
 
     def log_model(self, step: Any, path: str | Path) -> None:
-        """Store this file as the model at a checkpoint. Call it before that step's `log`."""
+        """Store this file as the model at a checkpoint. Call it before that step's `log`, or just after."""
         self._report(step, model=self._hand_over(path))
 
     def log_snapshot(self, step: Any, path: str | Path) -> None:

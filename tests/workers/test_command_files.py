@@ -6,7 +6,7 @@ import tarfile
 import pytest
 
 from keepgate_workers.log import LOG_END_BYTES
-from keepgate_workers.programs import outputs
+from keepgate_workers.programs import outputs, training
 from tests.workers.commands import WHOLE, curve
 
 
@@ -69,6 +69,25 @@ def test_a_model_may_be_a_link_by_its_whole_path_and_have_any_extension(run):
 def test_the_model_at_a_checkpoint_is_stored_as_it_was_then(run):
     updates = run("""printf early > m; say 3 1 ', "model": "m"'; sleep 0.3; printf late > m; say 10 2""")
     assert updates[0].checkpoint_model.read_text() == "early"
+
+
+MODEL_AT_3 = """printf early > m; echo '{"step": 3, "model": "m"}'"""
+
+
+@pytest.mark.parametrize(
+    "script", [f"{MODEL_AT_3}; say 3 1", f'say 3 1 \', "snapshot": "run.json"\'; {MODEL_AT_3}']
+)
+def test_a_checkpoints_model_may_come_before_or_after_its_metrics(run, script):
+    first, *rest = run(f"{script}; say 10 2")
+    assert (first.checkpoint.metrics, first.checkpoint_model.read_text()) == ({"top1": 1}, "early")
+    assert any(update.snapshot for update in rest) == ("snapshot" in script)
+
+
+def test_a_checkpoint_waits_only_so_long_and_the_log_tells_of_a_model_that_came_later(run, monkeypatch):
+    monkeypatch.setattr(training, "MODEL_SECONDS", 0)
+    first, *_, end = run(f"say 3 1; {MODEL_AT_3}; say 10 2")
+    assert (first.checkpoint.step, first.checkpoint_model) == (3, None)
+    assert b"the model at step 3 was not stored" in end.log
 
 
 def test_a_run_with_no_model_says_so(run):

@@ -5,6 +5,7 @@ import os
 import secrets
 import shutil
 import stat
+import time
 from collections.abc import Generator, Iterator
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from keepgate.protocol import Checkpoint
 from keepgate.rules.results import exact
 from keepgate.trainer import HANDED_OVER
 from keepgate_workers import disk
-from keepgate_workers.programs.curve import Curve
+from keepgate_workers.programs.curve import SETTLE_SECONDS, Curve
 from keepgate_workers.programs.lines import MAX_STEP, BadReport, Line
 from keepgate_workers.programs.outputs import ARCHIVE, collect, is_file_name, mend_links
 from keepgate_workers.programs.process import Launch, Process
@@ -22,6 +23,8 @@ from keepgate_workers.task import Outcome, Task, Update, halted, reach
 GRACE_SECONDS = {"gave_back": 10.0, "stopped": 1.0, "lost": 0.0}
 # A worker that shuts down waits this long for a model whose last score is on record.
 SAVING_SECONDS = 600.0
+# A checkpoint on record never changes, so it waits this long for a model that is reported after its metrics.
+MODEL_SECONDS = 60.0
 REPORT_FORM = '{"step": 10, "metrics": {"loss": 2.5}}'
 
 
@@ -38,6 +41,8 @@ class Training:
         self._keep_in = keep_in
         keep_in.mkdir(exist_ok=True)
         self._models: dict[int, Path] = {}
+        self._held: Checkpoint | None = None
+        self._held_until = 0.0
         self._snapshot: tuple[int, Path] | None = None
         self._resumed_from = task.step
         self._end = task.arm.last_step if curve.has_end else MAX_STEP
@@ -53,6 +58,7 @@ class Training:
                         return update
                     yield [update]
             except BadReport as error:
+                yield from ([update] for update in self._release())
                 return self._end_as("fault", f"reported wrongly: {error}")
             return self._ending(process)
 
@@ -93,6 +99,8 @@ class Training:
                 process.end_within(seconds, with_signal=not is_saving)
         # What an interrupted program had begun to report may lack its other lines.
         yield from self._read(b"\n", has_ended=not process.was_interrupted)
+        yield from self._release()
+        yield from self._hand_on(has_ended=False)
 
     def _read(self, chunk: bytes, *, has_ended: bool) -> Iterator[Update]:
         for line in self._curve.reader.feed(chunk):
@@ -107,6 +115,8 @@ class Training:
             task.steps, task.step, self._resumed_from = list(task.arm.steps), 0, 0
         if line.step < MAX_STEP:
             task.step = max(task.step, min(line.step, self._end))
+        if self._held and line.step > self._held.step:
+            self._held_until = min(self._held_until, time.monotonic() + SETTLE_SECONDS)
         self._curve.take(line)
         if line.fields.get("snapshot") is not None:
             kept = self._keep(line, "snapshot")
@@ -114,10 +124,21 @@ class Training:
                 self._snapshot[1].unlink()
             self._snapshot = (line.step, kept)
         if line.fields.get("model") is not None and line.step in task.arm.model_steps:
-            self._models[line.step] = self._models.get(line.step) or self._keep(line, "model")
+            self._take_model(line)
         for name in (line.fields.get("snapshot"), line.fields.get("model")):
             if is_file_name(name) and str(name).startswith(HANDED_OVER):
                 (self._folder / str(name)).unlink(missing_ok=True)
+
+    def _take_model(self, line: Line) -> None:
+        if line.step in self._models:
+            return
+        if line.step in self._task.steps or (self._held and self._held.step == line.step):
+            self._models[line.step] = self._keep(line, "model")
+        else:
+            self._task.log.note(
+                f"the model at step {line.step} was not stored, as that checkpoint was on record already; "
+                "report the model before the step's metrics"
+            )
 
     def _keep(self, line: Line, key: str) -> Path:
         """A copy of the file that the line names. A link could be put in its place at any moment."""
@@ -140,12 +161,23 @@ class Training:
 
     def _hand_on(self, *, has_ended: bool) -> Iterator[Update]:
         task = self._task
-        yield from filter(None, map(self._pass, self._curve.ready(has_ended=has_ended)))
+        for point in self._curve.ready(has_ended=has_ended):
+            yield from self._release()
+            if update := self._pass(point):
+                yield update
+        if self._held and (self._held.step in self._models or time.monotonic() >= self._held_until):
+            yield from self._release()
         # A snapshot stands for all of the training before it, so that must be on record first.
-        if self._snapshot and not self._curve.is_waiting_for(self._snapshot[0]):
+        if self._snapshot and not self._held and not self._curve.is_waiting_for(self._snapshot[0]):
             snapshot, self._snapshot = self._snapshot, None
             if self.last is None and self._end > snapshot[0] >= self._resumed_from:
                 yield Update(task, snapshot=snapshot)
+
+    def _release(self) -> Iterator[Update]:
+        """The checkpoint that has been waiting for its model, if there is one."""
+        point, self._held = self._held, None
+        if point:
+            yield Update(self._task, point, self._models.get(point.step))
 
     def _pass(self, point: Checkpoint) -> Update | None:
         task = self._task
@@ -162,6 +194,9 @@ class Training:
             if not self._scores_itself:
                 return None
         update = reach(task, point)
+        if not update.outcome and point.step in task.arm.model_steps:
+            self._held, self._held_until = point, time.monotonic() + MODEL_SECONDS
+            return None
         update.checkpoint_model = self._models.get(point.step)
         # The last score goes on record at once, and stands whatever the program does next.
         return Update(task, point) if update.outcome == "finished" else update
