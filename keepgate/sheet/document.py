@@ -74,14 +74,15 @@ class Command(Frozen):
     )
 
 
+QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", re.DOTALL)
+
+
 def _words(command: str) -> str:
-    lexer = shlex.shlex(command, punctuation_chars=True)
-    lexer.whitespace_split, lexer.commenters = True, ""
     try:
-        words, operators = shlex.split(command), [word for word in lexer if not word.strip("();<>|&")]
+        words = shlex.split(command)
     except ValueError:
         raise SettingError("a quotation mark is not closed", "close it") from None
-    if not words or operators or re.match(r"\w+=", words[0]):
+    if not words or re.search("[();<>|&]", QUOTED.sub("", command)) or re.match(r"\w+=", words[0]):
         raise SettingError(
             "this runs one program, with no shell", "put anything more in a script, and run that"
         )

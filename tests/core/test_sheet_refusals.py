@@ -1,5 +1,6 @@
 import pytest
 
+from keepgate.sheet.document import Code
 from keepgate.sheet.limits import MAX_PROBLEMS, MAX_RUNS, MAX_SHEET_BYTES
 from keepgate.sheet.parse import parse_sheet
 from keepgate.sheet.problems import SheetError
@@ -252,3 +253,12 @@ def test_a_flood_of_problems_is_cut_short():
 def test_a_message_sends_no_control_character_to_the_terminal():
     [problem] = problems(**{"\x1b[2J": 1})
     assert "\\x1b[2J" in str(problem)
+
+
+@pytest.mark.parametrize(
+    "words", ["--sep=';'", 'layers="(64,32)"', '--re="a|b"', '--note="a \'b"', r"--sep=\;", r'--a="\";"']
+)
+def test_a_command_may_quote_what_a_shell_would_act_on_but_not_leave_it_bare(words):
+    Code(code=".", train=f"python t.py {words}", predict="p")
+    with pytest.raises(ValueError, match="with no shell"):
+        Code(code=".", train=f"python t.py {words}>log {words}", predict="p")
