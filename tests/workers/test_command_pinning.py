@@ -9,6 +9,7 @@ import pytest
 
 from keepgate.errors import KeepgateError
 from keepgate_workers.programs.registry import parse_command
+from tests.labcode.folders import write
 from tests.support.waiting import eventually
 from tests.workers.commands import curve, registered
 
@@ -34,6 +35,27 @@ def test_a_folder_is_pinned_whole_and_an_edit_after_the_review_is_refused(run, t
     (tmp_path / "1").rename(tmp_path / "first")
     with pytest.raises(KeepgateError, match="no longer the code that the sheet pins"):
         run(command, lambda task: helper.write_text("score=99"))
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """The worker's current folder, and its user's home."""
+    report = """print('{"step": 10, "metrics": {"top1": 2}}')"""
+    files = {"mylab/__main__.py": "import mylab.train", "mylab/train.py": report, "src/lab/fit.py": report}
+    folder = write(tmp_path / "project", files | {"cli.py": "", "train/data": "", "conf.yaml": "rate: 1"})
+    monkeypatch.chdir(folder)
+    monkeypatch.setenv("HOME", str(folder))
+    return folder
+
+
+@pytest.mark.parametrize("words", ["mylab", "mylab.train + mylab", "lab.fit + src"])
+def test_a_module_runs_from_its_pinned_copy(run, project, words):
+    assert curve(run(parse_command(f"mine={sys.executable} -S -m {words}"))) == {10: 2}
+
+
+def test_a_folder_is_a_path_only_if_it_is_written_as_one(project):
+    command = parse_command("x=sh cli.py train . ./train")
+    assert command.words[1:] == (project / "cli.py", "train", ".", project / "train")
 
 
 def test_the_digest_follows_content_and_arguments_but_not_place(tmp_path):

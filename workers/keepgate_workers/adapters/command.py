@@ -65,8 +65,13 @@ class CommandAdapter:
 
     def _launch(self, command: Command, folder: Path) -> Launch:
         environment = passed_environment([*USER_VARIABLES, *self.passed])
-        paths = [str(supply_helper(folder.parent / "helper")), environment.get("PYTHONPATH")]
-        environment |= {"KEEPGATE_RUN": str(folder), "PYTHONPATH": os.pathsep.join(filter(None, paths))}
+        paths = [
+            supply_helper(folder.parent / "helper"),
+            command.module_folder(),
+            environment.get("PYTHONPATH"),
+        ]
+        environment["PYTHONPATH"] = os.pathsep.join(str(path) for path in paths if path)
+        environment["KEEPGATE_RUN"] = str(folder)
         return Launch(command.words, folder, environment)
 
     def _score(self, command: Command, order: Order, task: Task, model: Path, split: Split) -> Checkpoint:

@@ -6,8 +6,10 @@ import os
 import secrets
 import shlex
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 from pathlib import Path
 
 from keepgate.errors import KeepgateError
@@ -39,6 +41,11 @@ class Command:
             return MISSING
         return str(parts[0]) if len(parts) == 1 else hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
+    def module_folder(self) -> Path | None:
+        """Where Python must look for the module after `-m`, if that is pinned."""
+        folders = (folder for path in self.also_pinned for folder in (path.parent, path))
+        return next((folder for folder in folders if _module_in(folder, self.words)), None)
+
     def copied_to(self, folder: Path) -> "Command":
         """The same command, run from copies that lie beside one another as the originals do."""
 
@@ -56,6 +63,17 @@ class Command:
         staying = {word for word in self.words[:-1] if isinstance(word, Path) and _is_compiled(word)}
         words = (word if isinstance(word, str) or word in staying else copy(word) for word in self.words)
         return Command(self.name, tuple(words), tuple(map(copy, self.also_pinned)))
+
+
+def _module_in(folder: Path, words: Sequence[object]) -> Path | None:
+    """The package or file in this folder that `python -m` would run, for a command with these words."""
+    module = next((word for option, word in pairwise(words) if option == "-m"), None)
+    if not (isinstance(module, str) and all(map(str.isidentifier, parts := module.split(".")))):
+        return None
+    for file in (Path(*parts, "__main__.py"), Path(*parts).with_suffix(".py")):
+        if _is_there(folder / file):
+            return folder / file.parts[0]
+    return None
 
 
 def _is_compiled(path: Path) -> bool:
@@ -110,14 +128,22 @@ def parse_command(registration: str) -> Command:
         )
     if absent := [word for word in extra if not _is_there(word)]:
         raise KeepgateError(f"cannot register {name}: there is no file or folder {absent[0]} to pin")
-    arguments = [Path(word).absolute() if _is_there(word) else word for word in words[1:]]
+    arguments = [_argument(word) for word in words[1:]]
     also_pinned = tuple(Path(word).absolute() for word in extra)
+    if (module := _module_in(Path.cwd(), arguments)) and not any(map(module.is_relative_to, also_pinned)):
+        also_pinned += (module,)
     for word in (*arguments, *also_pinned):
         if isinstance(word, Path) and word.is_dir():
             _files_in(word)
     return Command(name, (Path(program).absolute(), *arguments), also_pinned)
 
 
-def _is_there(word: str) -> bool:
+def _argument(word: str) -> str | Path:
+    """A folder needs a slash, since a subcommand or `outputs` may share its name by chance."""
+    is_path = _is_there(word) and ("/" in word or Path(word).is_file())
+    return Path(word).absolute() if is_path else word
+
+
+def _is_there(word: str | Path) -> bool:
     # Unlike Path's methods, these take a word too long to be a file name.
     return os.path.isfile(word) or os.path.isdir(word)  # noqa: PTH112, PTH113
