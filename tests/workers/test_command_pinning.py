@@ -58,6 +58,16 @@ def test_a_folder_is_a_path_only_if_it_is_written_as_one(project):
     assert command.words[1:] == (project / "cli.py", "train", ".", project / "train")
 
 
+def test_a_file_that_is_joined_to_its_option_is_pinned_and_copied(project, tmp_path):
+    unpinned = f"--data={project}/train --run=conf.yaml"
+    command = parse_command(f"x=sh cli.py --config={project}/conf.yaml {unpinned}")
+    copy = command.copied_to(tmp_path / "copy")
+    assert command.digest() == copy.digest()
+    (project / "conf.yaml").unlink()
+    assert command.digest() != copy.digest()
+    assert " ".join(map(str, copy.words[2:])) == f"--config={tmp_path}/copy{project}/conf.yaml {unpinned}"
+
+
 def test_the_digest_follows_content_and_arguments_but_not_place(tmp_path):
     here, there = tmp_path / "a.sh", tmp_path / "b.sh"
     for path in (here, there):

@@ -72,7 +72,7 @@ class CommandAdapter:
         ]
         environment["PYTHONPATH"] = os.pathsep.join(str(path) for path in paths if path)
         environment["KEEPGATE_RUN"] = str(folder)
-        return Launch(command.words, folder, environment)
+        return Launch(list(map(str, command.words)), folder, environment)
 
     def _score(self, command: Command, order: Order, task: Task, model: Path, split: Split) -> Checkpoint:
         """The split stands in the panel's place."""

@@ -23,9 +23,23 @@ MAX_FOLDER_FILES = 10_000
 
 
 @dataclass(frozen=True)
+class FileOption:
+    """A word such as `--config=/lab/conf.yaml`."""
+
+    name: str
+    path: Path
+
+    def __str__(self) -> str:
+        return f"{self.name}={self.path}"
+
+
+type Word = str | Path | FileOption
+
+
+@dataclass(frozen=True)
 class Command:
     name: str
-    words: tuple[str | Path, ...]
+    words: tuple[Word, ...]
     """The program and its arguments; those that named files or folders are absolute paths."""
     also_pinned: tuple[Path, ...] = ()
 
@@ -35,7 +49,7 @@ class Command:
         Paths are left out, so that pods may keep the same files in different places.
         """
         try:
-            parts = [_content(word) if isinstance(word, Path) else [word] for word in self.words]
+            parts = list(map(_pinned, self.words))
             parts += [{PIN_ONLY: _content(path)} for path in self.also_pinned]
         except (OSError, KeepgateError):
             return MISSING
@@ -61,11 +75,16 @@ class Command:
 
         # An interpreter, such as a virtual environment's, finds its libraries from where it is installed.
         staying = {word for word in self.words[:-1] if isinstance(word, Path) and _is_compiled(word)}
-        words = (word if isinstance(word, str) or word in staying else copy(word) for word in self.words)
-        return Command(self.name, tuple(words), tuple(map(copy, self.also_pinned)))
+
+        def moved(word: Word) -> Word:
+            if isinstance(word, FileOption):
+                return word if _is_compiled(word.path) else FileOption(word.name, copy(word.path))
+            return word if isinstance(word, str) or word in staying else copy(word)
+
+        return Command(self.name, tuple(map(moved, self.words)), tuple(map(copy, self.also_pinned)))
 
 
-def _module_in(folder: Path, words: Sequence[object]) -> Path | None:
+def _module_in(folder: Path, words: Sequence[Word]) -> Path | None:
     """The package or file in this folder that `python -m` would run, for a command with these words."""
     module = next((word for option, word in pairwise(words) if option == "-m"), None)
     if not (isinstance(module, str) and all(map(str.isidentifier, parts := module.split(".")))):
@@ -81,6 +100,12 @@ def _is_compiled(path: Path) -> bool:
         return False
     with path.open("rb") as file:
         return b"\0" in file.read(16)
+
+
+def _pinned(word: Word) -> object:
+    if isinstance(word, FileOption):
+        return [word.name, _content(word.path)]
+    return _content(word) if isinstance(word, Path) else [word]
 
 
 def _content(path: Path) -> object:
@@ -138,10 +163,15 @@ def parse_command(registration: str) -> Command:
     return Command(name, (Path(program).absolute(), *arguments), also_pinned)
 
 
-def _argument(word: str) -> str | Path:
-    """A folder needs a slash, since a subcommand or `outputs` may share its name by chance."""
-    is_path = _is_there(word) and ("/" in word or Path(word).is_file())
-    return Path(word).absolute() if is_path else word
+def _argument(word: str) -> Word:
+    # A folder needs a slash, since a subcommand or `outputs` may share its name by chance.
+    if _is_there(word) and ("/" in word or Path(word).is_file()):
+        return Path(word).absolute()
+    # A relative value is left to mean a file of the run, as in `--config=config.json`.
+    option, _, value = word.partition("=")
+    if value.startswith("/") and _is_there(value) and Path(value).is_file():
+        return FileOption(option, Path(value))
+    return word
 
 
 def _is_there(word: str | Path) -> bool:
