@@ -68,6 +68,11 @@ def test_a_file_that_is_joined_to_its_option_is_pinned_and_copied(project, tmp_p
     assert " ".join(map(str, copy.words[2:])) == f"--config={tmp_path}/copy{project}/conf.yaml {unpinned}"
 
 
+def test_a_path_may_start_from_home(project):
+    line = "x=sh ~/cli.py --config=~/conf.yaml --save ~/new.py --sep '~' + ~/mylab"
+    assert parse_command(line) == parse_command(line.replace("~/", f"{project}/"))
+
+
 def test_the_digest_follows_content_and_arguments_but_not_place(tmp_path):
     here, there = tmp_path / "a.sh", tmp_path / "b.sh"
     for path in (here, there):
@@ -89,6 +94,8 @@ def test_the_digest_follows_content_and_arguments_but_not_place(tmp_path):
         ("sh", "NAME=PROGRAM"),
         ("=sh", "NAME=PROGRAM"),
         ("x=sh + nowhere", "no file or folder nowhere"),
+        ("x=sh -e clii.sh", "no file clii.sh"),
+        (f"x={sys.executable} clii.py train", "no file clii.py"),
         ("x=sh 'open", "cannot read"),
         (f"x={os.devnull}", "not an executable"),
         (f"x={Path(__file__)}", "marked executable"),

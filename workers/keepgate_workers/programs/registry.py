@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import secrets
 import shlex
 import shutil
@@ -20,6 +21,8 @@ MISSING = secrets.token_hex(32)
 PIN_ONLY = "+"
 NEVER_PINNED = ("__pycache__", ".git")
 MAX_FOLDER_FILES = 10_000
+HOME_PATH = re.compile(r"^([^=\s]*=)?(~[\w.-]*/)")
+INTERPRETER = re.compile(r"python[\d.]*|torchrun|(ba|z)?sh")
 
 
 @dataclass(frozen=True)
@@ -138,14 +141,14 @@ def parse_command(registration: str) -> Command:
     name = name.strip()
     try:
         # A path with a space in it has usually lost its quotes to the operator's own shell.
-        words = [line] if _is_there(line) else shlex.split(line)
+        words = [line] if _is_there(_from_home(line)) else shlex.split(line)
     except ValueError as error:
         raise KeepgateError(f"cannot read the command {name!r}: {error}") from error
     cut = words.index(PIN_ONLY) if PIN_ONLY in words else len(words)
-    words, extra = words[:cut], words[cut + 1 :]
+    words, extra = list(map(_from_home, words[:cut])), list(map(_from_home, words[cut + 1 :]))
     if not name or not words:
         raise KeepgateError(f"cannot register {registration!r}: write it as NAME=PROGRAM")
-    program = shutil.which(Path(words[0]).expanduser() if words[0].startswith("~") else words[0])
+    program = shutil.which(words[0])
     if program is None:
         raise KeepgateError(
             f"cannot register {name}: {words[0]} is not an executable file here or on PATH; "
@@ -153,6 +156,7 @@ def parse_command(registration: str) -> Command:
         )
     if absent := [word for word in extra if not _is_there(word)]:
         raise KeepgateError(f"cannot register {name}: there is no file or folder {absent[0]} to pin")
+    _check_script(name, words)
     arguments = [_argument(word) for word in words[1:]]
     also_pinned = tuple(Path(word).absolute() for word in extra)
     if (module := _module_in(Path.cwd(), arguments)) and not any(map(module.is_relative_to, also_pinned)):
@@ -161,6 +165,19 @@ def parse_command(registration: str) -> Command:
         if isinstance(word, Path) and word.is_dir():
             _files_in(word)
     return Command(name, (Path(program).absolute(), *arguments), also_pinned)
+
+
+def _from_home(word: str) -> str:
+    """With the `~` of a path expanded, at the start of the word or after its `=`."""
+    return HOME_PATH.sub(lambda found: (found[1] or "") + os.path.expanduser(found[2]), word)  # noqa: PTH111
+
+
+def _check_script(name: str, words: Sequence[str]) -> None:
+    """Only an interpreter's script is sure to be an input: another program's `out.py` may not exist yet."""
+    script = next((word for word in words[1:] if not word.startswith("-") or word in ("-m", "-c")), "")
+    is_script = INTERPRETER.fullmatch(Path(words[0]).name) and script.endswith((".py", ".sh"))
+    if is_script and not (_is_there(script) or shutil.which(script)):
+        raise KeepgateError(f"cannot register {name}: there is no file {script}; give its path from here")
 
 
 def _argument(word: str) -> Word:
