@@ -7,6 +7,7 @@ from pathlib import Path
 
 from keepgate.files import digest_of
 from keepgate.labcode.archive import CodeError, write_archive
+from keepgate.labcode.line_endings import refuse_crlf
 from keepgate.labcode.lock import lock_folder
 from keepgate.labcode.strays import is_sheet
 from keepgate.sheet.document import Code
@@ -64,6 +65,10 @@ def _package(code: Code, sheet_file: Path, scratch: Path) -> Package:
         if name.endswith((".py", ".sh")) and name not in archived and not re.search("[=\\s]", name):
             why = "is left out by .gitignore" if (folder / name).exists() else f"is not in {folder}"
             raise CodeError(f"the sheet's commands name {name}, which {why}")
+    programs = {Path(shlex.split(command)[0]).as_posix() for command in (code.train, code.predict)}
+    for name in sorted(archived.intersection(named)):
+        # A worker gives a `.py` file to Python, whatever its first line says.
+        refuse_crlf(folder / name, is_program=name in programs and not name.endswith(".py"))
     python, locked = lock_folder(folder, sorted(archived.intersection(named)))
     lock.write_text(locked, encoding="utf-8")
     pins = CodePins(archive=add(archive), lock=add(lock) if locked else None, python=python, weights=digests)

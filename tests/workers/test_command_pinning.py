@@ -73,6 +73,15 @@ def test_a_path_may_start_from_home(project):
     assert parse_command(line) == parse_command(line.replace("~/", f"{project}/"))
 
 
+def test_a_script_that_windows_line_endings_would_break_is_refused(project):
+    write(project, dict.fromkeys(("fit.sh", "fit.py"), "#!/bin/sh\r\n"))
+    (project / "fit.py").chmod(0o755)
+    parse_command(f"x={sys.executable} fit.py")
+    for registration in ("x=sh fit.sh", "x=./fit.py"):
+        with pytest.raises(KeepgateError, match="CRLF"):
+            parse_command(registration)
+
+
 def test_the_digest_follows_content_and_arguments_but_not_place(tmp_path):
     here, there = tmp_path / "a.sh", tmp_path / "b.sh"
     for path in (here, there):

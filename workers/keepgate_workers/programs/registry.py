@@ -15,6 +15,7 @@ from pathlib import Path
 
 from keepgate.errors import KeepgateError
 from keepgate.files import digest_of
+from keepgate.labcode.line_endings import refuse_crlf
 
 # A program is gone for a moment while it is rebuilt. No sheet can pin this digest.
 MISSING = secrets.token_hex(32)
@@ -161,10 +162,13 @@ def parse_command(registration: str) -> Command:
     also_pinned = tuple(Path(word).absolute() for word in extra)
     if (module := _module_in(Path.cwd(), arguments)) and not any(map(module.is_relative_to, also_pinned)):
         also_pinned += (module,)
-    for word in (*arguments, *also_pinned):
+    command = Command(name, (Path(program).absolute(), *arguments), also_pinned)
+    for word in (*command.words, *also_pinned):
         if isinstance(word, Path) and word.is_dir():
             _files_in(word)
-    return Command(name, (Path(program).absolute(), *arguments), also_pinned)
+        elif isinstance(word, Path):
+            refuse_crlf(word, is_program=word == command.words[0])
+    return command
 
 
 def _from_home(word: str) -> str:
