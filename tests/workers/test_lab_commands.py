@@ -61,9 +61,10 @@ run.log(1)
     assert [update.snapshot[1].read_text() for update in table.updates if update.snapshot] == ["trained"]
 
 
-def test_links_within_the_outputs_reach_predict(table):
+def test_links_within_the_outputs_reach_predict_and_no_file_is_too_old_for_a_zip(table):
     train = 'cd "$KEEPGATE_RUN/outputs"; mkdir ten; echo w > ten/w; ln -s ten best; ln -s "$PWD/ten/w" last'
-    predict = f'cd "$KEEPGATE_RUN/outputs" && cmp best/w last && {PREDICT}'
+    is_recent = '[ -z "$(find . "$KEEPGATE_RUN" ! -type l ! -newermt 1980-01-02)" ]'
+    predict = f'{is_recent} && cd "$KEEPGATE_RUN/outputs" && cmp best/w last && {PREDICT}'
     assert table.train({"train.sh": train, "predict.sh": predict}).outcome == "finished"
 
 

@@ -7,6 +7,7 @@ import contextlib
 import os
 import shutil
 import tarfile
+import time
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -83,7 +84,7 @@ def lay_out(model: Path, place: Path) -> None:
     with contextlib.suppress(tarfile.ReadError), tarfile.open(model, "r:") as tar:
         if tar.pax_headers == ARCHIVE_MARK:
             place.mkdir(exist_ok=True)
-            tar.extractall(place, filter="data")
+            tar.extractall(place, filter=_undated)
             return
     shutil.copyfile(model, place)
 
@@ -108,6 +109,11 @@ def _of_model(names: Collection[str]) -> list[str]:
 def _without_circumstances(member: tarfile.TarInfo) -> tarfile.TarInfo:
     mode = 0o755 if member.mode & 0o100 else 0o644
     return member.replace(mtime=0, mode=mode, uid=0, gid=0, uname="", gname="", deep=False)
+
+
+def _undated(member: tarfile.TarInfo, place: str) -> tarfile.TarInfo:
+    """The archive dates everything 1970, and a program could not put such a file in a zip."""
+    return tarfile.data_filter(member, place).replace(mtime=time.time(), deep=False)
 
 
 def _entries(folder: Path, log: Log) -> tuple[dict[str, Path], dict[str, str]]:

@@ -3,12 +3,16 @@
 import os
 import shutil
 from collections.abc import Iterable
+from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from keepgate.labcode.archive import plain_files
 from keepgate_workers.inputs import DatasetFile
+
+# Every copy is the same, in its dates too. A zip file takes none before 1980, in whatever time zone.
+FILE_DATE = datetime(1980, 1, 3, tzinfo=UTC).timestamp()
 
 
 class Code:
@@ -35,8 +39,7 @@ class Code:
             mode = 0o755 if name in self._executables else 0o644
             with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
                 file.write(self.files[name])
-            # Every copy is the same, in its dates too.
-            os.utime(path, (0, 0))
+            os.utime(path, (FILE_DATE, FILE_DATE))
 
 
 _READ: WeakKeyDictionary[DatasetFile, Code] = WeakKeyDictionary()
