@@ -18,6 +18,13 @@ from tests.workers.lab_code import PREDICT, SAVE, parquet
 
 
 @pytest.fixture
+def strict_umask():
+    usual = os.umask(0o077)
+    yield
+    os.umask(usual)
+
+
+@pytest.fixture
 def reach(either, tmp_path, monkeypatch):
     """Python that prints which of the test's secrets it can get at."""
     monkeypatch.setenv("KEEPGATE_TOKEN", "s3cret")
@@ -32,6 +39,7 @@ for path in {list(map(str, paths))}:
 """
 
 
+@pytest.mark.usefixtures("strict_umask")
 def test_code_sees_only_its_own_files_and_keepgate_does_the_scoring(either, reach):
     with socket.create_server(("127.0.0.1", 0)) as server:
         look = f"""{reach}
@@ -90,6 +98,7 @@ def locked(name, content):
     return f"{name}==1.0 --hash=sha256:{hashlib.sha256(content).hexdigest()}\n"
 
 
+@pytest.mark.usefixtures("strict_umask")
 def test_an_environment_is_built_once_and_its_build_scripts_read_nothing(either, reach, tmp_path, caplog):
     caplog.set_level("INFO")
     source = sdist(tmp_path / "built.tar.gz", f"def print(word):\n    assert 'seen' not in word\n{reach}")

@@ -64,8 +64,12 @@ def _is_library_setting(key: str, value: str) -> bool:
 
 def supply_helper(folder: Path) -> Path:
     """A folder for PYTHONPATH that has `keepgate.trainer`. An installed Keepgate takes precedence over it."""
-    (folder / "keepgate").mkdir(parents=True, exist_ok=True)
-    shutil.copyfile(keepgate.trainer.__file__, folder / "keepgate" / "trainer.py")
+    package = folder / "keepgate"
+    package.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(keepgate.trainer.__file__, package / "trainer.py")
+    # A separate user must be able to read it, whatever the worker's umask.
+    for path, mode in ((folder, 0o755), (package, 0o755), (package / "trainer.py", 0o644)):
+        path.chmod(mode)
     return folder
 
 
