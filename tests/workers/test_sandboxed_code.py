@@ -126,7 +126,11 @@ def test_a_package_that_is_not_the_one_locked_is_not_installed(table, tmp_path, 
             "python -c 'import time; x = b\"x\" * 2**26; time.sleep(60)'",
             "limit of 32 MiB",
         ),
-        (Limits(output=2**20), "head -c 2000000 /dev/zero > /dev/shm/big", "output limit of 1 MiB"),
+        (
+            Limits(output=2**20),
+            "exec 3> /tmp/big; rm /tmp/big; head -c 2000000 /dev/zero >&3; sleep 60",
+            "output limit of 1 MiB",
+        ),
     ],
 )
 def test_passing_a_limit_is_a_fault(table, limits, script, words):
@@ -134,6 +138,12 @@ def test_passing_a_limit_is_a_fault(table, limits, script, words):
     table.adapter = replace(table.adapter, limits=limits)
     end = table.train({"train.sh": script})
     assert end.outcome == "fault" and words in end.reason
+
+
+def test_shared_memory_counts_as_output(either):
+    either.adapter = replace(either.adapter, limits=Limits(output=2**20))
+    end = either.train({"train.sh": "head -c 2000000 /dev/zero > $(mktemp -p /dev/shm)"})
+    assert end.outcome == "fault" and "output limit of 1 MiB" in end.reason
 
 
 def test_a_shared_folder_may_hold_a_shared_link(table, tmp_path):

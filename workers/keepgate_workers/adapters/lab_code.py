@@ -114,7 +114,7 @@ class LabCodeAdapter:
             "TMPDIR": str(inside("tmp")),
             "USER": "lab",
         }
-        watch = self.limits.watch(list(room.writable.values()))
+        watch = self.limits.watch(partial(self.sandbox.written, room))
         words = self.sandbox.confined(room, words_to_run(words, room.under_code or room.code, inside("run")))
         return Launch(words, room.code, passed_environment(self.passed) | variables, watch)
 

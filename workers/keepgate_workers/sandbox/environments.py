@@ -135,7 +135,7 @@ class Builder:
         # The room has a copy of the system's settings, whose own file it may not be allowed to open.
         variables["UV_NO_SYSTEM_CONFIG"] = "1"
         words = [str(self.sandbox.inside(room, "run") / "uv"), "-q", "--no-python-downloads", *arguments]
-        watch, output = replace(self.limits, output=float("inf")).watch([]), Log()
+        watch, output = replace(self.limits, output=float("inf")).watch(list), Log()
         with Process(Launch(self.sandbox.confined(room, words), room.code, variables, watch), output) as uv:
             for _ in uv.output():
                 if self.is_halted():

@@ -59,10 +59,8 @@ class OtherUser(Sandbox):
     def _clear(self, user: int) -> None:
         """Code that has seen a slice must leave no note for code that runs later."""
         remove(self._folder / str(user))
-        for path in (path for folder in OPEN_TO_ALL for path in Path(folder).glob("*")):
+        for path in _left_in_the_open(user):
             with contextlib.suppress(FileNotFoundError):
-                if path.lstat().st_uid != user:
-                    continue
                 if path.is_dir() and not path.is_symlink():
                     remove(path)
                 else:
@@ -83,6 +81,9 @@ class OtherUser(Sandbox):
         }
         return [sys.executable, "-I", "-S", confine.__file__, json.dumps(terms), *words]
 
+    def written(self, room: Room) -> list[Path]:
+        return super().written(room) + _left_in_the_open(int(room.folder.name))
+
     def take_back(self, folder: Path) -> None:
         # Where the kernel allows it, a hard link could name a file that the program may not read.
         user = folder.stat().st_uid
@@ -92,6 +93,15 @@ class OtherUser(Sandbox):
                     path.unlink()
         _give(folder, 0)
         super().take_back(folder)
+
+
+def _left_in_the_open(user: int) -> list[Path]:
+    found = []
+    for path in (path for folder in OPEN_TO_ALL for path in Path(folder).glob("*")):
+        with contextlib.suppress(FileNotFoundError):
+            if path.lstat().st_uid == user:
+                found.append(path)
+    return found
 
 
 def _give(folder: Path, user: int) -> None:

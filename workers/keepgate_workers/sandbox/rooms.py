@@ -86,6 +86,10 @@ class Sandbox:
         """Call this last, when the room is ready."""
         return list(words)
 
+    def written(self, room: Room) -> list[Path]:
+        """The files and folders that hold all that the room's program has written so far."""
+        return list(room.writable.values())
+
     def take_back(self, folder: Path) -> None:
         """Make what a program wrote the worker's own."""
         folder.chmod(0o755)
