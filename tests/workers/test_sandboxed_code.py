@@ -3,6 +3,7 @@
 import hashlib
 import os
 import socket
+import sys
 import tarfile
 from dataclasses import replace
 from pathlib import Path
@@ -10,9 +11,14 @@ from pathlib import Path
 import pytest
 
 from keepgate.errors import KeepgateError
+from keepgate.labcode.archive import write_archive
+from keepgate_workers.inputs import DatasetFile
 from keepgate_workers.order import Split
 from keepgate_workers.sandbox.choice import NoSandbox, find_sandbox
+from keepgate_workers.sandbox.code import Code
+from keepgate_workers.sandbox.environments import Builder
 from keepgate_workers.sandbox.limits import Limits
+from keepgate_workers.sandbox.rooms import Sandbox
 from tests.labcode.folders import wheel, write
 from tests.workers.lab_code import PREDICT, SAVE, parquet
 
@@ -108,6 +114,29 @@ def test_an_environment_is_built_once_and_its_build_scripts_read_nothing(either,
         assert end.outcome == "finished", end.log
     assert caplog.text.count("building an environment") == 1
     assert either.last_order.versions["built"] == "1.0" and "numpy" not in either.last_order.versions
+
+
+@pytest.fixture
+def build(tmp_path, monkeypatch):
+    """Builds a folder's environment with no sandbox. `plain` is in the index tmp_path/index, and no other."""
+    monkeypatch.setenv("UV_OFFLINE", "1")
+    made = wheel(tmp_path / "index/plain", "plain")
+    write(made.parent, {"index.html": f'<a href="{made.name}">{made.name}</a>'})
+
+    def installed(files):
+        write_archive(write(tmp_path / "lab", files), tmp_path / "code.tar")
+        builder = Builder(Sandbox(tmp_path), Limits(), tmp_path, lambda: False)
+        code, lock = Code(DatasetFile(tmp_path / "code.tar", None)), locked("plain", made.read_bytes())
+        return builder.environment(f"3.{sys.version_info.minor}", lock.encode(), code).installed
+
+    return installed
+
+
+def test_a_project_may_have_constraints_and_an_index_for_just_some_packages(build, tmp_path):
+    project = f"""[tool.uv]
+constraint-dependencies = ["plain<2"]
+index = [{{name = "mine", url = "file://{tmp_path}/index", explicit = true}}]"""
+    assert build({"pyproject.toml": project}) == {"plain": "1.0"}
 
 
 def test_a_package_that_is_not_the_one_locked_is_not_installed(table, tmp_path, monkeypatch):

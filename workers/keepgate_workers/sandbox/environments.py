@@ -1,5 +1,6 @@
 """The Python environments of labs' code. Each is built once, in the sandbox, with hashes enforced."""
 
+import contextlib
 import fcntl
 import json
 import logging
@@ -8,7 +9,8 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable
+import tomllib
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -113,12 +115,11 @@ class Builder:
             inside = str(self.sandbox.inside(room, "env"))
             failure = self._uv(room, "venv", "--no-project", "--allow-existing", "-p", python.program, inside)
             if lock and not failure:
-                install = ["pip", "install", "--require-hashes", "--no-deps", "--compile-bytecode"]
-                install += ["-p", inside, "-r", "keepgate-lock.txt"]
-                links = {f"--find-links=./{Path(name).parent}" for name in sources if _is_package(name)}
-                # A folder that brings all of its packages needs no index, which may be out of reach.
-                if not links or self._uv(room, *install, *sorted(links), "--no-index"):
-                    failure = self._uv(room, *install, *sorted(links))
+                # Unlike `pip install`, this does not apply the project's constraints to the lock again.
+                install = ["pip", "sync", "--require-hashes", "--compile-bytecode", "-p", inside]
+                for options in _ways_to_find_packages(code):
+                    if not (failure := self._uv(room, *install, *options, "keepgate-lock.txt")):
+                        break
         if failure:
             remove(folder)
             raise KeepgateError(f"the code's environment could not be built: {failure}")
@@ -145,6 +146,26 @@ class Builder:
 
 def _is_package(name: str) -> bool:
     return name.endswith(PACKAGE_FILES)
+
+
+def _ways_to_find_packages(code: Code) -> Iterator[list[str]]:
+    """Options for uv, to be tried in turn."""
+    links = sorted({f"--find-links=./{Path(name).parent}" for name in code.files if _is_package(name)})
+    # A folder that brings all of its packages needs no index, which may be out of reach.
+    if links:
+        yield [*links, "--no-index"]
+    yield links
+    # An `explicit` index, as PyTorch's often is, serves only packages that name it, and in a lock none does.
+    # The hashes make it safe to take a package from any index.
+    if indexes := [f"--index={url}" for url in _explicit_indexes(code)]:
+        yield [*links, *indexes, "--index-strategy=unsafe-first-match"]
+
+
+def _explicit_indexes(code: Code) -> list[str]:
+    with contextlib.suppress(ValueError, KeyError, TypeError, AttributeError):
+        project = tomllib.loads(bytes(code.files["pyproject.toml"]).decode("utf-8-sig"))
+        return [index["url"] for index in project["tool"]["uv"]["index"] if index.get("explicit")]
+    return []
 
 
 def _package_sources(code: Code) -> list[str]:
