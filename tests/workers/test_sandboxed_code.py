@@ -139,6 +139,13 @@ index = [{{name = "mine", url = "file://{tmp_path}/index", explicit = true}}]"""
     assert build({"pyproject.toml": project}) == {"plain": "1.0"}
 
 
+def test_the_systems_settings_for_uv_are_merged_with_the_users(build, tmp_path, monkeypatch):
+    settings = {"DIRS": f'index = [{{url = "file://{tmp_path}/index"}}]', "HOME": "concurrent-downloads = 4"}
+    for name, text in settings.items():
+        monkeypatch.setenv(f"XDG_CONFIG_{name}", str(write(tmp_path / name, {"uv/uv.toml": text})))
+    assert build({"train.sh": ""}) == {"plain": "1.0"}
+
+
 def test_a_package_that_is_not_the_one_locked_is_not_installed(table, tmp_path, monkeypatch):
     monkeypatch.setenv("UV_OFFLINE", "1")
     other = wheel(tmp_path, "plain")

@@ -32,7 +32,7 @@ INDEX_VARIABLES = re.compile(
     r"UV_(.*INDEX.*|FIND_LINKS|CONFIG_FILE|HTTP_.*|NATIVE_TLS|SYSTEM_CERTS|INSECURE_HOST|OFFLINE)"
     r"|SSL_(CERT_FILE|CERT_DIR)|(?i:(https?|all|no)_proxy)"
 )
-UV_SETTINGS = (Path("/etc/uv/uv.toml"), Path.home() / ".config/uv/uv.toml")
+SETTINGS_FILE = "uv/uv.toml"
 LOCAL_PATH = re.compile(r"(?:^|[\s,=\"']|file://)(/[^/\s,\"'][^\s,\"']*)")
 LOG_TAIL_BYTES = 1200
 ASK_PYTHON = "import json, sys; print(json.dumps([sys._base_executable, sys.base_prefix, sys.version]))"
@@ -105,10 +105,10 @@ class Builder:
         with self.sandbox.room(self.scratch) as room:
             code.unpack(room.code, sources)
             (room.code / "keepgate-lock.txt").write_bytes(lock)
-            for settings in filter(Path.is_file, UV_SETTINGS):
-                (room.writable["tmp"] / ".config/uv").mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(settings, room.writable["tmp"] / ".config/uv/uv.toml")
-                room.machine_paths += map(Path, LOCAL_PATH.findall(settings.read_text()))
+            for variable, settings in _operators_settings().items():
+                (copy := room.run / variable / SETTINGS_FILE).parent.mkdir(parents=True)
+                copy.write_text(settings)
+                room.machine_paths += map(Path, LOCAL_PATH.findall(settings))
             shutil.copy(find_uv_bin(), room.run / "uv")
             room.writable["env"], room.has_network = folder, True
             room.machine_paths += python.paths
@@ -133,15 +133,31 @@ class Builder:
         ]
         temporary = str(self.sandbox.inside(room, "tmp"))
         variables |= {"PATH": SYSTEM_PATH, "HOME": temporary, "TMPDIR": temporary, "UV_LINK_MODE": "copy"}
-        # The room has a copy of the system's settings, whose own file it may not be allowed to open.
-        variables["UV_NO_SYSTEM_CONFIG"] = "1"
-        words = [str(self.sandbox.inside(room, "run") / "uv"), "-q", "--no-python-downloads", *arguments]
+        run = self.sandbox.inside(room, "run")
+        variables |= {variable: str(run / variable) for variable in _operators_settings()}
+        words = [str(run / "uv"), "-q", "--no-python-downloads", *arguments]
         watch, output = replace(self.limits, output=float("inf")).watch(list), Log()
         with Process(Launch(self.sandbox.confined(room, words), room.code, variables, watch), output) as uv:
             for _ in uv.output():
                 if self.is_halted():
                     raise InterruptedError
             return uv.failure and f"uv {uv.failure}: {output.tail(LOG_TAIL_BYTES)}"
+
+
+def _operators_settings() -> dict[str, str]:
+    """The system's uv.toml and the user's, which uv merges, each by the variable that tells it where to look.
+
+    One that is missing is empty, so that uv does not go on to a file that the room may not open.
+    """
+    places = {
+        "XDG_CONFIG_DIRS": [*(os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(":"), "/etc"],
+        "XDG_CONFIG_HOME": [os.environ.get("XDG_CONFIG_HOME") or str(Path.home() / ".config")],
+    }
+    found = {}
+    for variable, folders in places.items():
+        files = (Path(folder, SETTINGS_FILE) for folder in folders if folder)
+        found[variable] = next((file.read_text() for file in files if file.is_file()), "")
+    return found
 
 
 def _is_package(name: str) -> bool:
