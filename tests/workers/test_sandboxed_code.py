@@ -14,6 +14,7 @@ from keepgate.errors import KeepgateError
 from keepgate.labcode.archive import write_archive
 from keepgate_workers.inputs import DatasetFile
 from keepgate_workers.order import Split
+from keepgate_workers.sandbox import other_user
 from keepgate_workers.sandbox.choice import NoSandbox, find_sandbox
 from keepgate_workers.sandbox.code import Code
 from keepgate_workers.sandbox.environments import Builder
@@ -176,7 +177,9 @@ def test_passing_a_limit_is_a_fault(table, limits, script, words):
     assert end.outcome == "fault" and words in end.reason
 
 
-def test_shared_memory_counts_as_output(either):
+def test_shared_memory_counts_as_output(either, monkeypatch):
+    # A test in another process would clear away the files of an id that it shared with this one.
+    monkeypatch.setattr(other_user, "USER_IDS", other_user.USER_IDS[-1:])
     either.adapter = replace(either.adapter, limits=Limits(output=2**20))
     end = either.train({"train.sh": "head -c 2000000 /dev/zero > $(mktemp -p /dev/shm)"})
     assert end.outcome == "fault" and "output limit of 1 MiB" in end.reason

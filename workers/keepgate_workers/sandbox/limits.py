@@ -62,7 +62,7 @@ def _bytes_in(places: Iterable[Path]) -> int:
         # A link may lead to files that are not the program's.
         steps = () if place.is_symlink() else place.walk()
         inside = (f"{parent}/{name}" for parent, inner, files in steps for name in (*inner, *files))
-        for path in (place, *inside):
+        for path in (str(place), *inside):
             with contextlib.suppress(OSError):
                 total += max(os.lstat(path).st_size, LEAST_FILE_BYTES)
     return total
