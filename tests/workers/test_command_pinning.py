@@ -53,6 +53,11 @@ def test_a_module_runs_from_its_pinned_copy(run, project, words):
     assert curve(run(parse_command(f"mine={sys.executable} -S -m {words}"))) == {10: 2}
 
 
+def test_a_programs_own_option_m_pins_nothing(project):
+    for line in ("x=sh cli.py -m mylab", "x=ls -m mylab"):
+        assert not parse_command(line).also_pinned
+
+
 def test_a_folder_is_a_path_only_if_it_is_written_as_one(project):
     command = parse_command("x=sh cli.py train . ./train")
     assert command.words[1:] == (project / "cli.py", "train", ".", project / "train")

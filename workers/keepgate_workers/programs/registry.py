@@ -10,7 +10,7 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import pairwise
+from itertools import dropwhile, pairwise, takewhile
 from pathlib import Path
 
 from keepgate.errors import KeepgateError
@@ -90,7 +90,10 @@ class Command:
 
 def _module_in(folder: Path, words: Sequence[Word]) -> Path | None:
     """The package or file in this folder that `python -m` would run, for a command with these words."""
-    module = next((word for option, word in pairwise(words) if option == "-m"), None)
+    after = list(dropwhile(lambda word: not INTERPRETER.fullmatch(Path(str(word)).name), words))[1:]
+    # After a script, `-m` is an option of the script's own.
+    options = takewhile(lambda word: not isinstance(word, Path), after)
+    module = next((word for option, word in pairwise(options) if option == "-m"), None)
     if not (isinstance(module, str) and all(map(str.isidentifier, parts := module.split(".")))):
         return None
     for file in (Path(*parts, "__main__.py"), Path(*parts).with_suffix(".py")):
@@ -158,17 +161,16 @@ def parse_command(registration: str) -> Command:
     if absent := [word for word in extra if not _is_there(word)]:
         raise KeepgateError(f"cannot register {name}: there is no file or folder {absent[0]} to pin")
     _check_script(name, words)
-    arguments = [_argument(word) for word in words[1:]]
+    found = (Path(program).absolute(), *map(_argument, words[1:]))
     also_pinned = tuple(Path(word).absolute() for word in extra)
-    if (module := _module_in(Path.cwd(), arguments)) and not any(map(module.is_relative_to, also_pinned)):
+    if (module := _module_in(Path.cwd(), found)) and not any(map(module.is_relative_to, also_pinned)):
         also_pinned += (module,)
-    command = Command(name, (Path(program).absolute(), *arguments), also_pinned)
-    for word in (*command.words, *also_pinned):
+    for word in (*found, *also_pinned):
         if isinstance(word, Path) and word.is_dir():
             _files_in(word)
         elif isinstance(word, Path):
-            refuse_crlf(word, is_program=word == command.words[0])
-    return command
+            refuse_crlf(word, is_program=word == found[0])
+    return Command(name, found, also_pinned)
 
 
 def _from_home(word: str) -> str:
