@@ -117,34 +117,30 @@ def test_an_environment_is_built_once_and_its_build_scripts_read_nothing(either,
     assert either.last_order.versions["built"] == "1.0" and "numpy" not in either.last_order.versions
 
 
-@pytest.fixture
-def build(tmp_path, monkeypatch):
-    """Builds a folder's environment with no sandbox. `plain` is in the index tmp_path/index, and no other."""
+def test_a_build_uses_every_index_of_the_operators_and_the_projects_despite_constraints(
+    tmp_path, monkeypatch
+):
     monkeypatch.setenv("UV_OFFLINE", "1")
-    made = wheel(tmp_path / "index/plain", "plain")
-    write(made.parent, {"index.html": f'<a href="{made.name}">{made.name}</a>'})
-
-    def installed(files):
-        write_archive(write(tmp_path / "lab", files), tmp_path / "code.tar")
-        builder = Builder(Sandbox(tmp_path), Limits(), tmp_path, lambda: False)
-        code, lock = Code(DatasetFile(tmp_path / "code.tar", None)), locked("plain", made.read_bytes())
-        return builder.environment(f"3.{sys.version_info.minor}", lock.encode(), code).installed
-
-    return installed
-
-
-def test_a_project_may_have_constraints_and_an_index_for_just_some_packages(build, tmp_path):
+    lock, index = "", {}
+    for name in ("system", "user", "project"):
+        made = wheel(tmp_path / name / name, name)
+        write(made.parent, {"index.html": f'<a href="{made.name}">{made.name}</a>'})
+        lock += locked(name, made.read_bytes())
+        index[name] = f'name = "{name}", url = "file://{tmp_path}/{name}"'
+    for variable, name in {"XDG_CONFIG_DIRS": "system", "XDG_CONFIG_HOME": "user"}.items():
+        monkeypatch.setenv(
+            variable, str(write(tmp_path / name, {"uv/uv.toml": f"index = [{{{index[name]}}}]"}))
+        )
     project = f"""[tool.uv]
-constraint-dependencies = ["plain<2"]
-index = [{{name = "mine", url = "file://{tmp_path}/index", explicit = true}}]"""
-    assert build({"pyproject.toml": project}) == {"plain": "1.0"}
-
-
-def test_the_systems_settings_for_uv_are_merged_with_the_users(build, tmp_path, monkeypatch):
-    settings = {"DIRS": f'index = [{{url = "file://{tmp_path}/index"}}]', "HOME": "concurrent-downloads = 4"}
-    for name, text in settings.items():
-        monkeypatch.setenv(f"XDG_CONFIG_{name}", str(write(tmp_path / name, {"uv/uv.toml": text})))
-    assert build({"train.sh": ""}) == {"plain": "1.0"}
+constraint-dependencies = ["project<2"]
+index = [{{{index["project"]}, explicit = true}}]"""
+    write_archive(write(tmp_path / "lab", {"pyproject.toml": project}), tmp_path / "code.tar")
+    builder = Builder(Sandbox(tmp_path), Limits(), tmp_path, lambda: False)
+    code = Code(DatasetFile(tmp_path / "code.tar", None))
+    assert (
+        builder.environment(f"3.{sys.version_info.minor}", lock.encode(), code).installed.keys()
+        == index.keys()
+    )
 
 
 def test_a_package_that_is_not_the_one_locked_is_not_installed(table, tmp_path, monkeypatch):
