@@ -95,8 +95,9 @@ class Ranges:
             return self._rows(read.subset)
         if read.op in PAIRED:
             rows = self._rows(read.subset).high
-            theirs = self._known(read._replace(metric=self.sheet.names.paired))
-            if theirs is None or self.sheet.terms.metrics[self.sheet.names.paired].max != ROWS:
+            metric = read.metric or self.sheet.names.paired
+            theirs = self._known(read._replace(metric=metric))
+            if theirs is None or self.sheet.terms.metrics.get(metric, _NOTHING_KNOWN).max != ROWS:
                 return Range(0, rows)
             return Range(0, rows - theirs if read.op == "wins" else theirs)
         if (known := self._known(read)) is not None:

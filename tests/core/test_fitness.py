@@ -80,6 +80,8 @@ def test_bars_that_cannot_be_missed_are_refused(bars):
         "top1 >= 1",
         "top1 >= unigram.top1 + noise",
         "wins(successor) - losses(successor) >= 600",
+        "losses(unigram.top8) > 150",
+        "wins(trigram.top8, top1) < 600",
         "top1 > mean(top1) + 400",
         "top1 > 900 and mean(top1) < 500",
         "top1 / admitted > 0.9",
