@@ -8,7 +8,6 @@ from keepgate.rules.differences import figures
 from keepgate.rules.evaluate import Evaluator, Unknown, first_unknown
 from keepgate.rules.possible import why_impossible
 from keepgate.rules.reasons import Basis, Cause, because
-from keepgate.rules.results import Scores
 from keepgate.rules.trial import Trial
 from keepgate.sheet.beats import tests_in
 from keepgate.sheet.parts import ON_SLICE, Outcome, RuleGroup, Section, Verdict
@@ -93,8 +92,6 @@ def seed_count(trial: Trial, arm: str) -> int:
     """How many seeds a KEEP of this arm would rest on."""
     if trial.is_format_1:
         return len(trial.seeds)
-    if trial.sheet.deterministic:
-        return sum(bool(ending.run.model) for ending in trial.endings[arm])
     return sum(trial.endings.counted(arm))
 
 
@@ -116,7 +113,9 @@ def _too_few_models(trial: Trial, arm: str) -> Step | None:
         return Step("inconclusive", because("only_with_models", because=missed))
     for each in (arm, *sorted(sheet.arms_read(arm, *ON_SLICE))) if sheet.fresh else ():
         for ending in trial.endings[each]:
-            if isinstance(ending.final, Scores) and not ending.run.model:
+            if isinstance(ending.final, Unknown):
+                return _undecided(ending.final)
+            if not ending.run.model:
                 return Step("blocked", because("no_model", arm=each, seed=ending.run.seed))
     return None
 
@@ -145,8 +144,10 @@ def first_outcome(trial: Trial, arm: str) -> tuple[Outcome | None, Unknown | Non
     return None, unknown
 
 
-def is_underpowered(trial: Trial, arm: str) -> bool:
-    return _false(trial, "power", arm) is not None
+def may_have_outcome(trial: Trial, arm: str) -> bool:
+    """Not if it fails a power rule, or if the outcomes read an arm whose numbers cannot be trusted."""
+    others = trial.sheet.arms_read(arm, "outcomes") & trial.sheet.arms.keys() - {arm}
+    return not (_false(trial, "power", arm) or any(_fault(trial, other) for other in others))
 
 
 def on_slice(trial: Trial, arm: str, basis: Basis) -> Step:

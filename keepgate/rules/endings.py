@@ -74,8 +74,10 @@ class Endings:
     def counted(self, arm: str) -> list[bool]:
         """Whether each seed counts: runs with the same weights, or the same results, are one.
 
-        A run with no model is not counted.
+        A run with no model is not counted. In a deterministic sheet, all others are.
         """
+        if self.sheet.deterministic:
+            return [bool(ending.run.model) for ending in self.by_arm[arm]]
         if arm not in self._counted:
             seen: set[Hashable] = set()
             runs, timed = [ending.run for ending in self.by_arm[arm]], self.sheet.facts(arm).timed

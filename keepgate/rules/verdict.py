@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import field
 from msgspec.structs import replace
 
-from keepgate.rules.arm_verdict import Step, first_outcome, is_underpowered, on_slice, panel_steps
+from keepgate.rules.arm_verdict import Step, first_outcome, may_have_outcome, on_slice, panel_steps
 from keepgate.rules.effects import Effect, effects_of
 from keepgate.rules.evaluate import Unknown
 from keepgate.rules.reasons import Basis, Cause, because, worded
@@ -205,7 +205,7 @@ def _arm_verdict(
 ) -> ArmVerdict:
     verdict, cause = on_panel or on_slice(trial, arm, basis)
     outcome, _ = first_outcome(trial, arm)
-    if not trial.is_format_1 and (verdict == "blocked" or is_underpowered(trial, arm)):
+    if outcome and not trial.is_format_1 and (verdict == "blocked" or not may_have_outcome(trial, arm)):
         outcome = None
     if outcome and outcome.verdict and on_panel and trial.sheet.bars and verdict == "negative":
         verdict, cause = outcome.verdict, because("outcome_instead", label=outcome.label, because=cause)

@@ -17,6 +17,7 @@ from tests.support.sheets import COMMAND, LAST, results, run, staged
 RANGED = COMMAND | {
     "metrics": {"acc": {"min": 0, "max": 1, "better": "higher"}, "val/loss": {"better": "lower"}}
 }
+WITH_CONTROL = {"arms": {"A": {}, "C": {"kept_cells": 4}}, "controls": ["C", "unigram"]}
 
 
 def bare(seed, top1, model, **more):
@@ -118,6 +119,33 @@ def test_no_slice_is_opened_for_a_run_that_has_no_model_to_score():
     sheet = staged(**FRESH, seeds=[1, 2, 3])
     found = results(bare(1, 500, "a"), bare(2, 501, "b"), bare(3, 502, None), seeds=(1, 2, 3))
     assert (decide(sheet, found).verdict, runs_to_confirm(sheet, found)) == ("blocked", [])
+
+
+@pytest.mark.parametrize(("halted", "verdict"), [(False, "blocked"), (True, "diagnostic_stop")])
+def test_no_slice_is_opened_while_a_control_that_it_needs_has_not_finished(halted, verdict):
+    sheet = staged(**WITH_CONTROL, fresh={"again": "top1 > C.top1"})
+    found = results(bare(1, 500, "a"), bare(2, 501, "b"), run("C", 1, MISS), run("C", 2, halted=halted))
+    decision = decide(sheet, found)
+    assert (decision.verdict, decision.basis, runs_to_confirm(sheet, found)) == (verdict, "panel", [])
+
+
+@pytest.mark.parametrize(
+    "bar", ["top1 > mean(C.top1)", "mean(top1 - C.top1) > 0", "not any_seed(top1 < C.top1)"]
+)
+def test_a_deterministic_arm_is_held_to_every_seed_of_its_control(bar):
+    sheet = staged(**WITH_CONTROL, deterministic=True, bars={"b": bar})
+    controls = run("C", 1, {"top1": 400}), run("C", 2, {"top1": 600})
+    assert decide(sheet, results(bare(1, 450, "a"), bare(2, 450, "a"), *controls)).verdict == "negative"
+
+
+@pytest.mark.parametrize(("top1", "verdict"), [(500, "KEEP"), (50, "negative")])
+def test_no_label_rests_on_a_control_with_a_fault(top1, verdict):
+    sheet = staged(
+        **WITH_CONTROL, outcomes=[{"label": "ahead", "when": "top1 > C.top1", "verdict": "measured"}]
+    )
+    controls = run("C", 1, {"top1": 0}), run("C", 2, {"top1": -5})
+    decision = decide(sheet, results(bare(1, top1, "a"), bare(2, top1 + 1, "b"), *controls))
+    assert (decision.verdict, decision.outcome) == (verdict, None)
 
 
 @pytest.mark.parametrize(("second", "verdict"), [(500, "KEEP"), (501, "blocked")])
