@@ -1,4 +1,4 @@
-"""How a metric follows from its column. Nobody declares it: the reported number shows which way it is."""
+"""How a metric follows from its column. A command does not declare it: the reported number shows it."""
 
 import math
 from collections.abc import Iterable
@@ -7,9 +7,13 @@ from enum import Enum
 from fractions import Fraction
 
 from keepgate.numbers import Exact
+from keepgate.sheet.facts import MetricFacts
 
 # A trainer may add up its rows in single precision.
 _TOLERANCE = 1e-5
+
+Total = tuple[float, int]
+"""A column's sum over some rows, and how many those are."""
 
 
 class Form(Enum):
@@ -49,6 +53,29 @@ def form_of(scores: Iterable[tuple[Exact, float]], rows: int) -> Form | None:
     for form in Form:
         if all(form.gives(value, total, rows) for value, total in pairs):
             return form
+    return None
+
+
+def declared_form(facts: MetricFacts) -> Form:
+    """Of a metric that Keepgate works out."""
+    return Form.SUM if facts.whole else Form.ROOT_MEAN if facts.is_root else Form.MEAN
+
+
+def on_part(value: Exact, whole: Total, part: Total, known: Form | None) -> float | None:
+    """A metric on some rows, from its value on all: in the `known` form if that fits, else in the nearest.
+
+    None if no form fits, or if the nearest disagree, as a sum and a percentage of 100 rows do.
+    """
+    misses = {form: abs(form.of(*whole) - value) for form in Form if form.gives(value, *whole)}
+    if not misses:
+        return None
+    if known in misses:
+        misses = {known: 0}
+    nearest = min(misses.values()) + _TOLERANCE * abs(float(value))
+    forms = [form for form, miss in misses.items() if miss <= nearest and (part[1] or form is Form.SUM)]
+    values = [form.of(*part) for form in forms]
+    if values and all(math.isclose(values[0], each, rel_tol=_TOLERANCE) for each in values):
+        return values[0]
     return None
 
 

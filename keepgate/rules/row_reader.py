@@ -6,14 +6,14 @@ The service works these few numbers out from the files and puts them on record f
 import base64
 import math
 import operator
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 from functools import cached_property, lru_cache, reduce
 from itertools import compress
 from typing import Any
 
 from keepgate.numbers import Exact
-from keepgate.rows.forms import Form, form_of
+from keepgate.rows.forms import Form, declared_form, form_of, on_part
 from keepgate.rows.hits import Hits, Packing, bits_of, hits_in, squared_leads
 from keepgate.rows.split import Columns, SplitRows, unpack_hits
 from keepgate.rules.results import INLINE, Metric, Pairing, Scores, exact, metric_value
@@ -28,6 +28,9 @@ _FILES_IN_MEMORY = 2
 _TOTALS_IN_MEMORY = 32
 _HITS_IN_MEMORY = 2**29
 """In rows, each of which takes a bit."""
+
+SubsetsRead = Mapping[tuple[str, str], Form | None]
+"""By a metric and a subset on which some rule reads it, the metric's form if that is known."""
 
 
 class Side(Struct):
@@ -115,21 +118,19 @@ class RowReader:
         whole, step = _whole(list(compress(leads, sizes)))
         return _Leads(list(map(sum, totals)), by_size(whole, list(filter(None, sizes))), step)
 
-    def on_subsets(self, scores: Scores, wanted: Collection[tuple[str, str]]) -> dict[str, Metric]:
-        """Those of these metrics on these subsets that the rows give, each named `METRIC[SUBSET]`."""
+    def on_subsets(self, scores: Scores, wanted: SubsetsRead) -> dict[str, Metric]:
+        """Those of `subsets_read` that the rows give, each named `METRIC[SUBSET]`."""
         found: dict[str, Metric] = {}
-        for metric, subset in sorted(wanted):
+        for (metric, subset), form in wanted.items():
             if subset not in self.split.subsets:
                 continue
             rows = found[stored_name(ROWS, subset)] = self.split.size(subset)
             column = self._columns(scores.by_row).get(self._column_name(scores, metric))
             value = exact(scores.metrics[metric]) if metric in scores.metrics else None
             if column is not None and value is not None:
-                form = form_of([(value, self.split.total(column))], self.split.rows)
-                if form and (rows or form is Form.SUM):
-                    found[stored_name(metric, subset)] = metric_value(
-                        form.of(self.split.total(column, subset), rows)
-                    )
+                whole, part = (self.split.total(column), self.split.rows), self.split.total(column, subset)
+                if (on_subset := on_part(value, whole, (part, rows), form)) is not None:
+                    found[stored_name(metric, subset)] = metric_value(on_subset)
         return found
 
     def _column_name(self, scores: Scores, metric: str) -> str:
@@ -167,10 +168,19 @@ class RowReader:
         return lru_cache(_HITS_IN_MEMORY // max(self.split.rows, 2**13))(read)
 
 
-def subsets_read(sheet: Sheet) -> set[tuple[str, str]]:
-    """Each metric that some rule reads on a subset, with that subset."""
+def subsets_read(sheet: Sheet) -> SubsetsRead:
     reads = (read for arm in sheet.sample_arms for read in sheet.reads(arm, *RULE_GROUPS))
-    return {(read.metric, read.subset) for read in reads if read.op == "name" and read.subset}
+    wanted = {(read.metric, read.subset) for read in reads if read.op == "name" and read.subset}
+    return {(metric, subset): _known_form(sheet, metric) for metric, subset in sorted(wanted)}
+
+
+def _known_form(sheet: Sheet, metric: str) -> Form | None:
+    for trainer in sheet.trainers.values():
+        if facts := trainer.metrics.get(metric):
+            if facts.max == ROWS:
+                return Form.SUM
+            return None if trainer.self_reports(metric) else declared_form(facts)
+    return None
 
 
 def _summed(totals: Sequence[list[float]]) -> list[float]:

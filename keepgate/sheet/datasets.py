@@ -28,7 +28,7 @@ CLASSES = DatasetTerms(
 NUMBERS = DatasetTerms(
     baselines={"mean": ("rmse", "mae")},
     subsets=(),
-    metrics={"rmse": _ERROR, "mae": _ERROR, "rows": _ROWS},
+    metrics={"rmse": _ERROR | {"is_root": True}, "mae": _ERROR, "rows": _ROWS},
     main="rmse",
 )
 

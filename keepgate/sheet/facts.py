@@ -1,5 +1,6 @@
 """What a sheet pins about its trainer and its dataset, so that nothing after staging knows either by name."""
 
+import operator
 from collections.abc import Mapping
 from decimal import Decimal
 from fractions import Fraction
@@ -28,6 +29,8 @@ class MetricFacts(Frozen):
     whole: bool = False
     by_row: bool = False
     """The trainer may give it for each row."""
+    is_root: bool = Field(False, exclude_if=operator.not_)
+    """Keepgate works it out as the root of its rows' mean."""
     measured: Literal["scoring", "training", "timed"] = "scoring"
     """A slice gives only what scoring measures. A timing comes at the last step alone, and never repeats."""
     role: Literal["score", "proxy", "other"] = "score"

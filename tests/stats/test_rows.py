@@ -1,13 +1,17 @@
 import random
+from fractions import Fraction
 
 import numpy as np
 import pytest
 
 from keepgate.rows.columns import BadRows, bits_by_numpy, pack, unpack
+from keepgate.rows.forms import Form, on_part
 from keepgate.rows.hits import bits_of, hits_in
 from keepgate.rows.split import SplitRows
 from keepgate.rules.results import Scores
-from keepgate.rules.row_reader import RowReader, Side
+from keepgate.rules.row_reader import RowReader, Side, subsets_read
+from keepgate.sheet.parse import parse_sheet
+from tests.support.sheets import COMMAND, sheet_text
 
 
 def test_columns_come_back_as_they_were_given():
@@ -37,6 +41,40 @@ def test_a_bad_file_is_refused_with_its_cause(content, message):
 def test_a_column_is_read_wherever_it_lies_in_memory():
     shifted = memoryview(b" " + pack({"bits": [196_608, 7]}))[1:]
     assert list(unpack(shifted, 2)["bits"]) == [196_608, 7]
+
+
+@pytest.mark.parametrize(
+    ("value", "whole", "part", "known", "expected"),
+    [
+        ("70", (70, 100), (20, 20), Form.SUM, 20),
+        ("70", (70, 100), (20, 20), None, None),
+        ("70", (140, 200), (20, 20), None, 100),
+        ("1", (4.0, 4), (0.5, 2), None, None),
+        ("1", (4.0, 4), (0.5, 2), Form.ROOT_MEAN, 0.5),
+        ("1", (4, 4), (2, 2), None, 1),
+        # To the digits given, each is both the mean and its root.
+        ("0.99", (990, 1000), (25, 100), None, 0.25),
+        ("0.99", (985.5, 1000), (25.0, 100), None, 0.5),
+        ("3", (3, 10), (0, 0), None, 0),
+        ("0.3", (3, 10), (0, 0), None, None),
+        ("0.8", (3, 10), (1, 5), None, None),
+    ],
+)
+def test_a_subset_takes_the_nearest_form_and_none_in_a_tie(value, whole, part, known, expected):
+    assert on_part(Fraction(value), whole, part, known) == expected
+
+
+def test_the_form_is_known_for_a_count_and_for_what_keepgate_scores():
+    def forms(trainer, *metrics, control="unigram"):
+        bars = {name: f"{name}[part] < 2" for name in metrics}
+        text = sheet_text(trainer=trainer, config=None, controls=[control], noise=None, bars=bars)
+        found = subsets_read(parse_sheet(text))
+        return [found[name, "part"] for name in metrics]
+
+    assert forms("ngram", "top1", "bits") == [Form.SUM, Form.SUM]
+    assert forms(COMMAND, "top1", "loss") == [Form.SUM, None]
+    code = {"code": ".", "train": "sh t.sh", "predict": "sh p.sh"}
+    assert forms(code, "rmse", "mae", control="mean") == [Form.ROOT_MEAN, Form.MEAN]
 
 
 def test_a_group_is_one_unit_wherever_its_rows_lie():

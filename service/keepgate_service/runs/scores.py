@@ -12,7 +12,7 @@ from keepgate.canonical import sha256_hex
 from keepgate.manifest import HeldOut, Manifest
 from keepgate.rows.split import unpack_hits
 from keepgate.rules.results import Pairings, Scores, metric_value
-from keepgate.rules.row_reader import subsets_read
+from keepgate.rules.row_reader import SubsetsRead, subsets_read
 from keepgate.rules.stops import stop_rule
 from keepgate.sheet.model import Sheet
 from keepgate_service.context import Service
@@ -61,5 +61,5 @@ class Scorer:
             new[step] = replace(new[step], pairings=pairings.new)
 
     @cached_property
-    def _subsets(self) -> set[tuple[str, str]]:
+    def _subsets(self) -> SubsetsRead:
         return subsets_read(self._sheet)

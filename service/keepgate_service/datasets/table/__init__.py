@@ -8,7 +8,7 @@ import numpy as np
 
 from keepgate.manifest import Manifest
 from keepgate.progress import Progress
-from keepgate.rows.forms import Form
+from keepgate.rows.forms import declared_form
 from keepgate.tables import Scored, class_numbers, read_split, score_classes, score_numbers
 
 from ..content.chunks import View
@@ -21,7 +21,6 @@ from .gathering import gather
 from .rows import COLUMNS, VALUES, Rows
 from .sources import source_of
 
-FORMS = {"rmse": Form.ROOT_MEAN}
 TEXT_OPTIONS = ["by", "field", "role", "vocabulary", "separator"]
 
 
@@ -64,9 +63,8 @@ def score(dataset: Written, progress: Progress) -> Iterator[Scores]:
         for name, selection in manifest.subsets.items():
             by_row[f"subset/{name}"] = subsets.select(table, name, selection)
         metrics = {metric: scored.metrics[metric] for metric in manifest.terms.baselines[baseline]}
-        yield Scores(
-            {baseline: metrics}, by_row, {metric: FORMS.get(metric, Form.MEAN) for metric in scored.by_row}
-        )
+        forms = {metric: declared_form(manifest.terms.metrics[metric]) for metric in scored.by_row}
+        yield Scores({baseline: metrics}, by_row, forms)
 
 
 def _columns_to_score(manifest: Manifest) -> list[str | None]:
