@@ -140,6 +140,7 @@ def _replayed(state: Replay, line: bytes, number: int, seq: int, last: str) -> E
         entry.data = typed_data(entry)
         if entry.kind is not Kind.TAGGED:
             state.last_staged = None
+        state.histories.held = entry.sheet
         _REPLAY[entry.kind](state, entry)
     except FAULTS as error:
         raise refusal(state.place, error) from None

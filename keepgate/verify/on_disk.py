@@ -21,6 +21,8 @@ class Shelf[Value]:
         self._in_memory = in_memory
         self._recent: OrderedDict[str, Value] = OrderedDict()
         self._file: sqlite3.Connection | None = None
+        self.held: str | None = None
+        """The key of a value that is being changed, which stays in memory however many others are used."""
 
     def get(self, key: str) -> Value | None:
         if key in self._recent:
@@ -32,8 +34,10 @@ class Shelf[Value]:
     def put(self, key: str, value: Value) -> None:
         self._recent[key] = value
         self._recent.move_to_end(key)
-        if len(self._recent) > self._in_memory:
-            oldest, kept = self._recent.popitem(last=False)
+        if len(self._recent) <= self._in_memory:
+            return
+        if (oldest := next(each for each in self._recent if each != self.held)) != key:
+            kept = self._recent.pop(oldest)
             if not self._file:
                 # With no path, SQLite makes a private file and deletes it itself.
                 self._file = sqlite3.connect("")

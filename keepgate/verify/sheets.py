@@ -91,5 +91,3 @@ def require_unamended(state: Replay, history: History, since: int) -> None:
             raise Unsound(f"{name}, which the sheet builds on, was staged or amended after the review")
         if not (earlier.started and earlier.released_in < since):
             names += sorted(earlier.sheet.builds_on.difference(names))
-    # Looking at many others may have sent it to disk, where the caller's changes would not reach it.
-    state.histories.put(history.sheet.name, history)
