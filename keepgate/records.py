@@ -44,12 +44,21 @@ def run_result(record: RunEnded) -> RunResult:
         checkpoints=packed({point.step: scores_from(point, point.pairings) for point in record.checkpoints}),
         model=record.model_digest,
         weights=record.weights_digest,
-        earlier_models={point.step: point.model for point in record.checkpoints if point.model},
         halted=record.stopped_by_owner,
         fault=(record.cause.code if record.cause else record.reason or "no reason was given")
         if record.status == "fault"
         else None,
     )
+
+
+def start_model(record: RunEnded, step: int | None) -> str | None:
+    """The model that a later sheet may start from: at this checkpoint, or for None that of a finished run."""
+    if step is None:
+        return record.model_digest if record.status == "finished" else None
+    stored = {point.step: point.model for point in record.checkpoints}
+    # The owner may stop a run between two checkpoints.
+    ended_there = step == max(stored, default=None) and not record.stopped_by_owner
+    return (record.model_digest if ended_there else None) or stored.get(step)
 
 
 def results_from(

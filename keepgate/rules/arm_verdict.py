@@ -22,11 +22,11 @@ class Step(NamedTuple):
 
 def panel_steps(trial: Trial) -> dict[str, Step | None]:
     """What the panel decides for each judged arm; None for one that would KEEP."""
-    faults = {arm: fault for arm in trial.sheet.arms if (fault := _fault(trial, arm))}
+    faults = {arm: fault for arm in trial.sheet.arms if (fault := fault_of(trial, arm))}
     return {arm: _on_panel(trial, arm, faults) for arm in trial.sheet.judged_arms}
 
 
-def _fault(trial: Trial, arm: str) -> Cause | None:
+def fault_of(trial: Trial, arm: str) -> Cause | None:
     """Why this arm's numbers cannot be trusted. An impossible value counts as a failed check."""
     for ending in trial.endings[arm]:
         if ending.fault:
@@ -147,7 +147,7 @@ def first_outcome(trial: Trial, arm: str) -> tuple[Outcome | None, Unknown | Non
 def may_have_outcome(trial: Trial, arm: str) -> bool:
     """Not if it fails a power rule, or if the outcomes read an arm whose numbers cannot be trusted."""
     others = trial.sheet.arms_read(arm, "outcomes") & trial.sheet.arms.keys() - {arm}
-    return not (_false(trial, "power", arm) or any(_fault(trial, other) for other in others))
+    return not (_false(trial, "power", arm) or any(fault_of(trial, other) for other in others))
 
 
 def on_slice(trial: Trial, arm: str, basis: Basis) -> Step:

@@ -2,7 +2,7 @@
 
 from keepgate.rules.verdict import Decision
 from keepgate.sheet.model import Sheet
-from keepgate.sheet.parts import Verdict
+from keepgate.sheet.parts import ON_SLICE, RuleGroup, Verdict
 
 
 def label_of(sheet: Sheet, decision: Decision) -> str | None:
@@ -14,10 +14,11 @@ def label_of(sheet: Sheet, decision: Decision) -> str | None:
 
 
 def untrusted_arms(sheet: Sheet, decision: Decision) -> set[str]:
-    """Those that were blocked. A control gets no verdict, so it is doubted if an arm that reads it was."""
+    """Those that were blocked, the controls that those read, and controls with a fault of their own."""
     blocked = {name for name, arm in decision.arms.items() if arm.verdict == "blocked"}
-    read = set[str]().union(*(sheet.arms_read(arm, "checks", "power", "bars", "outcomes") for arm in blocked))
-    return blocked | read.difference(decision.arms)
+    groups: tuple[RuleGroup, ...] = ("checks", "power", "bars", "outcomes", *ON_SLICE)
+    read = set[str]().union(*(sheet.arms_read(arm, *groups) for arm in blocked))
+    return blocked.union(decision.faulty_controls, read.difference(decision.arms))
 
 
 def possible_verdicts(sheet: Sheet, label: str | None) -> set[Verdict]:

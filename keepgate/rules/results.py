@@ -69,14 +69,6 @@ class RunResult(Struct):
     fresh: Scores | None = None
     weights: str | None = None
     """A digest of the model's weights alone, where that is not the digest of its file."""
-    earlier_models: Mapping[int, str] = {}
-    """Those stored at checkpoints, by step."""
-
-    def model_at(self, step: int | None) -> str | None:
-        """With no step, the final model."""
-        if step is None or (self.model and step == max(self.checkpoints, default=None)):
-            return self.model
-        return self.earlier_models.get(step)
 
 
 @dataclass(slots=True)

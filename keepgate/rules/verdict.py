@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import field
 from msgspec.structs import replace
 
-from keepgate.rules.arm_verdict import Step, first_outcome, may_have_outcome, on_slice, panel_steps
+from keepgate.rules.arm_verdict import Step, fault_of, first_outcome, may_have_outcome, on_slice, panel_steps
 from keepgate.rules.effects import Effect, effects_of
 from keepgate.rules.evaluate import Unknown
 from keepgate.rules.reasons import Basis, Cause, because, worded
@@ -43,6 +43,8 @@ class Decision(Struct, kw_only=True):
     """The arm whose verdict and reason the sheet takes."""
     stopped_by_owner: int = 0
     """How many runs the owner stopped."""
+    faulty_controls: list[str] = []
+    """Those whose numbers cannot be trusted, whether or not a rule reads them."""
     rehearsal: bool
     basis: Basis
     arms_judged: int
@@ -191,6 +193,7 @@ def decide_trial(trial: Trial, steps: dict[str, Step | None]) -> Decision:
         outcome=label,
         deciding_arm=first,
         stopped_by_owner=sum(end.run.halted for ends in trial.endings.by_arm.values() for end in ends),
+        faulty_controls=[arm for arm in sheet.arms if arm not in steps and fault_of(trial, arm)],
         rehearsal=sheet.rehearsal,
         basis=basis,
         arms_judged=len(arms),

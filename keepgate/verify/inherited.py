@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from keepgate.entries.runs import Record
-from keepgate.records import run_result
+from keepgate.records import run_result, start_model
 from keepgate.rules.results import RunResult, as_control
 from keepgate.sheet.parts import SeedsFrom, paired_seeds
 from keepgate.signing import Release
@@ -15,8 +15,7 @@ class SealedRun(NamedTuple):
     """A run's record, which a later sheet may start from or be set against."""
 
     hash: str
-    is_finished: bool
-    result: RunResult
+    record: Record
 
 
 def require_pins(state: Replay, history: History, release: Release) -> None:
@@ -32,7 +31,7 @@ def require_pins(state: Replay, history: History, release: Release) -> None:
         if start := arm.start:
             earlier = _earlier(state, history, start.sheet)
             records = {str(seed): _sealed(state, earlier, start.arm, seed) for seed in history.seeds}
-            on_record = {seed: one and one.result.model_at(start.step) for seed, one in records.items()}
+            on_record = {seed: one and start_model(one.record, start.step) for seed, one in records.items()}
             require(release.starts.get(arm.name) == on_record, f"arm {arm.name} starts from another model")
     pinned = {name: _control(state, history, name) for name in sheet.earlier}
     hashes = {name: {str(seed): one.hash for seed, one in runs.items()} for name, runs in pinned.items()}
@@ -42,7 +41,7 @@ def require_pins(state: Replay, history: History, release: Release) -> None:
 def control_results(state: Replay, history: History) -> list[RunResult]:
     """The earlier runs that the release pinned, each under this sheet's name and seed for it."""
     return [
-        as_control(one.result, name, seed)
+        as_control(run_result(one.record), name, seed)
         for name in history.sheet.earlier
         for seed, one in _paired(state, history, name).items()
         if one
@@ -71,8 +70,7 @@ def _sealed(state: Replay, history: History, arm: str, seed: int) -> SealedRun |
     if (seq := history.records.get((arm, seed))) is None:
         return None
     entry = state.earlier.get(seq)
-    record = from_text(entry.data, Record)
-    return SealedRun(entry.hash, record.status == "finished", run_result(record))
+    return SealedRun(entry.hash, from_text(entry.data, Record))
 
 
 def _paired(state: Replay, history: History, name: str) -> dict[int, SealedRun | None]:
@@ -85,7 +83,8 @@ def _paired(state: Replay, history: History, name: str) -> dict[int, SealedRun |
 def _control(state: Replay, history: History, name: str) -> dict[int, SealedRun]:
     control = history.sheet.earlier[name]
     earlier = _earlier(state, history, control.sheet)
-    runs = {seed: one for seed, one in _paired(state, history, name).items() if one and one.is_finished}
+    paired = _paired(state, history, name).items()
+    runs = {seed: one for seed, one in paired if one and one.record.status == "finished"}
     is_sound = earlier.verdict and control.arm not in earlier.untrusted and len(runs) == len(history.seeds)
     require(is_sound, f"its control {name} has no verdict, was blocked, or lacks a finished run")
     require(earlier.sheet.dataset_digest == history.sheet.dataset_digest, f"{name} is of another dataset")

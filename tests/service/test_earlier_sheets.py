@@ -5,11 +5,18 @@ import json
 import pytest
 
 from keepgate.canonical import sha256_hex
-from tests.support.desk import LAST, code, ok
+from keepgate.verify import state
+from tests.support.desk import LAST, code, ok, point
 
 LABELS = [{"label": "high", "when": "top1 >= 300"}, {"label": "never", "when": "top1 < 0"}, {"label": "low"}]
 MEASURES = {"bars": None, "outcomes": LABELS, "seeds": None}
 BEFORE = {"controls": [{"sheet": "first", "arm": "a", "as": "before"}], "bars": {"b": "top1 > before.top1"}}
+
+
+@pytest.fixture(autouse=True)
+def _forgetful_verifier(monkeypatch):
+    """So that looking at an earlier sheet sends another to disk, as a long chain of them does."""
+    monkeypatch.setattr(state, "SHEETS_IN_MEMORY", 1)
 
 
 def refusal(desk, **changes):
@@ -118,6 +125,60 @@ def test_a_control_that_cannot_serve_is_refused_at_staging(desk):
     ]:
         assert words in refusal(desk, **BEFORE | control | changes)
     ok(desk.stage(**control, bars={"b": "beats(before) and top1 > before.top1@0"}))
+
+
+def test_a_control_that_failed_a_check_cannot_serve_though_no_rule_read_it(desk):
+    arms = {"a": {}, "b": {"kept_cells": 16}}
+    desk.launch("first", arms=arms, controls=["a", "unigram"], checks={"alive": "top1 > 10"})
+    claim = (pod := desk.pod()).claim()
+    for arm, top1 in (("a", 0), ("b", 400)):
+        ok(pod.finish(claim | {"runs": [run for run in claim["runs"] if run["arm"] == arm]}, top1))
+    judgement = desk.sheet("first")["judgement"]
+    assert (judgement["verdict"], judgement["faulty_controls"]) == ("KEEP", ["a"])
+    assert "a was blocked in first" in refusal(desk, **BEFORE)
+
+
+def test_a_chain_of_sheets_each_starts_from_the_last(desk):
+    desk.decide("first")
+    for name, earlier in (("second", "first"), ("third", "second")):
+        desk.decide(name, config=starting(sheet=earlier))
+    assert desk.sheet("third")["verdict"] == "KEEP"
+
+
+def test_a_stopped_run_gives_its_checkpoints_model_and_no_final_one(desk):
+    desk.launch("first", checkpoints=[100], seeds=[1])
+    claim, models = (pod := desk.pod()).claim(), [b"at step 100", b"at step 150"]
+    early, late = map(sha256_hex, models)
+    ok(pod.each(claim, models[:1], checkpoints=[point(0, 0), point(100, 50) | {"model": early}]))
+    ok(desk.post("owner", "sheets/first/stop"))
+    ok(pod.each(claim, models[1:], end={"outcome": "stopped", "model": late}))
+    pod.leave()
+    assert "left no final model on seed 1" in refusal(desk, config=starting(), seeds=[1])
+    desk.launch(config=starting(step=100), seeds=[1])
+    assert run_all(desk)["starts"]["a"] == {"1": early}
+
+
+@pytest.mark.parametrize("change", [{"seeds": [1, 2, 3]}, {"device": "host"}])
+def test_seeds_are_checked_all_the_way_to_the_sheet_that_gives_them(desk, change):
+    for name, seeds in (("first", [1, 2]), ("second", {"from": "first"}), ("s", {"from": "second"})):
+        ok(desk.stage(name, seeds=seeds, device="cuda"))
+    ok(desk.stage("first", reason="changed", **{"device": "cuda"} | change))
+    ok(desk.review())
+    assert "second can no longer take the seeds of first" in desk.release().json()["detail"]
+
+
+def test_a_later_fit_does_not_keep_an_outdated_release_alive(desk):
+    desk.tokens["lab-c"] = ok(desk.post("owner", "members", name="lab-c", role="lab"))["token"]
+    ok(desk.stage("first", device="cuda"))
+    desk.fit("second", seeds={"from": "first"}, device="cuda")
+    desk.launch(seeds={"from": "second"})
+    ok(desk.release("second"))
+    pod = desk.pod(devices=["cuda"])
+    ok(pod.finish(pod.claim()))
+    ok(desk.review(member="lab-c"))
+    ok(desk.stage("first", reason="other seeds", device="cuda", seeds=[7, 8]))
+    assert desk.sheet()["state"] == "fit"
+    ok(desk.release())
 
 
 def test_extends_takes_the_keys_as_they_were_written(desk):

@@ -28,7 +28,7 @@ from keepgate_service.store.reviews import (
     last_staged,
     rejections_of,
 )
-from keepgate_service.store.sheets import definition_named, definition_of, find_revision, release_of
+from keepgate_service.store.sheets import definition_named, definition_of, find_revision, release_of, terms_of
 
 _AUTHORS = select(Revision.author).where(Revision.sheet == bindparam("name"))
 
@@ -59,6 +59,12 @@ class Case:
     @cached_property
     def fits_in_force(self) -> list[GivenReview]:
         return [fit for fit in self.fits if not self.outdated(fit)]
+
+    @property
+    def is_signed_fit_in_force(self) -> bool:
+        """Of a released sheet. A FIT that came later is not the one that the owner signed for."""
+        assert self.release
+        return any(fit.row.entry_hash == terms_of(self.release).review for fit in self.fits_in_force)
 
     @cached_property
     def to_answer(self) -> list[Rejection]:

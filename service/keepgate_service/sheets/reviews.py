@@ -79,9 +79,10 @@ def _is_repeat(case: gate.Case, caller: Caller, said: Reviewed) -> bool:
 def reopen_dependents(db: Db, amended: StagedSheet) -> None:
     """A review covers the sheets that its sheet builds on, so amending one of those ends it."""
     for sheet in building_on(db, amended.name):
-        if sheet.state == SheetState.RELEASED and gate.review_outdated(gate.Case(db, sheet)):
+        if sheet.state == SheetState.RELEASED and not gate.Case(db, sheet).is_signed_fit_in_force:
             void_release(db, SERVICE, sheet, "outdated")
-            db.notify(f"{sheet.name} waits for review", f"{amended.name}, which it builds on, was amended.")
+            wanted = "release" if sheet.state == SheetState.FIT else "review"
+            db.notify(f"{sheet.name} waits for {wanted}", f"{amended.name}, which it builds on, was amended.")
         elif sheet.state == SheetState.FIT:
             _send_back_if_outdated(db, sheet)
 

@@ -8,11 +8,11 @@ from sqlalchemy import select
 from keepgate.entries.runs import RunEnded
 from keepgate.entries.verdicts import Decided
 from keepgate.ledger import Kind
-from keepgate.records import run_result
+from keepgate.records import run_result, start_model
 from keepgate.rules.for_later_sheets import untrusted_arms
 from keepgate.rules.results import RunResult, as_control
 from keepgate.sheet.model import Sheet
-from keepgate.sheet.parts import SeedsFrom, paired_seeds
+from keepgate.sheet.parts import SeedsFrom, Start, paired_seeds
 from keepgate.signing import Release
 from keepgate_service.context import Db
 from keepgate_service.errors import Conflict
@@ -29,20 +29,19 @@ def decision_of(db: Db, name: str) -> Decided | None:
     return read_data(db.scalars(verdicts.order_by(LedgerEntry.seq.desc()).limit(1)).one(), Decided)
 
 
-def seed_source(db: Db, definition: Sheet) -> Sheet:
-    """The sheet that lists or draws this one's seeds, or the first on the way there whose runs have begun."""
-    passed = {definition.name}
+def seed_chain(db: Db, definition: Sheet) -> list[Sheet]:
+    """The sheet, the one whose seeds it takes, and so on, to one that lists or draws them or has begun."""
+    chain = {definition.name: definition}
     while isinstance(seeds := definition.seeds, SeedsFrom) and not _used_terms(db, definition):
-        if seeds.sheet in passed or not sheet_named(db, seeds.sheet):
+        if seeds.sheet in chain or not sheet_named(db, seeds.sheet):
             break
-        passed.add(seeds.sheet)
-        definition = definition_named(db, seeds.sheet)
-    return definition
+        definition = chain[seeds.sheet] = definition_named(db, seeds.sheet)
+    return list(chain.values())
 
 
 def known_seeds(db: Db, definition: Sheet) -> tuple[int, ...] | None:
     """None while they are still to be drawn."""
-    source = seed_source(db, definition)
+    source = seed_chain(db, definition)[-1]
     if isinstance(source.seeds, tuple):
         return source.seeds
     terms = _used_terms(db, source)
@@ -84,18 +83,19 @@ def _records(db: Db, sheet: str, arm: str) -> dict[int, tuple[str, RunEnded]]:
     return {seed: (digest, read_data(line, RunEnded)) for seed, digest, line in rows}
 
 
-def models_of(db: Db, sheet: str, arm: str) -> dict[int, RunResult]:
-    """By seed: the runs that have their record, and so all the models that they will ever have."""
-    return {seed: run_result(record) for seed, (_, record) in _records(db, sheet, arm).items()}
+def models_of(db: Db, start: Start) -> dict[int, str | None]:
+    """By seed, for the runs that have their record, and so all the models that they will ever have."""
+    records = _records(db, start.sheet, start.arm)
+    return {seed: start_model(record, start.step) for seed, (_, record) in records.items()}
 
 
 def _start_models(db: Db, definition: Sheet, seeds: Sequence[int]) -> dict[str, dict[str, str]]:
     arms = [definition.arm(name) for name in definition.arms]
     by_start = {}
     for start in {arm.start for arm in arms if arm.start}:
-        runs = models_of(db, start.sheet, start.arm)
+        models = models_of(db, start)
         by_start[start] = {
-            str(seed): (runs[seed].model_at(start.step) if seed in runs else None)
+            str(seed): models.get(seed)
             or _too_early(definition, f"it starts from {start}, which has no finished run on seed {seed}")
             for seed in seeds
         }

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import pairwise
 
 from sqlalchemy import exists, select
 
@@ -18,7 +19,7 @@ from keepgate_service.models import Run, StagedSheet
 from keepgate_service.states import SheetState, Status
 from keepgate_service.store.ancestry import trained_on_held_out
 from keepgate_service.store.datasets import manifest_for
-from keepgate_service.store.inherited import decision_of, known_seeds, models_of, seed_source, unfit_control
+from keepgate_service.store.inherited import decision_of, known_seeds, models_of, seed_chain, unfit_control
 from keepgate_service.store.sheets import definition_named, find_revision, find_sheet, sheet_named
 
 Key = tuple[str, ...]
@@ -69,7 +70,7 @@ def _links(db: Db, definition: Sheet) -> Iterator[tuple[Key, str, Check | None]]
     if after := definition.after:
         yield ("after", "sheet"), after.sheet, partial(_after_problem, db, after)
     if isinstance(seeds := definition.seeds, SeedsFrom):
-        yield ("seeds", "from"), seeds.sheet, partial(_seeds_problem, seeds)
+        yield ("seeds", "from"), seeds.sheet, partial(_seeds_problem, db, seeds)
     for name, control in definition.earlier.items():
         yield ("controls",), control.sheet, partial(_control_problem, db, definition, name)
     alike = set()
@@ -135,15 +136,18 @@ def _decided_otherwise(db: Db, after: After) -> Complaint | None:
 def _is_final(db: Db, sheet: StagedSheet) -> bool:
     """Whether no retry could give the sheet another verdict."""
     has_failed_runs = db.scalar(select(exists().where(Run.sheet == sheet.name, Run.status == Status.FAILED)))
-    return bool(sheet.verdict) and not has_failed_runs and (sheet.slice_scored or not sheet.confirm_failures)
+    return bool(sheet.verdict) and (sheet.slice_scored or not (has_failed_runs or sheet.confirm_failures))
 
 
-def _seeds_problem(seeds: SeedsFrom, earlier: Sheet) -> Complaint | None:
+def _seeds_problem(db: Db, seeds: SeedsFrom, earlier: Sheet) -> Complaint | None:
     if earlier.seed_count != seeds.count:
         return (
             f"{earlier.name} now has {earlier.seed_count} seeds, not {seeds.count}",
             "stage this sheet again",
         )
+    for taker, giver in pairwise(seed_chain(db, earlier)):
+        if giver.seed_count != taker.seed_count or (giver.rehearsal and not taker.rehearsal):
+            return f"{taker.name} can no longer take the seeds of {giver.name}", f"amend {taker.name} first"
     return None
 
 
@@ -222,7 +226,7 @@ def _missing_model(db: Db, definition: Sheet, name: str, earlier: Sheet) -> Comp
     assert start
     ours, theirs = known_seeds(db, definition), known_seeds(db, earlier)
     if ours is None or theirs is None:
-        if seed_source(db, definition).name == seed_source(db, earlier).name:
+        if seed_chain(db, definition)[-1].name == seed_chain(db, earlier)[-1].name:
             return None
         return (
             f"{earlier.name} will not have this sheet's seeds, as some are still to be drawn",
@@ -233,7 +237,8 @@ def _missing_model(db: Db, definition: Sheet, name: str, earlier: Sheet) -> Comp
             f"{earlier.name} has no run on seed {min(missing)}",
             f"list only seeds that it has, or {use_its_seeds}",
         )
-    for seed, run in models_of(db, start.sheet, start.arm).items():
-        if seed in ours and not run.model_at(start.step):
-            return f"{start} left no model on seed {seed}", "list only seeds on which it did"
+    for seed, model in models_of(db, start).items():
+        if seed in ours and not model:
+            which = "final model" if start.step is None else "model"
+            return f"{start} left no {which} on seed {seed}", "list only seeds on which it did"
     return None
