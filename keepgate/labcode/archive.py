@@ -1,7 +1,7 @@
 """A folder as a tar file whose bytes depend only on its files' names, contents and executable bits."""
 
 # The service starts without this.
-__lazy_modules__ = ["pathspec"]
+__lazy_modules__ = ["keepgate.labcode.ignoring"]
 
 import hashlib
 import io
@@ -13,9 +13,8 @@ from itertools import accumulate
 from pathlib import Path
 from typing import BinaryIO
 
-from pathspec import GitIgnoreSpec
-
 from keepgate.errors import KeepgateError
+from keepgate.labcode.ignoring import kept_files
 
 MAX_FILE_BYTES = 32 * 2**20
 MAX_FOLDER_BYTES = 256 * 2**20
@@ -39,10 +38,10 @@ SECRET_CONTENT = {
 }
 # Control characters, line separators, marks that reorder what is shown, and halves of a surrogate pair.
 MISLEADING = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-LEAVE_OUT = "remove it, or list it in .gitignore"
-NO_FILES = "the folder has no file to archive; see that .gitignore does not leave them all out"
+IGNORE_IT = "list it in .gitignore and untrack it"
+LEAVE_OUT = f"remove it, or {IGNORE_IT}"
+NO_FILES = "the folder has no file to archive; see that git does not ignore them all"
 
-type Ignores = list[tuple[Path, GitIgnoreSpec]]
 type LeaveOut = Callable[[Path], bool]
 
 
@@ -64,7 +63,7 @@ def write_archive(folder: Path, target: Path, leave_out: LeaveOut = lambda path:
     """Archive what git would not ignore, and give the files' names."""
     folder = folder.resolve()
     members, total = [], 0
-    for path in _files(folder, folder, _ignores_above(folder), leave_out):
+    for path in _files(folder, leave_out):
         member, status = tarfile.TarInfo(_name_in(folder, path)), path.stat()
         member.size, member.mode = status.st_size, 0o755 if status.st_mode & 0o100 else 0o644
         members.append((member, path))
@@ -131,60 +130,28 @@ def _check_entry(name: str, size: int, count: int, total: int) -> None:
         raise CodeError(f"{name} looks like a secret, and reviewers would read it; {LEAVE_OUT}")
     if size > MAX_FILE_BYTES:
         limit = f"{MAX_FILE_BYTES // 2**20} MiB, the most for a file of code"
-        raise CodeError(f"{name} is larger than {limit}; list it in .gitignore, or name it in `weights`")
+        raise CodeError(f"{name} is larger than {limit}; name it in `weights`, or {IGNORE_IT}")
     if count > MAX_FILES or total > MAX_FOLDER_BYTES:
         limit = f"{MAX_FILES:,} files or {MAX_FOLDER_BYTES // 2**20} MiB"
-        raise CodeError(f"at {name} the folder passes {limit}; list what is not code in .gitignore")
+        raise CodeError(f"at {name} the folder passes {limit}; find what is not code, {IGNORE_IT}")
 
 
-def _files(root: Path, folder: Path, ignores: Ignores, leave_out: LeaveOut) -> Iterator[Path]:
-    ignores = ignores + _ignores_in(folder, ".gitignore")
-    for path in sorted(folder.iterdir()):
-        if path.name in NEVER_ARCHIVED or _is_ignored(path, ignores) or leave_out(path):
-            continue
-        is_file = path.is_file()
-        if not is_file and ((path / "pyvenv.cfg").exists() or (path / "conda-meta").exists()):
-            continue
+def _files(folder: Path, leave_out: LeaveOut) -> Iterator[Path]:
+    """Links come last, since each must lead to one of the files."""
+    files, links = set(), []
+    for path in kept_files(folder, lambda path: _is_never_archived(path) or leave_out(path)):
         if path.is_symlink():
-            _check_link(path, root)
-        if is_file:
+            links.append(path)
+        else:
+            files.add(path)
             yield path
-        elif path.is_dir():
-            yield from _files(root, path, ignores, leave_out)
+    for path in links:
+        if not (path.is_file() and path.resolve() in files):
+            link = f"{_name_in(folder, path)} is a link to {path.readlink()}"
+            raise CodeError(f"{link}, which is not a file of the archive; copy it in, or {IGNORE_IT}")
+        yield path
 
 
-def _check_link(path: Path, root: Path) -> None:
-    link = f"{_name_in(root, path)} is a link to {path.readlink()}"
-    if not (path.is_file() and path.resolve().is_relative_to(root)):
-        raise CodeError(f"{link}, which is not a file of the folder; copy it in, or list it in .gitignore")
-    if SECRET_NAME.fullmatch(path.resolve().name):
-        raise CodeError(f"{link}, which looks like a secret; {LEAVE_OUT}")
-
-
-def _is_ignored(path: Path, ignores: Ignores) -> bool:
-    """As in git, the nearest .gitignore that says anything of a path decides."""
-    for base, patterns in reversed(ignores):
-        name = _name_in(base, path) + ("/" if path.is_dir() else "")
-        if (ignored := patterns.check_file(name).include) is not None:
-            return ignored
-    return False
-
-
-def _ignores_above(folder: Path) -> Ignores:
-    """Those of the repository that the folder is in, unless that repository ignores the folder itself."""
-    top = next((above for above in (folder, *folder.parents) if (above / ".git").exists()), folder)
-    ignores = _ignores_in(top, ".git/info/exclude")
-    for above in reversed(folder.parents):
-        if above.is_relative_to(top):
-            ignores += _ignores_in(above, ".gitignore")
-    return [] if folder != top and _is_ignored(folder, ignores) else ignores
-
-
-def _ignores_in(folder: Path, name: str) -> Ignores:
-    if not (folder / name).is_file():
-        return []
-    lines = (folder / name).read_text(encoding="utf-8-sig", errors="surrogateescape").splitlines()
-    try:
-        return [(folder, GitIgnoreSpec.from_lines(lines))]
-    except ValueError as error:
-        raise CodeError(f"{folder / name}: {error}") from None
+def _is_never_archived(path: Path) -> bool:
+    is_environment = path.is_dir() and ((path / "pyvenv.cfg").exists() or (path / "conda-meta").exists())
+    return is_environment or path.name in NEVER_ARCHIVED

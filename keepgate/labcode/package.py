@@ -63,7 +63,7 @@ def _package(code: Code, sheet_file: Path, scratch: Path) -> Package:
     )
     for name in named:
         if name.endswith((".py", ".sh")) and name not in archived and not re.search("[=\\s]", name):
-            why = "is left out by .gitignore" if (folder / name).exists() else f"is not in {folder}"
+            why = "git ignores" if (folder / name).exists() else f"is not in {folder}"
             raise CodeError(f"the sheet's commands name {name}, which {why}")
     programs = {Path(shlex.split(command)[0]).as_posix() for command in (code.train, code.predict)}
     for name in sorted(archived.intersection(named)):

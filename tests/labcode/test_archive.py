@@ -1,6 +1,5 @@
 import io
 import os
-import subprocess
 import tarfile
 
 import pytest
@@ -37,22 +36,6 @@ def test_only_names_contents_and_executable_bits_count(tmp_path):
     assert archived(first).read_bytes() == archived(second).read_bytes()
     (second / "b.py").chmod(0o700)
     assert [file.executable for file in listed(archived(second))] == [False, False, True]
-
-
-def test_it_leaves_out_what_git_does(tmp_path):
-    ignores = {
-        ".gitignore": "\ufeff*.log\r\n/lab/top.txt\r\ndata/\r\n.env\r\n",
-        "lab/.gitignore": "!kept.log\nout/*\n!out/.keep\n/only-here\n",
-        "lab/deep/.gitignore": "*.py\n",
-    }
-    others = "a.log kept.log top.txt data/x out/x out/.keep only-here deep/only-here deep/a.py a.py .env mine"
-    write(tmp_path, ignores | {f"lab/{name}": "" for name in others.split()})
-    subprocess.run(["git", "init", "-q"], cwd=tmp_path, check=True)
-    write(tmp_path, {".git/info/exclude": "mine\n"})
-    command = ["git", "-c", "core.excludesFile=", "ls-files", "--others", "--exclude-standard"]
-    assert (
-        names(tmp_path / "lab") == subprocess.check_output(command, cwd=tmp_path / "lab", text=True).split()
-    )
 
 
 @pytest.mark.parametrize(
@@ -93,11 +76,11 @@ def test_a_file_or_folder_past_its_limit_is_refused_by_name(tmp_path, monkeypatc
 
 
 def test_a_link_is_followed_only_to_a_file_of_the_folder(tmp_path):
-    folder = write(tmp_path / "lab", {"a.py": "text", ".env": "", ".gitignore": ".env"})
+    folder = write(tmp_path / "lab", {"a.py": "text", ".env": "", "mine": "", ".gitignore": ".env\nmine"})
     (folder / "b.py").symlink_to("a.py")
     _, first, second = listed(archived(folder))
     assert first.digest == second.digest
-    for target in (write(tmp_path, {"outside": ""}) / "outside", ".", "missing", ".env"):
+    for target in (write(tmp_path, {"outside": ""}) / "outside", ".", "missing", ".env", "mine", "link"):
         (folder / "link").symlink_to(target)
         with pytest.raises(CodeError, match=r"^link is a link"):
             names(folder)
