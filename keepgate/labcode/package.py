@@ -41,7 +41,7 @@ def _package(code: Code, sheet_file: Path, scratch: Path) -> Package:
     folder = sheet_file.parent / Path(code.code).expanduser()
     if not folder.is_dir():
         raise CodeError(f"there is no folder {folder}; `code` is a path from the sheet's file")
-    files, digests = {}, {}
+    files, digests, apart = {}, {}, {sheet_file.resolve()}
 
     def add(path: Path) -> str:
         files[digest := digest_of(path)] = path
@@ -52,15 +52,18 @@ def _package(code: Code, sheet_file: Path, scratch: Path) -> Package:
             digests[name] = digest[1].lower()
         elif (path := sheet_file.parent / Path(written).expanduser()).is_file():
             digests[name] = add(path)
+            apart.add(path.resolve())
         else:
             raise CodeError(f"the weights `{name}` are neither a file nor a SHA-256 digest: {path}")
     archive, lock = scratch / "code.tar", scratch / "lock.txt"
     named = [Path(word).as_posix() for word in (*shlex.split(code.train), *shlex.split(code.predict))]
-    apart = {path.resolve() for path in (sheet_file, *files.values())}
     wanted = {folder.resolve() / name for name in named}
-    archived = set(
-        write_archive(folder, archive, lambda path: path in apart or (path not in wanted and is_sheet(path)))
-    )
+
+    def leave_out(path: Path) -> bool:
+        real = path.resolve() if path.is_symlink() and path.exists() else path
+        return real in apart or (path not in wanted and is_sheet(path))
+
+    archived = set(write_archive(folder, archive, leave_out))
     for name in named:
         if name.endswith((".py", ".sh")) and name not in archived and not re.search("[=\\s]", name):
             why = "git ignores" if (folder / name).exists() else f"is not in {folder}"
