@@ -15,27 +15,13 @@ from typing import BinaryIO
 
 from keepgate.errors import KeepgateError
 from keepgate.labcode.ignoring import kept_files
+from keepgate.labcode.secret_scan import SECRET_NAME, secret_in
 
 MAX_FILE_BYTES = 32 * 2**20
 MAX_FOLDER_BYTES = 256 * 2**20
 MAX_FILES = 10_000
 # Compiled Python would run in place of the source that the reviewer read.
 NEVER_ARCHIVED = (".git", "__pycache__", ".DS_Store", "Thumbs.db", ".ipynb_checkpoints")
-SECRET_NAME = re.compile(
-    r"(.*\.)?env|\.env\.(?!(example|sample|template|dist)$).*|\.envrc|id_(rsa|dsa|ecdsa|ed25519)"
-    r"|.*\.(p12|pfx|jks|keystore)|[._]netrc|\.pypirc|\.pgpass|\.git-credentials|kaggle\.json",
-    re.IGNORECASE,
-)
-# Each starts with fixed text, which is searched for ten times as fast as a choice of two.
-SECRET_CONTENT = {
-    rb"-----BEGIN [A-Z ]{0,20}PRIVATE KEY( BLOCK)?-----": "a private key",
-    rb"PuTTY-User-Key-File-\d": "a private key",
-    rb"kg_(?<![\w-]kg_)[\w-]{43}(?![\w-])": "a Keepgate token",
-    rb"aws_secret_access_key\W{1,5}[A-Za-z0-9/+]{40}": "an AWS secret key",
-    rb"AWS_SECRET_ACCESS_KEY\W{1,5}[A-Za-z0-9/+]{40}": "an AWS secret key",
-    rb"hf_(?<!\whf_)[A-Za-z]{34}(?!\w)": "a Hugging Face token",
-    rb"gh[opsu]_[A-Za-z0-9]{36}(?!\w)": "a GitHub token",
-}
 # Control characters, line separators, marks that reorder what is shown, and halves of a surrogate pair.
 MISLEADING = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 IGNORE_IT = "list it in .gitignore and untrack it"
@@ -113,9 +99,8 @@ def plain_files(file: BinaryIO) -> Iterator[tarfile.TarInfo]:
 
 
 def _refuse_secrets(name: str, content: bytes) -> None:
-    for pattern, what in SECRET_CONTENT.items():
-        if re.search(pattern, content):
-            raise CodeError(f"{name} seems to hold {what}, and reviewers would read it; {LEAVE_OUT}")
+    if what := secret_in(content):
+        raise CodeError(f"{name} seems to hold {what}, and reviewers would read it; {LEAVE_OUT}")
 
 
 def _name_in(folder: Path, path: Path) -> str:

@@ -48,6 +48,10 @@ def test_only_names_contents_and_executable_bits_count(tmp_path):
         ("notes.txt", "-----BEGIN OPENSSH " + "PRIVATE KEY-----"),
         ("account.json", '{"private_key": "-----BEGIN ' + 'PRIVATE KEY-----\\n"}'),
         ("run.sh", "export KEEPGATE_TOKEN=kg_" + "a" * 43),
+        ("run.ps1", ("$token = 'kg_" + "a" * 43 + "'").encode("utf-16")),
+        ("a.py", "github_pat_" + "a" * 22 + "_" + "b" * 59),
+        ("a.py", "sk-proj-" + "a1" * 40),
+        ("requirements.txt", "--extra-index-url https://me:pw@index.example/simple"),
     ],
 )
 def test_a_secret_is_refused_by_name(tmp_path, name, content):
@@ -61,6 +65,10 @@ def test_what_only_looks_like_a_secret_passes(tmp_path):
         "env.py": "",
         "id_rsa.pub": "",
         "ca.pem": "-----BEGIN CERTIFICATE-----",
+        "README": """https://me:${TOKEN}@a.org https://me:$TOKEN@a.org https://user:password@a.org
+            https://me:<token>@a.org https://me:YOUR_PAT@a.org https://%s:%s@a.org https://a.org:80/b@c
+            redis://:hunter2@localhost:6379 amqp://guest:guest@broker docker://ubuntu:24.04@sha256:ab
+            sk-proj-xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx github_pat_...""",
     }
     assert names(write(tmp_path / "lab", files)) == sorted(files)
 
