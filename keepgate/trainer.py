@@ -64,7 +64,7 @@ class Run:
     def _hand_over(self, path: str | Path) -> str:
         """The worker gets a copy, so the file may lie anywhere, and be rewritten at once."""
         name = HANDED_OVER + os.urandom(8).hex()
-        shutil.copyfile(self.folder / path if (self.folder / path).exists() else path, self.folder / name)
+        shutil.copyfile(path, self.folder / name)
         return name
 
     def turns(self) -> Iterator[list[int | None]]:

@@ -1,9 +1,11 @@
 """What a lab's `train` and `predict` may be, find and leave."""
 
+import json
 from dataclasses import replace
 
 import pytest
 
+from keepgate.trainer import Run
 from keepgate_workers.sandbox import bubblewrap
 from keepgate_workers.task import Task
 from tests.labcode.folders import write
@@ -50,15 +52,11 @@ while list(run.folder.glob(HANDED_OVER + "*")):
     assert (step, state.read_text()) == (2, "2")
 
 
-def test_a_name_means_the_file_in_the_run_folder_before_one_in_the_code(table):
-    train = """from keepgate.trainer import current
-run = current()
-(run.folder / "last.pt").write_text("trained")
-run.log_snapshot(1, "last.pt")
-run.log(1)
-"""
-    table.train({"train.py": train, "last.pt": "shipped"}, trainer={"train": "train.py"})
-    assert [update.snapshot[1].read_text() for update in table.updates if update.snapshot] == ["trained"]
+def test_a_relative_path_means_what_it_does_to_open(tmp_path, monkeypatch, capsys):
+    write(tmp_path, {"run/run.json": '{"seed": 1}', "run/config.json": "{}", "run/snapshot": "old"})
+    monkeypatch.chdir(write(tmp_path / "code", {"snapshot": "new"}))
+    Run(tmp_path / "run").log_snapshot(20, "snapshot")
+    assert (tmp_path / "run" / json.loads(capsys.readouterr().out)["snapshot"]).read_text() == "new"
 
 
 def test_links_within_the_outputs_reach_predict_and_no_file_is_too_old_for_a_zip(table):
