@@ -149,16 +149,21 @@ def connect() -> "Client":
 
 def read_secret(label: str, piped: bool, *, new: bool = False) -> str:
     """From the next line of standard input if `piped`, else typed unseen (twice if it is `new`)."""
-    if piped:
-        if secret := sys.stdin.readline().rstrip("\r\n"):
-            return secret
-        raise KeepgateError(f"standard input has no line with the {label.lower()}")
-    if not sys.stdin.isatty():
+    if not (piped or sys.stdin.isatty()):
         raise KeepgateError(
             f"there is no terminal to ask for the {label.lower()}; pipe it in with --passphrase-stdin",
             code="no_terminal",
         )
-    return str(click.prompt(label, hide_input=True, confirmation_prompt=new, err=True))
+    try:
+        if not piped:
+            return str(click.prompt(label, hide_input=True, confirmation_prompt=new, err=True))
+        line = sys.stdin.buffer.readline().decode(sys.stdin.encoding)
+    except UnicodeDecodeError as error:
+        encoding = error.encoding.upper()
+        raise KeepgateError(f"the {label.lower()} is not {encoding} text; give it as {encoding}") from None
+    if secret := line.removeprefix("\N{BYTE ORDER MARK}").rstrip("\r\n"):
+        return secret
+    raise KeepgateError(f"standard input has no line with the {label.lower()}")
 
 
 def _fetch(items: Iterable[Json], most: int | None) -> Iterator[Json]:

@@ -64,7 +64,8 @@ def test_a_tag_brings_a_sheet_under_a_hold_that_only_the_passphrase_lifts(lab, o
     assert "--passphrase-stdin" in owner.refused("hold lift pause")
     owner.refused("hold lift pause --passphrase-stdin", stdin="not the passphrase\n")
     assert "pause" in owner("hold list")
-    owner("hold lift pause --passphrase-stdin", stdin=f"{lab.passphrase}\r\n")
+    assert "UTF-8" in owner.refused("hold lift pause --passphrase-stdin", stdin=b"caf\xe9\n")
+    owner("hold lift pause --passphrase-stdin", stdin=f"\ufeff{lab.passphrase}\r\n")
     assert "pause" not in owner("hold list")
 
 
