@@ -68,7 +68,13 @@ class Tools:
     ) -> Json:
         """Register a sheet for review, on permanent record, and get its digest and fitness report. Nothing
         runs until someone else has reviewed it and the owner has released it. Needs a lab's token."""
-        staged = self._client().stage(_one_of(text, path), reason or None, dry_run=dry_run)
+        from keepgate.labcode.package import written_code
+
+        sheet = _one_of(text, path)
+        if text and written_code(text):
+            why = "the sheet brings its own code; save it to a file, and give that file's `path`"
+            raise KeepgateError(why, code="usage")
+        staged = self._client().stage(sheet, reason or None, dry_run=dry_run)
         return _status(staged) | {"dry_run": dry_run, "fitness": staged["fitness"]}
 
     def get_sheet(self, name: SheetName) -> Json:

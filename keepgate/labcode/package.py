@@ -24,16 +24,18 @@ class Package:
     """By digest: the archive, the lock, and the weights that the sheet named by a path."""
 
 
-def package_of(text: str | bytes, sheet_file: Path, scratch: Path) -> Package | None:
-    """None if the sheet names no folder, or so badly that parsing it will say what is wrong.
-
-    Paths are from the sheet's file. No sheet is archived.
-    """
+def written_code(text: str | bytes) -> Code | None:
+    """None if the sheet names no folder, or so badly that parsing it will say what is wrong."""
     try:
-        source = read_source(text, sheet_file.name)
+        source = read_source(text, "sheet")
     except SheetError:
         return None
-    code, _ = validated(source, source.at("trainer"), Code, typed(source, source.at("trainer"), Code))
+    return validated(source, source.at("trainer"), Code, typed(source, source.at("trainer"), Code))[0]
+
+
+def package_of(text: str | bytes, sheet_file: Path, scratch: Path) -> Package | None:
+    """Paths are from the sheet's file. No sheet is archived."""
+    code = written_code(text)
     return _package(code, sheet_file, scratch) if code else None
 
 

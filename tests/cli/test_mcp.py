@@ -93,5 +93,6 @@ def test_no_tool_takes_the_passphrase_and_some_need_no_service(monkeypatch):
             await call("check_sheet", "usage")
             await call("check_sheet", "system", path="missing.yaml")
             await call("list_sheets", "not_configured")
+            await call("stage_sheet", "usage", text="trainer: {code: ., train: a.py, predict: a.py}")
 
     anyio.run(work)
