@@ -9,7 +9,9 @@ from typing import Any
 
 import anyio.to_thread
 from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError, UnexpectedToolError
 from mcp_types import CallToolResult, TextContent, ToolAnnotations
+from pydantic import ValidationError
 
 from keepgate.client import Client
 from keepgate.connection import Json
@@ -47,12 +49,25 @@ def _result(answer: Json, *, is_error: bool = False) -> CallToolResult:
 
 class _Server(MCPServer):
     async def call_tool(self, name: str, arguments: Json, context: Any = None) -> Any:
-        """The SDK drops an argument that it does not know, so a mistyped `dry_run` would stage for good."""
+        """Wrong arguments are refused in the same form as anything else."""
         takes = {tool.name: tool.input_schema.get("properties", {}) for tool in await self.list_tools()}
-        if name in takes and (unknown := sorted(arguments.keys() - takes[name].keys())):
-            why = f"{name} takes no `{brief(unknown[0])}`; {nearest(unknown[0], takes[name])}"
-            return _result(failure(KeepgateError(why, code="usage")), is_error=True)
-        return await super().call_tool(name, arguments, context)
+        if name not in takes:
+            return _misuse(f"there is no tool `{brief(name)}`; {nearest(name, takes)}")
+        # The SDK drops an argument that it does not know, so a mistyped `dry_run` would stage for good.
+        if unknown := sorted(arguments.keys() - takes[name].keys()):
+            return _misuse(f"{name} takes no `{brief(unknown[0])}`; {nearest(unknown[0], takes[name])}")
+        try:
+            return await super().call_tool(name, arguments, context)
+        except ToolError as error:
+            if isinstance(error, UnexpectedToolError) or not isinstance(error.__cause__, ValidationError):
+                raise
+            return _misuse(
+                "; ".join(f"`{each['loc'][0]}`: {each['msg']}" for each in error.__cause__.errors())
+            )
+
+
+def _misuse(why: str) -> CallToolResult:
+    return _result(failure(KeepgateError(why, code="usage")), is_error=True)
 
 
 def create_server(connect: Callable[[], Client]) -> MCPServer:

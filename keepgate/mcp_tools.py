@@ -56,7 +56,9 @@ class Tools:
         from keepgate.fitness.report import check_sheet
 
         sheet = _one_of(text, path)
-        draft, fitness = check_sheet(read_head(sheet) if isinstance(sheet, Path) else sheet, path or "sheet")
+        draft, fitness = (
+            check_sheet(read_head(sheet), str(sheet)) if isinstance(sheet, Path) else check_sheet(sheet)
+        )
         return {"name": draft.name, "warnings": fitness.warnings, "fitness": fitness.model_dump(mode="json")}
 
     def stage_sheet(
@@ -97,15 +99,24 @@ class Tools:
     ) -> Json:
         """Read the code that a sheet brings: the list of its files, with its commands and dependencies; one
         file; or the changes. Read it before you review such a sheet: the code decides what an arm does."""
-        if diff:
-            found, key = self._client().code_diff(name), "files"
-        elif not path or path.endswith("/"):
-            found, key = self._client().code(name), "listing"
-        else:
+        path = path.removeprefix("./")
+        is_folder = not path or path.endswith("/")
+        if not (diff or is_folder):
             return _text_from(self._client().code_file(name, path), path, start)
-        files = [_without(file, ("digest",)) for file in found[key] if file["path"].startswith(path)]
-        if path and not files and not diff:
-            raise KeepgateError(f"the code has no folder {path}; leave `path` out to list its files")
+
+        def chosen(files: list[Json]) -> list[Json]:
+            return [
+                each
+                for each in files
+                if (each["path"].startswith(path) if is_folder else each["path"] == path)
+            ]
+
+        found, key = (
+            (self._client().code_diff(name), "files") if diff else (self._client().code(name), "listing")
+        )
+        files = [_without(file, ("digest",)) for file in chosen(found[key])]
+        if not files and not chosen(self._client().code(name)["listing"]):
+            raise KeepgateError(f"the code has no {path}; leave `path` out to list its files")
         shown = list(_while_there_is_room(files[start:]))
         return found | {key: shown, "next": start + len(shown) if files[start + len(shown) :] else None}
 

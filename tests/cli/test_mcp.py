@@ -10,6 +10,7 @@ import anyio
 from keepgate import Client as Keepgate
 from keepgate import startup
 from tests.cli.shell import Shell
+from tests.labcode.folders import write
 from tests.support.lab import ANSWERS
 from tests.support.small import sheet_text
 
@@ -78,7 +79,8 @@ def test_from_staging_to_verdict(lab):
     assert re.search(r"(?s)Rehearsals.*by-agent +a +[\d.]+ ", Shell(lab.environment("owner"))("board text"))
 
 
-def test_no_tool_takes_the_passphrase_and_some_need_no_service(monkeypatch):
+def test_no_tool_takes_the_passphrase_and_some_need_no_service(monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.delenv("KEEPGATE_TOKEN", raising=False)
 
     async def work():
@@ -90,7 +92,11 @@ def test_no_tool_takes_the_passphrase_and_some_need_no_service(monkeypatch):
                 assert len(tool.description) > 60 and all(each["description"] for each in arguments.values())
             example = (await call("sheet_schema"))["example"]
             assert (await call("check_sheet", text=example))["name"] == "my-first-sheet"
+            write(tmp_path, {"s/first.yaml": example, "s/child.yaml": "name: child\nextends: my-first-sheet"})
+            await call("check_sheet", path="~/s/child.yaml")
             await call("check_sheet", "usage")
+            assert "`limit`" in (await call("list_sheets", "usage", limit=500))["error"]
+            await call("list_sheet", "usage")
             await call("check_sheet", "system", path="missing.yaml")
             await call("list_sheets", "not_configured")
             await call("stage_sheet", "usage", text="trainer: {code: ., train: a.py, predict: a.py}")

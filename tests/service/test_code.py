@@ -70,8 +70,11 @@ def test_an_agent_reads_the_code_a_part_at_a_time(desk, stage, tmp_path, monkeyp
     read = mcp_tools.Tools(lambda: client_of(desk, "lab-b")).read_code
     whole = read("s")
     assert (len(whole["listing"]), whole["next"], whole["predict"]) == (5, None, ["python", "predict.py"])
-    (change,) = read("s", "train.py", diff=True)["files"]
+    (change,) = read("s", "./train.py", diff=True)["files"]
     assert "-two\n+three" in change["diff"]
+    assert read("s", "predict.py", diff=True)["files"] == []
+    with pytest.raises(KeepgateError, match="has no train;"):
+        read("s", "train", diff=True)
     with pytest.raises(KeepgateError, match="not text"):
         read("s", "table.bin")
 
