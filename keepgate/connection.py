@@ -204,9 +204,9 @@ class Connection:
 
         Once begun, it resumes after an outage of up to `outage_seconds`. `progress` may raise to end it.
         """
-        target = target.resolve()
-        if not target.parent.is_dir() or (target.exists() and not target.is_file()):
-            raise KeepgateError(f"cannot write {target}: name a regular file in a folder that exists")
+        named, target = target, target.resolve()
+        if not target.parent.is_dir() or (named.exists() and (not named.is_file() or _is_stream(named))):
+            raise KeepgateError(f"cannot write {named}: name a regular file in a folder that exists")
         partial = target.with_name(f".{secrets.token_hex(8)}.part")
         try:
             with partial.open("x+b") as file:
@@ -269,6 +269,13 @@ def _local_url() -> str:
             "no service: set KEEPGATE_URL to its address, or run `keepgate serve` on this machine",
             code="not_configured",
         ) from None
+
+
+def _is_stream(path: Path) -> bool:
+    """Such as /dev/stdout, which may lead to a file that the shell is appending to."""
+    if path.parent.resolve() == Path("/dev/fd").resolve():
+        return True
+    return path.is_symlink() and _is_stream(path.parent / path.readlink())
 
 
 def _check_digest(path: str, found: str, expected: str) -> None:

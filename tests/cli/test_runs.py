@@ -139,3 +139,10 @@ def test_the_manuals_python_examples_run(lab, monkeypatch, capsys):
     exec(after, names)
     verdict, *runs = capsys.readouterr().out.splitlines()
     assert (verdict, len(runs)) == (lab.owner.sheet("first")["verdict"], 2)
+
+
+def test_a_download_never_replaces_the_file_behind_a_stream(lab):
+    with Path("log.txt").open("a") as log:
+        Path("stdout").symlink_to(f"/dev/fd/{log.fileno()}")
+        with pytest.raises(KeepgateError, match="regular file"):
+            lab.owner.export_ledger("stdout")
