@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from keepgate.cli.base import Command, answer, connect
-from keepgate.cli.terminal import Columns, Json, heading, page, say, tabulate
+from keepgate.cli.terminal import Columns, Json, heading, page, say, tabulate, verbatim
 from keepgate.errors import KeepgateError
 
 
@@ -27,9 +27,10 @@ def code(name: str, path: str | None, revision: int | None, diff: bool, save: Pa
         changes = client.code_diff(name, new=revision)
         answer(changes, lambda: _show_diff(changes))
     elif path:
-        if (text := as_text(client.code_file(name, path, revision))) is None:
+        content = client.code_file(name, path, revision)
+        if (text := as_text(content)) is None:
             raise KeepgateError(f"{path} is not text; fetch it with --save")
-        answer({"path": path, "text": text}, lambda: page(text.replace("\r\n", "\n")))
+        answer({"path": path, "text": text}, lambda: verbatim(content))
     elif save:
         saved = client.save_code(name, save, revision)
         answer(saved, lambda: say(f"Wrote the {len(saved['listing']):,} files of {name} to {save}."))

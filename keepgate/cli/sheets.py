@@ -163,7 +163,7 @@ def show(name: str) -> None:
 def get(name: str) -> None:
     """Print a sheet's file as it was written, to change and stage again."""
     text = connect().sheet_file(name)
-    answer({"name": name, "text": text}, lambda: verbatim(text))
+    answer({"name": name, "text": text}, lambda: verbatim(text.encode()))
 
 
 @sheet.command("list")

@@ -59,12 +59,12 @@ def page(text: str) -> None:
     click.echo(printable_lines(text.rstrip("\n")))
 
 
-def verbatim(text: str) -> None:
-    """A file's text: exactly as it is for a file or a pipe, and made safe for a terminal."""
+def verbatim(content: bytes) -> None:
+    """A file's content: exactly as it is for a file or a pipe, and made safe for a terminal."""
     if sys.stdout.isatty():
-        page(text)
+        page(content.decode(errors="backslashreplace").replace("\r\n", "\n"))
     else:
-        click.echo(text.encode(), nl=False)
+        click.echo(content, nl=False)
 
 
 def markdown(text: str) -> None:

@@ -94,10 +94,11 @@ def test_a_name_cannot_reach_another_route(owner, name):
 
 
 def test_a_new_sheet_for_a_folder_fits_the_dataset_and_its_code_can_be_read(author, tmp_path):
-    write(tmp_path, {"my lab/train_model.py": "import torch\n", "my lab/predict.py": "", "sheets/.keep": ""})
+    source = b"import torch\r\n\t# caf\xe9\n\n"
+    write(tmp_path, {"my lab/train_model.py": source, "my lab/predict.py": "", "sheets/.keep": ""})
     author("sheet new sheets/own.yaml --dataset text --code 'my lab'")
     staged = author.json("sheet stage sheets/own.yaml")["sheet"]
     assert (staged["lab_code"]["train"], staged["device"]) == (["python", "train_model.py"], "cuda")
     assert "train_model.py" in author("sheet code own")
-    assert author("sheet code own train_model.py") == "import torch\n"
+    assert author.call("sheet code own train_model.py").stdout_bytes == source
     assert "+import torch" in author("sheet code own --diff")
