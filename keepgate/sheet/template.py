@@ -1,6 +1,5 @@
 """The commented sheets that `sheet new` writes."""
 
-import json
 import os
 import re
 import shlex
@@ -9,6 +8,8 @@ from importlib.resources import files
 from pathlib import Path
 from string import Template
 from typing import Any
+
+import yaml
 
 from keepgate.sheet.datasets import TEXT
 from keepgate.sheet.parse import parse_sheet
@@ -34,7 +35,7 @@ def new_code_sheet(
         "template_code.yaml",
         name=name,
         question=f"Does this code beat the {baseline} baseline on {metric}?",
-        folder=os.path.relpath(folder, home),
+        folder=_path_from(home, folder),
         train=_command("train", scripts),
         predict=_command("predict", scripts),
         dataset=dataset["name"],
@@ -44,14 +45,24 @@ def new_code_sheet(
     )
 
 
+def _path_from(home: Path, folder: Path) -> str:
+    # From a linked folder, `..` leads to the parent of the real one.
+    path = os.path.relpath(folder.parent.resolve() / folder.name, home.resolve())
+    return f"./{path}" if path.startswith("~") else path
+
+
 def _command(verb: str, scripts: list[Path]) -> str:
     named = sorted((script.name for script in scripts if verb in script.stem.lower()), key=len)
     return shlex.join(["python", named[0] if named else f"{verb}.py"])
 
 
 def _filled(template: str, **given: str) -> str:
-    plain = r"[\w.][\w ./?-]*(?<! )"
-    scalars = {key: text if re.fullmatch(plain, text) else json.dumps(text) for key, text in given.items()}
+    scalars = {key: _scalar(text) for key, text in given.items()}
     sheet = Template(files(__package__).joinpath(template).read_text(encoding="utf-8")).substitute(scalars)
     parse_sheet(sheet, "the new sheet")
     return sheet
+
+
+def _scalar(text: str) -> str:
+    """Quoted only if YAML needs it."""
+    return yaml.safe_dump(text, allow_unicode=True, width=2**30).removesuffix("...\n").rstrip("\n")

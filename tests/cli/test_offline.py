@@ -8,6 +8,8 @@ import click
 import pytest
 
 from keepgate.cli import main, progress, terminal
+from keepgate.labcode.package import written_code
+from keepgate.sheet.template import new_code_sheet
 from keepgate.wording import printable
 from tests.support.small import sheet_text
 
@@ -57,6 +59,16 @@ def test_a_new_sheet_passes_check_and_overwrites_nothing(offline):
     assert offline.json("sheet check", "My Pilot.yaml")["name"] == "my-pilot"
     assert "exists already" in offline.refused("sheet new", "My Pilot.yaml")
     assert offline("sheet new --name my-pilot") == Path("My Pilot.yaml").read_text()
+
+
+@pytest.mark.parametrize("name", ["lab🚀", "null", "~a", "a: b"])
+def test_a_new_sheet_names_its_folder_from_where_it_really_lies(tmp_path, name):
+    (tmp_path / "far/away").mkdir(parents=True)
+    Path("sheets").symlink_to("far/away")
+    dataset = {"name": "text", "manifest": {}, "baselines": {"unigram": {"top1": 1}}}
+    for home in (Path(), Path("sheets")):
+        code = written_code(new_code_sheet("s", dataset, "host", Path(name), home)).code
+        assert (home / Path(code).expanduser()).resolve() == tmp_path.resolve() / name
 
 
 def test_check_gives_every_problem_with_its_line(offline):
