@@ -132,6 +132,8 @@ def describe(found: Json) -> None:
     rounded = ({key: round(each[key], 6) for key in each} for each in found["baselines"].values())
     tabulate(({"name": name} | each for name, each in zip(found["baselines"], rounded, strict=True)), columns)
     if "left_out" in found and any(one["state"] == "spent" for one in found["slices"]):
-        say("\nA slice is spent at once if labs can read its rows, or near copies, in any dataset.")
+        say()
+        say("A slice is spent at once if labs can read its rows, or near copies, in any dataset.")
     if any(one["state"] == "unvouched" for one in found["slices"]):
-        say(f"\nThis lab was restored. If nobody saw these slices: keepgate dataset vouch {found['name']}")
+        say()
+        say(f"This lab was restored. If nobody saw these slices: keepgate dataset vouch {found['name']}")
