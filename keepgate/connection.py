@@ -27,6 +27,7 @@ from keepgate.files import digest_of
 from keepgate.home import DEFAULT_HOME, URL_FILE, whole_path
 from keepgate.network import late_answer, open_client, parse_address
 from keepgate.upload import BODY_HEADER, Body
+from keepgate.wording import brief
 
 Json = dict[str, Any]
 # Most callers stop within a screenful; those who go on want few round trips.
@@ -96,7 +97,13 @@ class Connection:
             ) from error
 
     def _send(self, method: str, path: str, **options: Any) -> httpx2.Response:
-        response = self._http.send(self._http.build_request(method, path, **options), stream=True)
+        try:
+            request = self._http.build_request(method, path, **options)
+        except UnicodeEncodeError as error:
+            raise KeepgateError(f"`{brief(error.object)}` is not UTF-8 text; type it again") from None
+        except httpx2.InvalidURL as error:
+            raise KeepgateError(f"a name or a filter cannot be sent: {error}") from None
+        response = self._http.send(request, stream=True)
         if response.status_code == HTTPStatus.ACCEPTED and BODY_HEADER in response.request.headers:
             response = late_answer(response)
         if not response.is_success:

@@ -168,7 +168,7 @@ def read_secret(label: str, piped: bool, *, new: bool = False) -> str:
 
 def _fetch(items: Iterable[Json], most: int | None) -> Iterator[Json]:
     with progress_if_slow("items fetched") as count:
-        for number, item in enumerate(itertools.islice(items, most), 1):
+        for number, item in enumerate(itertools.islice(items, most and min(most, sys.maxsize)), 1):
             count(number)
             yield item
 
