@@ -56,7 +56,6 @@ def test_and_a_timeout_a_refusal_and_a_service_that_is_not_there(lab, author):
         (author, "watch unhurried --timeout 0", "timeout"),
         (author, "sheet show unhuried", "not_found"),
         (author, "runs --search \udcff", "invalid"),
-        (author, f"runs unhuried --limit {10**20}", "not_found"),
         (author.using(KEEPGATE_TOKEN=""), "inbox", "not_configured"),
         (author.using(KEEPGATE_URL=f"http://127.0.0.1:{free_port()}"), "inbox", "unreachable"),
     ):

@@ -86,6 +86,7 @@ def test_a_long_list_says_that_it_is_cut(owner):
     result = owner.call("member list --limit 2")
     assert len(plain(result.stdout).splitlines()) == 3
     assert "first 2" in result.stderr
+    assert "lab-a" in owner(f"member list --limit {10**20}")
 
 
 @pytest.mark.parametrize("name", ["../members", ".."])
