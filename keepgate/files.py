@@ -22,6 +22,11 @@ def mapped(path: Path) -> memoryview:
         return memoryview(b"" if is_empty else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
 
 
+def path_from(folder: Path, written: str) -> Path:
+    """As a shell reads it. `Path.expanduser` would take `./~a` for a home, and raise if there is none."""
+    return folder / os.path.expanduser(written)  # noqa: PTH111
+
+
 def sync(path: Path) -> None:
     """Make a file's content, or a folder's list of names, survive a crash."""
     descriptor = os.open(path, os.O_RDONLY)

@@ -14,6 +14,7 @@ from pydantic import Field
 from keepgate.client import Client
 from keepgate.connection import Json
 from keepgate.errors import KeepgateError
+from keepgate.files import path_from
 from keepgate.labcode.diff import as_text
 from keepgate.sheet.reading import read_head
 
@@ -220,7 +221,7 @@ class Tools:
 def _one_of(text: str, path: str) -> str | Path:
     if bool(text) == bool(path):
         raise KeepgateError("give either the sheet's `text` or its `path`", code="usage")
-    return text or Path(path).expanduser()
+    return text or path_from(Path(), path)
 
 
 def _filled(filters: Json) -> Json:

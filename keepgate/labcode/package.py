@@ -5,7 +5,7 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
-from keepgate.files import digest_of
+from keepgate.files import digest_of, path_from
 from keepgate.labcode.archive import CodeError, write_archive
 from keepgate.labcode.line_endings import refuse_crlf
 from keepgate.labcode.lock import lock_folder
@@ -40,7 +40,7 @@ def package_of(text: str | bytes, sheet_file: Path, scratch: Path) -> Package | 
 
 
 def _package(code: Code, sheet_file: Path, scratch: Path) -> Package:
-    folder = sheet_file.parent / Path(code.code).expanduser()
+    folder = path_from(sheet_file.parent, code.code)
     if not folder.is_dir():
         raise CodeError(f"there is no folder {folder}; `code` is a path from the sheet's file")
     files, digests, apart = {}, {}, {sheet_file.resolve()}
@@ -52,7 +52,7 @@ def _package(code: Code, sheet_file: Path, scratch: Path) -> Package:
     for name, written in code.weights.items():
         if digest := re.fullmatch("(?:sha256:)?([0-9a-fA-F]{64})", written):
             digests[name] = digest[1].lower()
-        elif (path := sheet_file.parent / Path(written).expanduser()).is_file():
+        elif (path := path_from(sheet_file.parent, written)).is_file():
             digests[name] = add(path)
             apart.add(path.resolve())
         else:

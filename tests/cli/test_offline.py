@@ -8,6 +8,7 @@ import click
 import pytest
 
 from keepgate.cli import main, progress, terminal
+from keepgate.files import path_from
 from keepgate.labcode.package import written_code
 from keepgate.sheet.template import new_code_sheet
 from keepgate.wording import printable
@@ -68,7 +69,7 @@ def test_a_new_sheet_names_its_folder_from_where_it_really_lies(tmp_path, name):
     dataset = {"name": "text", "manifest": {}, "baselines": {"unigram": {"top1": 1}}}
     for home in (Path(), Path("sheets")):
         code = written_code(new_code_sheet("s", dataset, "host", Path(name), home)).code
-        assert (home / Path(code).expanduser()).resolve() == tmp_path.resolve() / name
+        assert path_from(home, code).resolve() == tmp_path.resolve() / name
 
 
 def test_check_gives_every_problem_with_its_line(offline):
