@@ -12,7 +12,7 @@ _URL_WITH_PASSWORD = rb"""(?xi)
     (?! (?P=user)@ | \$ | %s | %\w+%@ | [x.]+@ | (?-i:[A-Z_]+)@  # placeholders, and variables
       | [a-z_-]{0,30}(pass|pwd|secret|token|key|changeme)[a-z_-]{0,30}@ )
     [\w.%+~!$&=,^-]{1,300}@
-    (?! (localhost|127\.0\.0\.1|0\.0\.0\.0|sha256)(?![\w.-]) ) \w  # loopback, or an image's digest
+    (?! (localhost|127\.0\.0\.1|0\.0\.0\.0|host|hostname)(?![\w.-]) | sha256: ) \w  # the last is an image
 """
 # Each starts with fixed text, which is searched for ten times as fast as a choice of two.
 SECRET_CONTENT = {

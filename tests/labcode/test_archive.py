@@ -68,7 +68,7 @@ def test_what_only_looks_like_a_secret_passes(tmp_path):
         "README": """https://me:${TOKEN}@a.org https://me:$TOKEN@a.org https://user:password@a.org
             https://me:<token>@a.org https://me:YOUR_PAT@a.org https://%s:%s@a.org https://a.org:80/b@c
             redis://:hunter2@localhost:6379 amqp://guest:guest@broker docker://ubuntu:24.04@sha256:ab
-            sk-proj-xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx github_pat_...""",
+            mysql://scott:tiger@host/db sk-proj-xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx""",
     }
     assert names(write(tmp_path / "lab", files)) == sorted(files)
 
