@@ -64,15 +64,21 @@ def write_archive(folder: Path, target: Path, leave_out: LeaveOut = lambda path:
     return [member.name for member, _ in members]
 
 
-def list_archive(file: BinaryIO) -> list[ArchivedFile]:
-    """Refuses a secret, and any archive that could unpack to something other than what this lists."""
+def list_archive(file: BinaryIO, *, is_new: bool = True) -> list[ArchivedFile]:
+    """Refuses any archive that could unpack to something other than what this lists.
+
+    Only a new one is held to today's limits and searched for secrets, so that a staged one always opens.
+    """
     files: list[ArchivedFile] = []
     total = 0
     for member in plain_files(file):
         total += member.size
-        _check_entry(member.name, member.size, len(files) + 1, total)
+        if is_new:
+            _check_entry(member.name, member.size, len(files) + 1, total)
         file.seek(member.offset_data)
-        _refuse_secrets(member.name, content := file.read(member.size))
+        content = file.read(member.size)
+        if is_new:
+            _refuse_secrets(member.name, content)
         digest, executable = hashlib.sha256(content).hexdigest(), bool(member.mode & 0o100)
         files.append(ArchivedFile(member.name, member.size, executable, digest, member.offset_data))
     if not files:

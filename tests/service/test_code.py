@@ -6,6 +6,7 @@ from keepgate import Client, KeepgateError, mcp_tools
 from keepgate.canonical import sha256_hex
 from keepgate.client import ServiceError
 from keepgate.labcode.archive import CodeError
+from keepgate_service.store.lab_code import files_in
 from tests.labcode.folders import write
 from tests.support.desk import code, ok
 from tests.support.small import sheet_text
@@ -135,3 +136,15 @@ def test_a_sheet_that_extends_another_keeps_its_pinned_code(desk, stage, tmp_pat
     )
     kid = client_of(desk, "lab-b").stage(tmp_path / "kid.yaml")["sheet"]
     assert (kid["code"], kid["lab_code"], kid["config"]) == (first["code"], first["lab_code"], {"rate": 2})
+
+
+def test_code_stays_readable_when_a_later_release_would_find_a_secret_in_it(desk, stage, monkeypatch):
+    pins = stage()["sheet"]["lab_code"]
+    monkeypatch.setattr("keepgate.labcode.archive.secret_in", lambda content: "a new kind of token")
+    files_in.cache_clear()
+    assert client_of(desk, "lab-b").code_file("s", "train.py") == b"one\ntwo\n"
+    again = {
+        "text": sheet_text("t", trainer=TRAINER, config={}),
+        "code": {key: pins[key] for key in ("archive", "python")},
+    }
+    assert "a new kind of token" in desk.post("lab-a", "sheets", **again).text

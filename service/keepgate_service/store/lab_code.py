@@ -15,9 +15,9 @@ from keepgate_service.models import LabFile
 
 
 @lru_cache(maxsize=32)
-def files_in(blobs: BlobStore, archive: str) -> dict[str, ArchivedFile]:
+def files_in(blobs: BlobStore, archive: str, *, is_new: bool = False) -> dict[str, ArchivedFile]:
     with blobs.blob(archive).open() as stored:
-        return {file.path: file for file in list_archive(stored)}
+        return {file.path: file for file in list_archive(stored, is_new=is_new)}
 
 
 def content_of(blobs: BlobStore, archive: str, file: ArchivedFile) -> bytes:
@@ -40,6 +40,6 @@ def checked_program(db: Db, pins: LabCode) -> str:
         raise Invalid(f"no lab has uploaded the file {min(missing)}; in `weights`, give its path instead")
     try:
         dependencies(db.service.blobs, pins.lock)
-        return program_digest(pins, files_in(db.service.blobs, pins.archive).values())
+        return program_digest(pins, files_in(db.service.blobs, pins.archive, is_new=True).values())
     except CodeError as error:
         raise Invalid(str(error), "bad_code") from None
