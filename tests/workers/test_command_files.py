@@ -90,6 +90,33 @@ def test_a_checkpoint_waits_only_so_long_and_the_log_tells_of_a_model_that_came_
     assert b"the model at step 3 was not stored" in end.log
 
 
+SNAPSHOT_AT_3 = """echo '{"step": 3, "snapshot": "run.json"}'"""
+
+
+def told(updates):
+    return [
+        each.outcome or (f"snapshot {each.snapshot[0]}" if each.snapshot else each.checkpoint.step)
+        for each in updates
+    ]
+
+
+@pytest.mark.parametrize(
+    ("script", "expected"),
+    [
+        (f"{SNAPSHOT_AT_3}; say 3 1; exit 1", [3, "snapshot 3", "error"]),
+        (f"{SNAPSHOT_AT_3}; exit 1", ["error"]),
+        (f"{SNAPSHOT_AT_3}; {MODEL_AT_3}; exit 1", [3, "error"]),
+        (
+            f"""say 3 1; {SNAPSHOT_AT_3}; say 10 2 ', "snapshot": "run.json"'""",
+            [3, "snapshot 3", 10, "finished"],
+        ),
+        (f"say 3 1; {MODEL_AT_3.replace('3', '10')}; exit 1", [3, "error"]),
+    ],
+)
+def test_no_attempt_resumes_past_a_checkpoint_that_a_rule_reads_until_that_is_whole(run, script, expected):
+    assert told(run(script, lambda task: setattr(task, "required_steps", {3}))) == expected
+
+
 def test_a_run_with_no_model_says_so(run):
     end = run(f"echo x > outputs/notes.txt; {WHOLE}")[-1]
     assert (end.outcome, end.model, end.reason) == (

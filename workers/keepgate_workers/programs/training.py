@@ -13,7 +13,7 @@ from keepgate.protocol import Checkpoint
 from keepgate.rules.results import exact
 from keepgate.trainer import HANDED_OVER
 from keepgate_workers import disk
-from keepgate_workers.programs.curve import SETTLE_SECONDS, Curve
+from keepgate_workers.programs.curve import Curve
 from keepgate_workers.programs.lines import MAX_STEP, BadReport, Line
 from keepgate_workers.programs.outputs import ARCHIVE, collect, is_file_name, mend_links
 from keepgate_workers.programs.process import Launch, Process
@@ -90,23 +90,31 @@ class Training:
     def _updates(self, process: Process) -> Iterator[Update]:
         task = self._task
         for chunk in process.output():
-            yield from self._read(chunk, has_ended=False)
+            yield from self._read(chunk)
             if task.halt:
                 # One that has reported its last step is saving its model, which a signal would spoil.
                 is_saving = self.last is not None
                 is_awaited = is_saving and self._scores_itself and task.halt == "gave_back"
                 seconds = SAVING_SECONDS if is_awaited else GRACE_SECONDS[task.halt]
                 process.end_within(seconds, with_signal=not is_saving)
-        # What an interrupted program had begun to report may lack its other lines.
-        yield from self._read(b"\n", has_ended=not process.was_interrupted)
+        yield from self._read(b"\n")
         yield from self._release()
-        yield from self._hand_on(has_ended=False)
+        yield from self._send_snapshot()
+        # What is left may lack some of its lines. No snapshot follows it, so a later attempt reports it anew.
+        if not process.was_interrupted:
+            yield from self._hand_on(has_ended=True)
+            yield from self._release()
 
-    def _read(self, chunk: bytes, *, has_ended: bool) -> Iterator[Update]:
+    def _read(self, chunk: bytes) -> Iterator[Update]:
         for line in self._curve.reader.feed(chunk):
+            if self._held and line.step > self._held.step:
+                yield from self._release()
+                yield from self._send_snapshot()
             self._take(line)
             yield from self._hand_on(has_ended=False)
-        yield from self._hand_on(has_ended=has_ended)
+            yield from self._send_snapshot()
+        yield from self._hand_on(has_ended=False)
+        yield from self._send_snapshot()
 
     def _take(self, line: Line) -> None:
         task = self._task
@@ -115,8 +123,6 @@ class Training:
             task.steps, task.step, self._resumed_from = list(task.arm.steps), 0, 0
         if line.step < MAX_STEP:
             task.step = max(task.step, min(line.step, self._end))
-        if self._held and line.step > self._held.step:
-            self._held_until = min(self._held_until, time.monotonic() + SETTLE_SECONDS)
         self._curve.take(line)
         if line.fields.get("snapshot") is not None:
             kept = self._keep(line, "snapshot")
@@ -160,17 +166,22 @@ class Training:
         return kept
 
     def _hand_on(self, *, has_ended: bool) -> Iterator[Update]:
-        task = self._task
         for point in self._curve.ready(has_ended=has_ended):
             yield from self._release()
             if update := self._pass(point):
                 yield update
         if self._held and (self._held.step in self._models or time.monotonic() >= self._held_until):
             yield from self._release()
-        # A snapshot stands for all of the training before it, so that must be on record first.
-        if self._snapshot and not self._held and not self._curve.is_waiting_for(self._snapshot[0]):
+
+    def _send_snapshot(self) -> Iterator[Update]:
+        """It stands for all of the training before it, so that must be on record first."""
+        if not self._snapshot:
+            return
+        task, step = self._task, self._snapshot[0]
+        is_due = any(each <= step and each in task.required_steps for each in task.steps[:-1])
+        if not (is_due or self._held or self._curve.is_waiting_for(step)):
             snapshot, self._snapshot = self._snapshot, None
-            if self.last is None and self._end > snapshot[0] >= self._resumed_from:
+            if self.last is None and self._end > step >= self._resumed_from:
                 yield Update(task, snapshot=snapshot)
 
     def _release(self) -> Iterator[Update]:
@@ -182,6 +193,9 @@ class Training:
     def _pass(self, point: Checkpoint) -> Update | None:
         task = self._task
         if point.step not in task.steps:
+            return None
+        # A model alone is no last score.
+        if self._scores_itself and point.step == task.steps[-1] and not point.metrics:
             return None
         if skipped := [step for step in task.steps if step < point.step and step in task.required_steps]:
             raise BadReport(f"step {point.step} came before step {skipped[0]}, which a rule reads")
