@@ -18,10 +18,10 @@ def score(paper, tmp_path):
         (tmp_path / "slice").write_text("sealed words")
         return Split(DatasetFile(tmp_path / "slice", 16), 2, is_sealed=True)
 
-    def start(script, *other_models):
+    def start(script, *other_models, rule="top1 > losses(unigram)", metrics=("top1",)):
         command = registered(tmp_path, script)
-        trainer = {"command": "mine", "digest": command.digest(), "metrics": ["top1"]}
-        sheet = paper.sheet(trainer=trainer, config={"batches": 10}, fresh={"f": "top1 > losses(unigram)"})
+        trainer = {"command": "mine", "digest": command.digest(), "metrics": list(metrics)}
+        sheet = paper.sheet(trainer=trainer, config={"batches": 10}, fresh={"f": rule})
         models = {Task(run, 7): model for run, model in enumerate([command.words[0], *other_models], 1)}
         for task in models:
             task.arm = sheet.arm("a")
@@ -36,6 +36,14 @@ ON_THE_PANEL = """grep -q sealed panel.safetensors || { say 10 1 ', "hits": "010
 def test_a_command_that_cannot_score_the_panel_never_sees_the_slice(score, tmp_path):
     with pytest.raises(KeepgateError, match=r"does not give losses\(unigram\)"):
         score("say 10 1")
+    assert not (tmp_path / "slice").exists()
+
+
+@pytest.mark.parametrize("rule", ["loss[novel] < 2", "wins(loss, unigram) > 0"])
+def test_the_rows_of_another_metric_do_not_open_the_slice(score, tmp_path, rule):
+    line = """echo '{"step": 10, "metrics": {"top1": 2, "loss": 1}, "hits": "0101"}'"""
+    with pytest.raises(KeepgateError, match="does not give"):
+        score(line, rule=rule, metrics=("top1", "loss"))
     assert not (tmp_path / "slice").exists()
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from keepgate.errors import KeepgateError
 from keepgate.protocol import Checkpoint
 from keepgate.sheet.model import Sheet
+from keepgate.sheet.reads import ROWS, Read, stored_name
 from keepgate.sheet.syntax import PAIRED
 from keepgate_workers.claim_checks import Refused
 from keepgate_workers.log import Log
@@ -115,10 +116,19 @@ def _lay_out_model(model: Path, folder: Path) -> None:
 
 def _require_fresh_scores(sheet: Sheet, task: Task, point: Checkpoint) -> None:
     """That the command scores all that the fresh rules read, or a slice would be spent for nothing."""
-    has_rows = point.hits or (isinstance(point, Scored) and point.columns)
     for read in sorted(sheet.reads(task.arm.name, "fresh", "fresh_checks"), key=str):
-        is_own = read.op == "name" and read.owner not in sheet.baselines and not read.subset
-        if (is_own and read.metric not in point.metrics) or (
-            (read.op in PAIRED or read.subset) and not has_rows
-        ):
+        if not _gives(sheet, point, read):
             raise KeepgateError(f'the task "score" does not give {read}, which a fresh rule reads')
+
+
+def _gives(sheet: Sheet, point: Checkpoint, read: Read) -> bool:
+    main = sheet.terms.main
+    columns = set(point.columns if isinstance(point, Scored) else ()) | ({main} if point.hits else set())
+    if read.op in PAIRED:
+        return bool(columns) if read.owner in sheet.baselines else (read.metric or main) in columns
+    if read.op != "name" or read.owner in sheet.baselines or (read.subset and read.metric == ROWS):
+        return True
+    # Plain `hits` may be those of a metric with a name of its own.
+    has_column = read.metric in columns or (main in columns and main not in point.metrics)
+    follows_from_rows = read.metric in point.metrics and has_column
+    return stored_name(read.metric, read.subset) in point.metrics or follows_from_rows
