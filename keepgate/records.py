@@ -58,7 +58,7 @@ def start_model(record: RunEnded, step: int | None) -> str | None:
     stored = {point.step: point.model for point in record.checkpoints}
     # The owner may stop a run between two checkpoints.
     ended_there = step == max(stored, default=None) and not record.stopped_by_owner
-    return (record.model_digest if ended_there else None) or stored.get(step)
+    return stored.get(step) or (record.model_digest if ended_there else None)
 
 
 def results_from(

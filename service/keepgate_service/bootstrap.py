@@ -14,6 +14,7 @@ from keepgate_service.context import Db, Service
 from keepgate_service.database import migrate
 from keepgate_service.datasets.survey import survey_datasets
 from keepgate_service.members.manage import admit
+from keepgate_service.members.schemas import Credentials
 from keepgate_service.models import OwnerKey
 from keepgate_service.settings import Settings
 from keepgate_service.store import keys
@@ -57,9 +58,13 @@ def init(settings: Settings, passphrase: str) -> dict[str, str]:
             owner = admit(db, OWNER, OWNER, "owner")
             # Adding a worker takes the passphrase, which `serve --worker` does not ask for.
             worker = admit(db, OWNER, LOCAL_WORKER, "worker")
-            worker_file(settings).touch(mode=0o600)
-            worker_file(settings).write_text(worker.model_dump_json(include={"token", "owner_key"}))
+            save_local_worker(settings, worker)
     return owner.model_dump() | {"recovery_code": code, "home": str(settings.home)}
+
+
+def save_local_worker(settings: Settings, worker: Credentials) -> None:
+    worker_file(settings).touch(mode=0o600)
+    worker_file(settings).write_text(worker.model_dump_json(include={"token", "owner_key"}))
 
 
 def local_worker(settings: Settings) -> dict[str, str]:

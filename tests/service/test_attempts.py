@@ -3,8 +3,9 @@
 import pytest
 
 from keepgate.canonical import sha256_hex
+from keepgate.rules.results import pack_hits
 from keepgate_service.sweeper import LEASES_FOR_A_MODEL
-from tests.support.desk import LAST, code, ok, point
+from tests.support.desk import LAST, ROWS, code, ok, point
 
 COMMAND = {"command": "mine", "digest": "a" * 64, "metrics": ["top1"]}
 OFFER = {"name": "mine", "code_digest": "a" * 64, "most_runs": 128}
@@ -51,6 +52,25 @@ def test_a_stop_rule_applies_to_the_training_that_counts(desk, start):
     ok(pod.each(claim, checkpoints=[point(0, 1), point(5, 300)], end=ERROR))
     end_with(pod, pod.claim(), point(0, 1), point(5, 3), point(9, 400), point(LAST, 400))
     assert desk.sheet()["verdict"] == "diagnostic_stop"
+
+
+def hitting(step, hits):
+    return point(step, hits) | {"hits": pack_hits("1" * hits + "0" * (ROWS - hits))}
+
+
+def test_a_stop_rule_reads_the_rows_of_the_training_that_counts(desk, start):
+    pod, claim = start(stops={"stalled": "wins(unigram) < 100"})
+    later = SNAPSHOT | {"step": 7}
+    ok(pod.each(claim, [b"state"], checkpoints=[hitting(5, 400)], snapshot=later, end=ERROR))
+    ok(pod.each(pod.claim(), checkpoints=[hitting(5, 0)], end={"outcome": "stopped"}))
+    assert desk.sheet()["verdict"] == "diagnostic_stop"
+
+
+def test_a_run_that_went_on_past_its_stop_leaves_no_model(desk, start):
+    pod, claim = start(stops={"stalled": "top1 < 100"})
+    end = {"outcome": "finished", "model": sha256_hex(b"too late")}
+    ok(pod.each(claim, [b"too late"], checkpoints=[point(5, 3), point(9, 400), point(LAST, 400)], end=end))
+    assert (record(desk)["status"], record(desk)["model_digest"]) == ("stopped", None)
 
 
 @pytest.mark.parametrize(

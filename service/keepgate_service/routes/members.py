@@ -3,6 +3,7 @@
 from fastapi import APIRouter
 from sqlalchemy import select
 
+from keepgate_service import bootstrap
 from keepgate_service.members import manage, schemas
 from keepgate_service.members.schemas import Credentials, MemberView, NewKeys
 from keepgate_service.models import Member
@@ -51,7 +52,10 @@ def replace_token(
     """Give a member a new token, and end the old one."""
     unlocked = keys.unlock(service, caller, body.passphrase) if body and body.passphrase else None
     with service.write() as db:
-        return manage.replace_token(db, caller, name, unlocked)
+        credentials = manage.replace_token(db, caller, name, unlocked)
+    if name == bootstrap.LOCAL_WORKER:
+        bootstrap.save_local_worker(service.settings, credentials)
+    return credentials
 
 
 @router.post("/sheets/{name}/invites", status_code=201)

@@ -5,7 +5,7 @@ from bisect import bisect
 from collections.abc import Mapping
 from typing import Any
 
-from sqlalchemy import bindparam, insert, select, update
+from sqlalchemy import bindparam, exists, insert, select, update
 from sqlalchemy.orm import load_only
 from sqlalchemy.orm.attributes import set_committed_value
 
@@ -18,13 +18,14 @@ from keepgate.rules.stops import stop_rule
 from keepgate.sheet.model import Sheet
 from keepgate_service.context import Db
 from keepgate_service.errors import Conflict, Invalid
-from keepgate_service.models import Attempt, Checkpoint, Claim, Run
+from keepgate_service.models import Attempt, Checkpoint, Claim, Member, Run
 from keepgate_service.runs import leases, trainings, verdicts
 from keepgate_service.runs.claims import find_claim
 from keepgate_service.runs.preparing import PreparedReport, files_named
 from keepgate_service.runs.recorded import LAST_CHECKPOINT, Recorded, recorded_of
 from keepgate_service.store.accounts import Caller
 from keepgate_service.store.faults import clear_fault
+from keepgate_service.store.ledger import require_not_revoked
 from keepgate_service.store.sheets import find_sheet
 from keepgate_service.store.slices import has_opened_slice
 
@@ -40,6 +41,7 @@ _REPORTED = (
     .join(Run)
     .where(Claim.id == bindparam("claim"), Claim.member == bindparam("member"))
     .where(Attempt.run.in_(bindparam("runs")))
+    .where(~exists().where(Member.name == bindparam("member"), Member.revoked_at.is_not(None)))
 )
 # What a report reads unless it ends a run. Any other column would still be loaded, by a query of its own.
 _GOING_ON = _REPORTED.options(
@@ -65,6 +67,8 @@ def take_report(
     definition = prepared.definition
     wanted = {"claim": claim_id, "member": caller.name, "runs": list({part.run for part in report.runs})}
     found = db.execute(_REPORTED if any(part.end for part in report.runs) else _GOING_ON, wanted).all()
+    if not found:
+        require_not_revoked(db, caller.name)
     claim = found[0][0] if found else find_claim(db, caller, claim_id)
     attempts = {run.id: (run, attempt) for _, run, attempt, _ in found}
     recorded = {run.id: Recorded(db, run.id, last) for _, run, _, last in found}
@@ -178,6 +182,9 @@ def _ending(definition: Sheet, run: Run, end: Ending, recorded: Recorded) -> dic
             untrue = cause("no_last_checkpoint", step=max(recorded, default=0), last_step=run.last_step)
         elif not end.model and definition.kind == "built_in":
             untrue = cause("no_model")
+    elif end.outcome == "finished" and recorded.last != run.last_step:
+        # The worker heard of the stop too late, and its model is of a step that the record lacks.
+        ending |= {"model": None, "weights": None}
     elif end.outcome == "stopped" and not (run.stop_rule or run.stopped_by_owner):
         untrue = cause("stopped_unasked")
     return ending | {"outcome": leases.ERROR} | explanation(untrue) if untrue else ending

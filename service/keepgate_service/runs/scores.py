@@ -54,10 +54,13 @@ class Scorer:
         recorded: Mapping[int, Any],
         baselines: Mapping[str, Scores],
     ) -> None:
-        """Give each new checkpoint the wins and losses that the stop rules read there."""
+        """Give each new checkpoint the wins and losses that the stop rules read there.
+
+        A new one hides any on record at its step, which is then of a training that is being set aside.
+        """
         for step in sorted(new):
             pairings = Pairings(reader=self._reader)
-            stop_rule(self._sheet, arm, step, ChainMap(recorded, new), baselines, seed, pairings)  # type: ignore[arg-type]
+            stop_rule(self._sheet, arm, step, ChainMap(new, recorded), baselines, seed, pairings)  # type: ignore[arg-type]
             new[step] = replace(new[step], pairings=pairings.new)
 
     @cached_property

@@ -46,7 +46,7 @@ def head(db: Db) -> Head:
     return known
 
 
-def _require_not_revoked(db: Db, actor: str) -> None:
+def require_not_revoked(db: Db, actor: str) -> None:
     """A token is checked when its request arrives, and may be revoked before that gets the writer lock."""
     checked = db.info.setdefault("actors", {SERVICE})
     if actor not in checked:
@@ -57,7 +57,7 @@ def _require_not_revoked(db: Db, actor: str) -> None:
 
 
 def append(db: Db, actor: str, sheet: str | None, data: EntryData) -> LedgerEntry:
-    _require_not_revoked(db, actor)
+    require_not_revoked(db, actor)
     last, kind = head(db), data.KIND
     digest, line = write_entry(last.seq + 1, last.hash, db.now, kind, actor, sheet, data.as_written())
     entry = LedgerEntry(seq=last.seq + 1, hash=digest, prev=last.hash, kind=kind, sheet=sheet, line=line)
