@@ -48,3 +48,12 @@ def test_the_ledgers_times_never_go_back(desk):
     ok(desk.review())
     times = [json.loads(line)["at"] for line in desk.export()]
     assert times == sorted(times)
+
+
+def test_a_slow_clock_hands_out_no_release_that_has_expired_on_the_ledger(desk):
+    desk.launch()
+    pod, lifetime = desk.pod(), desk.service.settings.release_seconds
+    desk.service.ahead = timedelta(seconds=lifetime + 5)
+    ok(desk.post("owner", "holds", name="late", tag="other"))
+    desk.service.ahead, desk.service.time = timedelta(seconds=lifetime - 5), clock.Clock()
+    assert pod.claim() is None

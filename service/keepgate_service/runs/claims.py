@@ -20,7 +20,7 @@ from keepgate_service.states import SheetState, Status
 from keepgate_service.store import faults, keys
 from keepgate_service.store.accounts import Caller
 from keepgate_service.store.datasets import find_dataset
-from keepgate_service.store.ledger import append
+from keepgate_service.store.ledger import append, head
 from keepgate_service.store.repeats import repeats_of
 from keepgate_service.store.sheets import definition_of, find_sheet, move, terms_of, used_release
 
@@ -40,6 +40,8 @@ def claim_work(db: Db, caller: Caller, pod: Pod, claim_id: str) -> protocol.Clai
         claim = find_claim(db, caller, claim_id)
         sheet = find_sheet(db, claim.sheet)
         return faults.contained(db, sheet, HANDING_OUT, partial(_repeat, db, claim, sheet))
+    # A release must not have expired by the time that the claim's entry will bear.
+    head(db)
     for sheet in queue.ready_sheets(db, pod):
         hand_out = partial(_hand_out, db, caller, pod, claim_id, sheet)
         if message := faults.contained(db, sheet, HANDING_OUT, hand_out):
