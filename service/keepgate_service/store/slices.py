@@ -137,7 +137,7 @@ def reserve_slice(db: Db, dataset: Dataset, sheet: str) -> str:
         )
         raise Conflict(
             f"the dataset {dataset.name} has no fresh slice left ({why}); add a dataset of new data, "
-            "or amend the sheet to do without `fresh` rules",
+            "or do without `fresh` rules: amend the sheet, or stage a new one if its runs have begun",
             "no_fresh_slice",
         )
     file = read_manifest(dataset.manifest).sealed[states.index("sealed")].file
