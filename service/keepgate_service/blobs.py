@@ -6,6 +6,7 @@ A store may be far away and its files large, so call nothing here while the writ
 import hashlib
 import io
 import os
+import re
 import shutil
 import tempfile
 import time
@@ -20,6 +21,7 @@ from keepgate.files import digest_of
 from keepgate_service.folder_store import Backend, Folder
 
 ABANDONED_SECONDS = 24 * 3600
+DIGEST = re.compile("[0-9a-f]{64}")
 
 
 def open_backend(folder: Path, url: str | None) -> Backend:
@@ -54,7 +56,7 @@ class BlobStore:
         return self.backend.size(digest)
 
     def digests(self) -> list[str]:
-        return sorted(each.key for each in self.backend.listed())
+        return sorted(each.key for each in self.backend.listed() if DIGEST.fullmatch(each.key))
 
     def chunks(self, digest: str, start: int = 0) -> Iterator[bytes]:
         return self.backend.chunks(digest, start)

@@ -14,21 +14,25 @@ from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel
-from sqlalchemy import URL
+from sqlalchemy import URL, select
 
 from keepgate.entries.lab import Head
 from keepgate.errors import KeepgateError
 from keepgate.files import digest_of, sync
 from keepgate.progress import Progress, unwatched
 from keepgate.signing import Digest
+from keepgate.wording import listed
 from keepgate_service.blobs import BlobStore
 from keepgate_service.bootstrap import explained, open_service, worker_file
-from keepgate_service.context import Service
+from keepgate_service.context import Db, Service
 from keepgate_service.database import copy_sqlite, migrate
 from keepgate_service.folder_store import Backend
+from keepgate_service.models import Checkpoint, Dataset, LabFile, Run
 from keepgate_service.operations.stores import prepare_stores
 from keepgate_service.operations.tables import copy_rows
+from keepgate_service.runs.transient_files import MAY_RESUME
 from keepgate_service.settings import Settings
+from keepgate_service.store.datasets import manifest_of
 from keepgate_service.store.ledger import head
 
 MANIFEST = "backup.json"
@@ -82,8 +86,17 @@ def _snapshot(service: Service, folder: Path, progress: Progress) -> None:
             copy_rows(source.connection(), target.connection(), progress)
 
 
+def _lasting_files(db: Db) -> Iterator[str]:
+    """The datasets, code, models and results by row that the database names."""
+    for manifest in map(manifest_of, db.scalars(select(Dataset))):
+        yield from filter(None, (manifest.training.file, manifest.tokenizer))
+        yield from (file for split in manifest.held_out for file in split.files)
+    for column in (LabFile.digest, Run.model_digest, Checkpoint.model, Checkpoint.by_row):
+        yield from filter(None, db.scalars(select(column).where(column.is_not(None)).distinct()))
+
+
 def back_up(settings: Settings, folder: Path, progress: Progress = unwatched) -> BackupManifest:
-    """The folder appears only when it is whole."""
+    """The folder appears only when it has all that the store has. If that is too little, it is an error."""
     if folder.exists():
         raise KeepgateError(f"{folder} exists; name a new folder for the backup")
     folder.parent.mkdir(parents=True, exist_ok=True)
@@ -96,9 +109,12 @@ def back_up(settings: Settings, folder: Path, progress: Progress = unwatched) ->
         partial, taken_at = Path(name), service.clock()
         _snapshot(service, partial, progress)
         with lab_in(partial) as copy, copy.read() as db:
-            last = head(db)
+            last, needed = head(db), set(_lasting_files(db))
+            snapshots = set(db.scalars(select(Run.snapshot).where(Run.status.in_(MAY_RESUME))))
         for store, copied in ((service.blobs, copy.blobs), (service.sealed, copy.sealed)):
-            copy_files(store.backend, store.digests(), copied, progress, may_vanish=True)
+            # Snapshots go first, before their runs replace them.
+            digests = sorted(store.digests(), key=lambda digest: digest not in snapshots)
+            copy_files(store.backend, digests, copied, progress, may_vanish=True)
         files = {"blobs": copy.blobs.digests(), "sealed": copy.sealed.digests()}
         manifest = BackupManifest(
             taken_at=taken_at, head=last, database=digest_of(partial / DATABASE), files=files
@@ -111,4 +127,9 @@ def back_up(settings: Settings, folder: Path, progress: Progress = unwatched) ->
             sync(path)
         partial.rename(folder)
         sync(folder.parent)
+    if missing := sorted(needed.difference(*files.values())):
+        raise KeepgateError(
+            f"{folder} was written, but the store lacks files that the lab needs: {listed(missing, 3)}; "
+            "back up with the service's own KEEPGATE_BLOB_URL, or put them back from an earlier backup"
+        )
     return manifest

@@ -1,18 +1,15 @@
 """Making sure that a service finds the lab's files, and taking them along when the lab moves to a bucket."""
 
 import logging
-import re
 import shutil
 
 from sqlalchemy import select
 
 from keepgate.errors import KeepgateError
 from keepgate.files import digest_of
-from keepgate_service.blobs import BlobStore
+from keepgate_service.blobs import DIGEST, BlobStore
 from keepgate_service.context import Service
 from keepgate_service.models import Dataset
-
-DIGEST = re.compile("[0-9a-f]{64}")
 
 log = logging.getLogger(__name__)
 

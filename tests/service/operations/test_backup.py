@@ -7,6 +7,7 @@ import pytest
 from sqlalchemy import delete, select
 from sqlalchemy.exc import IntegrityError
 
+from keepgate.canonical import sha256_hex
 from keepgate.errors import KeepgateError
 from keepgate.verify.ledger import verify_ledger
 from keepgate_service import bootstrap
@@ -170,3 +171,25 @@ def test_a_backup_holds_nothing_deleted_and_restores_while_its_target_is_open(de
         restore(target, tmp_path / "backup")
         with idle.read() as db:
             assert bootstrap.is_set_up(db)
+
+
+def test_a_backup_passes_over_strays_and_fails_without_a_file_that_the_lab_needs(desk, tmp_path):
+    desk.decide()
+    blobs, lost = desk.service.settings.home / "blobs", sha256_hex(b"model of a on 1")
+    (blobs / lost).rename(blobs / ".DS_Store")
+    with pytest.raises(KeepgateError, match=f"lacks files that the lab needs: {lost};"):
+        back_up(desk.service.settings, tmp_path / "backup")
+    assert (tmp_path / "backup" / "blobs" / sha256_hex(b"model of a on 2")).exists()
+
+
+def test_a_snapshot_is_copied_before_its_run_replaces_it(desk, tmp_path):
+    desk.launch()
+    digest = sha256_hex(b"state")
+    assert min(desk.service.blobs.digests()) < digest
+    ok((pod := desk.pod()).each(pod.claim(), [b"state"], snapshot={"step": 5, "digest": digest}))
+
+    def replace_it(stage, *_):
+        if stage == "copying files":
+            desk.service.blobs.backend.delete(digest)
+
+    assert digest in back_up(desk.service.settings, tmp_path / "backup", replace_it).files["blobs"]
