@@ -25,6 +25,11 @@ class Grid:
         """The arms that a name in `controls`, or in a bar's `arms`, stands for."""
         return self.copies.get(name, [name])
 
+    def names(self, source: Source) -> dict[str, Item]:
+        """Every name that stands for an arm in a rule, with that arm's entry."""
+        arms = source.at("arms").entries
+        return arms | {name: arms[copies[0]] for name, copies in self.copies.items() if name}
+
     def peers(self, arms: Iterable[str], name: str) -> dict[str, str | None]:
         """For each of these arms, the copy of `name` with the same values; None if they leave a choice."""
         varied = list(self.points[self.copies[name][0]])
@@ -57,6 +62,8 @@ def expanded(source: Source) -> tuple[Source, Grid]:
             grid.points[copy] = point
             if varied:
                 grid.copies.setdefault(name, []).append(copy)
+    for name in sorted(arms.keys() & grid.copies.keys()):
+        source.complain(source.at("arms", name), "the grid gives this name to another arm", "rename the arm")
     written_out = source.root.entries | {"arms": Item(arms, source.at("arms").line, ("arms",))}
     return Source(source.file, Item(written_out, 1, ()), source.problems), grid
 

@@ -1,13 +1,12 @@
 """What a sheet says of other sheets, as far as it can be checked while the sheet is read."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
 from keepgate.sheet.arms import Setup
 from keepgate.sheet.document import ARM_NAME, Document, EarlierControlKeys, SeedChoice
 from keepgate.sheet.extending import FindWritten, beside
-from keepgate.sheet.facts import DatasetTerms
 from keepgate.sheet.model import Sheet, start_of
 from keepgate.sheet.parts import Draw, EarlierControl, SeedsFrom
 from keepgate.sheet.reads import START
@@ -43,9 +42,9 @@ def seeds_of(document: Document, others: OtherSheets) -> tuple[int, ...] | Draw 
 
 
 def earlier_controls(
-    source: Source, document: Document, terms: DatasetTerms, others: OtherSheets
+    source: Source, document: Document, owners: Collection[str], others: OtherSheets
 ) -> dict[str, EarlierControl]:
-    """By the name that rules give each."""
+    """By the name that rules give each. `owners` are the names of the arms and baselines."""
     found: dict[str, EarlierControl] = {}
     for place, control in enumerate(document.controls):
         if not isinstance(control, EarlierControlKeys):
@@ -53,7 +52,7 @@ def earlier_controls(
         name, item = control.name or control.arm, source.at("controls", place)
         if not re.fullmatch(ARM_NAME, name):
             source.complain(item.at("as"), "a control cannot have this name", "use letters, digits and `_`")
-        elif name in (*found, *source.at("arms").entries, *terms.baselines, START, *LOGIC):
+        elif name in owners or name in (*found, START, *LOGIC):
             source.complain(item, f"`{name}` already has a meaning in rules", "give it another with `as:`")
         earlier = others.staged(control.sheet)
         facts = earlier.facts(control.arm) if earlier and control.arm in earlier.arms else None

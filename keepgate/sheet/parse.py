@@ -76,7 +76,8 @@ def _draft(
     arms = source.at("arms").entries
     if terms.subsets is None:
         # The dataset is not at hand, and on text an arm may be named like another kind's baseline.
-        baselines = {name: metrics for name, metrics in terms.baselines.items() if name not in arms}
+        names = grid.names(source)
+        baselines = {name: metrics for name, metrics in terms.baselines.items() if name not in names}
         terms = terms.model_copy(update={"baselines": baselines | TEXT.baselines})
     command = document.trainer if isinstance(document.trainer, Command | Code) else None
     trainer = command or (None if "trainer" in refused else known_trainer(source, source.at("trainer")))
@@ -85,7 +86,7 @@ def _draft(
     seed_count = _seed_count(source, seeds)
     setups = setups or (read_arms(source, trainer) if trainer else {})
     controls = _controls(source, document, terms, grid)
-    earlier = earlier_controls(source, document, terms, others)
+    earlier = earlier_controls(source, document, {*grid.names(source), *terms.baselines}, others)
     check_links(source, document, setups)
     facts, of_arm = trainer_facts(source, command, setups, terms)
     by_arm = {arm: of_arm.get(arm) for arm in arms}
@@ -170,7 +171,7 @@ def _seed_count(source: Source, seeds: tuple[int, ...] | Draw | SeedsFrom) -> in
 def _controls(source: Source, document: Document, terms: DatasetTerms, grid: Grid) -> list[str]:
     """Checks the arms' names as well."""
     arms = source.at("arms").entries
-    for name, item in arms.items():
+    for name, item in grid.names(source).items():
         if not re.fullmatch(ARM_NAME, name) or len(name) > MAX_NAME:
             suggestion = f"use up to {MAX_NAME} letters, digits and `_`"
             source.complain(item, "an arm cannot have this name", suggestion)

@@ -7,6 +7,7 @@ from keepgate.sheet.problems import SheetError
 from tests.support.sheets import COMMAND, problems, sheet_text, staged
 
 TWO = {"A": {}, "B": {"objective": "R"}}
+GRID = {"grid": {"kept_cells": [8, 16]}}
 EARLIER = {"start": {"sheet": "before", "arm": "A"}}
 
 
@@ -176,6 +177,10 @@ def test_a_comma_that_may_group_thousands_is_refused_in_a_list(typed, seeds):
             "does not give `accepted`",
         ),
         ({"outcomes": [{"label": "x", "when": "cels > 1"}]}, "outcomes[0].when", "`cells`"),
+        (GRID | {"controls": [{"sheet": "old", "arm": "A"}]}, "controls[0]", "another with `as:`"),
+        (GRID | {"arms": {"A": {}, "unigram": {}}}, "arms.unigram", "already has a meaning"),
+        (GRID | {"arms": {"start": {}}}, "arms.start", "already has a meaning"),
+        (GRID | {"arms": {"A": {}, "A_kept_cells_8": {}}}, "arms.A_kept_cells_8", "to another arm"),
     ],
 )
 def test_a_mistake_gets_one_message_that_names_it(keys, key, words):
