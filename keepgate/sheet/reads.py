@@ -76,7 +76,7 @@ class Names:
 
     def definition(self, node: Node) -> Node | None:
         """What a bare name stands for, unless it is a metric."""
-        return self.values.get(node.name) if node.op == "name" and not node.owner else None
+        return self.values.get(node.name) if node.is_bare_name else None
 
     def resolved(self, node: Node) -> Node:
         while definition := self.definition(node):

@@ -117,7 +117,7 @@ class RuleChecker:
             return Measure(
                 False, 1, node.value.numerator.bit_length(), (node.value.denominator - 1).bit_length()
             )
-        if node.op == "name" and not node.owner and node.name in self._named_values:
+        if node.is_bare_name and node.name in self._named_values:
             named = self._named(node.name, depth + 1)
             if named is None:
                 raise _AlreadyRefused

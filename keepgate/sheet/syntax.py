@@ -90,6 +90,11 @@ class Node:
         if self.depth > MAX_DEPTH:
             raise too_deep()
 
+    @property
+    def is_bare_name(self) -> bool:
+        """Only a name with no owner, subset or step can be a named value."""
+        return self.op == "name" and not (self.owner or self.subset) and self.step is None
+
 
 def too_deep() -> RuleError:
     return RuleError(f"the rule is more than {MAX_DEPTH} operations deep", "make it simpler")

@@ -181,6 +181,8 @@ def test_a_comma_that_may_group_thousands_is_refused_in_a_list(typed, seeds):
         (GRID | {"arms": {"A": {}, "unigram": {}}}, "arms.unigram", "already has a meaning"),
         (GRID | {"arms": {"start": {}}}, "arms.start", "already has a meaning"),
         (GRID | {"arms": {"A": {}, "A_kept_cells_8": {}}}, "arms.A_kept_cells_8", "to another arm"),
+        ({"let": {"x": 1}, "bars": {"b": "x@0 > 1"}}, "bars.b", "`x@0` is not a metric"),
+        ({"let": {"x": 1}, "bars": {"b": "A.x > 1"}}, "bars.b", "unknown name `A.x`"),
     ],
 )
 def test_a_mistake_gets_one_message_that_names_it(keys, key, words):

@@ -144,6 +144,13 @@ def test_a_subset_is_tested_on_its_own_rows():
     assert judged(scores, file).verdict == "negative"
 
 
+@pytest.mark.parametrize(("rows", "value"), [(100, 102), ("rows[novel]", 4)])
+def test_a_let_called_rows_is_not_the_size_of_a_subset(rows, value):
+    keys = {"trainer": COMMAND, "let": {"rows": rows}, "bars": {"b": "rows + rows[novel] > 0"}}
+    judgement = judged(lambda *_: {"top1": 2, "hits": "101"}, {"subsets": {"novel": "110"}}, **keys)
+    assert judgement.rules[0].value == value
+
+
 @pytest.mark.parametrize(
     ("rule", "share", "is_test"),
     [
