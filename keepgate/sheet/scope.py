@@ -15,6 +15,7 @@ Complaint = tuple[str, str]
 """What is wrong, and what to do about it."""
 
 _THROUGH = "; it may come in through `noise` or `let`"
+_SAME_ROWS = ("both sides have the same `rows` in a subset", "compare a metric that has results by row")
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,9 @@ class Scope:
                 f"a fresh slice does not give `{read}`",
                 f"only the final models are scored on it{_THROUGH}",
             )
-        if is_baseline or not read.metric or (read.subset and read.metric == ROWS):
+        if read.subset and read.metric == ROWS:
+            return _SAME_ROWS if read.op in PAIRED else None
+        if is_baseline or not read.metric:
             return None
         trainers = own if read.owner in ("", START) else self.trainers([read.owner])
         complaints = (_not_given(read, section, arm, facts) for arm, facts in trainers.items())
@@ -119,6 +122,8 @@ class Scope:
             return "a stop rule cannot use `beats`", f"it sees only its own run, and no other seed{_THROUGH}"
         if theirs.owner == START:
             return "`beats` needs an arm or a baseline", "add a control arm that does not train"
+        if theirs.subset and metric == ROWS:
+            return _SAME_ROWS
         is_arm = theirs.owner in self._runs
         for facts in [*own.values(), *(self.trainers([theirs.owner]).values() if is_arm else ())]:
             if (given := facts.metrics.get(metric)) is None:

@@ -183,6 +183,8 @@ def test_a_comma_that_may_group_thousands_is_refused_in_a_list(typed, seeds):
         (GRID | {"arms": {"A": {}, "A_kept_cells_8": {}}}, "arms.A_kept_cells_8", "to another arm"),
         ({"let": {"x": 1}, "bars": {"b": "x@0 > 1"}}, "bars.b", "`x@0` is not a metric"),
         ({"let": {"x": 1}, "bars": {"b": "A.x > 1"}}, "bars.b", "unknown name `A.x`"),
+        ({"trainer": COMMAND, "bars": {"b": "beats(unigram, rows[novel])"}}, "bars.b", "the same `rows`"),
+        ({"bars": {"b": "wins(rows, unigram)[novel] > 1"}}, "bars.b", "the same `rows`"),
     ],
 )
 def test_a_mistake_gets_one_message_that_names_it(keys, key, words):
