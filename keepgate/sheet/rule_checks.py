@@ -8,7 +8,7 @@ from keepgate.sheet.reads import SEED, THIS_SEED, Names
 from keepgate.sheet.scope import Scope
 from keepgate.sheet.sizes import METRIC_BITS, Measure, combined
 from keepgate.sheet.source import Item, Source
-from keepgate.sheet.syntax import BEATS, LOGIC, MAX_DEPTH, NAME, Node, RuleError, parse_rule, too_deep
+from keepgate.sheet.syntax import BEATS, LOGIC, MAX_DEPTH, NAME, PAIRED, Node, RuleError, parse_rule, too_deep
 
 
 class _AlreadyRefused(Exception):
@@ -57,7 +57,10 @@ class RuleChecker:
         trainers = self.scope.trainers(arms)
         for read in sorted(self.names.reads(node), key=str):
             self.owners_read.add(read.owner)
-            if complaint := self.scope.unavailable(read, section, trainers):
+            complaint = self.scope.unavailable(read, section, trainers)
+            if read.op in PAIRED:
+                complaint = complaint or self.scope.unpairable(read, trainers)
+            if complaint:
                 self.source.complain(item, *complaint)
         for test in self.names.tests(node):
             if complaint := self.scope.untestable(self.names.tested(test), section, trainers):

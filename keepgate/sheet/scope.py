@@ -115,6 +115,26 @@ class Scope:
         complaints = (_not_given(read, section, arm, facts) for arm, facts in trainers.items())
         return next(filter(None, complaints), None)
 
+    def unpairable(self, side: Read, own: Mapping[str, TrainerFacts]) -> Complaint | None:
+        """Why `wins` and `losses`, which take a 1 for a hit, cannot count this side's rows."""
+        is_baseline = side.owner not in self._runs and side.owner in self.terms.baselines
+        if is_baseline:
+            names = self.terms.baselines[side.owner]
+            found = [(self.terms.metrics, self.terms.main if self.terms.main in names else names[0])]
+        else:
+            trainers = self.trainers([side.owner]) if side.owner in self._runs else own
+            found = [(facts.metrics, self._hits_of(facts)) for facts in trainers.values()]
+        for metrics, usual in found:
+            if (name := side.metric or usual) in metrics and metrics[name].better == "lower":
+                message = f"`wins` and `losses` count hits, but a lower `{name}` is better"
+                return message, f"test it with `beats(CONTROL, {quoted(name)})`"
+        return None
+
+    def _hits_of(self, facts: TrainerFacts) -> str:
+        """A command that lacks the dataset's main metric may give plain `hits` for one of its own."""
+        is_own = self.terms.main not in facts.metrics and facts.main not in self.terms.metrics
+        return facts.main if is_own else self.terms.main
+
     def untestable(self, theirs: Read, section: str, own: Mapping[str, TrainerFacts]) -> Complaint | None:
         """Why a `beats` in this section cannot test this metric of a control."""
         metric = theirs.metric

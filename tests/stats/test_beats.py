@@ -247,6 +247,29 @@ def test_a_baseline_is_tested_on_a_metric_that_it_has(keys, control, metric):
     assert report.outlook.detectable[0].metric == metric
 
 
+ERRORS = {"err": {"better": "lower"}}
+
+
+@pytest.mark.parametrize(
+    ("keys", "pairing", "metric"),
+    [
+        ({"trainer": COMMAND | {"metrics": {"top1": None} | ERRORS}}, "wins(err, B.err)", "err"),
+        ({"trainer": COMMAND | {"metrics": ERRORS}}, "losses(B)", "err"),
+        ({"trainer": "ngram", "config": None, "arms": {"A": {}, "B": {}}}, "wins(bits, B)", "bits"),
+        (LAB_CODE, "wins(mean)", "rmse"),
+        (LAB_CODE, "wins(majority.log_loss)", "log_loss"),
+    ],
+)
+def test_errors_are_not_counted_as_hits(keys, pairing, metric):
+    (problem,) = problems(**AGAINST_B | keys, bars={"b": f"{pairing} > 1"})
+    assert f"`beats(CONTROL, {metric})`" in problem.suggestion
+
+
+@pytest.mark.parametrize("metrics", [ERRORS | {"top1": None}, ["bpb"]])
+def test_hits_are_counted_though_the_main_metric_is_a_cost(metrics):
+    assert staged(trainer=COMMAND | {"metrics": metrics}, bars={"b": "wins(unigram) > 1"}).needs_hits
+
+
 def test_a_labs_code_is_judged_offline_on_the_main_metric_of_its_kind_of_data():
     def scores(arm, seed):
         return {"rmse": (2 if arm == "A" else 3) + seed / 100}
