@@ -12,6 +12,8 @@ from keepgate.rules.results import Metric, finite_values
 from keepgate.sheet.facts import Range, TrainerFacts
 from keepgate.sheet.reads import ROWS
 
+_ANY = (-math.inf, math.inf)
+
 
 def why_impossible(
     facts: TrainerFacts | None, metrics: Mapping[str, Metric], rows: int | None, step: int
@@ -25,9 +27,10 @@ def why_impossible(
         return because("value_not_finite", value=min(metrics.keys() - values.keys()))
     if facts is None:
         return None
-    ranges, causes = _ranges_at(facts.ranges, values.get(ROWS) if rows is None else rows, step), {}
+    all_rows = values.get(ROWS) if rows is None else rows
+    ranges, causes = _ranges_at(facts.ranges, all_rows, step), {}
     for name, value in values.items():
-        least, most = ranges.get(name) or _range_on_subset(facts, name, values, step, ranges)
+        least, most = ranges.get(name) or _range_on_subset(facts, name, values, step, all_rows)
         if value < least:
             causes[name] = because("below_range", metric=name, value=shown(value), bound=shown(least))
         elif value > most:
@@ -53,8 +56,13 @@ def _ranges_at(ranges: frozenset[Range], rows: Exact | None, step: int) -> dict[
 
 
 def _range_on_subset(
-    facts: TrainerFacts, name: str, values: Mapping[str, Exact], step: int, on_all: dict[str, tuple[Any, Any]]
+    facts: TrainerFacts, name: str, values: Mapping[str, Exact], step: int, all_rows: Exact | None
 ) -> tuple[Any, Any]:
+    """A subset of unknown size has at most all the rows."""
     base, bracket, subset = name.partition("[")
-    ranges = _ranges_at(facts.ranges, values.get(ROWS + bracket + subset), step) if subset else on_all
-    return ranges.get(base, (-math.inf, math.inf))
+    if subset and base == ROWS:
+        return 0, math.inf if all_rows is None else all_rows
+    rows = values.get(ROWS + bracket + subset)
+    least, _ = _ranges_at(facts.ranges, rows, step).get(base, _ANY)
+    _, most = _ranges_at(facts.ranges, all_rows if rows is None else rows, step).get(base, _ANY)
+    return least, most
