@@ -1,6 +1,6 @@
 """Each arm's trainer and whole config, from the shared settings and its own."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel
@@ -9,9 +9,10 @@ from pydantic_core import from_json
 from keepgate.canonical import canonical_json
 from keepgate.sheet.document import Code, Command
 from keepgate.sheet.limits import MAX_SETTINGS_SIZE
+from keepgate.sheet.overrides import by_dotted_key, merged, replaced_whole
 from keepgate.sheet.source import Item, Source
 from keepgate.sheet.typed import typed, untyped, validated
-from keepgate.wording import nearest
+from keepgate.wording import brief, nearest
 from keepgate_kernels.settings import MAX_BATCHES, EarlierArm, TrainerConfig
 from keepgate_kernels.trainers import TRAINERS
 
@@ -49,6 +50,9 @@ def read_arms(source: Source, trainer: str | Command | Code) -> dict[str, Setup]
     for arm in arms.values():
         if not (arm.blank or isinstance(arm.value, dict)):
             source.complain(arm, "expected a mapping of settings", "write {} for an arm with no overrides")
+    nested = None if isinstance(trainer, str) else by_dotted_key(shared)
+    for own in (*arms.values(), *([shared] if nested is None else [])):
+        _refuse_lost_parts(source, by_dotted_key(own), nested)
     if not isinstance(trainer, str):
         return {
             name: Setup(name_of(trainer), _command_config(source, merged(shared, arm)))
@@ -79,6 +83,15 @@ def read_arms(source: Source, trainer: str | Command | Code) -> dict[str, Setup]
     if len(configs) == len(arms):
         _refuse_ignored(source, configs)
     return setups
+
+
+def _refuse_lost_parts(source: Source, own: Mapping[str, Item], shared: Mapping[str, Item] | None) -> None:
+    replaced = replaced_whole(own, shared)
+    for key, item in own.items():
+        if key.startswith(replaced):
+            outer = brief(next(filter(key.startswith, replaced))[:-1])
+            message = f"this sets a part of `{outer}`, which is also switched off or replaced whole"
+            source.complain(item, message, f"set `{outer}` in an arm of its own")
 
 
 def _refuse_ignored(source: Source, configs: Mapping[str, TrainerConfig]) -> None:
@@ -124,22 +137,6 @@ def factored(trainer: str, setups: Mapping[str, Setup]) -> dict[str, Any]:
 def _is_same(one: Any, other: Any) -> bool:
     """Compared as text, because Python takes true for 1."""
     return one is other or canonical_json(one) == canonical_json(other)
-
-
-def merged(shared: Item, own: Item, nested: Collection[str] = ()) -> Item:
-    """The shared settings with these overrides.
-
-    `a.b` sets b inside a, if a is a mapping among the shared settings or is one of `nested`.
-    """
-    entries = dict(shared.entries)
-    for key, item in sorted(own.entries.items(), key=lambda entry: entry[0].count(".")):
-        outer, _, inner = key.partition(".")
-        is_nested = outer in nested or (outer in entries and isinstance(entries[outer].value, dict))
-        if inner and is_nested and key not in entries:
-            key, item = outer, Item({inner: item}, item.line, item.path)
-        both_map = key in entries and entries[key].entries and isinstance(item.value, dict)
-        entries[key] = merged(entries[key], item) if both_map else item
-    return Item(entries, own.line, own.path)
 
 
 def _command_config(source: Source, item: Item) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import yaml
 
-from keepgate.sheet.arms import merged
+from keepgate.sheet.overrides import merged
 from keepgate.sheet.parts import SECTIONS
 from keepgate.sheet.problems import SheetError
 from keepgate.sheet.reading import SHEET_SUFFIXES, read_head

@@ -11,6 +11,7 @@ from decimal import Decimal
 from keepgate.canonical import decimal_text
 from keepgate.numbers import NumberTooLong, read_number
 from keepgate.sheet.limits import MAX_NAME, MAX_RUNS
+from keepgate.sheet.overrides import by_dotted_key, replaced_whole
 from keepgate.sheet.source import Item, Source
 
 
@@ -45,8 +46,11 @@ def expanded(source: Source) -> tuple[Source, Grid]:
         return source, grid
     spelled = {key: [_spelled(item, place) for place, item in enumerate(axes[key])] for key in axes}
     widths = {key: 2 + len(key) + max(map(len, spelled[key])) for key in axes}
+    shared = by_dotted_key(source.at("config")) if source.at("trainer").entries else None
     for name, arm in (source.at("arms").entries or {"": source.at("arms")}).items():
-        varied = [key for key in axes if not (arm.child(key) or arm.at(*key.split(".")).value)]
+        own = by_dotted_key(arm)
+        replaced = replaced_whole(own, shared)
+        varied = [key for key in axes if key not in own and not key.startswith(replaced)]
         if len(arms) + math.prod(len(axes[key]) for key in varied) > MAX_RUNS:
             message = f"this makes more than {MAX_RUNS:,} arms"
             source.complain(source.at("grid"), message, "split the sheet into several")

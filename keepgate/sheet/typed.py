@@ -15,7 +15,7 @@ from keepgate.sheet.source import QUOTE_IT, Item, KeyPath, Source
 from keepgate.wording import brief, nearest
 from keepgate_kernels.settings import SettingError
 
-_SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _WHOLE = ("a whole number", "write it like 14287, 14_287 or 7e3")
 _NUMBER = ("a number", "write it like 0.05 or 3e-4, with no unit or comma")
@@ -95,7 +95,7 @@ def _typed(source: Source, item: Item, shape: _Shape) -> Any:
     if shape.scalars & {int, float, Decimal}:
         number = _number(source, item, text)
         return text if number is None else number
-    return text if str in shape.scalars else _SWITCHES.get(text.lower(), text)
+    return text if str in shape.scalars else SWITCHES.get(text.lower(), text)
 
 
 def _number(source: Source, item: Item, text: str) -> int | Decimal | None:

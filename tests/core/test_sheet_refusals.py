@@ -185,6 +185,13 @@ def test_a_comma_that_may_group_thousands_is_refused_in_a_list(typed, seeds):
         ({"let": {"x": 1}, "bars": {"b": "A.x > 1"}}, "bars.b", "unknown name `A.x`"),
         ({"trainer": COMMAND, "bars": {"b": "beats(unigram, rows[novel])"}}, "bars.b", "the same `rows`"),
         ({"bars": {"b": "wins(rows, unigram)[novel] > 1"}}, "bars.b", "the same `rows`"),
+        (
+            {"arms": {"A": {"guard.rows": 50}}, "grid": {"guard": [False, True]}},
+            "arms.A.guard.rows",
+            "switched off",
+        ),
+        ({"grid": {"guard": [False, True], "guard.rows": [5]}}, "grid.guard.rows[0]", "an arm of its own"),
+        ({"config": {"guard": None, "guard.rows": 5}}, "config.guard.rows", "a part of `guard`"),
     ],
 )
 def test_a_mistake_gets_one_message_that_names_it(keys, key, words):

@@ -151,6 +151,25 @@ def test_an_arms_dotted_key_outlasts_a_grid_over_the_whole_mapping():
     assert sheet.config["optim"] == {"lr": 5, "wd": 2}
 
 
+@pytest.mark.parametrize(
+    ("keys", "on", "off"),
+    [
+        ({}, {"guard": True}, False),
+        ({}, {}, None),
+        ({"trainer": COMMAND, "config": {"guard": {"rows": 5}}}, {}, None),
+    ],
+)
+def test_a_grid_over_a_part_leaves_an_arm_that_has_the_whole_off(keys, on, off):
+    sheet = staged(**keys, arms={"A": on, "B": {"guard": off}}, grid={"guard.rows": [10]})
+    assert sheet.arm("B").config["guard"] is None
+    assert sheet.arm("A_guard_rows_10").config["guard"]["rows"] == 10
+
+
+def test_a_commands_dotted_key_is_no_part_of_a_plain_setting():
+    sheet = staged(trainer=COMMAND, config=None, arms={"A": {"model": "vit"}}, grid={"model.depth": [6]})
+    assert sheet.config == {"model": "vit", "model.depth": 6}
+
+
 def test_a_dotted_key_sets_a_built_in_trainers_nested_setting():
     assert staged(arms={"A": {"guard.rows": 50}}).digest == staged(arms={"A": {"guard": {"rows": 50}}}).digest
 
