@@ -45,13 +45,21 @@ def _changed(base: Item, own: Item) -> Item:
     keys = {key: item for key, item in base.entries.items() if key != "name"}
     for key, item in own.entries.items():
         if key == "config" and item.entries:
-            item = merged(base.at(key), item)
+            item = merged(_inherited_config(base), item)
         elif key in _BY_NAME and item.entries:
             both = base.at(key).entries | item.entries
             item = Item({name: part for name, part in both.items() if not part.blank}, item.line, item.path)
         keys[key] = item
     keys["parent"] = keys.pop("extends")
     return Item({key: item for key, item in keys.items() if not item.blank}, 1, ())
+
+
+def _inherited_config(base: Item) -> Item:
+    """A built-in trainer's dotted keys go inside their settings, so that any spelling overrides them."""
+    config = base.at("config")
+    if base.at("trainer").entries:
+        return config
+    return merged(Item({}, 0, ()), config, {key.partition(".")[0] for key in config.entries})
 
 
 def _on_line(item: Item, line: int) -> Item:

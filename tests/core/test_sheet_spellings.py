@@ -8,7 +8,9 @@ import pytest
 import yaml
 
 from keepgate.errors import KeepgateError
+from keepgate.sheet.links import OtherSheets
 from keepgate.sheet.model import load_sheet
+from keepgate.sheet.parse import parse_sheet
 from keepgate_kernels.trainers import TRAINERS
 from tests.support.sheets import COMMAND, DATASET, sheet_text, staged
 
@@ -172,6 +174,27 @@ def test_a_commands_dotted_key_is_no_part_of_a_plain_setting():
 
 def test_a_dotted_key_sets_a_built_in_trainers_nested_setting():
     assert staged(arms={"A": {"guard.rows": 50}}).digest == staged(arms={"A": {"guard": {"rows": 50}}}).digest
+
+
+def extending(parent, **keys):
+    text = json.dumps({"name": "child", "extends": "trial", **keys})
+    return parse_sheet(text, others=OtherSheets(written=lambda _: sheet_text(**parent)))
+
+
+@pytest.mark.parametrize("shared", [{"guard.rows": 50}, {"guard": {"rows": 50}}])
+@pytest.mark.parametrize(
+    ("own", "rows"),
+    [
+        ({"guard": {"rows": 10}}, 10),
+        ({"guard.rows": 10}, 10),
+        ({"guard": {"every": 8}}, 50),
+        ({"guard": None}, None),
+    ],
+)
+def test_an_override_wins_however_either_side_spells_a_nested_setting(shared, own, rows):
+    for keys in ({"config": own}, {"arms": {"A": own}}):
+        guard = extending({"config": shared}, **keys).config["guard"]
+        assert (guard and guard["rows"]) == rows
 
 
 @pytest.mark.parametrize("char", "\x85\u2028\u2029")
