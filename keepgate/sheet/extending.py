@@ -44,9 +44,9 @@ def _changed(base: Item, own: Item) -> Item:
     """Settings and named rules change one by one, and any other key as a whole. A blank removes."""
     keys = {key: item for key, item in base.entries.items() if key != "name"}
     for key, item in own.entries.items():
-        if key == "config" and item.entries:
+        if key == "config" and isinstance(item.value, dict):
             item = merged(_inherited_config(base), item)
-        elif key in _BY_NAME and item.entries:
+        elif key in _BY_NAME and isinstance(item.value, dict):
             both = base.at(key).entries | item.entries
             item = Item({name: part for name, part in both.items() if not part.blank}, item.line, item.path)
         keys[key] = item

@@ -197,6 +197,12 @@ def test_an_override_wins_however_either_side_spells_a_nested_setting(shared, ow
         assert (guard and guard["rows"]) == rows
 
 
+def test_an_empty_section_changes_nothing_that_is_inherited_and_null_removes_it():
+    parent = {"checks": {"c": "top1 > 0"}, "power": {"p": "top1 > 0"}}
+    child = extending(parent, config={}, checks={}, power=None)
+    assert (child.config["batches"], child.checks, child.power) == (100, parent["checks"], {})
+
+
 @pytest.mark.parametrize("char", "\x85\u2028\u2029")
 def test_a_json_sheet_keeps_what_yaml_takes_for_a_line_break(char):
     sheet = yaml.safe_load(sheet_text(trainer=COMMAND)) | {"config": {"separator": f"a {char} b"}}
