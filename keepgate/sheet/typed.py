@@ -144,7 +144,7 @@ def validated[Model: BaseModel](
     refused: dict[KeyPath, None] = {}
     for path, found, shape, error in places:
         is_noise = _wrong_kind(found, error)
-        is_short_of_good_items = error["type"] == "too_short" and found.value
+        is_short_of_good_items = error["type"] == "too_short" and (found.elements or found.entries)
         if not (path in refused or is_short_of_good_items or (is_noise and path in apt)):
             refused[path] = None
             source.complain(found, *_explain(found, shape, error))
