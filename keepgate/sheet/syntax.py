@@ -132,6 +132,10 @@ def _infix(op: str, left: Node, right: Node) -> Node:
     return Node(op, f"{left_text} {op} {_operand(right, binding + 1)}", left, right)
 
 
+def _has_and(node: Node) -> bool:
+    return node.op == "and" or any(map(_has_and, node.args))
+
+
 class _Parser:
     def __init__(self, text: str) -> None:
         found = [(match.lastgroup, match.group()) for match in _TOKEN.finditer(text.translate(_TYPESET))]
@@ -176,6 +180,10 @@ class _Parser:
             op = self.take()
             right = self.expression(_INFIX[op], nesting + 1)
             if chained and op in COMPARISONS:
+                # The middle of a chain is written out twice, so chains in chains would double at each level.
+                if _has_and(chained):
+                    message = f"`{brief(chained.text)}` is compared as a number, but has true or false in it"
+                    raise RuleError(message, "join comparisons with `and` or `or`")
                 left = _infix("and", left, _infix(op, chained, right))
             else:
                 left = _infix(op, left, right)

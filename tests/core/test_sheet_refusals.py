@@ -247,6 +247,7 @@ LONG = " and ".join(["max(" + ", ".join(["top1"] * 30) + ") > 1"] * 10)
         (sheet_text(bars={"b": "(" * 900 + "top1" + ")" * 900}), "operations deep"),
         (sheet_text(bars={"b": "top1 > " + "-" * 1500 + "1"}), "operations deep"),
         (sheet_text(bars={"b": "top1 > 1e999999999"}), "30 digits"),
+        (sheet_text(bars={"b": "0<abs(" * 30 + "top1" + ")<2" * 30}), "has true or false in it"),
         (sheet_text(bars={"b": "top1 > 1e-31"}), "30 digits"),
         (sheet_text(let=SQUARES), "4,096 bits"),
         (sheet_text(let=CHAIN), "operations deep"),
