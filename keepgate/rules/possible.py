@@ -58,11 +58,13 @@ def _ranges_at(ranges: frozenset[Range], rows: Exact | None, step: int) -> dict[
 def _range_on_subset(
     facts: TrainerFacts, name: str, values: Mapping[str, Exact], step: int, all_rows: Exact | None
 ) -> tuple[Any, Any]:
-    """A subset of unknown size has at most all the rows."""
+    """A subset has at most all the rows, and a count on it is at most the count on those."""
     base, bracket, subset = name.partition("[")
     if subset and base == ROWS:
         return 0, math.inf if all_rows is None else all_rows
     rows = values.get(ROWS + bracket + subset)
     least, _ = _ranges_at(facts.ranges, rows, step).get(base, _ANY)
     _, most = _ranges_at(facts.ranges, all_rows if rows is None else rows, step).get(base, _ANY)
+    if base in values and (base, 0, ROWS) in facts.ranges:
+        most = min(most, math.ceil(values[base]))
     return least, most
