@@ -1,6 +1,7 @@
 """What staging asks of rules: known names, the right kind of value, a bounded size, data that will exist."""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection
 
 from keepgate.sheet.limits import MAX_RULE_LENGTH, MAX_TERMS, MAX_VALUE_BITS, RULE_TERMS
@@ -19,7 +20,8 @@ class RuleChecker:
     def __init__(self, source: Source, scope: Scope) -> None:
         self.source = source
         self.scope = scope
-        self.owners_read: set[str] = set()
+        self.readers: dict[str, set[str]] = defaultdict(set)
+        """By the name of an arm or baseline, the arms whose rules read it."""
         self._terms = 0
         self._items = {**source.at("let").entries, "noise": source.at("noise")}
         self._values: dict[str, Node] = {}
@@ -55,8 +57,9 @@ class RuleChecker:
         if not measure.is_truth:
             self.source.complain(item, "this is a number, not true or false", "compare it, as in `… >= 100`")
         trainers = self.scope.trainers(arms)
+        for owner in {read.owner for read in self.names.reads(node)}:
+            self.readers[owner].update(arms)
         for read in sorted(self.names.reads(node), key=str):
-            self.owners_read.add(read.owner)
             complaint = self.scope.unavailable(read, section, trainers)
             if read.op in PAIRED:
                 complaint = complaint or self.scope.unpairable(read, trainers)

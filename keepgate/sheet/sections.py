@@ -47,7 +47,7 @@ def read_rules(
             source.complain(item.at("when"), "only the last outcome may have no rule", "add `when:`")
     if rules["bars"]:
         rules["bars"] = _completed(source, rules["bars"], scope.arms, judged)
-    rules["peers"] = _peers(source, grid, checker.owners_read)
+    rules["peers"] = _peers(source, grid, checker.readers)
 
     named = sum(node.terms for node in checker.names.values.values())
     passes = 1 + bool(document.fresh) + steps * bool(document.stops)
@@ -88,13 +88,14 @@ def _completed(
     return dict(sorted((bars | required).items()))
 
 
-def _peers(source: Source, grid: Grid, owners_read: set[str]) -> dict[str, dict[str, str]]:
+def _peers(source: Source, grid: Grid, readers: Mapping[str, set[str]]) -> dict[str, dict[str, str]]:
     peers: dict[str, dict[str, str]] = {}
-    for name in sorted(owners_read & grid.copies.keys() - {""}):
+    for name in sorted(readers.keys() & grid.copies.keys() - {""}):
         for arm, peer in grid.peers(grid.points, name).items():
-            if peer is None:
+            if peer is not None:
+                peers.setdefault(arm, {})[name] = peer
+            elif arm in readers[name]:
                 message = f"a rule reads {name}, but arm {arm} is not varied as {name} is"
                 source.complain(source.at("grid"), message, f"name one of {listed(grid.copies[name], 3)}")
                 break
-            peers.setdefault(arm, {})[name] = peer
     return peers

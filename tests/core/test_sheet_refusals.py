@@ -192,6 +192,11 @@ def test_a_comma_that_may_group_thousands_is_refused_in_a_list(typed, seeds):
         ),
         ({"grid": {"guard": [False, True], "guard.rows": [5]}}, "grid.guard.rows[0]", "an arm of its own"),
         ({"config": {"guard": None, "guard.rows": 5}}, "config.guard.rows", "a part of `guard`"),
+        (
+            GRID | {"arms": {"A": {}, "D": {"kept_cells": 4}}, "checks": {"c": "A.top1 > 0"}},
+            "grid",
+            "arm D is not",
+        ),
     ],
 )
 def test_a_mistake_gets_one_message_that_names_it(keys, key, words):

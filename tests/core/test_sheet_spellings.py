@@ -228,6 +228,12 @@ def test_a_grid_gives_each_arm_every_combination():
     assert list(staged(arms=None, grid={"kept_cells": [8, 9]}).arms) == ["kept_cells_8", "kept_cells_9"]
 
 
+def test_an_arm_that_reads_no_copy_need_not_be_varied():
+    arms, bars = {"A": {}, "C": {"objective": "R"}, "D": {"kept_cells": 4}}, {"b": "beats(C) and beats(D)"}
+    sheet = staged(arms=arms, grid={"kept_cells": [8, 16]}, controls=["C", "D"], bars=bars)
+    assert sheet.arms_read("A_kept_cells_8", "bars") == {"C_kept_cells_8", "D"}
+
+
 def test_true_and_one_are_different_settings_for_a_command():
     sheet = staged(trainer=COMMAND, arms={"A": {"x": True}, "B": {"x": 1}})
     assert [type(sheet.arm(name).config["x"]) for name in "AB"] == [bool, int]
