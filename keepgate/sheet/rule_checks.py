@@ -70,6 +70,11 @@ class RuleChecker:
                 self.source.complain(item, *complaint)
         return node.text
 
+    def owners_in(self, item: Item) -> set[str]:
+        """The names of the arms and baselines that a rule reads."""
+        node, measure = self._checked(item, 0)
+        return {read.owner for read in self.names.reads(node)} if node and measure else set()
+
     def count(self, item: Item, terms: int) -> None:
         self._terms += terms
         if self._terms > MAX_TERMS:

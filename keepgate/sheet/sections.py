@@ -7,7 +7,7 @@ from keepgate.sheet.document import Document
 from keepgate.sheet.facts import TrainerFacts
 from keepgate.sheet.grid import Grid
 from keepgate.sheet.limits import MAX_NAME
-from keepgate.sheet.parts import SECTIONS
+from keepgate.sheet.parts import ON_SLICE, SECTIONS
 from keepgate.sheet.rule_checks import RuleChecker
 from keepgate.sheet.scope import Scope
 from keepgate.sheet.source import Item, Source
@@ -22,6 +22,7 @@ def read_rules(
     checker = RuleChecker(source, scope)
     let = checker.named_values()
     rules: dict[str, Any] = {"noise": let.pop("noise", None), "let": dict(sorted(let.items()))}
+    applies_to = {"checks": arms, "stops": arms, "fresh_checks": _on_slice(source, checker, grid, judged)}
     for section in SECTIONS:
         rules[section] = {}
         for name, item in sorted(source.at(section).entries.items()):
@@ -32,7 +33,7 @@ def read_rules(
                 rule = checker.rule(item.child("rule") or item, section, own, seeds)
                 rules[section][name] = {"rule": rule, "arms": own}
             else:
-                own = arms if section in ("checks", "stops") else judged
+                own = applies_to.get(section, judged)
                 times = seeds * (steps if section == "stops" else 1)
                 rules[section][name] = checker.rule(item, section, own, times)
     whens = [
@@ -53,6 +54,15 @@ def read_rules(
     passes = 1 + bool(document.fresh) + steps * bool(document.stops)
     checker.count(source.at("let"), (named * passes + steps) * len(arms) * seeds)
     return rules
+
+
+def _on_slice(source: Source, checker: RuleChecker, grid: Grid, judged: list[str]) -> list[str]:
+    """The judged arms, and those that their rules on the slice read."""
+    items = (item for section in ON_SLICE for item in source.at(section).entries.values())
+    owners = {owner for item in items for owner in checker.owners_in(item) if owner}
+    return sorted(
+        {*judged, *(arm for name in owners for arm in grid.arms(name))} & source.at("arms").entries.keys()
+    )
 
 
 def _bar_arms(source: Source, bar: Item, grid: Grid, judged: list[str]) -> list[str]:

@@ -8,6 +8,7 @@ from tests.support.sheets import COMMAND, problems, sheet_text, staged
 
 TWO = {"A": {}, "B": {"objective": "R"}}
 GRID = {"grid": {"kept_cells": [8, 16]}}
+MIXED = {"arms": {"A": {}, "C": {"trainer": "ngram"}}, "controls": ["C"], "config": None}
 EARLIER = {"start": {"sheet": "before", "arm": "A"}}
 
 
@@ -33,6 +34,10 @@ def test_a_message_shows_a_control_character_as_its_escape():
 
 def test_a_list_that_is_left_blank_is_empty():
     assert staged(sheet_text() + "tags:\ncheckpoints:\n") == staged()
+
+
+def test_a_fresh_check_need_not_suit_a_control_that_stays_off_the_slice():
+    assert staged(**MIXED, fresh={"f": "top1 > 1"}, fresh_checks={"k": "cells > 1"}).fresh_checks
 
 
 def test_a_shared_setting_need_serve_only_one_arm():
@@ -196,6 +201,16 @@ def test_a_comma_that_may_group_thousands_is_refused_in_a_list(typed, seeds):
             GRID | {"arms": {"A": {}, "D": {"kept_cells": 4}}, "checks": {"c": "A.top1 > 0"}},
             "grid",
             "arm D is not",
+        ),
+        (
+            MIXED | {"fresh": {"f": "beats(C)"}, "fresh_checks": {"k": "cells > 1"}},
+            "fresh_checks.k",
+            "C has no",
+        ),
+        (
+            MIXED | {"fresh": {"f": "top1 > 1"}, "fresh_checks": {"k": "cells > C.top1"}},
+            "fresh_checks.k",
+            "C has no",
         ),
     ],
 )
