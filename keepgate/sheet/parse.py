@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Collection
 from typing import Any
 
 from pydantic import Field
@@ -75,10 +76,7 @@ def _draft(
     source, grid = expanded(written)
     arms = source.at("arms").entries
     if terms.subsets is None:
-        # The dataset is not at hand, and on text an arm may be named like another kind's baseline.
-        names = grid.names(source)
-        baselines = {name: metrics for name, metrics in terms.baselines.items() if name not in names}
-        terms = terms.model_copy(update={"baselines": baselines | TEXT.baselines})
+        terms = _without_namesakes(terms, document, grid.names(source))
     command = document.trainer if isinstance(document.trainer, Command | Code) else None
     trainer = command or (None if "trainer" in refused else known_trainer(source, source.at("trainer")))
     _check_keys(source, refused)
@@ -121,6 +119,16 @@ def _draft(
         check_steps(source, draft)
         source.raise_problems()
     return draft
+
+
+def _without_namesakes(terms: DatasetTerms, document: Document, arms: Collection[str]) -> DatasetTerms:
+    """With no dataset at hand, an arm may be named like a baseline of another kind of data."""
+    earlier = (one.name or one.arm for one in document.controls if not isinstance(one, str))
+    names = {*arms, *earlier}
+    if isinstance(document.trainer, str):
+        names -= TEXT.baselines.keys()
+    baselines = {name: metrics for name, metrics in terms.baselines.items() if name not in names}
+    return terms.model_copy(update={"baselines": baselines})
 
 
 def _document(source: Source) -> tuple[Document, set[str | int]]:

@@ -34,10 +34,11 @@ class RuleChecker:
 
     def named_values(self) -> dict[str, str]:
         """Check `let` and `noise`, and give the canonical text of those that pass."""
+        taken = self.scope.certain_metrics(item.text for item in self.source.at("controls").elements)
         for name, item in self.source.at("let").entries.items():
             if not re.fullmatch(NAME, name) or name in LOGIC:
                 self.source.complain(item, "a rule could not read this name", "use letters, digits and `_`")
-            elif name == "noise" or name in self.scope.metrics:
+            elif name == "noise" or name in taken:
                 self.source.complain(item, f"`{name}` already has a meaning in rules", "choose another name")
         for name in self._items:
             self._named(name, 0)

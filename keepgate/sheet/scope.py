@@ -46,6 +46,14 @@ class Scope:
     def _knows_metrics(self) -> bool:
         return None not in self.arms.values()
 
+    def certain_metrics(self, controls: Iterable[str]) -> set[str]:
+        """With no dataset at hand, a lab's code is sure to have only the scores that its baselines have."""
+        is_code = any(facts.kind == "lab_code" for facts in self.trainers(self.arms).values())
+        if self.terms.subsets is not None or not is_code:
+            return self.metrics
+        certain = {ROWS}.union(*(self.terms.baselines.get(name, ()) for name in controls))
+        return self.metrics - (self.terms.metrics.keys() - certain)
+
     def trainers(self, arms: Iterable[str]) -> dict[str, TrainerFacts]:
         """The different facts that these arms have, each under one of its arms."""
         return dict({id(facts): (arm, facts) for arm in arms if (facts := self._runs[arm])}.values())

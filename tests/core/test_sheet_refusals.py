@@ -1,5 +1,6 @@
 import pytest
 
+from keepgate.sheet.datasets import CLASSES, TEXT
 from keepgate.sheet.document import Code
 from keepgate.sheet.limits import MAX_PROBLEMS, MAX_RUNS, MAX_SHEET_BYTES
 from keepgate.sheet.parse import parse_sheet
@@ -38,6 +39,23 @@ def test_a_list_that_is_left_blank_is_empty():
 
 def test_a_fresh_check_need_not_suit_a_control_that_stays_off_the_slice():
     assert staged(**MIXED, fresh={"f": "top1 > 1"}, fresh_checks={"k": "cells > 1"}).fresh_checks
+
+
+@pytest.mark.parametrize(
+    ("keys", "free", "taken"),
+    [
+        ({"let": {"accuracy": "top1 / rows"}, "bars": {"b": "accuracy > 0.3"}}, TEXT, CLASSES),
+        ({"let": {"top1": "accuracy * rows"}, "bars": {"b": "top1 > 3"}}, CLASSES, TEXT),
+        (GRID | {"arms": {"unigram": {}, "B": {}}}, CLASSES, TEXT),
+        ({"controls": [{"sheet": "old", "arm": "majority"}]}, TEXT, CLASSES),
+    ],
+)
+def test_a_name_is_taken_only_on_the_kind_of_data_that_has_it(keys, free, taken):
+    code = {"trainer": {"code": ".", "train": "t", "predict": "p"}, "arms": TWO, "controls": ["B"]}
+    draft = parse_sheet(sheet_text(**code | {"bars": {"b": "rows > 1"}} | keys))
+    draft.on(free)
+    with pytest.raises(SheetError, match="already has a meaning"):
+        draft.on(taken)
 
 
 def test_a_shared_setting_need_serve_only_one_arm():
