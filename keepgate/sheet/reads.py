@@ -92,7 +92,9 @@ class Names:
     def _read_by(self, node: Node) -> tuple[Read, ...]:
         if node.op == BEATS:
             theirs = self.tested(node)
-            return theirs.of(""), theirs
+            # Against a baseline, which has no steps, the step is only the arm's.
+            is_baseline = theirs.owner in self._mains
+            return theirs.of(""), theirs._replace(step=None) if is_baseline else theirs
         if node.op not in PAIRED:
             is_read = node.op in ("name", SEED, *OVER_SEEDS)
             return (Read(node.op, node.owner, node.name, node.subset, node.step),) if is_read else ()

@@ -135,6 +135,24 @@ def test_rows_that_do_not_give_the_score_block_the_test():
     assert (judgement.verdict, "do not add up" in judgement.reason) == ("blocked", True)
 
 
+@pytest.mark.parametrize(("early", "late", "verdict"), [(0.7, 0.2, "KEEP"), (0.2, 0.7, "negative")])
+def test_a_checkpoint_is_tested_against_a_baseline_as_a_last_step_is(early, late, verdict):
+    def judge(metric, chances):
+        runs = [
+            {"arm": "A", "seed": seed, "model": str(seed), "checkpoints": by_step}
+            for seed in (1, 2, 3)
+            for by_step in [{step: hits("A", seed, lambda _, p=p: p) for step, p in chances.items()}]
+        ]
+        file = {"runs": runs, "baselines": {"unigram": hits("unigram", 0, lambda _: 0.4)}}
+        text = sheet_text(seeds=[1, 2, 3], checkpoints=[50], bars={"b": f"beats(unigram, {metric})"})
+        assert not assess(staged(text), DATASET).findings
+        judgement = judge_files(text, json.dumps(file))
+        return judgement.verdict, judgement.rules[0].value
+
+    found = judge("top1@50", {50: early, LAST: late})
+    assert (found, found[0]) == (judge("top1", {LAST: early}), verdict)
+
+
 def test_a_subset_is_tested_on_its_own_rows():
     def scores(arm, seed):
         return hits(arm, seed, lambda row: 0.9 if (row < 200) == (arm == "A") else 0.4)
@@ -180,6 +198,8 @@ def test_alpha_is_shared_among_arms_and_alternatives(rule, share, is_test):
         ({**AGAINST_B, "bars": {"b": "beats(B, cells)"}}, "cannot test `cells`"),
         ({**AGAINST_B, "trainer": COMMAND, "bars": {"b": "beats(B, loss)"}}, "which way `loss` is better"),
         ({"checkpoints": [50], "stops": {"s": "beats(unigram)"}}, "a stop rule cannot use `beats`"),
+        ({"bars": {"b": "beats(unigram, top1@50)"}}, "add 50 to `checkpoints`"),
+        ({"fresh": {"f": "beats(unigram, top1@0)"}}, "only the final models"),
         ({"alpha": 0.95}, "alpha"),
         ({"alpha": 0}, "alpha"),
     ],
@@ -194,6 +214,7 @@ def test_a_test_that_makes_no_sense_is_refused_at_staging(keys, message):
         ({"seeds": [1]}, {}, "cannot_be_met"),
         ({}, {"panel_units": 1}, "cannot_be_met"),
         ({"bars": {"b": "beats(unigram, top1, 900)"}}, {}, "cannot_be_met"),
+        ({"bars": {"b": "beats(unigram, top1@0, 900)"}}, {}, "cannot_be_met"),
         ({"bars": {"b": "beats(A)"}}, {}, "cannot_be_met"),
         ({"bars": {"b": "beats(unigram, top1, -101)"}}, {}, "cannot_be_missed"),
         ({"bars": {"b": "beats(unigram, top1, 899)"}}, {}, None),
