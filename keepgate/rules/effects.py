@@ -1,6 +1,7 @@
 """Each judged arm against each control on the main metric, whatever the bars say."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Literal
 
 from keepgate.numbers import signed_with_interval
@@ -66,10 +67,17 @@ def effects_of(trial: Trial, basis: Basis) -> Iterator[Effect]:
 def _pairs(sheet: Sheet) -> Iterator[tuple[str, str]]:
     """The controls that an arm's rules read come first. Of a grid's copies of one, it has only its own."""
     controls = set(sheet.controls)
-    copies = {peer for peers in sheet.peers.values() for peer in peers.values()}
-    common = [name for name in sheet.controls if name not in copies][:MOST_CONTROLS]
+
+    @cache
+    def common(matched: tuple[str, ...]) -> list[str]:
+        copies = {peers.get(name) for peers in sheet.peers.values() for name in matched}
+        return [name for name in sheet.controls if name not in copies][:MOST_CONTROLS]
+
     for arm in sheet.judged_arms:
+        peers = sheet.peers.get(arm, {})
         read = {sheet.other(arm, one.owner) for one in sheet.reads(arm, "bars", *ON_SLICE)} & controls
         tested = {sheet.other(arm, test.owner) for test in tests_in(sheet, arm, "bars", "fresh").nodes}
-        for control in list(dict.fromkeys([*sorted((read | tested) - {arm}), *common]))[:MOST_CONTROLS]:
+        own = sorted(controls.intersection(peers.values()))
+        in_order = dict.fromkeys([*sorted((read | tested) - {arm}), *own, *common(tuple(peers))])
+        for control in list(in_order)[:MOST_CONTROLS]:
             yield arm, control

@@ -179,6 +179,20 @@ def test_with_no_bars_a_label_needs_every_earlier_one_to_be_known():
     assert (decision.verdict, decision.outcome) == ("measured", "other")
 
 
+@pytest.mark.parametrize(
+    "rules",
+    [
+        {"bars": None, "outcomes": [{"label": "ahead", "when": "top1 > C.top1"}]},
+        {"bars": {"b": "top1 > 1"}, "power": {"p": "C.top1 > 1"}},
+    ],
+)
+def test_an_arm_has_an_effect_against_its_own_copy_of_a_control_whichever_rule_reads_it(rules):
+    sheet = staged(arms={"A": {}, "C": {"objective": "R"}}, grid={"context": [3, 9]}, controls=["C"], **rules)
+    decision = decide(sheet, results(*(run(arm, seed, GOOD) for arm, seed in sheet.runs(""))))
+    pairs = [(effect.arm, effect.against) for effect in decision.effects]
+    assert pairs == [("A_context_3", "C_context_3"), ("A_context_9", "C_context_9")]
+
+
 def test_the_reason_says_how_many_runs_the_owner_stopped():
     decision = decide(staged(), results(run("A", 1, MISS), run("A", 2, halted=True)))
     assert decision.reason.endswith("is false on seed 1. 1 run was stopped by the owner.")
