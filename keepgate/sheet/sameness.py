@@ -125,7 +125,7 @@ class Experiment:
         return any(alike.to(theirs, any_code=is_edit) for theirs in earlier.trainings if not theirs.control)
 
     def is_same_as(self, earlier: "Experiment") -> bool:
-        """Given the same data. A bar more or less makes no other experiment; amending in more seeds does."""
+        """Given the same data. More bars, or fewer, make no other experiment; amending in more seeds does."""
         has_bars = self.bars >= earlier.bars or self.bars <= earlier.bars
         is_strengthened = self.name == earlier.name and self.seeds > earlier.seeds
         return has_bars and not is_strengthened and self.trains_as(earlier)

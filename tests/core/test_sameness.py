@@ -26,6 +26,7 @@ def is_same(earlier, later, lab="lab-a"):
         {"let": {"floor": "unigram.top1 + noise"}, "bars": {"beats": "(top1 >= floor)"}},
         {"bars": {"beats": f"top8 > 0 and {BAR}"}},
         {"bars": {"beats": BAR, "padding": "top8 > 0"}, "checks": {"padding": "rows > 0"}},
+        {"bars": {"beats": BAR, "one": "top8 > 0", "two": "cells > 1"}},
         {"config": {"batches": 100, "kept_cells": 8}},
         {"config": {"batches": 100, "sweeps": 3}, "arms": {"A": {}, "B": {"read": "relation"}}},
     ],
