@@ -1,17 +1,39 @@
 """Text, times and money as the command line and the dashboard both show them."""
 
 import json
+import re
 from decimal import Decimal
 from typing import Any
 
+from keepgate.numbers import UNSIGNED
 
-def written(value: Any) -> str:
-    """A value much as a sheet would have it."""
+_NOT_TEXT = re.compile(rf'true|false|null|~|[+-]?{UNSIGNED}|[\[{{"\s].*|.*\s|', re.IGNORECASE | re.DOTALL)
+_STORED_DECIMAL = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]*[1-9])?")
+
+
+def written(value: Any, has_decimals: bool = True) -> str:
+    """A value much as a sheet would have it, with quotes round text that would pass for something else.
+
+    Keepgate stores its own decimals as text. A command's or a lab's code's settings have none.
+    """
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{key}: {written(inner)}" for key, inner in value.items()) + "}"
+        return "{" + ", ".join(f"{key}: {_part(one, has_decimals)}" for key, one in value.items()) + "}"
     if isinstance(value, list | tuple):
-        return "[" + ", ".join(map(written, value)) + "]"
-    return value if isinstance(value, str) else json.dumps(value)
+        return "[" + ", ".join(_part(one, has_decimals) for one in value) + "]"
+    is_plain = isinstance(value, str) and (
+        not _NOT_TEXT.fullmatch(value) or (has_decimals and _STORED_DECIMAL.fullmatch(value))
+    )
+    return str(value) if is_plain else json.dumps(value, ensure_ascii=False)
+
+
+def _part(value: Any, has_decimals: bool) -> str:
+    has_comma = isinstance(value, str) and "," in value
+    return json.dumps(value, ensure_ascii=False) if has_comma else written(value, has_decimals)
+
+
+def unquoted(value: Any) -> str:
+    """For places where text must stay as it is."""
+    return value if isinstance(value, str) else written(value)
 
 
 def duration(seconds: float) -> str:

@@ -113,8 +113,8 @@ def _table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(cells)} |" for cells in (heads, ["---"] * len(heads), *rows))
 
 
-def _settings(config: Mapping[str, object]) -> str:
-    return ", ".join(_code(f"{key}: {written(value)}") for key, value in config.items())
+def _settings(config: Mapping[str, object], has_decimals: bool = True) -> str:
+    return ", ".join(_code(f"{key}: {written(value, has_decimals)}") for key, value in config.items())
 
 
 def _question(sheet: Sheet) -> list[str]:
@@ -160,6 +160,7 @@ def _lab_code(name: str, code: LabCode) -> dict[str, str]:
 
 
 def _plan(sheet: Sheet) -> list[str]:
+    is_built_in = sheet.kind == "built_in"
     code = ", ".join(
         f"{_text(trainer)} (code {_code(digest[:12])})" for trainer, digest in sheet.code.items()
     )
@@ -179,10 +180,10 @@ def _plan(sheet: Sheet) -> list[str]:
         "Tags": _text(", ".join(sheet.tags)),
         "Parent": _text(sheet.parent or ""),
         "After": _text(f"{sheet.after.sheet} has {sheet.after.wanted}") if sheet.after else "",
-        "Shared settings": _settings(sheet.config),
+        "Shared settings": _settings(sheet.config, is_built_in),
     }
     arms = [
-        [_text(name), "control" if sheet.arm(name).control else "judged", _settings(own)]
+        [_text(name), "control" if sheet.arm(name).control else "judged", _settings(own, is_built_in)]
         for name, own in sheet.arms.items()
     ]
     given = {label: fact for label, fact in facts.items() if fact}

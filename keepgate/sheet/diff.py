@@ -2,11 +2,12 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from keepgate.canonical import canonical_json
-from keepgate.display import written
+from keepgate.display import unquoted, written
 from keepgate.sheet.facts import Frozen
 from keepgate.sheet.model import Sheet
 from keepgate.sheet.parts import SeedsFrom
@@ -63,12 +64,12 @@ def _outline(sheet: Sheet) -> dict[str, Any]:
     return outline
 
 
-def _changes(key: str, before: Any, after: Any) -> Iterator[Change]:
+def _changes(key: str, before: Any, after: Any, show: Callable[[Any], str] = unquoted) -> Iterator[Change]:
     if isinstance(before, dict) and isinstance(after, dict):
         for name in sorted(before.keys() | after.keys()):
-            yield from _changes(f"{key}.{name}", before.get(name, ...), after.get(name, ...))
+            yield from _changes(f"{key}.{name}", before.get(name, ...), after.get(name, ...), show)
         return
-    texts = [None if value is ... else written(value) for value in (before, after)]
+    texts = [None if value is ... else show(value) for value in (before, after)]
     if texts[0] == texts[1] and json.dumps(before) != json.dumps(after):
         texts = [json.dumps(value, ensure_ascii=False) for value in (before, after)]
     if texts[0] != texts[1]:
@@ -77,15 +78,16 @@ def _changes(key: str, before: Any, after: Any) -> Iterator[Change]:
 
 def _setting_changes(old: Sheet, new: Sheet) -> Iterator[Change]:
     """Each arm's whole settings are compared, so a setting that only moved into `config` is no change."""
+    show = partial(written, has_decimals="built_in" in (old.kind, new.kind))
     kept = [name for name in new.arms if name in old.arms]
     arms_by_change = defaultdict(list)
     for name in kept:
-        for change in _changes("", {**old.config, **old.arms[name]}, {**new.config, **new.arms[name]}):
+        for change in _changes("", {**old.config, **old.arms[name]}, {**new.config, **new.arms[name]}, show):
             arms_by_change[change].append(name)
     for change, arms in arms_by_change.items():
         for owner in ["config"] if len(arms) == len(kept) else [f"arms.{name}" for name in arms]:
             yield change.model_copy(update={"key": owner + change.key})
     if not kept:
-        yield from _changes("config", old.config, new.config)
+        yield from _changes("config", old.config, new.config, show)
     for name in sorted(old.arms.keys() ^ new.arms.keys()):
-        yield from _changes(f"arms.{name}", old.arms.get(name, ...), new.arms.get(name, ...))
+        yield from _changes(f"arms.{name}", old.arms.get(name, ...), new.arms.get(name, ...), show)

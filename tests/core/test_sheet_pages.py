@@ -1,5 +1,6 @@
 """What people read and start from: examples, the template, the editor's schema, diffs and Markdown."""
 
+import json
 import re
 from dataclasses import replace
 from importlib.resources import files
@@ -136,6 +137,19 @@ def test_after_an_upgrade_of_the_trainer_the_diff_is_only_the_pin():
 def test_a_diff_tells_a_number_from_its_text():
     old, new = (staged(trainer=COMMAND, config={"batches": 1, "id": value}) for value in (7, "7"))
     assert changes(old, new) == ['~ config.id: 7 → "7"']
+
+
+@pytest.mark.parametrize(
+    ("text", "other"), [("false", False), ("null", None), ("7", 7), ("[]", []), (["a, b"], ["a", "b"])]
+)
+def test_a_page_and_a_diff_tell_text_from_what_it_spells(text, other):
+    sheet = staged(trainer=COMMAND, arms={"A": {"aug": text}, "B": {"aug": other}})
+    assert len(set(re.findall("`aug: .*`", sheet_page(sheet)))) == 2
+    assert f"+ arms.A: {{aug: {json.dumps(text)}}}" in changes(staged(trainer=COMMAND, arms={"B": {}}), sheet)
+
+
+def test_a_built_in_trainers_decimals_are_shown_as_numbers():
+    assert "`pull: 0.001`" in sheet_page(staged(trainer="float_hinge"))
 
 
 def test_the_pages_give_the_promise_and_how_it_went():

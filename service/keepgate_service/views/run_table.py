@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from pydantic_core import to_jsonable_python
 from sqlalchemy import bindparam, select
 
-from keepgate.display import written
+from keepgate.display import unquoted
 from keepgate.numbers import UNSIGNED
 from keepgate_service.context import Db, Service
 from keepgate_service.models import Run
@@ -47,7 +47,7 @@ class Columns(NamedTuple):
 
     def settings_of(self, run: dict[str, Any]) -> list[object]:
         values = (run["settings"].get(name, "") for name in self.settings)
-        return [value if type(value) is int else _cell(written(value)) for value in values]
+        return [value if type(value) is int else _cell(unquoted(value)) for value in values]
 
 
 def _cell(value: Any) -> Any:

@@ -34,7 +34,9 @@ def compare_page(
             arm = definition.arm(each.arm)
             pins = {"trainer": arm.trainer, "code digest": arm.code_digest[:12], "device": definition.device}
             setup = arm.config | pins | {"dataset": each.dataset, "seed": each.seed}
-            setups.append({key: written(value) for key, value in setup.items()})
+            setups.append(
+                {key: written(value, definition.kind == "built_in") for key, value in setup.items()}
+            )
             lines.append(curves.read_line(db, f"run {each.id} ({each.arm})", arm, Run.id == each.id))
             order += metrics_in_order(definition, [each.arm])
             panels.add(definition.dataset_digest)
