@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection
 
+from keepgate.sheet.grid import Grid
 from keepgate.sheet.limits import MAX_RULE_LENGTH, MAX_TERMS, MAX_VALUE_BITS, RULE_TERMS
 from keepgate.sheet.reads import SEED, THIS_SEED, Names
 from keepgate.sheet.scope import Scope
@@ -17,11 +18,15 @@ class _AlreadyRefused(Exception):
 
 
 class RuleChecker:
-    def __init__(self, source: Source, scope: Scope) -> None:
+    def __init__(self, source: Source, scope: Scope, grid: Grid) -> None:
         self.source = source
         self.scope = scope
+        self.grid = grid
         self.readers: dict[str, set[str]] = defaultdict(set)
         """By the name of an arm or baseline, the arms whose rules read it."""
+        self._mixed = {
+            name for name, copies in grid.copies.items() if name and len(scope.trainers(copies)) > 1
+        }
         self._terms = 0
         self._items = {**source.at("let").entries, "noise": source.at("noise")}
         self._values: dict[str, Node] = {}
@@ -58,9 +63,11 @@ class RuleChecker:
         if not measure.is_truth:
             self.source.complain(item, "this is a number, not true or false", "compare it, as in `… >= 100`")
         trainers = self.scope.trainers(arms)
-        for owner in {read.owner for read in self.names.reads(node)}:
+        reads, stands_for = self.names.reads(node), {}
+        for owner in {read.owner for read in reads}:
             self.readers[owner].update(arms)
-        for read in sorted(self.names.reads(node), key=str):
+            stands_for[owner] = self._unlike_copies(owner, arms)
+        for read in sorted((one.of(name) for one in reads for name in stands_for[one.owner]), key=str):
             complaint = self.scope.unavailable(read, section, trainers)
             if read.op in PAIRED:
                 complaint = complaint or self.scope.unpairable(read, trainers)
@@ -82,6 +89,12 @@ class RuleChecker:
             message = f"the rules have more than {MAX_TERMS:,} terms over all runs and checkpoints"
             self.source.complain(item, message, "use fewer rules, runs or checkpoints")
             self.source.raise_problems()
+
+    def _unlike_copies(self, owner: str, arms: Collection[str]) -> Collection[str]:
+        """The owner; or if its copies have different metrics, one of each kind that these arms read."""
+        if owner not in self._mixed:
+            return [owner]
+        return self.scope.trainers(filter(None, self.grid.peers(arms, owner).values()))
 
     def _checked(self, item: Item, depth: int) -> tuple[Node | None, Measure | None]:
         if not isinstance(item.value, str) or item.blank:

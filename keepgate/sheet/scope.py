@@ -172,7 +172,10 @@ class Scope:
 def _not_given(read: Read, section: str, arm: str, facts: TrainerFacts) -> Complaint | None:
     metric = facts.metrics.get(read.metric)
     if metric is None:
-        return f"arm {arm} has no `{read.metric}`", "use it in a bar limited to the arms that do"
+        advice = "use it in a bar limited to the arms that do"
+        if section in ON_SLICE:
+            advice = "read a metric that every arm on the slice has"
+        return f"arm {arm} has no `{read.metric}`", advice
     if section in ON_SLICE and metric.measured != "scoring":
         scored = listed(name for name, one in facts.metrics.items() if one.measured == "scoring")
         return f"a fresh slice does not give `{read}`", f"it gives {scored} of the final models{_THROUGH}"

@@ -19,7 +19,7 @@ def read_rules(
 ) -> dict[str, Any]:
     """The keys that hold rules. They are read from the file, so one bad entry hides no other."""
     arms, steps = list(source.at("arms").entries), len(document.checkpoints)
-    checker = RuleChecker(source, scope)
+    checker = RuleChecker(source, scope, grid)
     let = checker.named_values()
     rules: dict[str, Any] = {"noise": let.pop("noise", None), "let": dict(sorted(let.items()))}
     applies_to = {"checks": arms, "stops": arms, "fresh_checks": _on_slice(source, checker, grid, judged)}

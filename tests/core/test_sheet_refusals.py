@@ -230,6 +230,11 @@ def test_a_comma_that_may_group_thousands_is_refused_in_a_list(typed, seeds):
             "fresh_checks.k",
             "C has no",
         ),
+        (
+            {"arms": TWO, "grid": {"capacity": [True, False]}, "power": {"p": "B.code_top1 > 1"}},
+            "power.p",
+            "B_capacity_false has no",
+        ),
     ],
 )
 def test_a_mistake_gets_one_message_that_names_it(keys, key, words):
