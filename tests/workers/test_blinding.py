@@ -12,9 +12,9 @@ ROWS = 600
 SORTED = np.arange(ROWS) * 2 // ROWS
 
 
-def given(group=None, classes=("0", "1"), **columns):
+def given(group=None, classes=("0", "1"), identifiers=(), **columns):
     """The columns as `predict` gets them, and where each stored row went."""
-    manifest = SimpleNamespace(label="y", classes=classes, group=group)
+    manifest = SimpleNamespace(label="y", classes=classes, group=group, identifiers=identifiers)
     rows, places = blinded(manifest, parquet(**{"y": SORTED} | columns))
     return {name: rows[name].to_numpy() for name in rows.column_names}, places
 
@@ -35,9 +35,39 @@ def test_neither_places_nor_ids_tell_the_labels_of_a_sorted_file(name, ids, grou
     assert len(set(zip(ids, rows[name][places], strict=True))) == len(set(rows[name])) == len(set(ids))
 
 
-def test_real_inputs_and_ids_that_tell_nothing_stay_with_their_rows():
-    sized = {"id": np.random.default_rng(0).permutation(ROWS), "size": 5 * np.arange(ROWS)}
-    trend = {"day": np.arange(ROWS), "y": np.arange(ROWS) / 3}
-    for columns, classes in ((sized, ("0", "1")), (trend, ())):
-        rows, places = given(classes=classes, **columns)
-        assert all(np.array_equal(rows[name][places], values) for name, values in columns.items())
+FEW = np.arange(20)
+HALVES, LAST = FEW // 10, np.arange(ROWS) // (ROWS - 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "ids", "y", "facts"),
+    [
+        ("id", 20 * FEW, HALVES, {}),
+        ("id", np.arange(ROWS), LAST, {}),
+        ("id", np.arange(ROWS), np.arange(ROWS) // 2 % 2, {"identifiers": ["id"]}),
+        ("id", [None, *range(1, ROWS)], SORTED, {}),
+        ("sample", FEW, HALVES, {}),
+        ("patient_id", np.repeat(20 * FEW, 10), np.repeat(HALVES, 10), {"group": "patient_id"}),
+        ("patient", 20 * FEW, HALVES, {"group": "patient"}),
+        ("patient", [f"{n:02}.png" for n in FEW], HALVES, {"group": "patient"}),
+        ("patient", [f"{'case' if n < 10 else 'control'}_{n}" for n in FEW], HALVES, {"group": "patient"}),
+        ("patient", [f"p{n:02}" for n in FEW], FEW / 3, {"group": "patient", "classes": ()}),
+    ],
+)
+def test_ids_are_dealt_anew_where_no_test_could_clear_them(name, ids, y, facts):
+    rows, places = given(**facts, **{name: ids, "y": y})
+    assert np.mean(rows[name][places] == np.array(ids)) < 0.3
+
+
+@pytest.mark.parametrize(
+    ("columns", "facts"),
+    [
+        ({"user_id": np.random.default_rng(0).permutation(ROWS), "size": 5 * np.arange(ROWS)}, {}),
+        ({"day": np.arange(ROWS), "y": np.arange(ROWS) / 3}, {"classes": (), "group": "day"}),
+        ({"age": FEW * 3 // 2, "y": HALVES}, {}),
+        ({"question": [f"is {n} a large number" for n in FEW], "y": HALVES}, {"group": "question"}),
+    ],
+)
+def test_real_inputs_stay_with_their_rows(columns, facts):
+    rows, places = given(**facts, **columns)
+    assert all(np.array_equal(rows[name][places], values) for name, values in columns.items())

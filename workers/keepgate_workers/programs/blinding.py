@@ -12,6 +12,10 @@ from keepgate.tables import IDENTIFIER, Array, class_numbers, read_split
 
 BEYOND_CHANCE = 4
 """In standard deviations."""
+SERIAL_NAME = r"^\D+\d+$"
+SPACES_IN_PROSE = 4
+# So few values of a real input may differ and lie close together by chance.
+FEW_VALUES = 20
 
 
 def blind_chance(content: bytes | memoryview) -> np.random.RandomState:
@@ -28,31 +32,53 @@ def blinded(manifest: Manifest, split: bytes | memoryview) -> tuple[pa.Table, Ar
     labels = rows[manifest.label]
     truth = class_numbers(manifest.classes, labels) if manifest.classes else np.asarray(pc.rank(labels))
     columns = [
-        _dealt_anew(column, truth, chance) if _only_names_rows(manifest, name, column) else column
+        _dealt_anew(column, chance) if _is_id(manifest, name, column, truth) else column
         for name, column in zip(rows.column_names, rows.columns, strict=True)
     ]
     order = chance.permutation(rows.num_rows)
     return pa.table(columns, rows.column_names).take(order), np.argsort(order)
 
 
-def _only_names_rows(manifest: Manifest, name: str, column: pa.ChunkedArray) -> bool:
-    """A number that is not called an id may be a real input, such as the day of a trend or a size."""
-    is_whole, is_group = pa.types.is_integer(column.type), name == manifest.group
-    if name == manifest.label or not (is_whole or column.type in (pa.string(), pa.large_string())):
+def _is_id(manifest: Manifest, name: str, column: pa.ChunkedArray, truth: Array) -> bool:
+    """What only names rows is of no use to an honest model. What may be a real input is tested."""
+    is_whole, is_called_id = pa.types.is_integer(column.type), bool(IDENTIFIER.fullmatch(name))
+    is_text = column.type in (pa.string(), pa.large_string())
+    if name == manifest.label or not (is_whole or is_text) or column.null_count == len(column):
         return False
-    is_called_id = bool(IDENTIFIER.fullmatch(name))
-    if not (is_called_id or (manifest.classes and (is_whole or is_group))):
+    if is_called_id and (name == manifest.group or name in manifest.identifiers):
+        return True
+    if name == manifest.group:
+        if is_whole:
+            # For a label that is a number, it may be the day of a trend.
+            return bool(manifest.classes)
+        if pc.all(pc.match_substring_regex(column, SERIAL_NAME)).as_py():
+            return True
+        is_prose = pc.mean(pc.count_substring(column, " ")).as_py() >= SPACES_IN_PROSE
+        return bool(manifest.classes) and not is_prose and _may_tell(column, truth)
+    if not (is_called_id or (manifest.classes and is_whole)):
         return False
-    count = pc.count_distinct(column).as_py()
-    if not count or (count < len(column) and not is_group):
+    if (count := pc.count_distinct(column).as_py()) < len(column) - column.null_count:
         return False
-    return is_called_id or not is_whole or bool(pc.max(column).as_py() - pc.min(column).as_py() < 2 * count)
+    span = count if count <= FEW_VALUES else 2 * count
+    is_suspect = is_called_id or pc.max(column).as_py() - pc.min(column).as_py() < span
+    return is_suspect and _may_tell(column, truth)
 
 
-def _dealt_anew(ids: pa.ChunkedArray, truth: Array, chance: np.random.RandomState) -> pa.ChunkedArray:
-    """Only if the label of one id says something of the next one's. Rows that shared an id still do."""
+def _may_tell(ids: pa.ChunkedArray, truth: Array) -> bool:
+    """Whether the label of one id says something of the next one's, or there are too few to rule that out."""
+    _, firsts = np.unique(pc.rank(ids, tiebreaker="dense"), return_index=True)
+    labels = truth[firsts] - truth[firsts].mean()
+
+    def likeness(ordered: Array) -> float:
+        return float(abs(ordered[1:] @ ordered[:-1]) * math.sqrt(len(ordered)))
+
+    # Labels that are only half sorted must still pass the bar.
+    bar = BEYOND_CHANCE * float(labels @ labels)
+    return likeness(labels) > bar or likeness(np.sort(labels)) / 2 <= bar
+
+
+def _dealt_anew(ids: pa.ChunkedArray, chance: np.random.RandomState) -> pa.ChunkedArray:
+    """Rows that shared an id still do."""
     ranks = np.asarray(pc.rank(ids, tiebreaker="dense")) - 1
     _, firsts = np.unique(ranks, return_index=True)
-    labels = truth[firsts] - truth[firsts].mean()
-    is_telling = abs(labels[1:] @ labels[:-1]) * math.sqrt(len(labels)) > BEYOND_CHANCE * (labels @ labels)
-    return ids.take(chance.permutation(firsts)[ranks]) if is_telling else ids
+    return ids.take(chance.permutation(firsts)[ranks])
