@@ -198,7 +198,9 @@ def _class_number(numbers: Mapping[str, int], word: str) -> int:
         spellings += [word.lower(), str(int(word.lower() == "true"))]
     with suppress(ValueError):
         number = float(word)
-        spellings += [repr(number).removesuffix(".0"), {0.0: "false", 1.0: "true"}.get(number, word)]
+        # Arrow names the classes, and writes 0.00001 where Python writes 1e-05.
+        spellings += [repr(number).removesuffix(".0"), pa.scalar(number).cast(pa.string()).as_py()]
+        spellings.append({0.0: "false", 1.0: "true"}.get(number, word))
     return next((numbers[each] for each in spellings if each in numbers), -1)
 
 

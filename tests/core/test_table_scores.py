@@ -46,6 +46,7 @@ def test_the_inputs_hold_no_label(tmp_path):
         ([0, 0, 1, 1], ("0", "1"), ",prediction\n0,0.0\n1,1\n2,1\n3,1\n"),
         ([0, 0, 1, 1], ("0", "1"), {"prediction": [False, True, True, True]}),
         ([False, False, True, True], ("false", "true"), "prediction\nFalse\nTrue\n1\ntrue\n"),
+        ([1e-5, 1e-5, 1e-7, 1e-7], ("1e-7", "0.00001"), "prediction\n1e-05\n1e-07\n1e-07\n1e-7\n"),
         (["NA", "NA", "007", "007"], ("007", "NA"), "prediction\nNA\n007\n007\n007\n"),
     ],
 )
@@ -60,6 +61,11 @@ def test_probabilities_give_a_log_loss(tmp_path):
     assert score(tmp_path, ["a", "b"], ("a", "b", "c"), given).metrics["log_loss"] == pytest.approx(
         math.log(8) / 2
     )
+
+
+def test_a_column_of_probabilities_may_spell_its_class_as_python_does(tmp_path):
+    given = "prediction,probability_1e-05,probability_1.0\n1e-05,1,0\n1.0,0,1\n"
+    assert score(tmp_path, [1e-5, 1.0], ("0.00001", "1"), given).metrics["log_loss"] == 0
 
 
 def test_numbers_give_rmse_and_mae(tmp_path):
