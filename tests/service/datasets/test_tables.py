@@ -275,6 +275,12 @@ def test_folders_of_splits_are_not_taken_for_classes(tmp_path):
         make(tmp_path, {"photos/train/cat/1.png": "a", "photos/test/cat/2.png": "b"})
 
 
+@pytest.mark.parametrize("dog", ["dogs/2024/2.png", "dogs/2.png"])
+def test_several_folders_with_subfolders_leave_the_classes_in_doubt(tmp_path, dog):
+    with pytest.raises(DatasetError, match="the folders cats, dogs, or the subfolders 2023"):
+        make(tmp_path, {"cats/2023/1.png": "a", dog: "b"})
+
+
 @pytest.mark.parametrize("is_given", [False, True])
 @pytest.mark.parametrize("group", ["site", None])
 def test_a_place_among_a_group_or_among_copies_says_nothing_of_the_label(tmp_path, group, is_given):

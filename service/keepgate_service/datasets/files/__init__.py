@@ -36,6 +36,13 @@ def read(inputs: Inputs, recipe: Recipe, scratch: Path, progress: Progress) -> S
             f"the folders {listed(sorted(classes))} look like splits, not classes; "
             "give them with --training, --panel and --sealed"
         )
+    for part in inputs.parts:
+        given = {file.folders[0] for file in part if file.folders}
+        if depth and len(given) > 1 and not {name.lower() for name in given} <= SPLIT_NAMES:
+            raise DatasetError(
+                f"the classes could be the folders {listed(sorted(given), 5)}, or the subfolders "
+                f"{listed(sorted(classes), 5)}; give one folder that has a subfolder for each class"
+            )
 
     def parts() -> Iterator[tuple[int, Batch]]:
         done, total = 0, sum(map(len, usable))
