@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from keepgate_service.datasets.recipe import DatasetError
-from keepgate_service.datasets.table import delimited, formats
+from keepgate_service.datasets.table import delimited, formats, subsets
 from tests.service.datasets.corpus import make
 
 
@@ -172,6 +172,28 @@ def test_the_majority_baseline_and_subsets(tmp_path):
     assert scores["log_loss"] == pytest.approx(-np.log(np.where(is_cat, share, 1 - share)).mean())
     assert scores["rows[zoe]"] == sum(row["name"] == "Zoë" for row in panel)
     assert np.array_equal(made.by_row(made.manifest["panel"])["majority/accuracy"], is_cat)
+
+
+@pytest.mark.parametrize(
+    ("cells", "test", "chosen"),
+    [
+        (["00", "05", "06", "23"], "<6", [0, 1]),
+        (["7", "70", "100", "unknown", None], ">=65", [1, 2]),
+        (["007", "7"], "=7", [1]),
+        (["2023-12", "2024-01"], ">='2024'", [1]),
+        (np.float32([0.05, 0.1, 0.2]).tolist(), "<=0.1", [0, 1]),
+        (np.float32([0.6, 0.7, 0.8]).tolist(), "=0.7", [1]),
+        ([0.5, 0.1, 0.100000001], ">0.1", [0, 2]),
+        ([0.5, 1700000128.0], ">1700000100", [1]),
+    ],
+)
+def test_a_subset_compares_numbers_as_numbers(cells, test, chosen):
+    assert np.flatnonzero(subsets.select(pa.table({"x": cells}), "s", f"x{test}")).tolist() == chosen
+
+
+def test_a_subset_does_not_guess_at_a_cell_that_is_nearly_a_number():
+    with pytest.raises(DatasetError, match=r"age has `90\+`, which is no number"):
+        subsets.select(pa.table({"age": ["7", "90+"]}), "old", "age>=65")
 
 
 @pytest.mark.parametrize("label", ["price", "size"])
