@@ -3,74 +3,31 @@
 import csv
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import batched, islice
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.csv
 
-from keepgate.wording import brief, listed, nearest
+from keepgate.wording import brief
 
 from ..inputs import Input
 from ..recipe import DatasetError
+from .header import Header
+from .quotes import has_quoted_cells
 
-DELIMITERS = ",;\t|"
-HEADER_WITHIN_LINES = 50
 BLOCK_BYTES, COLUMN_BLOCK_BYTES = 2**23, 2**12
 BATCH_CELLS = 2**19
 
 
-@dataclass(frozen=True)
-class Header:
-    names: list[str]
-    delimiter: str
-    lines: int
-    """Up to its end, with any titles above it."""
-    is_padded: bool
-    """A space follows each delimiter."""
-
-
-def find_header(file: Input, encoding: str | None, column: str) -> Header:
-    """The first row that has this column. That also tells the delimiter."""
-    with file.text(encoding, newline="") as text:
-        lines = list(islice(iter(lambda: text.readline(BLOCK_BYTES), ""), HEADER_WITHIN_LINES))
-    found, others = [], []
-    for delimiter in DELIMITERS:
-        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-        try:
-            for row in reader:
-                others.append(row)
-                if len(row) > 1 and column.strip().casefold() in (name.strip().casefold() for name in row):
-                    is_padded = f"{delimiter} " in lines[reader.line_num - 1]
-                    found.append(Header(row, delimiter, reader.line_num, is_padded))
-                    break
-        except csv.Error:
-            continue
-    if found:
-        return max(found, key=lambda header: len(header.names))
-    if not (names := [name.strip() for name in max(others, key=len, default=[])]):
-        raise DatasetError(f"{file.name} is empty")
-    if len(names) == 1 and lines[0].strip().strip('"').casefold() == column.strip().casefold():
-        return Header([column], ",", 1, is_padded=False)
-    raise DatasetError(
-        f"{file.name} has no column {brief(column)} in a row of names; {nearest(column, names)}"
-        if len(names) > 1
-        else f"{file.name} does not look like a table: it begins with {listed(names)}"
-    )
-
-
 def tables(file: Input, encoding: str | None, header: Header) -> Iterator[pa.Table]:
-    last = None
-    for table in (_padded_tables if header.is_padded else _arrow_tables)(file, encoding, header):
+    read = _padded_tables if header.is_padded else _arrow_tables
+    for table in read(file, encoding, header, has_quoted_cells(file, encoding, header)):
         if table.num_rows:
-            last = table.columns[-1][-1].as_py()
             yield table.rename_columns(header.names)
-    if last and last.endswith(("\n", "\r")) and b'"' not in _tail(file):
-        raise DatasetError(f'{file.name} has a quote (") that is never closed, before {brief(last)}')
 
 
-def _arrow_tables(file: Input, encoding: str | None, header: Header) -> Iterator[pa.Table]:
+def _arrow_tables(file: Input, encoding: str | None, header: Header, has_quotes: bool) -> Iterator[pa.Table]:
     names, faults = [str(place) for place in range(len(header.names))], []
     # Each block takes time for every column.
     block_bytes = max(BLOCK_BYTES, min(len(names) * COLUMN_BLOCK_BYTES, 4 * BLOCK_BYTES))
@@ -92,7 +49,10 @@ def _arrow_tables(file: Input, encoding: str | None, header: Header) -> Iterator
                 encoding=encoding or "utf8",
             ),
             pyarrow.csv.ParseOptions(
-                delimiter=header.delimiter, newlines_in_values=True, invalid_row_handler=on_ragged
+                delimiter=header.delimiter,
+                quote_char='"' if has_quotes else False,
+                newlines_in_values=True,
+                invalid_row_handler=on_ragged,
             ),
             pyarrow.csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
@@ -106,19 +66,20 @@ def _arrow_tables(file: Input, encoding: str | None, header: Header) -> Iterator
         if isinstance(error, UnicodeError) or "UTF8" in str(error):
             raise file.undecodable(encoding) from None
         if "straddl" in str(error):
-            raise DatasetError(
-                f'{file.name} has a row of over {block_bytes:,} bytes, or a quote (") that is never closed'
-            ) from None
+            raise DatasetError(f"{file.name} has a row of over {block_bytes:,} bytes") from None
         if not re.search("Empty CSV|Could not skip", str(error)):
             raise DatasetError(f"{file.name} cannot be read as a table ({brief(str(error))})") from None
 
 
-def _padded_tables(file: Input, encoding: str | None, header: Header) -> Iterator[pa.Table]:
+def _padded_tables(file: Input, encoding: str | None, header: Header, has_quotes: bool) -> Iterator[pa.Table]:
     """Arrow would not see a quote that follows a space."""
     csv.field_size_limit(BLOCK_BYTES)
     with file.text(encoding, newline="") as text:
         reader = csv.reader(
-            islice(text, header.lines, None), delimiter=header.delimiter, skipinitialspace=True
+            islice(text, header.lines, None),
+            delimiter=header.delimiter,
+            skipinitialspace=True,
+            quoting=csv.QUOTE_MINIMAL if has_quotes else csv.QUOTE_NONE,
         )
 
         def rows() -> Iterator[list[str]]:
@@ -142,10 +103,3 @@ def _ragged(file: Input, header: Header, where: str, fields: int, text: str) -> 
         f"{file.name} {where} has {fields} fields, and the header {len(header.names)}: {brief(text)}; "
         "mend or delete that row"
     )
-
-
-def _tail(file: Input) -> bytes:
-    """The end of the file, from its last character that is no blank."""
-    with file.path.open("rb") as content:
-        content.seek(max(file.path.stat().st_size - 4096, 0))
-        return content.read().rstrip(b" \t\r\n\0")[-1:]

@@ -20,6 +20,7 @@ from ..inputs import Input
 from ..recipe import DatasetError, Recipe
 from . import delimited
 from .cells import decimal_mark
+from .header import find_header
 
 BATCH_BYTES, BATCH_RECORDS = 2**23, 2**12
 COLUMN_BYTES, WIDE_BATCH_BYTES = 2**14, 2**26
@@ -42,7 +43,7 @@ def batches(file: Input, recipe: Recipe, column: str) -> Iterator[Batch]:
     elif file.suffix not in (".csv", ".tsv") and json_records.is_json(file, recipe.encoding):
         tables = _json(file, recipe.encoding)
     else:
-        header, mark = delimited.find_header(file, recipe.encoding, column), str(recipe.decimal or "")
+        header, mark = find_header(file, recipe.encoding, column), str(recipe.decimal or "")
         for table in _long_enough(delimited.tables(file, recipe.encoding, header)):
             mark = mark or decimal_mark(file.name, table, header.delimiter)
             yield Batch(file.name, _named(file, table), mark)
@@ -76,7 +77,7 @@ def text_records(file: Input, recipe: Recipe, usual: Sequence[str]) -> Iterator[
     if file.is_parquet:
         tables = _parquet(file, [recipe.field] if recipe.field else usual)
     else:
-        header = delimited.find_header(file, recipe.encoding, str(recipe.field))
+        header = find_header(file, recipe.encoding, str(recipe.field))
         tables = (_named(file, table) for table in delimited.tables(file, recipe.encoding, header))
     rows = (row for table in tables for row in table.to_pylist())
     return ((f"{file.name} row {number}", row) for number, row in enumerate(rows, 1))
