@@ -44,6 +44,8 @@ READ = {
     "plain TSV with spaces": ('y\t x\na\t "Best\nb\t fine\n', {"x": ['"Best', "fine"]}),
     "quoted TSV": ('x\ty\n"a\tb"\ta\n"two\n""lines"""\tb\n', {"x": ["a\tb", 'two\n"lines"']}),
     "harmless quotes": ('x,y\r5\'10",a\r"b, c" ,"b"', {"x": ["5'10\"", "b, c"]}),
+    "label's name in a cell": ("x\ty\nb\ta\nx, y, and z\ta\nc\tb\n", {"x": ["b", "x, y, and z", "c"]}),
+    "label's name in a title": ("On x, y, and z\nx;y\n1;a\n2;b\n", {"x": [1, 2]}),
 }
 REFUSED = {
     "stray quote": ('x,y\nfine,a\n"Best,a\nfine,b\na 12" record,b\n', "line 3 has a quote"),

@@ -1,6 +1,7 @@
 """Finds the header of CSV or TSV, and with it the delimiter."""
 
 import csv
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
@@ -25,7 +26,7 @@ class Header:
 
 
 def find_header(file: Input, encoding: str | None, column: str) -> Header:
-    """The first row that has this column. That also tells the delimiter."""
+    """The first row that has this column. That, and the rows below it, tell the delimiter."""
     with file.text(encoding, newline="") as text:
         lines = list(islice(iter(lambda: text.readline(LONGEST_LINE), ""), HEADER_WITHIN_LINES))
     found, others = [], []
@@ -43,7 +44,7 @@ def find_header(file: Input, encoding: str | None, column: str) -> Header:
         except csv.Error:
             continue
     if found:
-        return max(found, key=lambda header: len(header.names))
+        return max(found, key=lambda header: (_fit(header, lines), len(header.names)))
     if not (names := [name.strip() for name in max(others, key=len, default=[])]):
         raise DatasetError(f"{file.name} is empty")
     if len(names) == 1 and lines[0].strip().strip('"').casefold() == column.strip().casefold():
@@ -53,3 +54,13 @@ def find_header(file: Input, encoding: str | None, column: str) -> Header:
         if len(names) > 1
         else f"{file.name} does not look like a table: it begins with {listed(names)}"
     )
+
+
+def _fit(header: Header, lines: list[str]) -> int:
+    """How many of the rows below it are as long as it is, less those that are not."""
+    fit = 0
+    with suppress(csv.Error):
+        for row in csv.reader(lines[header.lines :], delimiter=header.delimiter, skipinitialspace=True):
+            if row:
+                fit += 1 if len(row) == len(header.names) else -1
+    return fit
