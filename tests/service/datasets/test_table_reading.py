@@ -46,6 +46,8 @@ READ = {
     "harmless quotes": ('x,y\r5\'10",a\r"b, c" ,"b"', {"x": ["5'10\"", "b, c"]}),
     "label's name in a cell": ("x\ty\nb\ta\nx, y, and z\ta\nc\tb\n", {"x": ["b", "x, y, and z", "c"]}),
     "label's name in a title": ("On x, y, and z\nx;y\n1;a\n2;b\n", {"x": [1, 2]}),
+    "joined with byte order marks": ("\ufeffx,y\n1,a\n\ufeffx,y\n2,b\n", {"x": [1, 2]}),
+    "joined and quoted": ('\ufeff"y","x (m)"\n"a",1\n\ufeff"y","X  (m) "\n"b",2\n', {"x (m)": [1, 2]}),
 }
 REFUSED = {
     "stray quote": ('x,y\nfine,a\n"Best,a\nfine,b\na 12" record,b\n', "line 3 has a quote"),

@@ -5,6 +5,7 @@ import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Set
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from itertools import batched
 from pathlib import Path
 
@@ -112,12 +113,7 @@ def _find(wanted: str | None, names: Iterable[str]) -> str | None:
 
 
 def _typed(batch: Batch, label: str | None, texts: Set[str]) -> pa.Table:
-    table, columns = batch.table, {}
-    if label and table.num_columns > 1 and all(pa.types.is_string(kind) for kind in table.schema.types):
-        # Files that were joined end to end repeat their header.
-        other = table.column_names[table.column_names[0] == label]
-        is_header = pc.and_(pc.equal(table[label], label), pc.equal(table[other], other)).fill_null(False)
-        table = table.filter(pc.invert(is_header)) if pc.any(is_header).as_py() else table
+    table, columns = _without_headers(batch.table, label), {}
     blocks = batched(table.columns, max(BLOCK_CELLS // max(table.num_rows, 1), 1))
     read = (pair for block in blocks for pair in zip(block, plain_numbers(block, batch.decimal), strict=True))
     for name, (column, numbers) in zip(table.column_names, read, strict=True):
@@ -129,6 +125,21 @@ def _typed(batch: Batch, label: str | None, texts: Set[str]) -> pa.Table:
         except pa.ArrowException as error:
             raise DatasetError(f"{batch.file}: the column {brief(name)}: {str(error)[:200]}") from None
     return pa.table(columns)
+
+
+def _without_headers(table: pa.Table, label: str | None) -> pa.Table:
+    """Files that were joined end to end repeat their header, each perhaps after a byte order mark."""
+    if not label or table.num_columns < 2 or not all(map(pa.types.is_string, table.schema.types)):
+        return table
+
+    def holds_its_name(name: str) -> pa.ChunkedArray:
+        words = r"\s+".join(map(re.escape, name.split()))
+        return pc.match_substring_regex(table[name], rf'(?i)^[\x{{feff}}"\s]*{words}["\s]*$').fill_null(False)
+
+    if not pc.any(has_label := holds_its_name(label)).as_py():
+        return table
+    others = [name for name in table.column_names[:3] if name != label]
+    return table.filter(pc.invert(pc.and_(has_label, reduce(pc.or_, map(holds_its_name, others)))))
 
 
 def _labelled(table: pa.Table, label: str | None) -> tuple[pa.Table, int]:
