@@ -1,6 +1,7 @@
 """Files as people save them give the cells that were meant, or a message that names the cause."""
 
 import io
+from datetime import datetime
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -35,6 +36,7 @@ def read(request, tmp_path, monkeypatch):
     return columns
 
 
+DAYS = [datetime.fromisoformat(day) for day in ("2024-01-01", "2024-01-02")]
 READ = {
     "plain TSV": (
         'x\ty\n"Best, they said\ta\nfine\tb\na 12" record\tb\n"Jaws" is good\ta\n',
@@ -48,11 +50,16 @@ READ = {
     "label's name in a title": ("On x, y, and z\nx;y\n1;a\n2;b\n", {"x": [1, 2]}),
     "joined with byte order marks": ("\ufeffx,y\n1,a\n\ufeffx,y\n2,b\n", {"x": [1, 2]}),
     "joined and quoted": ('\ufeff"y","x (m)"\n"a",1\n\ufeff"y","X  (m) "\n"b",2\n', {"x (m)": [1, 2]}),
+    "index of dates": (",x,y\n2024-01-01,1,a\n2024-01-02,2,b\n", {"index": DAYS, "x": [1, 2]}),
+    "index in Parquet": (parquet(y=[0, 1], __index_level_0__=DAYS), {"index": DAYS}),
+    "index of names": (",index,y\nFiat,1,a\nAudi,2,b\n", {"column_1": ["Fiat", "Audi"], "index": [1, 2]}),
+    "row numbers": ("\ufeff,x,y\n7,1,a\n\ufeff,x,y\n3,2,b\nSource: us,,\n", {"x": [1, 2]}),
 }
 REFUSED = {
     "stray quote": ('x,y\nfine,a\n"Best,a\nfine,b\na 12" record,b\n', "line 3 has a quote"),
     "quote that ends early": ('x, y\nfine, a\nfine, "b" or so\n', "line 3 has a quote"),
     "quoted TSV cut short": ('"x"\t"y"\n"1"\t"a"\n"2"\t"b', "line 3 has a quote"),
+    "totals among row numbers": (",x,y\n" + "0,1,2\n" * 30 + "Total,30,60\n", "totals"),
 }
 
 

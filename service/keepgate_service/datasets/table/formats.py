@@ -2,8 +2,6 @@
 
 import codecs
 import json
-import re
-import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import batched
@@ -20,13 +18,11 @@ from ..inputs import Input
 from ..recipe import DatasetError, Recipe
 from . import delimited
 from .cells import decimal_mark
+from .columns import named
 from .header import find_header
 
 BATCH_BYTES, BATCH_RECORDS = 2**23, 2**12
 COLUMN_BYTES, WIDE_BATCH_BYTES = 2**14, 2**26
-MAX_COLUMNS = 20_000
-# What pandas and R call the row numbers that they save.
-ROW_NUMBERS = re.compile(r"Unnamed: 0|__index_level_\d+__")
 
 
 @dataclass(frozen=True)
@@ -44,12 +40,12 @@ def batches(file: Input, recipe: Recipe, column: str) -> Iterator[Batch]:
         tables = _json(file, recipe.encoding)
     else:
         header, mark = find_header(file, recipe.encoding, column), str(recipe.decimal or "")
-        for table in _long_enough(delimited.tables(file, recipe.encoding, header)):
+        for table in named(file, _long_enough(delimited.tables(file, recipe.encoding, header)), column):
             mark = mark or decimal_mark(file.name, table, header.delimiter)
-            yield Batch(file.name, _named(file, table), mark)
+            yield Batch(file.name, table, mark)
         return
-    for table in _long_enough(tables):
-        yield Batch(file.name, _named(file, table), recipe.decimal or ".")
+    for table in named(file, _long_enough(tables), column):
+        yield Batch(file.name, table, recipe.decimal or ".")
 
 
 def _long_enough(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
@@ -78,27 +74,9 @@ def text_records(file: Input, recipe: Recipe, usual: Sequence[str]) -> Iterator[
         tables = _parquet(file, [recipe.field] if recipe.field else usual)
     else:
         header = find_header(file, recipe.encoding, str(recipe.field))
-        tables = (_named(file, table) for table in delimited.tables(file, recipe.encoding, header))
+        tables = named(file, delimited.tables(file, recipe.encoding, header), str(recipe.field))
     rows = (row for table in tables for row in table.to_pylist())
     return ((f"{file.name} row {number}", row) for number, row in enumerate(rows, 1))
-
-
-def _named(file: Input, table: pa.Table) -> pa.Table:
-    """A struct's fields become columns. A column with no name is row numbers if it is first."""
-    while any(pa.types.is_struct(kind) for kind in table.schema.types):
-        table = table.flatten()
-    if table.num_columns > MAX_COLUMNS:
-        raise DatasetError(f"{file.name} has {table.num_columns:,} columns, and may have {MAX_COLUMNS:,}")
-    columns: dict[str, pa.ChunkedArray] = {}
-    for place, (given, column) in enumerate(zip(table.column_names, table.columns, strict=True)):
-        name = unicodedata.normalize("NFC", " ".join(given.split()))
-        if ROW_NUMBERS.fullmatch(name) or not (name or (place and column.null_count < len(column))):
-            continue
-        name = name or f"column_{place + 1}"
-        if name in columns:
-            raise DatasetError(f"{file.name} has two columns called {brief(name)}; rename one")
-        columns[name] = column
-    return pa.table(columns)
 
 
 def _parquet(file: Input, wanted: Sequence[str] = ()) -> Iterator[pa.Table]:
