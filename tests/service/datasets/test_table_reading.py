@@ -2,6 +2,7 @@
 
 import io
 from datetime import datetime
+from decimal import Decimal
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -10,7 +11,7 @@ import pytest
 from keepgate_service.datasets import table
 from keepgate_service.datasets.inputs import Inputs
 from keepgate_service.datasets.recipe import DatasetError, Recipe
-from keepgate_service.datasets.table import delimited, formats, quotes
+from keepgate_service.datasets.table import delimited, findings, formats, quotes
 from tests.service.datasets.corpus import saved
 
 
@@ -37,6 +38,7 @@ def read(request, tmp_path, monkeypatch):
 
 
 DAYS = [datetime.fromisoformat(day) for day in ("2024-01-01", "2024-01-02")]
+WHOLE_ROWS, COMMA = "2;a\n" * 30, {"decimal": ","}
 READ = {
     "plain TSV": (
         'x\ty\n"Best, they said\ta\nfine\tb\na 12" record\tb\n"Jaws" is good\ta\n',
@@ -54,12 +56,24 @@ READ = {
     "index in Parquet": (parquet(y=[0, 1], __index_level_0__=DAYS), {"index": DAYS}),
     "index of names": (",index,y\nFiat,1,a\nAudi,2,b\n", {"column_1": ["Fiat", "Audi"], "index": [1, 2]}),
     "row numbers": ("\ufeff,x,y\n7,1,a\n\ufeff,x,y\n3,2,b\nSource: us,,\n", {"x": [1, 2]}),
+    "late comma": (f"x;y\n{WHOLE_ROWS}1,5;b\n1,250;b\n", {"x": [2] * 30 + [1.5, 1.25]}),
+    "comma below units": ("x;y\nkg;\n1,5;a\n1.250;b\n", {"x": [1.5, 1250]}),
+    "marked thousands": ("x;y\n1,250;a\n1,250.5;b\n", {"x": [1250, 1250.5]}),
+    "list beside a point": ('x,z,y\n"1,2",0.5,a\n3,1.125,b\n', {"x": ["1,2", "3"], "z": [0.5, 1.125]}),
+    "JSON's own numbers": ('[{"x": 200.125, "y": 0}, {"x": "1,5", "y": 1}]', {"x": [200.125, 1.5]}, COMMA),
+    "Parquet's decimals": (parquet(x=[Decimal("200.125"), None], y=[0, 1]), {"x": [200.125, None]}, COMMA),
 }
 REFUSED = {
     "stray quote": ('x,y\nfine,a\n"Best,a\nfine,b\na 12" record,b\n', "line 3 has a quote"),
     "quote that ends early": ('x, y\nfine, a\nfine, "b" or so\n', "line 3 has a quote"),
     "quoted TSV cut short": ('"x"\t"y"\n"1"\t"a"\n"2"\t"b', "line 3 has a quote"),
     "totals among row numbers": (",x,y\n" + "0,1,2\n" * 30 + "Total,30,60\n", "totals"),
+    "both marks": ("v;x;z;y\n2.1;2,473;29,5;a\n", "both 2.1 and 29,5; .* --decimal"),
+    "both marks in TSV": ("v\tx\tz\ty\n2.1\t2,473\t29,5\ta\n", "2,473 could be"),
+    "point among semicolons": ("v;x;y\n2.1;2,473;a\n", "2,473 could be"),
+    "comma among commas": ('v,x,y\n"1,2",2.473,a\n', "2.473 could be"),
+    "late doubt": (f"x;y\n{WHOLE_ROWS}1,250;b\n", "1,250 could be"),
+    "doubt below units": ("x;y\nkg;\n1,250;a\n2;b\n", "1,250 could be"),
 }
 
 
@@ -76,3 +90,8 @@ def test_what_is_in_doubt_is_refused_with_its_cause(read, case):
     files, cause = REFUSED[case]
     with pytest.raises(DatasetError, match=cause):
         read(files)
+
+
+def test_text_that_is_all_numbers_with_the_other_mark_is_warned_of():
+    assert "`29,5`; see --decimal" in findings._misread(pa.chunked_array([["29,5", "3"]]))
+    assert findings._misread(pa.chunked_array([["007", "1.2.3"]])) is None

@@ -9,10 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from keepgate.wording import brief
-
 from ..arrays import Array
-from ..recipe import DatasetError
 
 TEXT, BYTES, WHOLE, REAL, TRUTH, TIME = (
     pa.large_string(),
@@ -33,11 +30,10 @@ MISSING = pa.array(
 )
 # Stands for a batch of just such words, which fits any type but would have to be read again as text.
 ONLY_MISSING = pa.int8()
-LONGEST_NUMBER, SAMPLE_CELLS, SAMPLE_ROWS = 400, 64, 5000
+LONGEST_NUMBER, SAMPLE_CELLS = 400, 64
 LARGEST_WHOLE = 2.0**53
 """From here on a float cannot hold every whole number."""
 NUMBER_LIKE = r"^[-+−(]?[$€£]?-?\s?[\d.,'\p{Zs}]*\d[\d.,]*([eE][-+]?\d+)?\p{Zs}?[$€£%]?[-)]?$"
-AMBIGUOUS = r"^\D*[1-9]\d{0,2}%s\d{3}\D*$"
 
 Reading = Callable[[pa.Array, str], pa.Array]
 """Turns text into one type, given the decimal mark, or raises ArrowInvalid."""
@@ -49,6 +45,8 @@ def name_of(kind: pa.DataType) -> str:
 
 def typed(column: pa.Array, decimal: str, *, as_text: bool = False) -> pa.Array:
     """In the narrowest type that holds all of these cells."""
+    if pa.types.is_decimal(column.type):
+        decimal = "."
     column = column.cast(plain_type(column.type), safe=not pa.types.is_temporal(column.type))
     if as_text and column.type != BYTES:
         return _tidy(column.cast(TEXT))
@@ -77,43 +75,6 @@ def widest(kinds: Iterable[pa.DataType]) -> pa.DataType:
     if kinds and all(map(pa.types.is_large_list, kinds)):
         return pa.large_list(widest(kind.value_type for kind in kinds))
     return kinds.pop() if len(kinds) == 1 else REAL if kinds <= {WHOLE, REAL} else TEXT
-
-
-def decimal_mark(file: str, table: pa.Table, delimiter: str) -> str:
-    """From the first rows: a comma if they show that, else a point. It never guesses at `1,234`."""
-    table = table[:SAMPLE_ROWS]
-    every = pa.chunked_array([chunk for column in table.columns for chunk in column.chunks], pa.string())
-    # Most tables end here, which spares a wide one the work on each column.
-    if not any(
-        pc.any(pc.match_substring(every, mark)).as_py() for mark in (".," if delimiter == ";" else ",")
-    ):
-        return "."
-    columns = (pc.utf8_trim_whitespace(column.combine_chunks().cast(TEXT)) for column in table.columns)
-    filled = (column.filter(pc.invert(_is_missing(column))).drop_null() for column in columns)
-    numeric = [each for each in filled if pc.all(pc.match_substring_regex(each, NUMBER_LIKE)).as_py()]
-    cells = pa.chunked_array(numeric, TEXT)
-
-    def first(pattern: str) -> str | None:
-        found = cells.filter(pc.match_substring_regex(cells, pattern))
-        return str(found[0].as_py()) if len(found) else None
-
-    def shows(mark: str, other: str) -> bool:
-        """Whether some cell has this mark where it could not be marking thousands."""
-        whole = rf"\d{{4,}}|0|\d+([{other}'\p{{Zs}}]\d{{3}})+"
-        return bool(first(rf"^\D*(({whole})[{mark}]\d+|\d*[{mark}](\d\d?|\d{{4,}}))(\D*|[eE].*)$"))
-
-    if shows(".", ","):
-        return "."
-    if shows(",", "."):
-        return ","
-    # Commas between fields come with decimal points, and semicolons with either mark.
-    doubtful = {",": None, ";": "[.,]"}.get(delimiter, ",")
-    if doubtful and (cell := first(AMBIGUOUS % doubtful)):
-        raise DatasetError(
-            f"in {file}, {brief(cell)} could be about one or about a thousand times that; "
-            "name the decimal mark with --decimal . or --decimal ,"
-        )
-    return "."
 
 
 @lru_cache(maxsize=64)
@@ -150,7 +111,7 @@ def _read(text: pa.Array, decimal: str) -> pa.Array:
         return pa.nulls(len(text))
     if pc.max(pc.binary_length(text)).as_py() >= LONGEST_NUMBER:
         return text
-    present = pc.if_else(_is_missing(text), None, text)
+    present = pc.if_else(is_missing_word(text), None, text)
     read = _first_to_fit([_whole, _truth, _dressed, _time], present, decimal)
     return text if read is None else read
 
@@ -227,7 +188,7 @@ def _time(text: pa.Array, _: str) -> pa.Array:
     return text.cast(pa.timestamp("us", "UTC") if has_zone else TIME).cast(TIME)
 
 
-def _is_missing(text: pa.Array) -> pa.Array:
+def is_missing_word(text: pa.Array) -> pa.Array:
     return pc.is_in(pc.ascii_lower(text), MISSING)
 
 

@@ -15,6 +15,7 @@ from keepgate.wording import brief, listed
 from ..arrays import Array, is_first
 from ..source import Written
 from . import cells
+from .decimals import DECIMAL, first_cell
 from .rows import Rows
 
 SAMPLE_CELLS, SAMPLE_ROWS, FEWEST_ROWS = 2**22, 50_000, 20
@@ -138,6 +139,8 @@ def _misread(text: pa.ChunkedArray) -> str | None:
     strays = text.filter(pc.invert(pc.match_substring_regex(text, cells.NUMBER_LIKE)))
     if 0 < len(strays) <= len(text) // 10:
         return f"since among its numbers it has `{brief(strays[0].as_py())}`"
+    if not len(strays) and (cell := first_cell(text, DECIMAL, ",") or first_cell(text, DECIMAL, ".")):
+        return f"though it looks like numbers, such as `{brief(cell)}`; see --decimal"
     if pc.all(pc.match_substring_regex(text, r"^[-+]?\d[\d.,]* \S{1,5}$")).as_py():
         return f"since its numbers have units, as in `{brief(text[0].as_py())}`"
     return None

@@ -17,8 +17,8 @@ from .. import json_records
 from ..inputs import Input
 from ..recipe import DatasetError, Recipe
 from . import delimited
-from .cells import decimal_mark
 from .columns import named
+from .decimals import DecimalMark, with_mark
 from .header import find_header
 
 BATCH_BYTES, BATCH_RECORDS = 2**23, 2**12
@@ -34,18 +34,17 @@ class Batch:
 
 def batches(file: Input, recipe: Recipe, column: str) -> Iterator[Batch]:
     """`column` is one that the file must have."""
+    marks, decimal = None, recipe.decimal or "."
     if file.is_parquet:
         tables = _parquet(file)
     elif file.suffix not in (".csv", ".tsv") and json_records.is_json(file, recipe.encoding):
-        tables = _json(file, recipe.encoding)
+        tables = _json(file, recipe.encoding, decimal)
     else:
-        header, mark = find_header(file, recipe.encoding, column), str(recipe.decimal or "")
-        for table in named(file, _long_enough(delimited.tables(file, recipe.encoding, header)), column):
-            mark = mark or decimal_mark(file.name, table, header.delimiter)
-            yield Batch(file.name, table, mark)
-        return
+        header = find_header(file, recipe.encoding, column)
+        tables = delimited.tables(file, recipe.encoding, header)
+        marks = None if recipe.decimal else DecimalMark(file.name, header.delimiter)
     for table in named(file, _long_enough(tables), column):
-        yield Batch(file.name, table, recipe.decimal or ".")
+        yield Batch(file.name, table, marks.of(table) if marks else decimal)
 
 
 def _long_enough(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
@@ -97,20 +96,20 @@ def _parquet(file: Input, wanted: Sequence[str] = ()) -> Iterator[pa.Table]:
         raise DatasetError(f"{file.name} is not a whole Parquet file ({str(error)[:200]})") from None
 
 
-def _json(file: Input, encoding: str | None) -> Iterator[pa.Table]:
+def _json(file: Input, encoding: str | None, decimal: str) -> Iterator[pa.Table]:
     if encoding or json_records.is_array(file, encoding):
         for some in batched(json_records.records(file, encoding), BATCH_RECORDS):
-            yield _from_records(some)
+            yield _from_records(some, decimal)
         return
     done = 0
     with file.path.open("rb") as content:
         while block := content.read(BATCH_BYTES) + content.readline():
             if (block := block.removeprefix(codecs.BOM_UTF8)).strip():
-                yield _from_block(file, block, done)
+                yield _from_block(file, block, done, decimal)
             done += block.count(b"\n")
 
 
-def _from_block(file: Input, block: bytes, lines_before: int) -> pa.Table:
+def _from_block(file: Input, block: bytes, lines_before: int, decimal: str) -> pa.Table:
     """Arrow is fast, but takes no column of mixed types, and does not say on which line it failed."""
     options = pyarrow.json.ReadOptions(use_threads=False, block_size=len(block) + 1)
     try:
@@ -127,10 +126,10 @@ def _from_block(file: Input, block: bytes, lines_before: int) -> pa.Table:
         f"{file.name} line {number}" for number in range(lines_before + 1, lines_before + len(lines) + 1)
     )
     filled = ((where, line) for where, line in zip(places, lines, strict=True) if line.strip())
-    return _from_records([(where, json_records.parse_line(line, where)) for where, line in filled])
+    return _from_records([(where, json_records.parse_line(line, where)) for where, line in filled], decimal)
 
 
-def _from_records(records: Sequence[tuple[str, Any]]) -> pa.Table:
+def _from_records(records: Sequence[tuple[str, Any]], decimal: str) -> pa.Table:
     for where, record in records:
         if not isinstance(record, dict):
             raise DatasetError(f"{where} is not a JSON object, as a table's row must be")
@@ -140,7 +139,8 @@ def _from_records(records: Sequence[tuple[str, Any]]) -> pa.Table:
             values = [record.get(name) for _, record in records]
             if not any(isinstance(value, list | dict) for value in values):
                 values = [
-                    each if each is None or isinstance(each, str) else json.dumps(each) for each in values
+                    each if each is None or isinstance(each, str) else with_mark(json.dumps(each), decimal)
+                    for each in values
                 ]
             columns[name] = pa.array(values)
         return pa.table(columns)
