@@ -39,6 +39,7 @@ def read(request, tmp_path, monkeypatch):
 
 DAYS = [datetime.fromisoformat(day) for day in ("2024-01-01", "2024-01-02")]
 WHOLE_ROWS, COMMA = "2;a\n" * 30, {"decimal": ","}
+HUGE = [str(2**63 + 1), str(2**63 + 2)]
 READ = {
     "plain TSV": (
         'x\ty\n"Best, they said\ta\nfine\tb\na 12" record\tb\n"Jaws" is good\ta\n',
@@ -62,6 +63,8 @@ READ = {
     "list beside a point": ('x,z,y\n"1,2",0.5,a\n3,1.125,b\n', {"x": ["1,2", "3"], "z": [0.5, 1.125]}),
     "JSON's own numbers": ('[{"x": 200.125, "y": 0}, {"x": "1,5", "y": 1}]', {"x": [200.125, 1.5]}, COMMA),
     "Parquet's decimals": (parquet(x=[Decimal("200.125"), None], y=[0, 1]), {"x": [200.125, None]}, COMMA),
+    "huge in JSON Lines": (f'{{"x": {HUGE[0]}, "y": 0}}\n{{"x": {HUGE[1]}, "y": 1}}', {"x": HUGE}),
+    "huge and negative": (f"x,y\n-{HUGE[0]},0\n-{HUGE[1]},1\n", {"x": [f"-{each}" for each in HUGE]}),
 }
 REFUSED = {
     "stray quote": ('x,y\nfine,a\n"Best,a\nfine,b\na 12" record,b\n', "line 3 has a quote"),
@@ -74,6 +77,7 @@ REFUSED = {
     "comma among commas": ('v,x,y\n"1,2",2.473,a\n', "2.473 could be"),
     "late doubt": (f"x;y\n{WHOLE_ROWS}1,250;b\n", "1,250 could be"),
     "doubt below units": ("x;y\nkg;\n1,250;a\n2;b\n", "1,250 could be"),
+    "huge and nested": (f'{{"x": {{"ids": [{2**64}]}}, "y": 0}}', "values of x"),
 }
 
 

@@ -2,12 +2,14 @@
 
 import codecs
 import json
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import batched
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.json
 import pyarrow.parquet as pq
 
@@ -17,12 +19,14 @@ from .. import json_records
 from ..inputs import Input
 from ..recipe import DatasetError, Recipe
 from . import delimited
+from .cells import LARGEST_WHOLE, REAL
 from .columns import named
 from .decimals import DecimalMark, with_mark
 from .header import find_header
 
 BATCH_BYTES, BATCH_RECORDS = 2**23, 2**12
 COLUMN_BYTES, WIDE_BATCH_BYTES = 2**14, 2**26
+LONG_WHOLE_NUMBER = re.compile(rb"[:,\[]\s*-?\d{16,}\s*[,\]}]")
 
 
 @dataclass(frozen=True)
@@ -110,12 +114,13 @@ def _json(file: Input, encoding: str | None, decimal: str) -> Iterator[pa.Table]
 
 
 def _from_block(file: Input, block: bytes, lines_before: int, decimal: str) -> pa.Table:
-    """Arrow is fast, but takes no column of mixed types, and does not say on which line it failed."""
+    """Arrow is fast, but takes no mixed types, rounds huge whole numbers, and names no line when it fails."""
     options = pyarrow.json.ReadOptions(use_threads=False, block_size=len(block) + 1)
     try:
         table = pyarrow.json.read_json(pa.BufferReader(block), options)
         table.validate(full=True)
-        return table
+        if not (any(map(_has_huge_float, table.columns)) and LONG_WHOLE_NUMBER.search(block)):
+            return table
     except pa.ArrowException:
         pass
     try:
@@ -127,6 +132,14 @@ def _from_block(file: Input, block: bytes, lines_before: int, decimal: str) -> p
     )
     filled = ((where, line) for where, line in zip(places, lines, strict=True) if line.strip())
     return _from_records([(where, json_records.parse_line(line, where)) for where, line in filled], decimal)
+
+
+def _has_huge_float(column: pa.ChunkedArray) -> bool:
+    if pa.types.is_struct(column.type):
+        return any(map(_has_huge_float, column.flatten()))
+    if pa.types.is_list(column.type):
+        return _has_huge_float(pc.list_flatten(column))
+    return column.type == REAL and (pc.max(pc.abs(column)).as_py() or 0) >= LARGEST_WHOLE
 
 
 def _from_records(records: Sequence[tuple[str, Any]], decimal: str) -> pa.Table:
