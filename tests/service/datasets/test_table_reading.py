@@ -65,6 +65,14 @@ READ = {
     "Parquet's decimals": (parquet(x=[Decimal("200.125"), None], y=[0, 1]), {"x": [200.125, None]}, COMMA),
     "huge in JSON Lines": (f'{{"x": {HUGE[0]}, "y": 0}}\n{{"x": {HUGE[1]}, "y": 1}}', {"x": HUGE}),
     "huge and negative": (f"x,y\n-{HUGE[0]},0\n-{HUGE[1]},1\n", {"x": [f"-{each}" for each in HUGE]}),
+    "partitions": (
+        {
+            "d/site=A%2FB/dose=0.125/y=0/part-0.parquet": parquet(x=[1]),
+            "d/site=__HIVE_DEFAULT_PARTITION__/dose=2/y=1/part-0.parquet": parquet(x=[2], dose=[2]),
+        },
+        {"x": [1, 2], "site": ["A/B", None], "dose": [0.125, 2]},
+        COMMA,
+    ),
 }
 REFUSED = {
     "stray quote": ('x,y\nfine,a\n"Best,a\nfine,b\na 12" record,b\n', "line 3 has a quote"),

@@ -16,6 +16,7 @@ from ..inputs import Inputs
 from ..recipe import DatasetError, Recipe
 from ..source import Fetch, Scores, Source, Written
 from . import findings, subsets
+from .columns import partition_of
 from .formats import Batch, batches
 from .gathering import gather
 from .rows import COLUMNS, VALUES, Rows
@@ -33,9 +34,12 @@ def read(inputs: Inputs, recipe: Recipe, scratch: Path, progress: Progress) -> S
     def parts() -> Iterator[tuple[int, Batch]]:
         rows = 0
         for part, files in enumerate(unpacked.parts):
-            for batch in (batch for file in files for batch in batches(file, recipe, label)):
-                progress("reading rows", rows := rows + batch.table.num_rows, 0)
-                yield part, batch
+            for file in files:
+                # The folder of a given split, such as split=test, would tell copies of a row apart.
+                partition = partition_of(file.folders[bool(inputs.splits) :])
+                for batch in batches(file, recipe, label, partition):
+                    progress("reading rows", rows := rows + batch.table.num_rows, 0)
+                    yield part, batch
 
     return source_of(gather(parts, label, recipe.group, scratch), inputs, recipe)
 

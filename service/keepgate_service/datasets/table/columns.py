@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
+from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,6 +14,7 @@ from ..inputs import Input
 from ..recipe import DatasetError
 
 MAX_COLUMNS = 20_000
+NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 # What pandas calls the names of rows when it saves them.
 UNNAMED_INDEX = re.compile(r"Unnamed: 0|__index_level_\d+__")
 # A repeated header leaves its own first cell among the numbers.
@@ -43,6 +45,12 @@ def named(file: Input, tables: Iterable[pa.Table], label: str) -> Iterator[pa.Ta
             elif name or column.null_count < len(column):
                 columns[name or f"column_{place + 1}"] = column
         yield pa.table(columns)
+
+
+def partition_of(folders: Iterable[str]) -> dict[str, str | None]:
+    """The cells that a partitioned table keeps in the names of its folders, such as `site=A`."""
+    pairs = (map(unquote, folder.split("=", 1)) for folder in folders if "=" in folder.lstrip("="))
+    return {_tidy(name): None if value == NO_PARTITION else value for name, value in pairs}
 
 
 def _flat(table: pa.Table) -> pa.Table:

@@ -3,7 +3,7 @@
 import codecs
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import batched
 from typing import Any
@@ -36,8 +36,8 @@ class Batch:
     decimal: str = "."
 
 
-def batches(file: Input, recipe: Recipe, column: str) -> Iterator[Batch]:
-    """`column` is one that the file must have."""
+def batches(file: Input, recipe: Recipe, column: str, partition: Mapping[str, str | None]) -> Iterator[Batch]:
+    """`column` is one that the file must have. `partition` has cells that all its rows share."""
     marks, decimal = None, recipe.decimal or "."
     if file.is_parquet:
         tables = _parquet(file)
@@ -48,7 +48,12 @@ def batches(file: Input, recipe: Recipe, column: str) -> Iterator[Batch]:
         tables = delimited.tables(file, recipe.encoding, header)
         marks = None if recipe.decimal else DecimalMark(file.name, header.delimiter)
     for table in named(file, _long_enough(tables), column):
-        yield Batch(file.name, table, marks.of(table) if marks else decimal)
+        mark = marks.of(table) if marks else decimal
+        for name, value in partition.items():
+            if name.casefold() not in map(str.casefold, table.column_names):
+                cell = pa.scalar(value and with_mark(value, mark), pa.string())
+                table = table.append_column(name, pa.repeat(cell, table.num_rows))
+        yield Batch(file.name, table, mark)
 
 
 def _long_enough(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
