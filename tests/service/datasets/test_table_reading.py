@@ -3,6 +3,7 @@
 import io
 from datetime import datetime
 from decimal import Decimal
+from uuid import UUID
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -72,6 +73,23 @@ READ = {
         },
         {"x": [1, 2], "site": ["A/B", None], "dose": [0.125, 2]},
         COMMA,
+    ),
+    "Parquet's rarer types": (
+        parquet(
+            u=pa.array([UUID(int=1).bytes, None], pa.uuid()),
+            j=pa.array(["{}", "[1]"], pa.json_()),
+            months=pa.array([600, 601]).cast(pa.opaque(pa.int64(), "period", "pandas")),
+            ids=pa.array([[1, 2], []], pa.list_(pa.uint64())),
+            sums=[[Decimal("1.5")], None],
+            y=[0, 1],
+        ),
+        {
+            "u": [str(UUID(int=1)), None],
+            "j": ["{}", "[1]"],
+            "months": [600, 601],
+            "ids": [[1, 2], []],
+            "sums": [[1.5], None],
+        },
     ),
 }
 REFUSED = {

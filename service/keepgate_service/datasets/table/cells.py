@@ -45,6 +45,8 @@ def name_of(kind: pa.DataType) -> str:
 
 def typed(column: pa.Array, decimal: str, *, as_text: bool = False) -> pa.Array:
     """In the narrowest type that holds all of these cells."""
+    if column.type == pa.uuid():
+        column = pa.array([each and str(each) for each in column.to_pylist()], TEXT)
     if pa.types.is_decimal(column.type):
         decimal = "."
     column = column.cast(plain_type(column.type), safe=not pa.types.is_temporal(column.type))
@@ -84,7 +86,13 @@ def plain_type(kind: pa.DataType) -> pa.DataType:
     if types.is_dictionary(kind):
         return plain_type(kind.value_type)
     if types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
-        return pa.large_list(plain_type(kind.value_type))
+        # A list's items are not read again from text.
+        item = kind.value_type
+        return pa.large_list(
+            WHOLE if types.is_uint64(item) else REAL if types.is_decimal(item) else plain_type(item)
+        )
+    if isinstance(kind, pa.BaseExtensionType):
+        return plain_type(kind.storage_type)
     for plain, tests in (
         (kind, (types.is_null, types.is_boolean)),
         # These are exact only as text, from which they are read again.
