@@ -3,6 +3,7 @@
 import io
 from datetime import datetime
 from decimal import Decimal
+from types import SimpleNamespace
 from uuid import UUID
 
 import pyarrow as pa
@@ -41,6 +42,7 @@ def read(request, tmp_path, monkeypatch):
 DAYS = [datetime.fromisoformat(day) for day in ("2024-01-01", "2024-01-02")]
 WHOLE_ROWS, COMMA = "2;a\n" * 30, {"decimal": ","}
 HUGE = [str(2**63 + 1), str(2**63 + 2)]
+CLASSIFY = {"task": "classify"}
 READ = {
     "plain TSV": (
         'x\ty\n"Best, they said\ta\nfine\tb\na 12" record\tb\n"Jaws" is good\ta\n',
@@ -91,6 +93,12 @@ READ = {
             "sums": [[1.5], None],
         },
     ),
+    "classes that are one number": (
+        {"a": "x,y\n1,1.1\n2,1.2\n", "b": "x,y\n3,1.10\n"},
+        {"x": [1, 2, 3], "y": ["1.1", "1.2", "1.10"]},
+        CLASSIFY,
+    ),
+    "classes that are numbers": ("x,y\n1,1\n2,1.0\n3,1.50\n", {"x": [1, 2, 3], "y": [1, 1, 1.5]}, CLASSIFY),
 }
 REFUSED = {
     "stray quote": ('x,y\nfine,a\n"Best,a\nfine,b\na 12" record,b\n', "line 3 has a quote"),
@@ -104,6 +112,10 @@ REFUSED = {
     "late doubt": (f"x;y\n{WHOLE_ROWS}1,250;b\n", "1,250 could be"),
     "doubt below units": ("x;y\nkg;\n1,250;a\n2;b\n", "1,250 could be"),
     "huge and nested": (f'{{"x": {{"ids": [{2**64}]}}, "y": 0}}', "values of x"),
+    "two ways to write a truth": (
+        {"a": "x,y\n1,True\n2,False\n", "b": parquet(x=[3, 4], y=[0, 1])},
+        "has 0, 1, False, True; write it",
+    ),
 }
 
 
@@ -125,3 +137,8 @@ def test_what_is_in_doubt_is_refused_with_its_cause(read, case):
 def test_text_that_is_all_numbers_with_the_other_mark_is_warned_of():
     assert "`29,5`; see --decimal" in findings._misread(pa.chunked_array([["29,5", "3"]]))
     assert findings._misread(pa.chunked_array([["007", "1.2.3"]])) is None
+
+
+def test_classes_that_are_one_number_are_warned_of():
+    manifest = SimpleNamespace(classes=["1", "1.1", "1.10", "10"])
+    assert findings.similar_classes(manifest) == ["the classes 1.1, 1.10 may be one"]

@@ -41,7 +41,8 @@ def read(inputs: Inputs, recipe: Recipe, scratch: Path, progress: Progress) -> S
                     progress("reading rows", rows := rows + batch.table.num_rows, 0)
                     yield part, batch
 
-    return source_of(gather(parts, label, recipe.group, scratch), inputs, recipe)
+    gathered = gather(parts, label, recipe.group, scratch, has_classes=recipe.task == "classify")
+    return source_of(gathered, inputs, recipe)
 
 
 def score(dataset: Written, progress: Progress) -> Iterator[Scores]:

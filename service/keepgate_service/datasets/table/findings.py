@@ -1,5 +1,6 @@
 """What a sheet on this table should be warned of: a class that a split lacks, and suspect columns."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -39,9 +40,8 @@ def similar_classes(manifest: Manifest) -> list[str]:
     """Classes that differ only as typing makes them differ."""
     spellings = defaultdict(list)
     for name in manifest.classes:
-        spellings[" ".join(unicodedata.normalize("NFKC", name).casefold().removesuffix(".").split())].append(
-            name
-        )
+        plain = " ".join(unicodedata.normalize("NFKC", name).casefold().removesuffix(".").split())
+        spellings[re.sub(r"^(\d+[.,]\d*?)0+$", r"\1", plain).rstrip(".,")].append(name)
     alike = (names for names in spellings.values() if len(names) > 1)
     return [f"the classes {listed(names, MOST_CLASSES_NAMED)} may be one" for names in alike][:MOST_WARNINGS]
 

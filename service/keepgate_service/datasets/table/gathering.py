@@ -57,12 +57,19 @@ class _Typed:
     kinds: dict[str, pa.DataType] = field(default_factory=dict)
     extra_bytes: int = 0
     last_word: str = ""
+    decimal_classes: set[str] = field(default_factory=set)
 
 
 def gather(
-    parts: Parts, label: str, group: str | None, scratch: Path, texts: Set[str] = frozenset()
+    parts: Parts,
+    label: str,
+    group: str | None,
+    scratch: Path,
+    texts: Set[str] = frozenset(),
+    *,
+    has_classes: bool = False,
 ) -> Gathered:
-    """`texts` are the columns that are known to be text."""
+    """`texts` are the columns that are known to be text. `has_classes` is whether the user said so."""
     names: dict[str, str] = {}
     apart: list[str] = []
 
@@ -86,6 +93,8 @@ def gather(
         typed = _Typed(
             part, batch.file, table.num_rows, unlabelled + more, np.zeros(table.num_rows, np.uint64)
         )
+        if has_classes and target and table[target].type == cells.REAL:
+            typed.decimal_classes = _decimals_as_written(batch.table[target])
         _hash(typed, table, target, _find(group, table.column_names), apart)
         with pa.ipc.new_file(scratch / f"rows-{number}", table.schema) as writer:
             writer.write_table(table)
@@ -95,11 +104,16 @@ def gather(
     columns = _columns(batches, label, group)
     schema = pa.schema((name, cells.widest(kinds)) for name, kinds in columns.items())
     # Some batches were read as numbers, or the like, and that lost how they were written.
-    if mixed := {f.name for f in schema if f.type == cells.TEXT and columns[f.name] - {f.type, pa.null()}}:
+    mixed = {f.name for f in schema if f.type == cells.TEXT and columns[f.name] - {f.type, pa.null()}}
+    # As numbers, the classes 1.1 and 1.10 would be one.
+    written = set[str]().union(*(batch.decimal_classes for batch in batches))
+    if len({each.rstrip("0") for each in written}) < len(written):
+        mixed.add(str(_find(label, columns)))
+    if mixed:
         if mixed <= texts:
             raise DatasetError(f"the column {brief(min(mixed))} holds values of several kinds")
         del batches
-        return gather(parts, label, group, scratch, mixed | texts)
+        return gather(parts, label, group, scratch, mixed | texts, has_classes=has_classes)
     return _joined(batches, schema, scratch, label, group)
 
 
@@ -140,6 +154,13 @@ def _without_headers(table: pa.Table, label: str | None) -> pa.Table:
         return table
     others = [name for name in table.column_names[:3] if name != label]
     return table.filter(pc.invert(pc.and_(has_label, reduce(pc.or_, map(holds_its_name, others)))))
+
+
+def _decimals_as_written(labels: pa.ChunkedArray) -> set[str]:
+    if cells.plain_type(labels.type) != cells.TEXT or pa.types.is_decimal(labels.type):
+        return set()
+    written = pc.utf8_trim_whitespace(pc.unique(labels.cast(cells.TEXT)))
+    return set(written.filter(pc.match_substring_regex(written, r"^\d+[.,]\d*[1-9]0*$")).to_pylist())
 
 
 def _labelled(table: pa.Table, label: str | None) -> tuple[pa.Table, int]:

@@ -114,6 +114,11 @@ def _task(labels: pa.ChunkedArray, name: str, asked: Task | None) -> tuple[Task,
     classes = values.sort().cast(cells.TEXT).to_pylist()
     if odd := next((each for each in classes if len(each) > LONGEST_CLASS or printable(each) != each), None):
         raise DatasetError(f"the label {name} has `{brief(odd)}`; a class is one short line of text")
+    truths = {each.casefold().removesuffix(".0") for each in classes}
+    if truths <= {"true", "false", "1", "0"} and truths & {"true", "false"} and truths & {"1", "0"}:
+        raise DatasetError(
+            f"the label {name} has {listed(classes)}; write it as true and false, or as 1 and 0"
+        )
     return task, classes
 
 
