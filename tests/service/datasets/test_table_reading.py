@@ -67,6 +67,7 @@ READ = {
     "JSON's own numbers": ('[{"x": 200.125, "y": 0}, {"x": "1,5", "y": 1}]', {"x": [200.125, 1.5]}, COMMA),
     "Parquet's decimals": (parquet(x=[Decimal("200.125"), None], y=[0, 1]), {"x": [200.125, None]}, COMMA),
     "huge in JSON Lines": (f'{{"x": {HUGE[0]}, "y": 0}}\n{{"x": {HUGE[1]}, "y": 1}}', {"x": HUGE}),
+    "large float": ("x,y\n-999999999999998592,0\n0.5,1\n", {"x": [-999999999999998592.0, 0.5]}),
     "huge and negative": (f"x,y\n-{HUGE[0]},0\n-{HUGE[1]},1\n", {"x": [f"-{each}" for each in HUGE]}),
     "partitions": (
         {

@@ -151,16 +151,13 @@ def _whole(text: pa.Array, _: str) -> pa.Array:
 def _real(text: pa.Array, _: str) -> pa.Array:
     """One code is enough, so that a column's type does not depend on how its cells fall into batches."""
     numbers = text.cast(REAL)
-    if (
-        pc.any(is_digits := pc.ascii_is_decimal(text)).as_py()
-        and pc.any(pc.and_(is_digits, has_leading_zero(text))).as_py()
-    ):
-        raise _Codes
-    is_huge = pc.greater_equal(pc.abs(numbers), LARGEST_WHOLE)
-    if (
-        pc.any(is_huge).as_py()
-        and pc.any(pc.match_substring_regex(text.filter(is_huge), r"^[-+]?\d+$")).as_py()
-    ):
+    if pc.any(is_digits := pc.ascii_is_decimal(text)).as_py():
+        is_odd = pc.or_(has_leading_zero(text), pc.greater_equal(numbers, LARGEST_WHOLE))
+        if pc.any(pc.and_(is_digits, is_odd)).as_py():
+            raise _Codes
+    if (pc.min(numbers).as_py() or 0) <= -(2.0**63) and pc.any(
+        pc.match_substring_regex(text, r"^-\d{19,}$")
+    ).as_py():
         raise _Codes
     return numbers
 
