@@ -48,7 +48,6 @@ READ = {
         'x\ty\n"Best, they said\ta\nfine\tb\na 12" record\tb\n"Jaws" is good\ta\n',
         {"x": ['"Best, they said', "fine", 'a 12" record', '"Jaws" is good']},
     ),
-    "plain TSV whose quotes pair up": ('x\ty\n"Best\ta\nof 12"\tb\n', {"x": ['"Best', 'of 12"']}),
     "plain TSV with spaces": ('y\t x\na\t "Best\nb\t fine\n', {"x": ['"Best', "fine"]}),
     "quoted TSV": ('x\ty\n"a\tb"\ta\n"two\n""lines"""\tb\n', {"x": ["a\tb", 'two\n"lines"']}),
     "harmless quotes": ('x,y\r5\'10",a\r"b, c" ,"b"', {"x": ["5'10\"", "b, c"]}),
@@ -103,6 +102,7 @@ READ = {
 }
 REFUSED = {
     "stray quote": ('x,y\nfine,a\n"Best,a\nfine,b\na 12" record,b\n', "line 3 has a quote"),
+    "TSV that reads both ways": ('x\ty\r\n"Best\ta\r\nof 12"\tb\r\n', "line 2 may begin a cell"),
     "quote that ends early": ('x, y\nfine, a\nfine, "b" or so\n', "line 3 has a quote"),
     "quoted TSV cut short": ('"x"\t"y"\n"1"\t"a"\n"2"\t"b', "line 3 has a quote"),
     "totals among row numbers": (",x,y\n" + "0,1,2\n" * 30 + "Total,30,60\n", "totals"),

@@ -1,11 +1,9 @@
 """Checks the quotes of CSV and TSV. After a stray one, a reader joins rows into one cell and says nothing."""
 
 import re
-from itertools import islice
+from itertools import accumulate, islice, takewhile
 
 import pyarrow.compute as pc
-
-from keepgate.wording import brief
 
 from ..inputs import Input
 from ..recipe import DatasetError
@@ -15,41 +13,54 @@ BLOCK_CHARACTERS, LONGEST_CELL = 2**20, 2**25
 
 
 def has_quoted_cells(file: Input, encoding: str | None, header: Header) -> bool:
-    """False for plain TSV, in which a quote is a character like any other and each line is a row."""
-    if header.delimiter == "\t" and not header.is_quoted:
-        if not _first_fault(file, encoding, header, may_span_lines=False):
-            return True
-        if _has_a_row_on_each_line(file, encoding, header):
+    """False if it has no quotes, or is plain TSV: a row on each line, and quotes as mere text."""
+    with file.path.open("rb") as content:
+        if not any(b'"' in chunk for chunk in iter(lambda: content.read(BLOCK_CHARACTERS), b"")):
             return False
-    if fault := _first_fault(file, encoding, header, may_span_lines=True):
+    may_be_plain = header.delimiter == "\t" and not header.is_quoted
+    if not (first := _first_unclosed(file, encoding, header, may_span_lines=not may_be_plain)):
+        return True
+    unclosed = _first_unclosed(file, encoding, header, may_span_lines=True) if may_be_plain else first
+    if may_be_plain and _has_a_row_on_each_line(file, encoding, header):
+        if unclosed:
+            return False
         raise DatasetError(
-            f'{file.name} {fault}; put that cell in quotes, and write each quote inside it twice ("")'
+            f"{_line_at(file, encoding, first)} may begin a cell of several lines, or have a quote as plain "
+            "text; save the table as CSV or Parquet"
+        )
+    if unclosed:
+        raise DatasetError(
+            f'{_line_at(file, encoding, unclosed)} has a quote (") that is never closed at the end of '
+            'a cell; put that cell in quotes, and write each quote inside it twice ("")'
         )
     return True
 
 
-def _first_fault(file: Input, encoding: str | None, header: Header, *, may_span_lines: bool) -> str | None:
-    """A cell that begins with a quote must end with one."""
-    ends, padding = rf"{header.delimiter}\n", " " * header.is_padded
-    inside = '[^"]*' if may_span_lines else r'[^"\n]*'
-    opened = f'{" *" * header.is_padded}"{inside}(?:""{inside})*'
-    plain = f'{" *" * header.is_padded}(?:[^"{padding}{ends}][^{ends}]*)?'
-    cell = rf'(?:{opened}"[ \x1a]*|{plain})[{ends}]'
-    line, rest = header.lines + 1, ""
-    with file.text(encoding) as text:
-        for _ in range(header.lines):
-            text.readline()
+def _first_unclosed(file: Input, encoding: str | None, header: Header, *, may_span_lines: bool) -> int | None:
+    """How many characters precede the first cell that begins with a quote and does not end with one."""
+    ends = rf"{header.delimiter}\r\n"
+    space, padding = (" ", " *") if header.is_padded else ("", "")
+    inside = '[^"]*' if may_span_lines else r'[^"\r\n]*'
+    opened = f'{padding}"{inside}(?:""{inside})*'
+    plain = f'{padding}(?:[^"{space}{ends}][^{ends}]*)?'
+    cell = rf'(?:{opened}"[ \x1a]*|{plain})'
+    with file.text(encoding, newline="") as text:
+        done, rest = sum(len(text.readline()) for _ in range(header.lines)), ""
         while more := text.read(BLOCK_CHARACTERS + len(rest)) + text.readline(LONGEST_CELL):
-            block, rest = rest + more.removesuffix("\n") + "\n", ""
+            block, rest = rest + more, ""
             # Arrow is several times as fast as `re`, but cannot say where a match ends.
-            if '"' in block and not pc.match_substring_regex(block, rf"^(?:{cell})*$").as_py():
-                end = re.match(f"(?:{cell})*+", block).end()  # type: ignore[union-attr]
-                block, rest = block[:end], block[end:]
-            line += block.count("\n")
+            if '"' in block and not pc.match_substring_regex(block, f"^(?:{cell}[{ends}])*{cell}$").as_py():
+                rest = re.sub(f"^(?:{cell}[{ends}])*+", "", block, count=1)
+            done += len(block) - len(rest)
             if rest and (len(rest) > LONGEST_CELL or not re.fullmatch(opened, rest)):
                 break
-    start = brief(rest.partition("\n")[0])
-    return f'line {line} has a quote (") that is never closed at the end of a cell: {start}' if rest else None
+    return done if rest else None
+
+
+def _line_at(file: Input, encoding: str | None, characters: int) -> str:
+    with file.text(encoding, newline="") as text:
+        lines = sum(1 for _ in takewhile(lambda end: end <= characters, accumulate(map(len, text))))
+    return f"{file.name} line {lines + 1}"
 
 
 def _has_a_row_on_each_line(file: Input, encoding: str | None, header: Header) -> bool:
