@@ -136,7 +136,7 @@ def test_what_is_in_doubt_is_refused_with_its_cause(read, case):
 
 
 def test_text_that_is_all_numbers_with_the_other_mark_is_warned_of():
-    assert "`29,5`; see --decimal" in findings._misread(pa.chunked_array([["29,5", "3"]]))
+    assert "`29,5`; check --decimal" in findings._misread(pa.chunked_array([["29,5", "3"]]))
     assert "`007`, which is taken for a code" in findings._misread(pa.chunked_array([["0.5", "007"]]))
     assert findings._misread(pa.chunked_array([["007", "1.2.3"]])) is None
 

@@ -142,7 +142,7 @@ def _misread(text: pa.ChunkedArray) -> str | None:
     if not len(strays) and (cell := first_cell(text, DECIMAL, ",") or first_cell(text, DECIMAL, ".")):
         if len(codes := text.filter(pc.match_substring_regex(text, r"^(0\d+|-?\d{16,})$"))):
             return f"since among its numbers it has `{brief(codes[0].as_py())}`, which is taken for a code"
-        return f"though it looks like numbers, such as `{brief(cell)}`; see --decimal"
+        return f"though it looks like numbers, such as `{brief(cell)}`; check --decimal and its cells"
     if pc.all(pc.match_substring_regex(text, r"^[-+]?\d[\d.,]* \S{1,5}$")).as_py():
         return f"since its numbers have units, as in `{brief(text[0].as_py())}`"
     return None
