@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
@@ -36,6 +37,12 @@ def unquoted(value: Any) -> str:
     return value if isinstance(value, str) else written(value)
 
 
+def sound_effects(judgement: Mapping[str, Any], arm: str | None = None) -> list[dict[str, Any]]:
+    """Of one arm or of all, less those against a control whose numbers cannot be trusted."""
+    effects = (judgement["arms"].get(arm, {}) if arm else judgement).get("effects", ())
+    return [effect for effect in effects if effect["against"] not in judgement["faulty_controls"]]
+
+
 def duration(seconds: float) -> str:
     for unit, size in (("d", 86400), ("h", 3600), ("min", 60)):
         if seconds >= 2 * size:
@@ -50,6 +57,7 @@ def dollars(amount: Decimal | str, under: str = "under ") -> str:
 
 
 # A board's lists, each with its title and what to bear in mind.
+FAULTY_CONTROL = "had a fault, failed a check or has an impossible score, so no effect against it is shown"
 BOARD_GROUPS = {
     "arms": (
         "Scored by Keepgate",

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from keepgate.cli.terminal import Columns, Json, fields, heading, markdown, say, tabulate, when
+from keepgate.display import FAULTY_CONTROL, sound_effects
 from keepgate.errors import KeepgateError
 from keepgate.fitness.outlook_words import outlook_lines
 from keepgate.rules.by_seed import by_rule_and_arm
@@ -153,7 +154,7 @@ def judgement(result: Json) -> None:
         if any(rule.is_cut(MOST_SEEDS) for rule in rules):
             say(f"Each rule is shown on its {MOST_SEEDS} worst seeds; --json has them all.")
     say()
-    if result["effects"]:
+    if effects := sound_effects(result):
         columns: Columns = {
             "arm": "arm",
             "against": "against",
@@ -161,8 +162,10 @@ def judgement(result: Json) -> None:
             "difference (interval)": signed_with_interval,
             "on": "basis",
         }
-        tabulate(result["effects"], columns)
+        tabulate(effects, columns)
         say()
+    for control in result["faulty_controls"]:
+        say(f"Warning: the control {control} {FAULTY_CONTROL}.")
     arms = [{"arm": name, **arm} for name, arm in result["arms"].items()]
     tabulate(arms, {"arm": "arm", "verdict": verdict, "outcome": "outcome", "why": "reason"})
     heading(f"Verdict: {verdict(result)}{' (rehearsal)' if result['rehearsal'] else ''}")

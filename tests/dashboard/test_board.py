@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from keepgate.cli import views
 from tests.dashboard.visitor import leads_to, words
 from tests.support.desk import ok
 
@@ -79,6 +80,26 @@ def test_a_result_leads_with_effects_and_no_page_has_a_bare_keep(desk, visit):
     ):
         shown = re.sub(r"(?s)<select.*?</select>|If KEEP", "", viewer.get(path).text)
         assert shown.count("KEEP") == shown.count("provisional KEEP") > 0, path
+
+
+def test_a_faulty_control_is_marked_and_has_neither_a_place_nor_effects(desk, visit, capsys):
+    scores = {
+        "a": [400, 401, 402],
+        "leaky": [490, 491, 492],
+        "impossible": [9000, 9001, 9002],
+        "fine": [1, 2, 3],
+    }
+    decide(desk, "s", scores, controls=["leaky", "impossible", "fine"], checks={"no_leak": "top1 != 491"})
+    arms = desk.get("datasets/text/board")["arms"]
+    assert [arm["arm"] for arm in arms] == ["a", "fine"]
+    assert [effect["against"] for effect in arms[0]["effects"]] == ["fine"]
+    page = visit("viewer").read("/sheets/s/result")
+    assert re.findall(r"(\w+) faulty control", page) == ["impossible", "leaky"]
+    assert re.findall(r"\) (\w+) on the", page) == ["fine"]
+    views.judgement(desk.sheet()["judgement"])
+    shown = capsys.readouterr().out
+    assert re.findall(r"the control (\w+) had", shown) == ["impossible", "leaky"]
+    assert re.findall(r"a +(\w+) +top1 ", shown) == ["fine"]
 
 
 def test_the_owner_is_shown_alpha_and_a_test_has_one_row_for_all_seeds(desk, visit):

@@ -27,10 +27,13 @@ from sqlalchemy import (
 )
 from sqlalchemy.orm import aliased
 
+from keepgate.rules.explain import Judgement
+from keepgate.structs import from_text
 from keepgate_service.context import Db, Service
 from keepgate_service.database import JSON_ITEMS
 from keepgate_service.models import ArmScore, Run, RunScore, StagedSheet
 from keepgate_service.states import SheetState, Status
+from keepgate_service.store.background import latest_judgement
 from keepgate_service.store.faults import contained
 from keepgate_service.store.sheets import definition_of
 
@@ -109,7 +112,7 @@ def _statements(dialect: str) -> _Statements:
         )
         .join_from(Run, sheet)
         .where(Run.trainer == bindparam("trainer"), Run.status + "" == Status.FINISHED)
-        .where(sheet.verdict != "blocked", Run.verdict != "blocked")
+        .where(sheet.verdict != "blocked", Run.verdict != "blocked", Run.arm.not_in(bindparam("faulty")))
         .group_by(sheet.id, Run.arm, metric)
         # An arm that lacks a seed is left out, since the seeds that it has may be its best.
         .having(func.count(value) == bindparam("seeds"))
@@ -130,12 +133,22 @@ _UNRANKED = (
 )
 
 
+def _faulty_arms(db: Db, sheet: str) -> list[str]:
+    """A verdict of format 1 lists no faulty controls, but has the checks that they failed."""
+    judgement = from_text(latest_judgement(db, sheet).judgement, Judgement)
+    failed = {rule.arm for rule in judgement.rules if rule.section == "checks" and rule.holds is False}
+    return [*failed, *judgement.faulty_controls]
+
+
 def rank(db: Db, sheet: StagedSheet) -> None:
     """Once the sheet and its runs have their verdicts."""
     sheet.is_ranked, definition = True, definition_of(db, sheet)
     statements = _statements(db.service.engine.dialect.name)
     db.ask(statements.add_runs, name=sheet.name)
     metrics = db.ask(statements.metrics, name=sheet.name).scalars().all()
+    # A control's runs have no verdict to show that it is at fault.
+    has_controls = len(definition.judged_arms) < len(definition.arms)
+    faulty = _faulty_arms(db, sheet.name) if has_controls else []
     for trainer, facts in definition.trainers.items():
         # A metric on a subset, such as `error[old]`, has the facts of the metric on all rows.
         own = [metric for metric in metrics if facts.self_reports(metric.partition("[")[0])]
@@ -145,6 +158,7 @@ def rank(db: Db, sheet: StagedSheet) -> None:
             trainer=trainer,
             seeds=definition.seed_count,
             self_reported=own,
+            faulty=faulty,
         )
 
 

@@ -14,6 +14,7 @@ from pydantic import Field
 from pydantic_core import from_json
 from sqlalchemy import Row, Select, bindparam, select
 
+from keepgate.display import sound_effects
 from keepgate.manifest import read_manifest
 from keepgate.records import baseline_scores
 from keepgate.rules.standing import Tries
@@ -71,7 +72,7 @@ class Placing(Answer):
     verdict: str | None = Field(description="Null for a control.")
     standing: str | None
     caveats: list[dict[str, Any]]
-    effects: list[dict[str, Any]]
+    effects: list[dict[str, Any]] = Field(description="Against each control that is not faulty.")
     tries: Tries = Field(description="What had been tried on this panel when it was decided.")
 
 
@@ -222,7 +223,7 @@ def _placings(db: Db, metric: str, arms: Sequence[_Arm]) -> list[Placing]:
                 verdict=judged.get("verdict"),
                 standing=judged.get("standing"),
                 caveats=judged.get("caveats", []),
-                effects=judged.get("effects", []),
+                effects=sound_effects(judgements[arm.sheet], arm.arm),
                 tries=judgements[arm.sheet]["tries"],
             )
         )

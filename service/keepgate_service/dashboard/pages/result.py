@@ -7,6 +7,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 from sqlalchemy import func, select
 
+from keepgate.display import FAULTY_CONTROL, sound_effects
 from keepgate.ledger import Kind
 from keepgate.rules.by_seed import FEW_SEEDS, Result
 from keepgate.rules.explain import judge
@@ -121,7 +122,10 @@ def result_page(
         ]
         arms, judged = list(dict.fromkeys([*ordered[:MOST_ARMS], *shown])), sheet.arms or {}
         effects = [
-            effect for each in arms if each in judged for effect in judged[each]["effects"][:MOST_EFFECTS]
+            effect
+            for each in arms
+            if sheet.judgement
+            for effect in sound_effects(sheet.judgement, each)[:MOST_EFFECTS]
         ]
         kept = sum(each["verdict"] == "KEEP" for each in judged.values())
         return visit.page(
@@ -133,7 +137,7 @@ def result_page(
             arms=arms,
             best=ordered[0] if kept > 1 else None,
             effects=effects,
-            most_effects=MOST_EFFECTS,
+            faulty_words=FAULTY_CONTROL,
             effect_scale=scale_over(
                 [0, *(each[key] for each in effects for key in ("low", "estimate", "high"))]
             ),
