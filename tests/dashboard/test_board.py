@@ -27,6 +27,17 @@ def decide(desk, name, scores, trainers=None, **changes):
     pod.leave()
 
 
+def measure(desk, name, metrics, scores, **changes):
+    """A command's sheet. `scores` has each arm's metrics."""
+    arms = {arm: {"rate": place} for place, arm in enumerate(scores)}
+    desk.launch(name, trainer=COMMAND | {"metrics": metrics}, arms=arms, noise=None, **changes)
+    pod = desk.pod(trainers=[{"name": "mine", "code_digest": COMMAND["digest"], "most_runs": 8}])
+    claim = pod.claim()
+    for arm, own in scores.items():
+        ok(pod.finish(claim | {"runs": [run for run in claim["runs"] if run["arm"] == arm]}, metrics=own))
+    pod.leave()
+
+
 def test_the_board_ranks_whole_arms_and_sets_apart_what_it_cannot_vouch_for(desk, visit):
     viewer = visit("viewer")
     assert "No scores yet" in viewer.read(leads_to(viewer.get("/board")))
@@ -100,6 +111,25 @@ def test_a_faulty_control_is_marked_and_has_neither_a_place_nor_effects(desk, vi
     shown = capsys.readouterr().out
     assert re.findall(r"the control (\w+) had", shown) == ["impossible", "leaky"]
     assert re.findall(r"a +(\w+) +top1 ", shown) == ["fine"]
+
+
+@pytest.mark.parametrize(
+    ("facts", "losses", "shown"),
+    [
+        ({"better": "lower"}, (7, 1, 4), "b best c a"),
+        ({"better": "lower"}, (7, 1, 1), "b c a"),
+        ({}, (4, 7, 1), "b a c"),
+    ],
+)
+def test_the_best_arm_is_ahead_on_the_main_metric_in_its_declared_direction(
+    desk, visit, facts, losses, shown
+):
+    scores = {arm: {"loss": loss, "top1": 400 + loss} for arm, loss in zip("abc", losses, strict=True)}
+    measure(desk, "s", {"loss": facts, "top1": {}}, scores, bars={"low": "loss < 9"})
+    assert (
+        " ".join(re.findall(r"\b([abc](?: best)?) provisional", visit("viewer").read("/sheets/s/result")))
+        == shown
+    )
 
 
 def test_the_owner_is_shown_alpha_and_a_test_has_one_row_for_all_seeds(desk, visit):

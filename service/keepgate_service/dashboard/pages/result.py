@@ -1,6 +1,5 @@
 """A sheet's result: its verdict with the working shown, or as much of that as there is so far."""
 
-import math
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -12,10 +11,10 @@ from keepgate.ledger import Kind
 from keepgate.rules.by_seed import FEW_SEEDS, Result
 from keepgate.rules.explain import judge
 from keepgate.sheet.model import Sheet
-from keepgate.sheet.parts import VERDICTS
 from keepgate.structs import as_json
 from keepgate_service.context import Db
 from keepgate_service.dashboard import curves, rulings
+from keepgate_service.dashboard.arm_order import rank_arms
 from keepgate_service.dashboard.cell_maps import CellMap, latest_map
 from keepgate_service.dashboard.events import event
 from keepgate_service.dashboard.formats import naturally
@@ -28,7 +27,6 @@ from keepgate_service.paging import Paging
 from keepgate_service.runs import verdicts
 from keepgate_service.sheets.schemas import SheetView
 from keepgate_service.states import Status
-from keepgate_service.store.scores import mean_of
 from keepgate_service.store.sheets import definition_of, find_sheet
 from keepgate_service.views.ledger import find_entries
 from keepgate_service.views.metrics import metrics_in_order, metrics_read
@@ -49,20 +47,9 @@ CONTROLS_DRAWN = 2
 MOST_JUDGED_LIVE = 128
 
 
-def _arms_in_order(db: Db, sheet: SheetView, definition: Sheet) -> list[str]:
-    """Once decided, the best first: by verdict, then by the main metric. Some controls are always drawn."""
-    judged = naturally(definition.judged_arms)
-    main = definition.facts(judged[0]).main
+def _with_controls(definition: Sheet, judged: list[str]) -> list[str]:
+    """Some controls are always drawn."""
     controls = naturally(definition.arms.keys() - set(judged))
-    if decided := sheet.arms:
-        ended = Run.sheet == sheet.name, Run.status == Status.FINISHED
-        means = dict(db.execute(select(Run.arm, mean_of(main)).where(*ended).group_by(Run.arm)).all())
-        sign = 1 if definition.facts(judged[0]).metrics[main].better == "lower" else -1
-        judged.sort(key=lambda arm: math.inf if means.get(arm) is None else sign * means[arm])
-        # The verdict names its best kept arm by the effect that was tested, which may be on the slice.
-        named = sheet.judgement and sheet.verdict == "KEEP" and sheet.judgement.get("deciding_arm")
-        judged.sort(key=lambda arm: arm != named)
-        judged.sort(key=lambda arm: VERDICTS.index(decided[arm]["verdict"]))
     room = curves.MOST_LINES - min(len(controls), CONTROLS_DRAWN)
     return [*judged[:room], *controls, *judged[room:]]
 
@@ -106,7 +93,8 @@ def result_page(
     with visit.service.read() as db:
         row = find_sheet(db, name)
         sheet, definition = sheet_view(db, row), definition_of(db, row)
-        ordered = _arms_in_order(db, sheet, definition)
+        ranked, best = rank_arms(db, definition, sheet.judgement)
+        ordered = _with_controls(definition, ranked)
         shown = ([each for each in ordered if each in (arm or ())] or ordered)[: curves.MOST_LINES]
         rules = _rules(db, row, sheet, definition)
         most_seeds = MANY_SEEDS if len(shown) == 1 and arm else FEW_SEEDS
@@ -120,14 +108,13 @@ def result_page(
             for kind in (Kind.STOPPED, Kind.CORRECTION)
             for entry in find_entries(db, Paging(order="oldest"), name, kind)[0]
         ]
-        arms, judged = list(dict.fromkeys([*ordered[:MOST_ARMS], *shown])), sheet.arms or {}
+        arms = list(dict.fromkeys([*ordered[:MOST_ARMS], *shown]))
         effects = [
             effect
             for each in arms
             if sheet.judgement
             for effect in sound_effects(sheet.judgement, each)[:MOST_EFFECTS]
         ]
-        kept = sum(each["verdict"] == "KEEP" for each in judged.values())
         return visit.page(
             "result.html",
             sheet=sheet,
@@ -135,7 +122,7 @@ def result_page(
             offers=offers(db, caller, row),
             progress=progress_of(db, [name]).get(name, 0),
             arms=arms,
-            best=ordered[0] if kept > 1 else None,
+            best=best,
             effects=effects,
             faulty_words=FAULTY_CONTROL,
             effect_scale=scale_over(
