@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 from sqlalchemy import func, select
 
-from keepgate.display import FAULTY_CONTROL, sound_effects
+from keepgate.display import FAULTY_CONTROL
 from keepgate.ledger import Kind
 from keepgate.rules.by_seed import FEW_SEEDS, Result
 from keepgate.rules.explain import judge
@@ -17,10 +17,10 @@ from keepgate_service.dashboard import curves, rulings
 from keepgate_service.dashboard.arm_order import rank_arms
 from keepgate_service.dashboard.cell_maps import CellMap, latest_map
 from keepgate_service.dashboard.events import event
+from keepgate_service.dashboard.forests import forests
 from keepgate_service.dashboard.formats import naturally
 from keepgate_service.dashboard.pages.inbox import progress_of
 from keepgate_service.dashboard.pages.sheet import offers
-from keepgate_service.dashboard.plots import scale_over
 from keepgate_service.dashboard.visits import Visiting
 from keepgate_service.models import Run, StagedSheet
 from keepgate_service.paging import Paging
@@ -41,7 +41,6 @@ MOST_ARMS = 128
 MOST_RUNS = 32
 MANY_SEEDS = 128
 MOST_MAPS = 8
-MOST_EFFECTS = 3
 CONTROLS_DRAWN = 2
 # Judging takes time in proportion to the runs, and a live page asks again every two seconds.
 MOST_JUDGED_LIVE = 128
@@ -109,12 +108,6 @@ def result_page(
             for entry in find_entries(db, Paging(order="oldest"), name, kind)[0]
         ]
         arms = list(dict.fromkeys([*ordered[:MOST_ARMS], *shown]))
-        effects = [
-            effect
-            for each in arms
-            if sheet.judgement
-            for effect in sound_effects(sheet.judgement, each)[:MOST_EFFECTS]
-        ]
         return visit.page(
             "result.html",
             sheet=sheet,
@@ -123,11 +116,8 @@ def result_page(
             progress=progress_of(db, [name]).get(name, 0),
             arms=arms,
             best=best,
-            effects=effects,
+            forests=forests(sheet.judgement, arms, definition.names.main("")),
             faulty_words=FAULTY_CONTROL,
-            effect_scale=scale_over(
-                [0, *(each[key] for each in effects for key in ("low", "estimate", "high"))]
-            ),
             next_arms=ordered[ordered.index(shown[-1]) + 1 :][: curves.MOST_LINES],
             colours={each: place for place, each in enumerate(shown)},
             tables=rulings.rule_tables(rules, shown, most_seeds),
