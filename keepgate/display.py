@@ -43,6 +43,11 @@ def sound_effects(judgement: Mapping[str, Any], arm: str | None = None) -> list[
     return [effect for effect in effects if effect["against"] not in judgement["faulty_controls"]]
 
 
+def order_words(better: str | None) -> str:
+    """How one of a board's lists is ranked."""
+    return f"{better} is better" if better else "highest first, as no direction is declared"
+
+
 def duration(seconds: float) -> str:
     for unit, size in (("d", 86400), ("h", 3600), ("min", 60)):
         if seconds >= 2 * size:

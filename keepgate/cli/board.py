@@ -4,7 +4,7 @@ import click
 
 from keepgate.cli.base import Command, answer, connect
 from keepgate.cli.terminal import Columns, Json, figure, heading, say, tabulate
-from keepgate.display import BOARD_GROUPS, written
+from keepgate.display import BOARD_GROUPS, order_words, written
 
 
 @click.command(cls=Command)
@@ -32,14 +32,13 @@ def _show(found: Json) -> None:
         "verdict": lambda arm: verdict_words(arm["verdict"] or "control", arm["standing"]),
         "settings": lambda arm: [f"{key}={written(value)}" for key, value in arm["settings"].items()],
     }
-    order = f"{found['better']} is better" if found["better"] else "highest first"
-    say(f"{found['dataset']}: {found['metric']} on the development panel; {order}.", bold=True)
+    say(f"{found['dataset']}: {found['metric']} on the development panel.", bold=True)
     if baselines := [f"{name} {figure(value)}" for name, value in found["baselines"].items()]:
         say(f"Baselines: {', '.join(baselines)}")
     say(f"Tried on this panel: {tries_words(found['tries'])}")
     for group, (title, warning) in BOARD_GROUPS.items():
         if found[group]:
-            heading(title)
+            heading(f"{title}: {order_words(found['better'][group])}")
             say(warning)
             tabulate(found[group], columns)
     if not any(found[group] for group in BOARD_GROUPS):

@@ -5,8 +5,9 @@ import re
 import pytest
 
 from keepgate.cli import views
+from keepgate_service.views import board as board_view
 from tests.dashboard.visitor import leads_to, words
-from tests.support.desk import ok
+from tests.support.desk import LAST, ok, point
 
 COMMAND = {"command": "mine", "digest": "ab" * 32, "metrics": ["top1"]}
 
@@ -170,8 +171,28 @@ def test_a_board_falls_back_on_a_commands_own_metric_and_its_direction(desk, vis
     for loss in ("2.5", "2.75", "1.5", "1.25"):
         ok(pod.finish(pod.claim(), metrics={"val/loss": loss}))
     board = desk.get("datasets/text/board")
-    assert (board["metric"], board["better"], board["arms"]) == ("val/loss", "lower", [])
+    assert (board["metric"], board["better"]["self_reported"], board["arms"]) == ("val/loss", "lower", [])
     assert [(arm["arm"], arm["estimate"]) for arm in board["self_reported"]] == [("b", 1.375), ("a", 2.625)]
-    assert "val/loss on the development panel; lower is better by top1" in visit("viewer").read(
-        "/datasets/text/board"
-    )
+    page = visit("viewer").read("/datasets/text/board")
+    assert "val/loss on the development panel by top1" in page and "Self-reported: lower is better" in page
+
+
+def test_each_list_has_the_direction_that_its_own_sheets_declare(desk, monkeypatch):
+    def ranked(metric):
+        board = desk.get("datasets/text/board", metric=metric)
+        return [(board["better"][group], board[group][0]["arm"]) for group in ("arms", "self_reported")]
+
+    monkeypatch.setattr(board_view, "LATEST_SHEETS", 1)
+    desk.launch(device="cuda", arms={"low": {}, "high": {"kept_cells": 2}})
+    pod = desk.pod(most_runs=2)
+    for _ in range(2):
+        claim = pod.claim()
+        score = {"low": 10, "high": 90}[claim["runs"][0]["arm"]]
+        ok(pod.finish(claim, metrics=point(LAST, score, loss=score)["metrics"]))
+    pod.leave()
+    scores = {"low": {"loss": 10, "top1": 10}, "high": {"loss": 90, "top1": 90}}
+    bars = {"low": "top1 < 60"}
+    measure(desk, "said", {"top1": {"better": "lower"}, "loss": {"better": "higher"}}, scores, bars=bars)
+    assert ranked("top1") == [("higher", "high"), ("lower", "low")]
+    measure(desk, "unsaid", ["loss", "top1"], {"least": {"loss": 1, "top1": 50}}, bars=bars)
+    assert ranked("loss") == [("lower", "low"), ("higher", "high")]

@@ -144,7 +144,7 @@ def test_a_subset_is_scored_from_the_rows_on_the_panel_and_on_the_slice(desk):
     (on_slice,) = desk.entries("slice_scored")
     for metrics in (desk.runs()[0]["metrics"], on_slice["data"]["scores"][0]["metrics"]):
         assert 0 < metrics["top1[successor_hit]"] < metrics["top1"]
-    assert desk.get("datasets/text/board", metric="top1[successor_hit]")["better"] == "higher"
+    assert desk.get("datasets/text/board", metric="top1[successor_hit]")["better"]["arms"] == "higher"
 
 
 def test_a_tables_groups_are_the_units_of_a_test_on_rmse(desk, tmp_path):

@@ -18,19 +18,21 @@ from keepgate.display import sound_effects
 from keepgate.manifest import read_manifest
 from keepgate.records import baseline_scores
 from keepgate.rules.standing import Tries
-from keepgate.sheet.facts import DatasetTerms, MetricFacts
+from keepgate.sheet.facts import DatasetTerms, TrainerFacts
 from keepgate.stats.student import critical_value
 from keepgate_service.context import Db
 from keepgate_service.fields import Answer
-from keepgate_service.models import ArmScore, Run, StagedSheet, StoredJudgement
+from keepgate_service.models import ArmScore, Revision, Run, StagedSheet, StoredJudgement
 from keepgate_service.states import SheetState
 from keepgate_service.store.arm_settings import settings_by_arm
 from keepgate_service.store.background import judgement_text
 from keepgate_service.store.datasets import find_dataset, panel_baselines
 from keepgate_service.store.scores import Group, metric_number
-from keepgate_service.store.sheets import canonicals_of, definition_named
+from keepgate_service.store.sheets import CURRENT_REVISION, canonicals_of, definition_named
 from keepgate_service.store.slices import overlapping_panels
 from keepgate_service.views.suggestions import check_metric
+
+Direction = Literal["higher", "lower"]
 
 GROUPS: tuple[Group, ...] = get_args(Group)
 LATEST_SHEETS = 8
@@ -54,7 +56,8 @@ _SCORED = select(ArmScore.sheet, ArmScore.arm, ArmScore.decided_at, ArmScore.mea
     ArmScore.dataset == bindparam("dataset"), ArmScore.metric == bindparam("metric")
 )
 _ANY = _SCORED.limit(1)
-_LATEST = _SCORED.order_by(ArmScore.decided_at.desc(), ArmScore.arm.desc()).limit(1)
+_IN_GROUP = _SCORED.where(ArmScore.group == bindparam("group"))
+_ANY_IN_GROUP = _IN_GROUP.limit(1)
 _Arm = Row[str, str, datetime, float]
 _Arms = Select[str, str, datetime, float]
 
@@ -86,8 +89,8 @@ class BestSoFar(Answer):
 class Board(Answer):
     dataset: str
     metric: str
-    better: Literal["higher", "lower"] | None = Field(
-        description="If nobody has said, the highest comes first."
+    better: dict[Group, Direction | None] = Field(
+        description="For each list, as its own sheets declare. With none, the highest comes first."
     )
     metrics: list[str] = Field(description="The dataset's own, and the main ones of its latest sheets.")
     baselines: dict[str, float]
@@ -108,19 +111,14 @@ def board(db: Db, name: str, metric: str | None, limit: int) -> Board:
     # A lab's commands may all report metrics of their own, and never the dataset's.
     scored = (each for each in known if db.ask(_ANY, dataset=name, metric=each).first())
     metric = metric or next(scored, manifest.terms.main)
-    # A metric on a subset, such as `error[old]`, has the facts of the metric on all rows.
-    declared = metric.partition("[")[0]
-    facts = known.get(declared)
-    if not facts and (latest := db.ask(_LATEST, dataset=name, metric=metric).first()):
-        facts = definition_named(db, latest.sheet).facts(latest.arm).metrics.get(declared)
-    better = facts.better if facts else None
-    rankings = {group: _Ranking(db, name, metric, group, better == "lower") for group in GROUPS}
+    better = {group: _direction(db, name, metric, group) for group in GROUPS}
+    rankings = {group: _Ranking(db, name, metric, group, better[group] == "lower") for group in GROUPS}
     baselines = baseline_scores(panel_baselines(db, manifest))
     return Board(
         dataset=name,
         metric=metric,
         better=better,
-        metrics=list(known),
+        metrics=known,
         baselines={
             key: float(each.metrics[metric]) for key, each in baselines.items() if metric in each.metrics
         },
@@ -130,14 +128,42 @@ def board(db: Db, name: str, metric: str | None, limit: int) -> Board:
     )
 
 
-def _metrics(db: Db, dataset: str, terms: DatasetTerms) -> dict[str, MetricFacts]:
+def _metrics(db: Db, dataset: str, terms: DatasetTerms) -> list[str]:
     """Those worth ranking by, the dataset's main one first."""
-    known = {name: terms.metrics[name] for name in (terms.main, *terms.metrics) if terms.metrics[name].better}
+    known = [name for name in (terms.main, *terms.metrics) if terms.metrics[name].better]
     latest = select(StagedSheet.name).filter_by(dataset=dataset, state=SheetState.DECIDED)
     for sheet in db.scalars(latest.order_by(StagedSheet.id.desc()).limit(LATEST_SHEETS)).all():
-        for facts in definition_named(db, sheet).trainers.values():
-            known.setdefault(facts.main, facts.metrics[facts.main])
-    return known
+        known += [facts.main for facts in definition_named(db, sheet).trainers.values()]
+    return list(dict.fromkeys(known))
+
+
+def _direction(db: Db, dataset: str, metric: str, group: Group) -> Direction | None:
+    """As the list's own sheets declare it. Only labs' declarations can differ, and the newest holds."""
+    within = {"dataset": dataset, "metric": metric, "group": group}
+    if not (one := db.ask(_ANY_IN_GROUP, **within).first()):
+        return None
+    # A metric on a subset, such as `error[old]`, has the facts of the metric on all rows.
+    name = metric.partition("[")[0]
+    if group == "self_reported":
+        for sheet in db.ask(_declaring(name), **within).scalars().all():
+            for trainer in definition_named(db, sheet).trainers.values():
+                if trainer.self_reports(name) and (better := _better(trainer, name)):
+                    return better
+    return _better(definition_named(db, one.sheet).facts(one.arm), name)
+
+
+def _better(trainer: TrainerFacts, metric: str) -> Direction | None:
+    return trainer.metrics[metric].better if metric in trainer.metrics else None
+
+
+def _declaring(metric: str) -> Select[str]:
+    """A list's newest sheets whose text gives the metric a direction, which spares loading the others."""
+    # The stored keys are sorted, so `better` leads a metric's facts.
+    declares = Revision.canonical.contains(f'"{metric}":{{"better":"', autoescape=True)
+    # Adding "" has SQLite start from the newest sheet, and stop early.
+    is_listed = (StagedSheet.name + "").in_(_IN_GROUP.with_only_columns(ArmScore.sheet))
+    sheets = select(StagedSheet.name).join(Revision, CURRENT_REVISION).where(is_listed, declares)
+    return sheets.order_by(StagedSheet.id.desc()).limit(LATEST_SHEETS)
 
 
 def _judgements(db: Db, sheets: Collection[str]) -> dict[str, Any]:
@@ -181,9 +207,7 @@ class _Ranking:
 @cache
 def _ranked(is_lower_better: bool) -> _Arms:
     order = ArmScore.mean if is_lower_better else ArmScore.mean.desc()
-    return _SCORED.where(ArmScore.group == bindparam("group")).order_by(
-        order, ArmScore.decided_at, ArmScore.arm
-    )
+    return _IN_GROUP.order_by(order, ArmScore.decided_at, ArmScore.arm)
 
 
 @cache

@@ -4,7 +4,7 @@ from fastapi import APIRouter, Response
 from fastapi.responses import RedirectResponse
 from sqlalchemy import select
 
-from keepgate.display import BOARD_GROUPS
+from keepgate.display import BOARD_GROUPS, order_words
 from keepgate_service.dashboard.plots import scale_over
 from keepgate_service.dashboard.visits import Visiting
 from keepgate_service.models import Dataset, StagedSheet
@@ -60,4 +60,5 @@ def board_page(_: Reader, visit: Visiting, name: NameInPath) -> Response:
         datasets=sorted({name, *latest}),
         scales=values,
         groups=BOARD_GROUPS,
+        order_words=order_words,
     )
