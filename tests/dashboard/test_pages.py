@@ -13,6 +13,7 @@ from keepgate.ledger import Kind
 from keepgate_service.dashboard import events
 from keepgate_service.dashboard.cell_maps import cell_map
 from keepgate_service.dashboard.curves import Mark
+from keepgate_service.dashboard.pages import history
 from keepgate_service.dashboard.rulings import bar_marks
 from tests.dashboard.visitor import words
 from tests.support.desk import LAST, ROWS, ok, point
@@ -251,6 +252,22 @@ def test_history_filters_sorts_pages_compares_and_exports(desk, visit):
     page = viewer.read(f"/compare?run={desk.runs('low')[1]['id']}&run={rows[1]['id']}")
     assert "Settings that differ kept_cells 16 8 objective A R The same in all" in page
     assert "top1 1 400" in page
+
+
+def test_a_column_may_have_any_name_and_be_on_another_page(desk, visit, monkeypatch):
+    monkeypatch.setattr(history, "PAGE", 2)
+    desk.decide("plain")
+    command = {"command": "mine", "digest": "ab" * 32, "metrics": ["top1", "val loss", "p,q"]}
+    desk.launch(trainer=command, config={"batches": LAST, "lr": 3})
+    pod = desk.pod(trainers=[{"name": "mine", "code_digest": command["digest"], "most_runs": 2}])
+    ok(pod.finish(pod.claim(), metrics={"top1": 400, "val loss": 7, "p,q": 8}))
+    viewer = visit("viewer")
+    for typed, cells in {"lr, val loss": ['"lr">3<', '"val loss">7<'], "p,q": ['"p,q">8<']}.items():
+        page = viewer.get(f"/runs?column={typed}").text
+        assert all(cell in page for cell in cells)
+        cursor = html.unescape(re.search(r'name="cursor" value="([^"]+)"', page)[1])
+        assert "plain" in viewer.read(f"/runs?column={typed}&cursor={cursor}")
+    assert "setting.lr" in viewer.get("/runs.csv?column=lr&order=oldest").text
 
 
 def test_every_kind_of_entry_has_its_words():

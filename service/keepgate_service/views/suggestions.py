@@ -42,9 +42,23 @@ def check_names(db: Db, parameter: str = "", /, **names: str | None) -> None:
             refuse(parameter or key, key, name, db.scalars(latest.limit(MOST_SUGGESTED)))
 
 
+def is_setting(db: Db, name: str) -> bool:
+    return db.scalar(select(ArmSetting.sheet).where(has_key(ArmSetting, name)).limit(1)) is not None
+
+
+def is_scored(db: Db, name: str) -> bool:
+    """Whether a decided sheet has this metric, which an index tells at once."""
+    return db.ask(_A_SCORE, metric=name).first() is not None
+
+
+def is_metric(db: Db, name: str) -> bool:
+    reporting = select(Run.id).where(metric_text(name).is_not(None)).order_by(Run.id.desc()).limit(1)
+    return is_scored(db, name) or db.scalar(reporting) is not None
+
+
 def check_setting(db: Db, key: str, name: str) -> None:
     """`key` is the parameter that gave the setting's name."""
-    if db.scalar(select(ArmSetting.sheet).where(has_key(ArmSetting, name)).limit(1)) is None:
+    if not is_setting(db, name):
         latest = select(ArmSetting.setting).where(
             ArmSetting.sheet.in_(_LATEST_SHEETS.limit(MOST_SUGGESTED // 10))
         )
@@ -63,9 +77,7 @@ def check_filter(db: Db, lab: str | None, dataset: str | None, settings: Iterabl
 
 def check_metric(db: Db, key: str, name: str) -> None:
     """`key` is the parameter that gave the metric's name."""
-    if db.ask(_A_SCORE, metric=name).first():
-        return
-    if not db.scalar(select(Run.id).where(metric_text(name).is_not(None)).order_by(Run.id.desc()).limit(1)):
+    if not is_metric(db, name):
         latest = db.scalars(select(Run.metrics).order_by(Run.id.desc()).limit(MOST_SUGGESTED))
         if known := {each for metrics in latest for each in metrics}:
             refuse(key, "reported metric", name, known)

@@ -1,7 +1,7 @@
 """Finding sheets and runs, with the API's own filters."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from fastapi import APIRouter, Response
@@ -29,7 +29,6 @@ PAGE = 50
 METRIC_COLUMNS = 4
 MOST_NAMED = 12
 SHOWN = ("id", "sheet", "arm", "seed", "status", "verdict", "standing", "rehearsal", "lab", "dataset")
-_NAMES = re.compile(r"[^\s,]+")
 _BETWEEN_SETTINGS = re.compile(r"[\s,]+(?=[\w.-]+=)")
 
 
@@ -61,16 +60,28 @@ def sheets_page(_: Reader, visit: Visiting) -> Response:
         return _page(visit, db, "sheets.html", {"state": SheetState}, found=found)
 
 
-def _columns(visit: Visit, wanted: RunFilter, runs: Sequence[RunSummary]) -> Columns:
+def _named_columns(db: Db, visit: Visit, on_page: Collection[str]) -> list[str]:
+    """Commas part the names, unless the whole text is one name."""
+    if not (typed := visit.query.get("column", "")[:1024].replace("\0", "")):
+        return []
+    if typed in on_page or suggestions.is_setting(db, typed) or suggestions.is_scored(db, typed):
+        return [typed]
+    return [name for part in typed.split(",") if (name := part.strip())][:MOST_NAMED]
+
+
+def _columns(db: Db, visit: Visit, wanted: RunFilter, runs: Sequence[RunSummary]) -> Columns:
     """The settings and metrics that are asked for or sorted by, and the metrics that the runs' rules read."""
-    named = _NAMES.findall(visit.query.get("column", "")[:1024].replace("\0", ""))[:MOST_NAMED]
     reported = dict.fromkeys(name for run in runs for name in run.metrics)
     set_up = {name for run in runs for name in run.settings}
-    for name in named:
-        if runs and name not in (*reported, *set_up):
-            suggestions.refuse("column", "setting or metric of these runs", name, [*reported, *set_up])
-    settings = [name for name in named if name in set_up]
-    metrics = [name for name in named if name not in set_up]
+    on_page, settings, metrics = {*reported, *set_up}, [], []
+    # A name may belong only to runs on other pages.
+    for name in _named_columns(db, visit, on_page):
+        if name in set_up or (name not in reported and suggestions.is_setting(db, name)):
+            settings.append(name)
+        elif name in reported or not runs or suggestions.is_metric(db, name):
+            metrics.append(name)
+        else:
+            suggestions.refuse("column", "setting or metric", name, on_page)
     kind, name = wanted.sorted_by
     if name:
         (settings if kind == "setting" else metrics).append(name)
@@ -82,7 +93,7 @@ def _columns(visit: Visit, wanted: RunFilter, runs: Sequence[RunSummary]) -> Col
 def _runs(db: Db, visit: Visit) -> tuple[Page[RunSummary], Columns]:
     wanted = _wanted(visit, RunFilter)
     found = list_runs(db, wanted)
-    return found, _columns(visit, wanted, found.items)
+    return found, _columns(db, visit, wanted, found.items)
 
 
 @router.get("/runs")
