@@ -270,6 +270,16 @@ def test_a_column_may_have_any_name_and_be_on_another_page(desk, visit, monkeypa
     assert "setting.lr" in viewer.get("/runs.csv?column=lr&order=oldest").text
 
 
+def test_a_config_may_have_keys_that_are_named_like_the_sheets(desk, visit):
+    command = {"command": "mine", "digest": "ab" * 32, "metrics": ["top1"]}
+    arms = {"a": {"device": "cpu", "dataset": "half"}, "b": {"device": "mps", "dataset": "all"}}
+    desk.launch(trainer=command, arms=arms, seeds=[1])
+    desk.pod(trainers=[{"name": "mine", "code_digest": command["digest"], "most_runs": 2}]).claim()
+    differing, same = visit("viewer").read("/compare?run=1&run=2").split("The same in all")
+    assert "dataset (config) half all device (config) cpu mps" in differing and "dataset text" in same
+    assert [run["arm"] for run in desk.get("runs", setting="device=mps")["items"]] == ["b"]
+
+
 def test_every_kind_of_entry_has_its_words():
     for kind in Kind:
         try:

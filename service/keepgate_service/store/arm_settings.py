@@ -83,7 +83,7 @@ def index_settings(db: Db, definition: Sheet) -> None:
     db.connection().execute(_FORGET, {"name": definition.name})
     rows = []
     for arm in map(definition.arm, definition.arms):
-        written = _settings({**arm.config, "trainer": arm.trainer, "device": definition.device})
+        written = _settings({"trainer": arm.trainer, "device": definition.device, **arm.config})
         kept = {stored_form(each) for each in written if len(each) <= LONGEST_SETTING and "\0" not in each}
         rows += [{"sheet": definition.name, "arm": arm.name, "setting": setting} for setting in kept]
     db.connection().execute(_ADD, rows)

@@ -33,10 +33,12 @@ def compare_page(
             definition = definition_named(db, each.sheet)
             arm = definition.arm(each.arm)
             pins = {"trainer": arm.trainer, "code digest": arm.code_digest[:12], "device": definition.device}
-            setup = arm.config | pins | {"dataset": each.dataset, "seed": each.seed}
-            setups.append(
-                {key: written(value, definition.kind == "built_in") for key, value in setup.items()}
-            )
+            pins |= {"dataset": each.dataset, "seed": str(each.seed)}
+            own = {
+                f"{key} (config)" if key in pins else key: written(value, definition.kind == "built_in")
+                for key, value in arm.config.items()
+            }
+            setups.append(own | pins)
             lines.append(curves.read_line(db, f"run {each.id} ({each.arm})", arm, Run.id == each.id))
             order += metrics_in_order(definition, [each.arm])
             panels.add(definition.dataset_digest)
