@@ -137,6 +137,11 @@ def test_a_mistyped_name_gets_a_suggestion(desk):
     for path in ("sheets?dataset=txet", "sheets?setting=kept_cell=8", "sheets/pilto", "datasets/txet"):
         assert "did you mean" in desk.send("viewer", "GET", path).json()["detail"]
     assert desk.get("runs", setting="kept_cells=77")["items"] == []
+    longest = "objective=".ljust(256, "x")
+    for route in ("runs", "runs.csv", "sheets"):
+        assert desk.send("viewer", "GET", route, params={"setting": longest}).is_success
+        response = desk.send("viewer", "GET", route, params={"setting": longest + "x"})
+        assert code(response, 422) and "up to 256 characters" in response.json()["detail"]
 
 
 def test_a_list_is_sent_as_its_schema_would_send_it(desk):

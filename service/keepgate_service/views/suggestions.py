@@ -9,7 +9,7 @@ from sqlalchemy import Select, bindparam, select
 from keepgate.wording import brief, nearest
 from keepgate_service.context import Db
 from keepgate_service.models import ArmSetting, Dataset, Member, Run, RunScore, StagedSheet
-from keepgate_service.store.arm_settings import has_key
+from keepgate_service.store.arm_settings import LONGEST_SETTING, has_key
 from keepgate_service.store.missing import MOST_SUGGESTED
 from keepgate_service.store.scores import metric_text
 
@@ -70,6 +70,9 @@ def check_filter(db: Db, lab: str | None, dataset: str | None, settings: Iterabl
     check_names(db, lab=lab, dataset=dataset)
     for setting in settings:
         name, equals, _ = setting.partition("=")
+        if len(setting) > LONGEST_SETTING:
+            limit = f"only settings of up to {LONGEST_SETTING} characters, with the name, can be searched"
+            _reject("setting", f"this `{brief(name)}` is too long: {limit}; filter by another, or by arm")
         check_setting(db, "setting", name)
         if not equals:
             _reject("setting", f"give a value too, as in `{brief(name)}=VALUE`")
