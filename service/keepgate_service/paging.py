@@ -16,12 +16,14 @@ from keepgate_service.fields import MAX_ID, Phrase
 Position = tuple[list[Phrase | FiniteFloat], Annotated[int, Field(ge=0, le=MAX_ID)]]
 
 MAX_LIMIT = 1000
+# Room for a sheet's and an arm's name, and a setting of 256 characters at up to 6 bytes each in JSON.
+LONGEST_CURSOR = 4096
 _POSITION = TypeAdapter[Position](Position)
 
 
 class Paging(BaseModel):
     limit: int = Field(100, ge=1, le=MAX_LIMIT)
-    cursor: Phrase | None = None
+    cursor: str | None = Field(None, max_length=LONGEST_CURSOR)
     order: Literal["newest", "oldest"] | None = None
 
 

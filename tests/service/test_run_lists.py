@@ -29,6 +29,7 @@ def table(desk, **filters):
 def test_runs_sort_by_a_metric_and_carry_their_settings(desk, monkeypatch):
     command = {"command": "mine", "digest": "ab" * 32, "metrics": ["top1", "loss", "unused"]}
     arms = {arm: {"optim": {"rate": -place, "name": "=evil()"}} for place, arm in enumerate([*SCORES, "h"])}
+    arms["a"]["p"], arms["b"]["p"] = "\U0001d11e" * 254, "\x01" * 254
     desk.launch(trainer=command, arms=arms, seeds=[1])
     pod = desk.pod(trainers=[{"name": "mine", "code_digest": command["digest"], "most_runs": 8}])
     claim = pod.claim()
@@ -45,10 +46,11 @@ def test_runs_sort_by_a_metric_and_carry_their_settings(desk, monkeypatch):
             assert listed(desk, limit, sort="-metric.loss") == "fdegab" + "hc"
 
     assert_sorted()
+    assert listed(desk, 1, sort="setting.p") == "bacdefgh"
     (run,) = desk.get("runs", arm="b")["items"]
     assert (run["settings"]["optim.rate"], run["varied"], run["metrics_read"]) == (
         -1,
-        ["optim.rate"],
+        ["optim.rate", "p"],
         ["top1"],
     )
     rows = table(desk, sort="-metric.loss")
