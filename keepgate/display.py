@@ -40,7 +40,7 @@ def unquoted(value: Any) -> str:
 def sound_effects(judgement: Mapping[str, Any], arm: str | None = None) -> list[dict[str, Any]]:
     """Of one arm or of all, less those against a control whose numbers cannot be trusted."""
     effects = (judgement["arms"].get(arm, {}) if arm else judgement).get("effects", ())
-    return [effect for effect in effects if effect["against"] not in judgement["faulty_controls"]]
+    return [effect for effect in effects if effect["against"] not in judgement.get("faulty_controls", ())]
 
 
 def order_words(better: str | None) -> str:

@@ -164,7 +164,7 @@ def judgement(result: Json) -> None:
         }
         tabulate(effects, columns)
         say()
-    for control in result["faulty_controls"]:
+    for control in result.get("faulty_controls", ()):
         say(f"Warning: the control {control} {FAULTY_CONTROL}.")
     arms = [{"arm": name, **arm} for name, arm in result["arms"].items()]
     tabulate(arms, {"arm": "arm", "verdict": verdict, "outcome": "outcome", "why": "reason"})

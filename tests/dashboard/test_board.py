@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from keepgate.cli import board as board_command
 from keepgate.cli import views
 from keepgate_service.views import board as board_view
 from tests.dashboard.visitor import leads_to, words
@@ -163,7 +164,7 @@ def test_the_owner_is_shown_alpha_and_a_test_has_one_row_for_all_seeds(desk, vis
     assert re.search("holds on 1 of 2 .* less all .* holds more all .* false", owner.read("/sheets/s/result"))
 
 
-def test_a_board_falls_back_on_a_commands_own_metric_and_its_direction(desk, visit):
+def test_a_board_falls_back_on_a_commands_own_metric_and_its_direction(desk, visit, capsys):
     command = COMMAND | {"metrics": {"val/loss": {"better": "lower"}}}
     arms = {"a": {"rate": 1}, "b": {"rate": 2}}
     desk.launch(trainer=command, arms=arms, controls=["a"], noise=None, bars={"less": "`val/loss` < 9"})
@@ -175,6 +176,8 @@ def test_a_board_falls_back_on_a_commands_own_metric_and_its_direction(desk, vis
     assert [(arm["arm"], arm["estimate"]) for arm in board["self_reported"]] == [("b", 1.375), ("a", 2.625)]
     page = visit("viewer").read("/datasets/text/board")
     assert "val/loss on the development panel by top1" in page and "Self-reported: lower is better" in page
+    board_command._show(board)
+    assert "Self-reported: lower is better" in capsys.readouterr().out
 
 
 def test_each_list_has_the_direction_that_its_own_sheets_declare(desk, monkeypatch):
