@@ -119,7 +119,6 @@ def test_a_faulty_control_is_marked_and_has_neither_a_place_nor_effects(desk, vi
     ("facts", "losses", "shown"),
     [
         ({"better": "lower"}, (7, 1, 4), "b best c a"),
-        ({"better": "lower"}, (7, 1, 1), "b c a"),
         ({}, (4, 7, 1), "b a c"),
     ],
 )
@@ -135,13 +134,21 @@ def test_the_best_arm_is_ahead_on_the_main_metric_in_its_declared_direction(
 
 
 def test_effects_on_each_metric_have_their_own_heading_and_axis(desk, visit):
-    scores = {"a": {"loss": 1, "top1": 400}, "base": {"loss": 3, "top1": 300}}
+    scores = {
+        "a": {"loss": 1, "top1": 400},
+        "tied": {"loss": 1, "top1": 410},
+        "base": {"loss": 3, "top1": 300},
+    }
     metrics = {"loss": {"better": "lower"}, "top1": {}}
     measure(desk, "s", metrics, scores, controls=["unigram", "base"], bars={"low": "loss < 9"})
     loss, top1 = visit("viewer").read("/sheets/s/result").partition("Curves")[0].split("On top1")
-    assert "loss less the control's; lower is better Arm Verdict −4 −2 0 Effect" in loss
+    assert re.search(r"loss less the control's; lower is better Arm Verdict (−?\d )+Effect", loss)
     assert "top1 less the control's; higher is better Arm Verdict 0 200 " in top1
-    assert [re.findall(r"(base|unigram) on the", each) for each in (loss, top1)] == [["base"], ["unigram"]]
+    assert [re.findall(r"(base|unigram) on the", each) for each in (loss, top1)] == [
+        ["base"] * 2,
+        ["unigram"] * 2,
+    ]
+    assert "best" not in loss
 
 
 def test_the_owner_is_shown_alpha_and_a_test_has_one_row_for_all_seeds(desk, visit):

@@ -254,11 +254,12 @@ def test_history_filters_sorts_pages_compares_and_exports(desk, visit):
     assert "top1 1 400" in page
 
 
-def test_a_column_may_have_any_name_and_be_on_another_page(desk, visit, monkeypatch):
+def test_a_commands_own_names_work_as_columns_on_any_page_and_in_comparisons(desk, visit, monkeypatch):
     monkeypatch.setattr(history, "PAGE", 2)
     desk.decide("plain")
     command = {"command": "mine", "digest": "ab" * 32, "metrics": ["top1", "val loss", "p,q"]}
-    desk.launch(trainer=command, config={"batches": LAST, "lr": 3})
+    arms = {"a": {"device": "cpu", "dataset": "half"}, "b": {"device": "mps", "dataset": "all"}}
+    desk.launch(trainer=command, config={"batches": LAST, "lr": 3}, arms=arms, seeds=[1])
     pod = desk.pod(trainers=[{"name": "mine", "code_digest": command["digest"], "most_runs": 2}])
     ok(pod.finish(pod.claim(), metrics={"top1": 400, "val loss": 7, "p,q": 8}))
     viewer = visit("viewer")
@@ -269,13 +270,7 @@ def test_a_column_may_have_any_name_and_be_on_another_page(desk, visit, monkeypa
         assert "plain" in viewer.read(f"/runs?column={typed}&cursor={cursor}")
     assert "setting.lr" in viewer.get("/runs.csv?column=lr&order=oldest").text
 
-
-def test_a_config_may_have_keys_that_are_named_like_the_sheets(desk, visit):
-    command = {"command": "mine", "digest": "ab" * 32, "metrics": ["top1"]}
-    arms = {"a": {"device": "cpu", "dataset": "half"}, "b": {"device": "mps", "dataset": "all"}}
-    desk.launch(trainer=command, arms=arms, seeds=[1])
-    desk.pod(trainers=[{"name": "mine", "code_digest": command["digest"], "most_runs": 2}]).claim()
-    differing, same = visit("viewer").read("/compare?run=1&run=2").split("The same in all")
+    differing, same = viewer.read("/compare?run=3&run=4").split("The same in all")
     assert "dataset (config) half all device (config) cpu mps" in differing and "dataset text" in same
     assert [run["arm"] for run in desk.get("runs", setting="device=mps")["items"]] == ["b"]
 
