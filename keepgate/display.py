@@ -61,8 +61,9 @@ def dollars(amount: Decimal | str, under: str = "under ") -> str:
     return f"{under}$0.01" if 0 < usd < Decimal("0.005") else f"${usd:,.2f}"
 
 
-# A board's lists, each with its title and what to bear in mind.
 FAULTY_CONTROL = "had a fault, failed a check or has an impossible score, so no effect against it is shown"
+
+# A board's lists, each with its title and what to bear in mind.
 BOARD_GROUPS = {
     "arms": (
         "Scored by Keepgate",

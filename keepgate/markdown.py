@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from keepgate.display import written
+from keepgate.display import FAULTY_CONTROL, written
 from keepgate.fitness.report import FitnessReport
 from keepgate.numbers import spelled
 from keepgate.rules.by_seed import FEW_SEEDS, Result, by_rule_and_arm
@@ -222,9 +222,12 @@ def _effects(judgement: Judgement) -> list[str]:
     rows = [
         [*map(_text, (one.arm, one.against, one.metric, one.words)), BASIS_WORDS[one.basis], one.counts]
         for one in judgement.effects
+        if one.against not in judgement.faulty_controls
     ]
     heads = ["Arm", "Against", "Metric", "Difference (interval)", "On", "Interval counts"]
-    return ["## Effects", _table(heads, rows)] if rows else []
+    parts = [_table(heads, rows)] if rows else []
+    parts += [f"The control {_text(name)} {FAULTY_CONTROL}." for name in judgement.faulty_controls]
+    return ["## Effects", *parts] if parts else []
 
 
 def _results(rules: Sequence[RuleResult]) -> list[str]:

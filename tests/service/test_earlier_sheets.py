@@ -135,6 +135,8 @@ def test_a_control_that_failed_a_check_cannot_serve_though_no_rule_read_it(desk)
         ok(pod.finish(claim | {"runs": [run for run in claim["runs"] if run["arm"] == arm]}, top1))
     judgement = desk.sheet("first")["judgement"]
     assert (judgement["verdict"], judgement["faulty_controls"]) == ("KEEP", ["a"])
+    report = desk.send("viewer", "GET", "sheets/first/report").text
+    assert "The control a had a fault" in report and "| b | a |" not in report and "| b | unigram |" in report
     assert "a was blocked in first" in refusal(desk, **BEFORE)
 
 

@@ -197,6 +197,6 @@ def _decide(db: Db, sheet: StagedSheet, judgement: Judgement) -> None:
             .where(Run.sheet == sheet.name, Run.arm.in_(names))
             .values(verdict=verdict, standing=standing)
         )
-    rank(db, sheet)
+    rank(db, sheet, judgement.faulty_controls)
     caveats = "".join(f" It is provisional, as {caveat.message}." for caveat in judgement.caveats[:1])
     db.notify(f"{sheet.name}: {judgement.words}", judgement.reason + caveats)

@@ -5,6 +5,7 @@ copied to indexed tables, so that finding the best costs the same in a lab of an
 """
 
 import re
+from collections.abc import Collection
 from functools import cache, lru_cache, partial
 from typing import Literal, NamedTuple
 
@@ -133,22 +134,12 @@ _UNRANKED = (
 )
 
 
-def _faulty_arms(db: Db, sheet: str) -> list[str]:
-    """A verdict of format 1 lists no faulty controls, but has the checks that they failed."""
-    judgement = from_text(latest_judgement(db, sheet).judgement, Judgement)
-    failed = {rule.arm for rule in judgement.rules if rule.section == "checks" and rule.holds is False}
-    return [*failed, *judgement.faulty_controls]
-
-
-def rank(db: Db, sheet: StagedSheet) -> None:
-    """Once the sheet and its runs have their verdicts."""
+def rank(db: Db, sheet: StagedSheet, faulty: Collection[str]) -> None:
+    """Once the sheet and its runs have their verdicts. A `faulty` control's runs have none to show it."""
     sheet.is_ranked, definition = True, definition_of(db, sheet)
     statements = _statements(db.service.engine.dialect.name)
     db.ask(statements.add_runs, name=sheet.name)
     metrics = db.ask(statements.metrics, name=sheet.name).scalars().all()
-    # A control's runs have no verdict to show that it is at fault.
-    has_controls = len(definition.judged_arms) < len(definition.arms)
-    faulty = _faulty_arms(db, sheet.name) if has_controls else []
     for trainer, facts in definition.trainers.items():
         # A metric on a subset, such as `error[old]`, has the facts of the metric on all rows.
         own = [metric for metric in metrics if facts.self_reports(metric.partition("[")[0])]
@@ -158,7 +149,7 @@ def rank(db: Db, sheet: StagedSheet) -> None:
             trainer=trainer,
             seeds=definition.seed_count,
             self_reported=own,
-            faulty=faulty,
+            faulty=list(faulty),
         )
 
 
@@ -169,6 +160,12 @@ def unrank(db: Db, sheet: StagedSheet) -> None:
     db.ask(delete(ArmScore).filter_by(dataset=sheet.dataset, sheet=sheet.name))
 
 
+def _rank_earlier(db: Db, sheet: StagedSheet) -> None:
+    """A verdict of format 1 lists no faulty controls, but has the checks that they failed."""
+    rules = from_text(latest_judgement(db, sheet.name).judgement, Judgement).rules
+    rank(db, sheet, {rule.arm for rule in rules if rule.section == "checks" and rule.holds is False})
+
+
 def rank_earlier_sheets(service: Service) -> None:
     """Those that an earlier version decided, before the service takes a request."""
     after = 0
@@ -177,5 +174,5 @@ def rank_earlier_sheets(service: Service) -> None:
             if not (sheets := db.scalars(_UNRANKED, {"after": after}).all()):
                 return
             for sheet in sheets:
-                contained(db, sheet, "rank its scores", partial(rank, db, sheet))
+                contained(db, sheet, "rank its scores", partial(_rank_earlier, db, sheet))
             after = sheets[-1].id
