@@ -55,6 +55,11 @@ READ = {
     "label's name in a title": ("On x, y, and z\nx;y\n1;a\n2;b\n", {"x": [1, 2]}),
     "joined with byte order marks": ("\ufeffx,y\n1,a\n\ufeffx,y\n2,b\n", {"x": [1, 2]}),
     "joined and quoted": ('\ufeff"y","x (m)"\n"a",1\n\ufeff"y","X  (m) "\n"b",2\n', {"x (m)": [1, 2]}),
+    "rows like the header": ("n,x,y\n1,x,y\n2,z,y\n3,x,a\n", {"n": [1, 2, 3], "x": ["x", "z", "x"]}),
+    "comma in a note": (
+        'x,note,y\n"1,200",NA,a\n"2,500",NA,b\n5,"rooms 3,4",b\n',
+        {"x": [1200, 2500, 5], "note": ["NA", "NA", "rooms 3,4"]},
+    ),
     "index of dates": (",x,y\n2024-01-01,1,a\n2024-01-02,2,b\n", {"index": DAYS, "x": [1, 2]}),
     "index in Parquet": (parquet(y=[0, 1], __index_level_0__=DAYS), {"index": DAYS}),
     "index of names": (",index,y\nFiat,1,a\nAudi,2,b\n", {"column_1": ["Fiat", "Audi"], "index": [1, 2]}),

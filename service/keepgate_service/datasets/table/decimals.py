@@ -66,6 +66,7 @@ class DecimalMark:
 def first_cell(column: pa.ChunkedArray, form: str, mark: str) -> str | None:
     pattern = form.replace("MARK", mark).replace("OTHER", OTHER[mark])
     found = column.filter(pc.match_substring_regex(column, pattern))
+    found = found.filter(pc.match_substring_regex(pc.utf8_trim_whitespace(found), NUMBER_LIKE))
     return str(found[0].as_py()) if len(found) else None
 
 

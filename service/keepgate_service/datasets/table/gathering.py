@@ -20,6 +20,7 @@ from keepgate_service.threads import in_threads
 from ..arrays import Hashes, bounds_of, joined
 from ..recipe import DatasetError
 from . import cells
+from .columns import MADE_UP_NAME
 from .formats import Batch
 from .hashes import cell_hashes
 from .plain_numbers import plain_numbers
@@ -152,8 +153,14 @@ def _without_headers(table: pa.Table, label: str | None) -> pa.Table:
 
     if not pc.any(has_label := holds_its_name(label)).as_py():
         return table
-    others = [name for name in table.column_names[:3] if name != label]
-    return table.filter(pc.invert(pc.and_(has_label, reduce(pc.or_, map(holds_its_name, others)))))
+    # The header lacks the names that were made up for columns, and those of a partition's constant ones.
+    others = [
+        holds_its_name(name)
+        for name in table.column_names
+        if name != label and not MADE_UP_NAME.fullmatch(name)
+        if table.num_rows == 1 or pc.count_distinct(table[name], "all").as_py() > 1
+    ]
+    return table.filter(pc.invert(reduce(pc.and_, others, has_label))) if others else table
 
 
 def _decimals_as_written(labels: pa.ChunkedArray) -> set[str]:
