@@ -71,3 +71,10 @@ def test_ids_are_dealt_anew_where_no_test_could_clear_them(name, ids, y, facts):
 def test_real_inputs_stay_with_their_rows(columns, facts):
     rows, places = given(**facts, **columns)
     assert all(np.array_equal(rows[name][places], values) for name, values in columns.items())
+
+
+@pytest.mark.parametrize("name", ["dose", "user_id"])
+def test_a_missing_value_stays_missing(name):
+    for value in range(8):
+        rows, places = given(**{name: [value, value + 1, *[None] * (ROWS - 2)]})
+        assert np.isnan(rows[name][places][2:]).all()

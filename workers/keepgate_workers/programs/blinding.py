@@ -55,7 +55,7 @@ def _is_id(manifest: Manifest, name: str, column: pa.ChunkedArray, truth: Array)
             return True
         is_prose = pc.mean(pc.count_substring(column, " ")).as_py() >= SPACES_IN_PROSE
         return bool(manifest.classes) and not is_prose and _may_tell(column, truth)
-    if not (is_called_id or (manifest.classes and is_whole)):
+    if not (is_called_id or (manifest.classes and is_whole and not column.null_count)):
         return False
     if (count := pc.count_distinct(column).as_py()) < len(column) - column.null_count:
         return False
@@ -78,7 +78,10 @@ def _may_tell(ids: pa.ChunkedArray, truth: Array) -> bool:
 
 
 def _dealt_anew(ids: pa.ChunkedArray, chance: np.random.RandomState) -> pa.ChunkedArray:
-    """Rows that shared an id still do."""
+    """Rows that shared an id still do, and those with none still have none."""
     ranks = np.asarray(pc.rank(ids, tiebreaker="dense")) - 1
     _, firsts = np.unique(ranks, return_index=True)
-    return ids.take(chance.permutation(firsts)[ranks])
+    # Missing values rank last.
+    present = len(firsts) - bool(ids.null_count)
+    firsts[:present] = chance.permutation(firsts[:present])
+    return ids.take(firsts[ranks])
