@@ -82,7 +82,7 @@ def _rules_from(top: Path) -> _Rules:
     shared = git / os.fsdecode(_content(git / "commondir")).strip()
     try:
         config = _config(git, shared)
-        ignore_case = config.get_boolean("core", "ignorecase", False)
+        ignore_case = _setting(config, "core", "ignorecase", "false").lower() in ("true", "yes", "on", "1")
         users = top / Path(default_user_ignore_filter_path(config)).expanduser()
         tracked = frozenset(_tracked(top, git / "index", config))
     except (ValueError, RuntimeError, AssertionError, struct.error, UnsupportedIndexFormat) as error:
@@ -104,12 +104,16 @@ def _config(git: Path, shared: Path) -> StackedConfig:
     )
 
 
+def _setting(config: StackedConfig, section: str, name: str, default: str) -> str:
+    try:
+        return config.get(section, name).decode()
+    except KeyError:
+        return default
+
+
 def _tracked(top: Path, index: Path, config: StackedConfig) -> Iterator[str]:
     if content := _content(index):
-        try:
-            hash_name = config.get("extensions", "objectformat").decode()
-        except KeyError:
-            hash_name = "sha1"
+        hash_name = _setting(config, "extensions", "objectformat", "sha1")
         for entry in read_index(io.BytesIO(content), get_object_format(hash_name)):
             yield from accumulate(os.fsdecode(entry.name).split("/"), os.path.join, initial=str(top))
 

@@ -52,7 +52,10 @@ def test_the_users_ignore_file_counts_in_a_repository_or_outside_one(home):
     write(home, {".config/git/ignore": "mine", "logs": "*.log", "work": "[core]\nexcludesFile = ~/logs"})
     assert kept(lab) == FILES.keys() - {"mine"}
     git(lab, "init -q --template=")
-    for config in ("[core]\nexcludesFile = ~/logs", '[includeIf "gitdir:~/lab/"]\npath = work'):
+    for config in (
+        "[core]\nexcludesFile = ~/logs\nignoreCase = yes",
+        '[includeIf "gitdir:~/lab/"]\npath = work',
+    ):
         write(home, {".gitconfig": config})
         assert kept(lab) == by_git(lab) == FILES.keys() - {"a.log"}
 
