@@ -117,6 +117,12 @@ def test_no_attempt_resumes_past_a_checkpoint_that_a_rule_reads_until_that_is_wh
     assert told(run(script, lambda task: setattr(task, "required_steps", {3}))) == expected
 
 
+def test_a_snapshot_is_stored_when_the_line_that_replaces_it_settles_its_checkpoint(run, monkeypatch):
+    monkeypatch.setattr("keepgate_workers.programs.curve.SETTLE_SECONDS", -1)
+    script = """say 3 1 ', "snapshot": "run.json"'; echo '{"step": 5, "snapshot": "run.json"}'; exit 1"""
+    assert told(run(script, metrics=("top1", "loss"))) == [3, "snapshot 3", "snapshot 5", "error"]
+
+
 def test_a_run_with_no_model_says_so(run):
     end = run(f"echo x > outputs/notes.txt; {WHOLE}")[-1]
     assert (end.outcome, end.model, end.reason) == (

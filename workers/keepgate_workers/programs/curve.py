@@ -32,12 +32,12 @@ class Curve:
         self._registered = frozenset(steps if has_end else ())
         self._steps: dict[int, _Step] = {}
         self._waiting: set[int] = set()
-        self._furthest = -1
+        self.furthest = -1
         self.reader = LineReader(declared, needs_steps=has_end)
 
     def take(self, line: Line) -> None:
         """A line for a step that the sheet did not register shows only progress."""
-        self._furthest = max(self._furthest, line.step)
+        self.furthest = max(self.furthest, line.step)
         if not line.fields.keys() & {"metrics", "model", "hits", "by_row"}:
             return
         if self.has_end and line.step not in self._registered:
@@ -76,7 +76,7 @@ class Curve:
             point.hits or point.columns or not self._needs_hits
         ):
             return True
-        return self._furthest > point.step and time.monotonic() > step.added_at + SETTLE_SECONDS
+        return self.furthest > point.step and time.monotonic() > step.added_at + SETTLE_SECONDS
 
 
 def _merge(step: _Step, given: Scored, quote: str) -> None:

@@ -98,8 +98,11 @@ class Training:
                 seconds = SAVING_SECONDS if is_awaited else GRACE_SECONDS[task.halt]
                 process.end_within(seconds, with_signal=not is_saving)
         yield from self._read(b"\n")
+        # A program that gives its checkpoints' models must not resume past one that it has yet to give.
+        owes_model = self._held and self._models
         yield from self._release()
-        yield from self._send_snapshot()
+        if not owes_model:
+            yield from self._send_snapshot()
         # What is left may lack some of its lines. No snapshot follows it, so a later attempt reports it anew.
         if not process.was_interrupted:
             yield from self._hand_on(has_ended=True)
@@ -110,13 +113,20 @@ class Training:
             if self._held and line.step > self._held.step:
                 yield from self._release()
                 yield from self._send_snapshot()
-            self._take(line)
+            snapshot = self._take(line)
             yield from self._hand_on(has_ended=False)
+            if snapshot:
+                # This line may have settled the checkpoint that the last snapshot was waiting for.
+                yield from self._send_snapshot()
+                if self._snapshot:
+                    self._snapshot[1].unlink()
+                self._snapshot = (line.step, snapshot)
             yield from self._send_snapshot()
         yield from self._hand_on(has_ended=False)
         yield from self._send_snapshot()
 
-    def _take(self, line: Line) -> None:
+    def _take(self, line: Line) -> Path | None:
+        """Gives a copy of the snapshot that the line names, if any."""
         task = self._task
         if line.step < self._resumed_from and line.step in task.arm.steps and "metrics" in line.fields:
             # It has ignored its snapshot, so the service sets the earlier attempts' checkpoints aside.
@@ -124,16 +134,13 @@ class Training:
         if line.step < MAX_STEP:
             task.step = max(task.step, min(line.step, self._end))
         self._curve.take(line)
-        if line.fields.get("snapshot") is not None:
-            kept = self._keep(line, "snapshot")
-            if self._snapshot:
-                self._snapshot[1].unlink()
-            self._snapshot = (line.step, kept)
+        snapshot = None if line.fields.get("snapshot") is None else self._keep(line, "snapshot")
         if line.fields.get("model") is not None and line.step in task.arm.model_steps:
             self._take_model(line)
         for name in (line.fields.get("snapshot"), line.fields.get("model")):
             if is_file_name(name) and str(name).startswith(HANDED_OVER):
                 (self._folder / str(name)).unlink(missing_ok=True)
+        return snapshot
 
     def _take_model(self, line: Line) -> None:
         if line.step in self._models:
@@ -179,7 +186,8 @@ class Training:
             return
         task, step = self._task, self._snapshot[0]
         is_due = any(each <= step and each in task.required_steps for each in task.steps[:-1])
-        if not (is_due or self._held or self._curve.is_waiting_for(step)):
+        is_held = self._held and self._held.step <= step
+        if not (is_due or is_held or self._curve.is_waiting_for(step)):
             snapshot, self._snapshot = self._snapshot, None
             if self.last is None and self._end > step >= self._resumed_from:
                 yield Update(task, snapshot=snapshot)
@@ -208,7 +216,7 @@ class Training:
             if not self._scores_itself:
                 return None
         update = reach(task, point)
-        if not update.outcome and point.step in task.arm.model_steps:
+        if not update.outcome and point.step in task.arm.model_steps and point.step == self._curve.furthest:
             self._held, self._held_until = point, time.monotonic() + MODEL_SECONDS
             return None
         update.checkpoint_model = self._models.get(point.step)
