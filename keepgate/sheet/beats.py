@@ -4,7 +4,8 @@ from fractions import Fraction
 
 from keepgate.sheet.model import Sheet
 from keepgate.sheet.parts import Section
-from keepgate.sheet.syntax import BEATS, Node
+from keepgate.sheet.reads import ROWS, SEED, START
+from keepgate.sheet.syntax import BEATS, PAIRED, Node
 from keepgate.structs import Struct
 
 
@@ -36,7 +37,8 @@ def tests_in(sheet: Sheet, arm: str, *sections: Section) -> Tests:
         node = sheet.names.resolved(node)
         if node.op == BEATS:
             # With a negative margin an arm always beats itself, which tests nothing.
-            return Tests((node,), 1, sheet.other(arm, node.owner) != arm) if wanted else Tests()
+            is_test = sheet.other(arm, node.owner) != arm and not _follows_result(sheet, arm, node.args[0])
+            return Tests((node,), 1, is_test) if wanted else Tests()
         if not sheet.names.tests(node):
             return Tests()
         if (node, wanted) not in known:
@@ -45,6 +47,19 @@ def tests_in(sheet: Sheet, arm: str, *sections: Section) -> Tests:
         return known[node, wanted]
 
     return _joined([find(rule, True) for rule in rules], all_needed=True)
+
+
+def _follows_result(sheet: Sheet, arm: str, margin: Node) -> bool:
+    """Whether a margin reads the arm's scores, outside `spread`, or the seed. It could cancel any lead."""
+    node = sheet.names.resolved(margin)
+    if node.op in ("name", *PAIRED):
+        owners = (
+            sheet.other(arm, read.owner) for read in sheet.names.direct_reads(node) if read.metric != ROWS
+        )
+        return any(owner in ("", START, arm) for owner in owners)
+    return node.op == SEED or (
+        node.op != "spread" and any(_follows_result(sheet, arm, one) for one in node.args)
+    )
 
 
 def _joined(parts: list[Tests], *, all_needed: bool) -> Tests:

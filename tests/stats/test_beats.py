@@ -9,6 +9,7 @@ import pytest
 
 from keepgate.fitness.report import assess, check_sheet
 from keepgate.rules.results_file import judge_files
+from keepgate.sheet import beats
 from keepgate.sheet.beats import level_of
 from keepgate.sheet.diff import diff_sheets
 from keepgate.sheet.schema import json_schema
@@ -322,3 +323,18 @@ def test_more_seeds_detect_less():
 
     # From the tables of the noncentral t: a power of 0.8 at a one-sided 0.05.
     assert (detectable(5), detectable(10)) == pytest.approx((1.36, 0.85), rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("margin", "is_test"),
+    [
+        ("-max(5, spread(top1))", True),
+        ("rows / 100 - unigram.top1 / 50", True),
+        ("lead - 150", False),
+        ("losses(unigram) - 150", False),
+        ("(seed - 2) * -1000", False),
+    ],
+)
+def test_a_margin_that_follows_the_result_makes_no_test(margin, is_test):
+    sheet = staged(let={"lead": "mean(top1) - unigram.top1"}, fresh={"f": f"beats(unigram, top1, {margin})"})
+    assert beats.tests_in(sheet, "A", "fresh").is_needed == is_test
