@@ -36,8 +36,8 @@ _WORDS: dict[CaveatCode, tuple[str, str]] = {
         "stage the code itself (`trainer: {{code: …}}`)",
     ),
     "seeds_seen": (
-        "its listed seeds have run on this data with this trainer before, in {sheets}",
-        "draw them, with `seeds: {{draw: N}}`",
+        "its listed seeds have run on this data before, in {sheets}",
+        "draw them, with `seeds: {{draw: N}}`, which rules out starting from an earlier sheet's models",
     ),
     "repeated": (
         "the same code and settings have already failed on a slice of this data, in {sheets}",

@@ -12,9 +12,11 @@ from keepgate.rows.columns import pack, unpack
 from keepgate.rules.results import pack_hits
 from keepgate.tables import score_predictions
 from keepgate.verify.ledger import VerifyError, verify_ledger
+from keepgate_kernels.trainers import TRAINERS
 from tests.service.datasets.corpus import add
 from tests.support.desk import LAST, ROWS, code, ok, point
 from tests.support.ledgers import rehashed
+from tests.support.small import sample_text
 
 TESTED = {
     "device": "cuda",
@@ -27,11 +29,11 @@ TESTED = {
 }
 
 
-def scored(run, lead):
+def scored(run, lead, rows=ROWS):
     draw = random.Random(f"{run['arm']} {run['id']} {lead}").random
-    hits = [draw() < 0.4 + lead * (run["arm"] == "a") for _ in range(ROWS)]
+    hits = [draw() < 0.4 + lead * (run["arm"] == "a") for _ in range(rows)]
     file = pack({"top1": hits})
-    return {"metrics": point(0, sum(hits))["metrics"], "by_row": sha256_hex(file)}, file
+    return {"metrics": point(0, sum(hits), rows=rows)["metrics"], "by_row": sha256_hex(file)}, file
 
 
 def decide(desk, name="s", on_slice=0.4, **changes):
@@ -49,8 +51,9 @@ def decide(desk, name="s", on_slice=0.4, **changes):
             )
         )
     if claim := pod.claim():
-        pod.fetch(claim, claim["release"]["release"]["slice"])
-        scores, files = zip(*(scored(run, on_slice) for run in claim["runs"]), strict=True)
+        split = read_manifest(claim["manifest"]).held(claim["release"]["release"]["slice"])
+        pod.fetch(claim, split.file)
+        scores, files = zip(*(scored(run, on_slice, split.rows) for run in claim["runs"]), strict=True)
         body = [each | {"run": run["id"]} for each, run in zip(scores, claim["runs"], strict=True)]
         path = f"claims/{claim['id']}"
         assert code(desk.post("pod-1", f"{path}/confirm", scores=body), 422) == "missing_file"
@@ -175,3 +178,23 @@ def test_a_tables_groups_are_the_units_of_a_test_on_rmse(desk, tmp_path):
     assert effect["low"] < 1 - 10**0.5 < effect["high"] < -1.5
     ((units, _),) = desk.entries("compared")[0]["data"]["panel"].values()
     assert units == manifest.panel.groups == manifest.panel.rows / 5
+
+
+def test_another_panel_does_not_shed_a_failure_on_the_same_slices(desk):
+    sealed = {f"{seed}.txt": sample_text(80, seed) for seed in (8, 9)}
+    for name, seed in (("one", 6), ("two", 7)):
+        splits = {"training": {"t.txt": sample_text(200, 5)}, "panel": {"p.txt": sample_text(80, seed)}}
+        add(desk, name, **splits, sealed=sealed, rows=ROWS, vocabulary=300, by="line")
+    assert decide(desk, "first", on_slice=-0.1, dataset="one", seeds=[1, 2])["verdict"] == "negative"
+    outlook = ok(desk.stage(**TESTED | {"dataset": "two", "seeds": [1, 2]}))["fitness"]["outlook"]
+    assert codes(outlook) == ["seeds_seen", "repeated"]
+
+
+def test_seeds_are_seen_through_the_models_of_another_trainer(desk):
+    desk.launch("first", trainer="float_hinge", device="cuda", seeds=[1, 2, 3])
+    offer = {"name": "float_hinge", "code_digest": TRAINERS["float_hinge"].code_digest, "most_runs": 8}
+    ok((pod := desk.pod(trainers=[offer])).finish(pod.claim()))
+    config = {"batches": LAST, "start": {"sheet": "first", "arm": "a"}}
+    assert codes(ok(desk.stage(**TESTED | {"config": config, "seeds": [1, 3]}))["fitness"]["outlook"]) == [
+        "seeds_seen"
+    ]

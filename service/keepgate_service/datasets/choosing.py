@@ -109,24 +109,33 @@ def _repeats(source: Source, seen: Indices, indexes: Sequence[Index], least: flo
 
 
 def _screen_lanes(source: Source, rows: int | None, lists: list[Indices]) -> list[Indices]:
-    """A slice passes over items with a near copy elsewhere in the dataset, which go to training."""
-    firsts = [head(source, items, rows) for items in lists]
-    if not (source.own_view and len(joined(lists))):
-        return firsts
+    """A slice passes over items with a near copy elsewhere in the dataset, which go to training.
+
+    There they may show an item that was kept or that took their place, so it looks again until none fails.
+    """
+    sealed = [head(source, items, rows) for items in lists]
+    if not (source.own_view and len(listed := np.sort(joined(lists)))):
+        return sealed
     is_listed = np.zeros(len(source.keys), bool)
-    is_listed[joined(lists)] = True
+    is_listed[listed] = True
     rest = _indexes(source, source.plan.training[~is_listed[source.plan.training]])
-    spares = [items[len(first) :] for items, first in zip(lists, firsts, strict=True)]
-    rest_and_spares = rest + _indexes(source, np.sort(joined(spares)))
-    sealed: list[Indices] = []
-    for first, spare in zip(firsts, spares, strict=True):
-        earlier = _indexes(source, joined(firsts[: len(sealed)]))
-        kept = first[_shares(source, first, rest_and_spares + earlier) < MOST_SHARED]
-        if rows and (lacking := rows - _rows(source, kept)) > 0:
-            more = _passing(source, spare, lacking, lambda some: _shares(source, some, rest) >= MOST_SHARED)
-            kept = np.append(kept, more[0])
-        sealed.append(kept)
-    return sealed
+    spares = [items[len(first) :] for items, first in zip(lists, sealed, strict=True)]
+    while True:
+        readable = rest + _indexes(source, listed[~np.isin(listed, joined(sealed))])
+        kept = [
+            items[_shares(source, items, readable + _indexes(source, joined(sealed[:place]))) < MOST_SHARED]
+            for place, items in enumerate(sealed)
+        ]
+        if len(joined(kept)) == len(joined(sealed)):
+            return sealed
+        sealed = kept
+        for place, spare in enumerate(spares):
+            if rows and (lacking := rows - _rows(source, sealed[place])) > 0:
+                more, failed = _passing(
+                    source, spare, lacking, lambda some: _shares(source, some, rest) >= MOST_SHARED
+                )
+                sealed[place] = np.append(sealed[place], more)
+                spares[place] = spare[~np.isin(spare, np.append(more, failed))]
 
 
 def _passing(source: Source, items: Indices, rows: int | None, fails: Test) -> tuple[Indices, Indices]:

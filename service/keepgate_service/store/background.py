@@ -15,10 +15,11 @@ from keepgate_service.context import Db, once_per_read
 from keepgate_service.fields import MAX_ID
 from keepgate_service.models import Dataset, Run, SliceUse, StagedSheet, StoredJudgement
 from keepgate_service.states import SheetState
+from keepgate_service.store.ancestry import ancestors
 from keepgate_service.store.datasets import manifest_for
 from keepgate_service.store.inherited import known_seeds
 from keepgate_service.store.sheets import definition_named
-from keepgate_service.store.slices import overlapping_panels
+from keepgate_service.store.slices import sharing_held_out
 
 _TRIES = (
     select(func.count(), func.sum(StagedSheet.arms_judged))
@@ -54,7 +55,7 @@ _LATEST = (
 
 def background_of(db: Db, sheet: Sheet, before: int | None = None) -> Background:
     """Counting only the verdicts that came before the ledger entry `before`, if that is given."""
-    datasets = overlapping_panels(db, manifest_for(db, sheet.dataset))
+    datasets = sharing_held_out(db, manifest_for(db, sheet.dataset))
     tries, spent = _TRIES, _SPENDERS
     if before:
         in_time = StagedSheet.name.in_(select(StoredJudgement.sheet).where(StoredJudgement.entry < before))
@@ -71,7 +72,7 @@ def background_of(db: Db, sheet: Sheet, before: int | None = None) -> Background
 
 def background_for_caveats(db: Db, sheet: Sheet) -> Background:
     """Without the tries, which take a look at every decided sheet."""
-    datasets = overlapping_panels(db, manifest_for(db, sheet.dataset))
+    datasets = sharing_held_out(db, manifest_for(db, sheet.dataset))
     spenders = db.ask(_SPENDERS, datasets=datasets, name=sheet.name).scalars().all()
     return Background(seeds_seen=_seeds_seen(db, sheet, datasets), failed=_failed_before(db, sheet, spenders))
 
@@ -85,7 +86,11 @@ def _failed_before(db: Db, sheet: Sheet, spenders: Sequence[str]) -> dict[str, s
 def _seeds_seen(db: Db, sheet: Sheet, datasets: list[str]) -> str | None:
     if isinstance(sheet.seeds, Draw) or not (seeds := known_seeds(db, sheet)):
         return None
-    code = {"trainers": list(sheet.code), "digests": list(sheet.code.values())}
+    # Seeds may be picked for how the models that an arm starts from did, whatever trained those.
+    starting = {sheet.arm(arm).start: arm for arm in sheet.arms}.values()
+    makers = [sheet, *(earlier for arm in starting for earlier in ancestors(db, sheet, arm))]
+    trainers, digests = zip(*{pair for each in makers for pair in each.code.items()}, strict=True)
+    code = {"trainers": trainers, "digests": digests}
     wanted = {"name": sheet.name, "datasets": datasets, "seeds": seeds, **code}
     # Looking for the first would go through every run if there were none, which the index shows at once.
     return db.ask(_ON_THESE_SEEDS, **wanted).scalar() and db.ask(_FIRST_ON_THESE_SEEDS, **wanted).scalar()

@@ -21,7 +21,7 @@ SliceState = Literal["sealed", "unvouched", "reserved", "spent"]
 _OVERLAPS = select(*SplitOverlap.__table__.columns)
 _OF_SPLIT = _OVERLAPS.where(SplitOverlap.split == bindparam("file"))
 _EITHER_WAY = _OVERLAPS.where(
-    (SplitOverlap.split == bindparam("file")) | (SplitOverlap.other == bindparam("file"))
+    SplitOverlap.split.in_(bindparam("files")) | SplitOverlap.other.in_(bindparam("files"))
 )
 _OF_RESERVED = _OVERLAPS.where(
     SplitOverlap.other == bindparam("file"),
@@ -45,28 +45,36 @@ def remember_overlaps(db: Db, overlaps: Sequence[Overlap]) -> None:
 
 
 def overlaps_of(db: Db, split: str) -> list[Overlap]:
-    return _overlaps(db, _OF_SPLIT, split)
+    return _overlaps(db, _OF_SPLIT, file=split)
 
 
-def _overlaps(db: Db, query: Select[*tuple[Any, ...]], file: str) -> list[Overlap]:
-    rows = db.ask(query, file=file)
-    return [Overlap.model_validate(row, from_attributes=True) for row in rows]
+def _overlaps(db: Db, query: Select[*tuple[Any, ...]], **values: object) -> list[Overlap]:
+    return [Overlap.model_validate(row, from_attributes=True) for row in db.ask(query, **values)]
 
 
 def overlapping_panels(db: Db, manifest: Manifest) -> list[str]:
     """The datasets whose panel holds much of this one, or this one much of it. That includes its own."""
-    return _sharing_panel(db, manifest.panel.file)
+    return _sharing(db, manifest.panel.file, ())
+
+
+def sharing_held_out(db: Db, manifest: Manifest) -> list[str]:
+    """Those, and the datasets that share much of a sealed slice with this one."""
+    return _sharing(db, manifest.panel.file, tuple(split.file for split in manifest.sealed))
 
 
 @once_per_read
-def _sharing_panel(db: Db, ours: str) -> list[str]:
-    found = _overlaps(db, _EITHER_WAY, ours)
-    files = {ours, *(file for each in found if is_much([each]) for file in (each.split, each.other))}
+def _sharing(db: Db, panel: str, sealed: tuple[str, ...]) -> list[str]:
+    found = _overlaps(db, _EITHER_WAY, files=[panel, *sealed])
+    pairs = [{each.split, each.other} for each in found if is_much([each])]
+    panels, slices = (ours.union(*(pair for pair in pairs if pair & ours)) for ours in ({panel}, set(sealed)))
+    files = panels | slices
+
+    def shares(theirs: Manifest) -> bool:
+        return theirs.panel.file in panels or any(split.file in slices for split in theirs.sealed)
+
     stored = db.ask(_MANIFESTS)
     return [
-        name
-        for name, text in stored
-        if any(file in text for file in files) and read_manifest(text).panel.file in files
+        name for name, text in stored if any(file in text for file in files) and shares(read_manifest(text))
     ]
 
 
@@ -103,7 +111,7 @@ def _use_of(db: Db, split: str) -> SliceState | None:
     overlaps = overlaps_of(db, split)
     if is_spent(split, overlaps, _in_use(db, split, overlaps)):
         return "reserved"
-    for rival in _overlaps(db, _OF_RESERVED, split):
+    for rival in _overlaps(db, _OF_RESERVED, file=split):
         theirs = overlaps_of(db, rival.split)
         if is_spent(rival.split, theirs, _in_use(db, split, theirs) - {rival.split} | {split}):
             return "reserved"

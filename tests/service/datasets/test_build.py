@@ -1,5 +1,6 @@
 import hashlib
 import json
+import random
 import sysconfig
 from pathlib import Path
 
@@ -221,3 +222,18 @@ def test_text_may_come_already_split_and_is_then_kept_whole(tmp_path):
 def test_a_small_index_that_a_full_disk_did_not_take_is_an_error():
     with pytest.raises(OSError, match="No space"):
         Index(np.arange(3, dtype=np.uint64), 8, 1, 3).save(Path("/dev/full"))
+
+
+def test_no_sealed_document_has_its_twin_in_a_split_that_labs_can_read(tmp_path):
+    chance = random.Random(1)
+    words = ["".join(chance.choices("abcdefghijklmnop", k=5)) for _ in range(300)]
+    stems = [" ".join(chance.choices(words, k=30)) for _ in range(300)]
+    lines = [f"{stem} one" for stem in stems] + [f"{stem} two" for stem in stems[::2]]
+    made = make(tmp_path, {"a.txt": "\n".join(lines)}, rows=None, vocabulary=400)
+
+    def stems_in(*splits):
+        return {text.strip()[:-4] for split in splits for text in made.texts(split)}
+
+    sealed = stems_in(*made.manifest["sealed"])
+    assert len(sealed) > 10
+    assert not sealed & stems_in(*(made.manifest[role] for role in ("training", "panel", "practice")))
