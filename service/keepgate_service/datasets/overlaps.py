@@ -38,7 +38,7 @@ class Stored:
     spent: frozenset[str] = frozenset()
     """Those of its sealed slices that are no longer fresh, by file."""
     _items: dict[str, Items] = field(default_factory=dict)
-    _indexes: dict[Path, Index] = field(default_factory=dict)
+    _indexes: dict[tuple[str, View], Index] = field(default_factory=dict)
     _contents: dict[tuple[str, View], list[Chunk]] = field(default_factory=dict)
     _own: dict[str, Array] = field(default_factory=dict)
 
@@ -65,8 +65,8 @@ class Stored:
 
     def index(self, split: Split, view: View) -> Index | None:
         """None if the view shows too little to tell this split's items apart."""
-        path = self.index_path(split, view)
-        if path not in self._indexes:
+        if (split.file, view) not in self._indexes:
+            path = self.index_path(split, view)
             if not path.exists():
                 self.cache.mkdir(exist_ok=True)
                 with tempfile.TemporaryDirectory(dir=self.cache) as folder:
@@ -74,8 +74,8 @@ class Stored:
                     Index.of(self.content(split, view), split.rows).save(made)
                     sync(made)
                     made.replace(path)
-            self._indexes[path] = Index.load(path)
-        index = self._indexes[path]
+            self._indexes[split.file, view] = Index.load(path)
+        index = self._indexes[split.file, view]
         if view.is_partial:
             full = self.index(split, views(self.manifest, self.manifest)[0][1])
             needed = PARTIAL_VIEW_KEEPS * (full or index).distinct, min(split.rows / 2, FEWEST_DISTINCT)

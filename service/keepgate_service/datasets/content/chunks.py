@@ -9,6 +9,8 @@ import numpy as np
 from ..arrays import Array, Flags, Hashes, Indices
 from .hashing import hash_spans, words_at
 
+SHORTEST_LINE = 8
+
 
 @dataclass(frozen=True)
 class View:
@@ -39,6 +41,14 @@ class Stream:
     @cached_property
     def words(self) -> Hashes:
         return words_at(self.data)
+
+    @cached_property
+    def long_lines(self) -> tuple[Indices, Indices, Hashes]:
+        """The start, stop and hash of each line that is long enough to be evidence."""
+        bounds = self.bounds[:0] if self.lines is None else self.lines
+        is_long = np.diff(bounds) >= SHORTEST_LINE
+        starts, stops = bounds[:-1][is_long], bounds[1:][is_long]
+        return starts, stops, hash_spans(self.words, starts, stops)
 
 
 @dataclass(frozen=True)

@@ -19,13 +19,12 @@ from keepgate_service.threads import in_threads
 
 from ..arrays import Array, Flags, Hashes, Indices, bounds_of, count_distinct, is_first, joined, places_in
 from .chunks import Chunk, Stream
-from .hashing import hash_spans, hash_windows
+from .hashing import hash_windows
 
 # A window is as narrow as it can be while few of the content's own windows repeat, since by chance other
 # text would match about as many. Large content gets the widest. Each is in bytes, with the share that may.
 WIDEST, MOST_REPEATED = 64, {16: 0.01, 32: 0.15, 64: 1}
 SMALL_BYTES, LARGE_BYTES, HUGE_ROWS = 2**21, 2**25, 2**28
-SHORTEST_LINE = 8
 # A window or line that occurs more often is a stock phrase, such as a licence, and no sign of a copy.
 MOST_COPIES = 8
 SIEVE_BITS = 28
@@ -89,7 +88,7 @@ class Index:
 
     def find(self, hashes: Hashes) -> Indices:
         """The places of those that it has, in order."""
-        if not len(self.hashes):
+        if not (len(self.hashes) and len(hashes)):
             return np.empty(0, np.int64)
         if len(hashes) * 256 > len(self.hashes):
             with _making_sieve:
@@ -108,7 +107,7 @@ class Index:
         for chunk in chunks:
             yield chunk.places[wanted.find(chunk.hashes)]
             if stream := chunk.stream:
-                parts, (lines, _) = _parts(stream, self.width, self.stride), _lines(stream)
+                parts, lines = _parts(stream, self.width, self.stride), stream.long_lines[0]
                 found = wanted.find(parts)
                 windows = (found[found >= len(lines)] - len(lines)) * self.stride
                 # A window may reach a little into an innocent neighbour by chance.
@@ -147,10 +146,12 @@ def _cover(chunk: Chunk, indexes: Sequence[Index]) -> tuple[Chunk, Array, Array,
     covered, sizes = np.zeros(len(chunk.places)), np.ones(len(chunk.places))
     hashes, items = chunk.hashes[copies], copies
     if stream := chunk.stream:
+        sizes = np.maximum(_rows_in(stream, stream.bounds[:-1], stream.bounds[1:]), 1).astype(float)
         starts, stops, parts = _found_parts(stream, indexes)
+        if not (len(parts) or len(copies)):
+            return chunk, covered, sizes, (hashes, items)
         run_starts, run_stops = _long_runs(stream, starts, stops, min(indexes, key=lambda one: one.width))
         np.add.at(covered, _item_at(stream, run_starts), _rows_in(stream, run_starts, run_stops))
-        sizes = np.maximum(_rows_in(stream, stream.bounds[:-1], stream.bounds[1:]), 1).astype(float)
         middles = (starts + stops) // 2
         owners = _item_at(stream, middles)
         in_run = np.searchsorted(run_starts, middles, "right") > np.searchsorted(run_stops, middles, "right")
@@ -163,8 +164,7 @@ def _cover(chunk: Chunk, indexes: Sequence[Index]) -> tuple[Chunk, Array, Array,
 def _found_parts(stream: Stream, indexes: Sequence[Index]) -> tuple[Indices, Indices, Hashes]:
     """The start, stop and hash of each line and window that some index has."""
     starts, stops, hashes = [], [], []
-    line_starts, line_stops = _lines(stream)
-    lines = hash_spans(stream.words, line_starts, line_stops)
+    line_starts, line_stops, lines = stream.long_lines
     for width in {index.width for index in indexes}:
         windows = hash_windows(stream.words, width, stream.symbol)
         for index in (index for index in indexes if index.width == width):
@@ -206,15 +206,9 @@ def _item_at(stream: Stream, positions: Indices) -> Indices:
     return np.searchsorted(stream.bounds, positions, "right") - 1
 
 
-def _lines(stream: Stream) -> tuple[Indices, Indices]:
-    bounds = stream.bounds[:0] if stream.lines is None else stream.lines
-    is_long = np.diff(bounds) >= SHORTEST_LINE
-    return bounds[:-1][is_long], bounds[1:][is_long]
-
-
 def _parts(stream: Stream, width: int, stride: int) -> Hashes:
     """Of the lines, then of the windows."""
-    return np.append(hash_spans(stream.words, *_lines(stream)), hash_windows(stream.words, width, stride))
+    return np.append(stream.long_lines[2], hash_windows(stream.words, width, stride))
 
 
 def _narrowest(streams: Sequence[Stream], size: int) -> tuple[int, int]:
