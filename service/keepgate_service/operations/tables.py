@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from sqlalchemy import Connection, MetaData, Table, func, insert, select, text
+from sqlalchemy import Connection, Table, func, insert, select, text
 
 from keepgate.progress import Progress
 from keepgate_service.models import Base
@@ -42,14 +42,15 @@ def _in_batches(source: Connection, target: Connection, table: Table) -> Iterato
 
 
 def _from_attached(target: Connection, table: Table) -> Iterator[int]:
-    theirs = table.to_metadata(MetaData(), schema="source")
-    yield target.execute(insert(table).from_select(table.columns.keys(), select(theirs))).rowcount
+    names = ", ".join(map(target.dialect.identifier_preparer.format_column, table.columns))
+    statement = f"INSERT INTO main.{table} ({names}) SELECT {names} FROM source.{table}"
+    yield target.exec_driver_sql(statement).rowcount
 
 
 def copy_rows(source: Connection, target: Connection, progress: Progress) -> None:
     """Both are in a transaction and have today's schema, and the target is empty."""
     tables, done = Base.metadata.sorted_tables, 0
-    total = sum(source.execute(select(func.count()).select_from(table)).scalar_one() for table in tables)
+    total = sum(source.exec_driver_sql(f"SELECT count(*) FROM {table}").scalar_one() for table in tables)
     # Between two SQLite files, no row need pass through Python.
     if is_attached := source.dialect.name == target.dialect.name == "sqlite":
         target.execute(text("ATTACH :file AS source"), {"file": source.engine.url.database})
