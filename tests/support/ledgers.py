@@ -5,6 +5,7 @@ import json
 import secrets
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from functools import cache
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
@@ -18,7 +19,7 @@ from keepgate.rules.results import Pairings
 from keepgate.rules.verdict import decide, without_words
 from keepgate.structs import as_json, from_json
 from tests.support.lab import ANSWERS
-from tests.support.sheets import DATASET, staged
+from tests.support.sheets import DATASET, sheet_text, staged
 
 ROWS = DATASET.panel_rows
 PANEL, SEALED = (json.dumps({"unigram": {"top1": top1, "hits": "0" * ROWS}}) for top1 in (100, 120))
@@ -34,6 +35,11 @@ FACTS = replace(DATASET, digest=sha256_hex(canonical_json(MANIFEST)))
 MEMBERS = {"owner": "owner", "lab-a": "lab", "lab-b": "lab", "pod-1": "worker"}
 ATTEMPT = {"worker": "pod-1", "pod": "pod-1", "card": "none", "usd_per_hour": "0"}
 ATTEMPT |= dict.fromkeys(("ended_at", "outcome", "seconds", "log"))
+
+
+@cache
+def _staged(text):
+    return staged(text, FACTS)
 
 
 class Ledger:
@@ -75,7 +81,7 @@ class Ledger:
         return self.add(Kind.KEY_SET, "owner", None, **link.model_dump(mode="json"))
 
     def stage(self, by="lab-a", **keys):
-        self.sheet, self.records, self.scores = staged(dataset=FACTS, **keys), {}, []
+        self.sheet, self.records, self.scores = _staged(sheet_text(**keys)), {}, []
         self.revisions[self.sheet.name] = self.revisions.get(self.sheet.name, 0) + 1
         self.pins = {"revision": self.revisions[self.sheet.name], "digest": self.sheet.digest}
         return self.note(Kind.STAGED, by, **self.pins, sheet=self.sheet.canonical.decode(), tags=[])

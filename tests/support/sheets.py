@@ -19,6 +19,7 @@ DATASET = DatasetFacts(
 )
 COMMAND = {"command": "counter", "digest": "ab" * 32, "metrics": ["top1", "loss"]}
 LAST = 100
+_LINES = {}
 
 
 def sheet_text(**keys):
@@ -38,11 +39,15 @@ def sheet_text(**keys):
         "cost": {"gpu_minutes": 1, "usd": 0.05},
         "decides": {"keep": "Go on.", "negative": "Stop."},
     } | keys
-    flow = {"default_flow_style": True, "width": 10**9, "allow_unicode": True, "sort_keys": False}
-    lines = (
-        yaml.dump({key: value}, Dumper=_Plain, **flow) for key, value in sheet.items() if value is not None
-    )
-    return "".join(line.strip()[1:-1] + "\n" for line in lines)
+    return "".join(_line(key, value) for key, value in sheet.items() if value is not None)
+
+
+def _line(key, value):
+    """Most are the same in every sheet, and YAML is slow to write."""
+    if (known := (key, repr(value))) not in _LINES:
+        flow = {"default_flow_style": True, "width": 10**9, "allow_unicode": True, "sort_keys": False}
+        _LINES[known] = yaml.dump({key: value}, Dumper=_Plain, **flow).strip()[1:-1] + "\n"
+    return _LINES[known]
 
 
 class _Plain(yaml.CSafeDumper):
