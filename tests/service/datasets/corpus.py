@@ -5,6 +5,7 @@ import random
 import struct
 import tempfile
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import httpx2
@@ -53,7 +54,7 @@ class Made:
             split for split in (self.manifest["panel"], self.manifest["practice"]) if split
         ] + self.manifest["sealed"]
 
-    @property
+    @cached_property
     def tokenizer(self):
         return Tokenizer.from_file(str(self.folder / self.manifest["tokenizer"]))
 
@@ -69,7 +70,7 @@ class Made:
         return self.tokenizer.decode_batch([[t for t in each if t > 1] for each in self.documents(split)])
 
     def table(self, split):
-        return pq.read_table(self.folder / split["file"])
+        return pq.ParquetFile(self.folder / split["file"]).read(use_threads=False)
 
     def by_row(self, split):
         return safetensors.numpy.load_file(self.folder / split["by_row"])

@@ -1,4 +1,6 @@
 from collections import Counter, defaultdict
+from functools import cache
+from itertools import chain
 
 import numpy as np
 import pytest
@@ -25,17 +27,24 @@ def rows(split):
         row = (*row, token) if token else (0,)
 
 
-def by_definition(training, panel, depth):
+def counted(training):
     counts = defaultdict(Counter)
     for row, target in rows(training):
-        for back in range(depth + 1):
+        for back in range(3):
             counts[back, row[max(0, len(row) - back) :]][target] += 1
+    return counts
+
+
+def by_definition(counts, panel, depth):
+    @cache
+    def commonest_first(back, ending):
+        seen = counts[back, ending]
+        return sorted(seen, key=lambda token: (-seen[token], token))
+
     top1, top8, novel = [], [], []
     for row, target in rows(panel):
-        ranking = []
-        for back in range(depth, -1, -1):
-            seen = counts[back, row[max(0, len(row) - back) :]]
-            ranking += [token for token in sorted(seen, key=lambda t: (-seen[t], t)) if token not in ranking]
+        lists = (commonest_first(back, row[max(0, len(row) - back) :]) for back in range(depth, -1, -1))
+        ranking = list(dict.fromkeys(chain(*lists)))
         top1.append(ranking[0] == target)
         top8.append(target in ranking[:8])
         novel.append(not counts[depth, row[-depth:]][target])
@@ -54,9 +63,10 @@ def test_baselines_match_their_definition(monkeypatch, tmp_path, seed, vocabular
     chance, most = np.random.default_rng(seed), (999, 65535, 4095)[seed % 3]
     ids = np.array([most, 0, *chance.choice(np.arange(1, most), vocabulary, replace=False)], np.uint16)
     training, *panels = (random_split(chance, size, ids, tmp_path / str(size)) for size in (length, 300, 40))
+    counts = counted(training)
     for panel, scores in zip(panels, baselines.score_baselines(training, panels, tmp_path), strict=True):
         for depth, name in enumerate(["unigram", "successor", "trigram"]):
-            top1, top8, novel = by_definition(training, panel, depth)
+            top1, top8, novel = by_definition(counts, panel, depth)
             assert (scores[f"{name}/top1"].tolist(), scores[f"{name}/top8"].tolist()) == (top1, top8)
         assert scores["novel"].tolist() == novel
 

@@ -81,20 +81,23 @@ def test_bad_files_name_the_cause(tmp_path, others, masks, cause):
         make(tmp_path, {f"{n}.bin": content for n, content in enumerate([GOOD, *others])}, masks)
 
 
+@pytest.fixture(scope="module")
+def scratch(tmp_path_factory):
+    return tmp_path_factory.mktemp("fuzz")
+
+
 @settings(max_examples=200, derandomize=True, deadline=None, database=None)
 @given(
     edits=st.lists(st.tuples(st.integers(0, len(GOOD) - 1), st.sampled_from([0, 1, 2, 49, 255])), max_size=4),
     length=st.just(len(GOOD)) | st.integers(0, len(GOOD) + 3),
     mask=st.none() | st.lists(st.integers(0, 1), min_size=COUNT, max_size=COUNT).map(bytes) | st.binary(),
 )
-def test_a_damaged_file_is_refused_or_gives_a_sound_dataset(tmp_path_factory, edits, length, mask):
+def test_a_damaged_file_is_refused_or_gives_a_sound_dataset(scratch, edits, length, mask):
     content = bytearray(GOOD + b"\0\0\0")
     for offset, value in edits:
         content[offset] = value
     try:
-        made = make(
-            tmp_path_factory.mktemp("fuzz"), {"a.bin": content[:length]}, [] if mask is None else [mask]
-        )
+        made = make(scratch, {"a.bin": content[:length]}, [] if mask is None else [mask])
     except DatasetError:
         return
     for split in [made.manifest["training"], *made.held]:
