@@ -123,15 +123,21 @@ def test_a_team_that_shares_out_a_batchs_rows_moves_open_gates_as_one_block_does
     assert alone.score(0, training).metrics["accepted"] > 1
 
 
+@cache
+def long_reads(read, blocks, context):
+    """A corpus, a run, and the job in which one block of the host has done it."""
+    training = samples.corpus(100, 3000, document=400)
+    model = samples.random_model(np.random.default_rng(1), 100, read=read, blocks=blocks, context=context)
+    run = run_of(training, model=model, coordinates=62, batch_rows=20, batches=9)
+    return training, run, trained(open_device("host"), training, [run])
+
+
 @pytest.mark.parametrize(
     ("read", "blocks", "context"), [("relation", 4, 243), ("relation", 2, 40), ("flock", 3, 100)]
 )
 def test_reads_made_beforehand_change_nothing(any_team_device, read, blocks, context):
-    training = samples.corpus(100, 3000, document=400)
-    model = samples.random_model(np.random.default_rng(1), 100, read=read, blocks=blocks, context=context)
-    run = run_of(training, model=model, coordinates=62, batch_rows=20, batches=9)
+    training, run, alone = long_reads(read, blocks, context)
     assert teams.reads_beforehand(run.config, teams.formation(run.config, 8))
-    alone = trained(open_device("host"), training, [run])
     assert trained(any_team_device, training, [run]).snapshot(0) == alone.snapshot(0)
     assert alone.score(0, training).metrics["accepted"] > 1
 

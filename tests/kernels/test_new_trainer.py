@@ -25,14 +25,13 @@ from keepgate import signing
 from keepgate_kernels.trainers import TRAINERS
 from keepgate_workers.replay import generate, replay
 from tests.support import forking
-from tests.support.lab import Lab
+from tests.support.lab import StockedLab
 from tests.support.small import sheet_text
 
 signing.ARGON2_COST = ARGON2_COST
 # This process has loaded the copy, so the service and the worker are forks of it.
 sockets = tempfile.mkdtemp(dir=os.environ["KEEPGATE_TEST_RUN_FOLDER"])
-with forking.own_server(sockets), Lab(sys.argv[2]) as lab, lab.start_worker():
-    lab.plant_dataset()
+with forking.own_server(sockets), StockedLab(sys.argv[2]) as lab, lab.start_worker():
     rules = {"bars": {"gains": "lucky > start.lucky + noise"}, "fresh": {"again": "lucky > 0"}}
     sheet = lab.decide(sheet_text("toy", trainer="toy", config={"stride": 50}, **rules))
     run = lab.runs("toy")["a", 1]
