@@ -1,13 +1,13 @@
 """One process's handle on the lab, and the transactions in which all of the logic runs."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
-from functools import cached_property, wraps
+from functools import cache, cached_property, wraps
 from typing import Concatenate, cast, overload
 
-from sqlalchemy import Connection, CursorResult, Executable, Select
+from sqlalchemy import Connection, CursorResult, Executable, Select, insert
 from sqlalchemy.exc import OperationalError
 from sqlalchemy.orm import Session
 from sqlalchemy.sql.selectable import TypedReturnsRows
@@ -18,8 +18,11 @@ from keepgate_service.bell import Bell
 from keepgate_service.blobs import BlobStore, open_backend
 from keepgate_service.clock import Clock
 from keepgate_service.database import begin, end_read, has_write_ahead_log, open_engine
+from keepgate_service.models import Base
 from keepgate_service.notify import Notifier
 from keepgate_service.settings import Settings
+
+_insert_into = cache(insert)
 
 
 class Db(Session):
@@ -51,6 +54,12 @@ class Db(Session):
     def peek[Model](self, statement: Select[Model], /, **values: object) -> Sequence[Model]:
         """For models that are only read: plain rows, whose attributes have the same names."""
         return cast(Sequence[Model], self.ask(statement, **values).all())
+
+    def insert(self, model: type[Base], rows: Sequence[Mapping[str, object]]) -> None:
+        """Rows that this transaction does not need as objects. All of them name the same columns."""
+        if rows:
+            self.flush()
+            self._connection.execute(_insert_into(model), rows)
 
     def after_commit(self, action: Callable[[], object]) -> None:
         self.committed.append(action)

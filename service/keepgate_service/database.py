@@ -74,6 +74,8 @@ def open_engine(settings: Settings) -> Engine:
     }
     if url.get_backend_name() == "sqlite":
         arguments: dict[str, Any] = {"isolation_level": None, "timeout": LOCK_WAIT_SECONDS}
+        # The service has more statements than the 128 that a connection keeps prepared by default.
+        arguments["cached_statements"] = 512
         # Opening a file is cheap, so no reader waits for a connection.
         engine = create_engine(url, connect_args=arguments, **shared | {"max_overflow": -1})
         journal = "WAL" if has_write_ahead_log(url) else "TRUNCATE"

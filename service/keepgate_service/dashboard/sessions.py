@@ -7,7 +7,7 @@ import secrets
 from datetime import datetime, timedelta
 
 from pydantic import BaseModel
-from sqlalchemy import delete, select
+from sqlalchemy import bindparam, delete, select
 
 from keepgate.canonical import sha256_hex
 from keepgate_service.context import Db, Service
@@ -18,6 +18,10 @@ from keepgate_service.store.accounts import READERS, Caller, holder_of
 SESSION_LIFE = timedelta(days=7)
 LINK_LIFE = timedelta(minutes=10)
 LINK_PREFIX = "kgl_"
+
+_LIVE = select(SignIn.token_hash).where(
+    SignIn.secret_hash == bindparam("secret"), SignIn.expires > bindparam("now"), ~SignIn.is_link
+)
 
 
 class Link(BaseModel):
@@ -56,9 +60,8 @@ def begin(db: Db, typed: str) -> str:
 
 
 def resume(service: Service, secret: str) -> Caller:
-    live = SignIn.secret_hash == _hashed(secret), SignIn.expires > service.clock(), ~SignIn.is_link
     with service.connect() as connection:
-        if token_hash := connection.scalar(select(SignIn.token_hash).where(*live)):
+        if token_hash := connection.scalar(_LIVE, {"secret": _hashed(secret), "now": service.clock()}):
             return holder_of(connection, token_hash)
     raise Unauthorized("sign in first")
 

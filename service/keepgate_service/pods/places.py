@@ -22,6 +22,8 @@ CHARGE_SECONDS = 1
 _CLAIMS = select(Claim).where(Claim.id.in_(bindparam("claims")), Claim.member == bindparam("member"))
 _POD = select(Pod).where(Pod.id == bindparam("pod"))
 _PODS = select(*Pod.__table__.columns).order_by(Pod.joined_at)
+_OTHERS_PRICES = select(Pod.usd_per_hour).where(Pod.id != bindparam("pod"))
+_HELD = select(Claim).filter_by(closed=None, pod=bindparam("pod"), member=bindparam("member"))
 _BUSY = select(Claim.pod).where(Claim.closed.is_(None))
 
 
@@ -65,11 +67,11 @@ def find_pod(db: Db, caller: Caller, pod_id: str) -> Pod:
 def join(db: Db, caller: Caller, request: protocol.Join) -> protocol.Joined:
     if request.replaces and request.replaces != request.id:
         leave(db, caller, request.replaces, leases.LAPSED, "pod_restarted")
-    pod = db.get(Pod, request.id)
+    pod = db.scalar(_POD, {"pod": request.id})
     if pod and pod.member != caller.name:
         raise Conflict("another member's pod has this id", "pod_id_taken")
     settings = db.service.settings
-    prices = db.scalars(select(Pod.usd_per_hour).where(Pod.id != request.id)).all()
+    prices = db.ask(_OTHERS_PRICES, pod=request.id).scalars().all()
     if len(prices) >= settings.max_pods:
         raise Conflict(f"all {settings.max_pods} places for pods are taken; see `keepgate pods`", "pod_cap")
     if (total := sum(prices, request.usd_per_hour)) > settings.max_usd_per_hour:
@@ -96,10 +98,9 @@ def join(db: Db, caller: Caller, request: protocol.Join) -> protocol.Joined:
 def leave(
     db: Db, caller: Caller, pod_id: str, outcome: str = leases.GAVE_BACK, why: str = "pod_left"
 ) -> None:
-    held = select(Claim).where(Claim.closed.is_(None), Claim.pod == pod_id, Claim.member == caller.name)
-    for claim in db.scalars(held).all():
+    for claim in db.scalars(_HELD, {"pod": pod_id, "member": caller.name}).all():
         leases.end_claim(db, caller.name, claim, outcome, cause(why))
-    if (pod := db.get(Pod, pod_id)) and pod.member == caller.name:
+    if (pod := db.scalar(_POD, {"pod": pod_id})) and pod.member == caller.name:
         db.delete(pod)
 
 

@@ -1,6 +1,6 @@
 """Named holds, and the tags that they are put on."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from datetime import datetime
 
 from sqlalchemy import select
@@ -87,9 +87,9 @@ def lift_hold(db: Db, unlocked: keys.Unlocked, name: str) -> HoldView:
     return HoldView.model_validate(hold)
 
 
-def add_tags(db: Db, name: str, tags: Iterable[str]) -> dict[str, list[str]]:
+def add_tags(db: Db, name: str, tags: Collection[str]) -> dict[str, list[str]]:
     """Tag a sheet and its descendants, and say what each gained. No tag comes off: that would lift a hold."""
-    gained, names = {}, [name]
+    gained, names = {}, [name] if tags else []
     while names:
         name = names.pop()
         if new := sorted(set(tags).difference(tags_of(db, name))):

@@ -13,7 +13,6 @@ from keepgate.signing import Digest
 from keepgate_service.context import Service
 from keepgate_service.downloads import Download
 from keepgate_service.errors import Conflict, NoRoom
-from keepgate_service.models import Claim
 from keepgate_service.pods.places import find_pod
 from keepgate_service.problems import OUTAGES
 from keepgate_service.runs import claims, files, leases, preparing, queue, reports, trouble, verdicts
@@ -32,7 +31,9 @@ def claim_work(service: ServiceDep, caller: Worker, body: protocol.ClaimRequest)
     """Give a pod the next released work that it can do. The same id gives the same claim."""
     # Idle pods ask often, and should not queue for the writer lock to hear "nothing".
     with service.read() as db:
-        if not db.get(Claim, body.id) and not queue.may_have_work(db, find_pod(db, caller, body.pod)):
+        if not claims.was_claimed(db, body.id) and not queue.may_have_work(
+            db, find_pod(db, caller, body.pod)
+        ):
             return Response(status_code=204)
     with service.write() as db:
         claim = claims.claim_work(db, caller, find_pod(db, caller, body.pod), body.id)

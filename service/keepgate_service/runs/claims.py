@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Literal
 
-from sqlalchemy import Select, bindparam, func, insert, select
+from sqlalchemy import bindparam, func, select
 
 from keepgate import protocol
 from keepgate.entries.runs import Claimed, ClaimedRun
@@ -26,6 +26,18 @@ from keepgate_service.store.sheets import definition_of, find_sheet, move, terms
 
 HANDING_OUT = "hand its work to a worker"
 _CLAIM = select(Claim).where(Claim.id == bindparam("claim"))
+_CLAIM_ID = _CLAIM.with_only_columns(Claim.id)
+_QUEUED = select(Run).filter_by(sheet=bindparam("name"), status=Status.QUEUED, trainer=bindparam("trainer"))
+_NEXT_QUEUED = _QUEUED.order_by(Run.id).limit(bindparam("most"))
+_POINTS = (
+    select(Checkpoint.run, Checkpoint.step, Checkpoint.metrics)
+    .where(Checkpoint.run.in_(bindparam("runs")))
+    .order_by(Checkpoint.step)
+)
+
+
+def was_claimed(db: Db, claim_id: str) -> bool:
+    return db.ask(_CLAIM_ID, claim=claim_id).first() is not None
 
 
 def find_claim(db: Db, caller: Caller, claim_id: str) -> Claim:
@@ -36,7 +48,7 @@ def find_claim(db: Db, caller: Caller, claim_id: str) -> Claim:
 
 
 def claim_work(db: Db, caller: Caller, pod: Pod, claim_id: str) -> protocol.Claim | None:
-    if db.get(Claim, claim_id):
+    if was_claimed(db, claim_id):
         claim = find_claim(db, caller, claim_id)
         sheet = find_sheet(db, claim.sheet)
         return faults.contained(db, sheet, HANDING_OUT, partial(_repeat, db, claim, sheet))
@@ -64,13 +76,9 @@ def _hand_out(db: Db, caller: Caller, pod: Pod, claim_id: str, sheet: StagedShee
         kind, runs = "confirm", verdicts.runs_to_score(db, sheet)
     else:
         most = queue.most_runs(pod, definition_of(db, sheet), trainer)
-        queued = select(Run).where(
-            Run.sheet == sheet.name, Run.status == Status.QUEUED, Run.trainer == trainer
-        )
-        kind, runs = (
-            "train",
-            db.scalars(queued.order_by(Run.id).limit(min(most, _share(db, pod, queued)))).all(),
-        )
+        which = {"name": sheet.name, "trainer": trainer}
+        most = min(most, _share(db, pod, which))
+        kind, runs = "train", db.scalars(_NEXT_QUEUED, {**which, "most": most}).all()
         for run in runs:
             run.status, run.claim, run.attempt = Status.RUNNING, claim_id, run.attempt + 1
             run.started_at = run.started_at or db.now
@@ -99,10 +107,11 @@ def _hand_out(db: Db, caller: Caller, pod: Pod, claim_id: str, sheet: StagedShee
         environment={},
     )
     db.add(claim)
-    db.flush()
+    pod.seen_at = pod.worked_at = db.now
+    pod.idle_notified = False
     if kind == "train":
-        db.execute(
-            insert(Attempt),
+        db.insert(
+            Attempt,
             [
                 {
                     "run": run.id,
@@ -113,19 +122,17 @@ def _hand_out(db: Db, caller: Caller, pod: Pod, claim_id: str, sheet: StagedShee
                 for run in runs
             ],
         )
-    pod.seen_at = pod.worked_at = db.now
-    pod.idle_notified = False
     if queue.wanted_code(db, sheet):
         db.wake(sheet.device)
     return _message(db, claim, sheet, runs)
 
 
-def _share(db: Db, pod: Pod, queued: Select[Run]) -> int:
+def _share(db: Db, pod: Pod, which: dict[str, str]) -> int:
     """Leave runs for the pod's other idle cards."""
     if pod.workers == 1:
         return protocol.MAX_RUNS_IN_CLAIM
     busy = db.scalars(select(func.count()).where(Claim.pod == pod.id, Claim.closed.is_(None))).one()
-    waiting = db.scalars(select(func.count()).select_from(queued.subquery())).one()
+    waiting = db.scalars(select(func.count()).select_from(_QUEUED.subquery()), which).one()
     return math.ceil(waiting / max(1, pod.workers - busy))
 
 
@@ -147,8 +154,8 @@ def _use_release(db: Db, sheet: StagedSheet) -> None:
         }
         for arm in map(definition.arm, definition.arms)
     }
-    db.execute(
-        insert(Run),
+    db.insert(
+        Run,
         [
             shared | arms[arm] | {"seed": seed}
             for arm, seed in definition.runs(release.nonce, terms_of(release).seeds)
@@ -169,9 +176,7 @@ def _repeat(db: Db, claim: Claim, sheet: StagedSheet) -> protocol.Claim | None:
 def _message(db: Db, claim: Claim, sheet: StagedSheet, runs: Sequence[Run]) -> protocol.Claim:
     recorded = defaultdict(list)
     if resumed := [run.id for run in runs if run.attempt > 1 and claim.kind == "train"]:
-        for point in db.scalars(
-            select(Checkpoint).where(Checkpoint.run.in_(resumed)).order_by(Checkpoint.step)
-        ):
+        for point in db.ask(_POINTS, runs=resumed):
             recorded[point.run].append(protocol.RecordedCheckpoint(step=point.step, metrics=point.metrics))
     release = used_release(db, sheet.name)
     return protocol.Claim(

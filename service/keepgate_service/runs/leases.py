@@ -30,6 +30,7 @@ Ended = tuple[Run, Attempt, dict[str, Any]]
 _ATTEMPTS = (
     select(Run, Attempt).join(Attempt).where(Attempt.claim == bindparam("claim")).order_by(Attempt.run)
 )
+_UNENDED = select(Attempt.run).where(Attempt.claim == bindparam("claim"), Attempt.outcome.is_(None)).limit(1)
 
 
 def attempts_of(db: Db, claim: Claim) -> Sequence[Row[Run, Attempt]]:
@@ -125,9 +126,7 @@ def end_attempts(db: Db, actor: str, claim: Claim, ended: list[Ended]) -> None:
     for entry in unfinished.values():
         append(db, actor, sheet.name, entry)
     records.seal(db, actor, sheet, over)
-    if not db.scalar(
-        select(Attempt.run).where(Attempt.claim == claim.id, Attempt.outcome.is_(None)).limit(1)
-    ):
+    if not db.ask(_UNENDED, claim=claim.id).first():
         claim.closed = DONE
     if len(over) < len(ended):
         db.wake(sheet.device)

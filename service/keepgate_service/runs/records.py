@@ -19,7 +19,10 @@ from keepgate_service.store.ledger import append, head
 from keepgate_service.store.sheets import definition_of, terms_of, used_release
 
 _ATTEMPTS = (
-    select(Attempt, Claim).join(Claim).where(Attempt.run.in_(bindparam("runs"))).order_by(Attempt.number)
+    select(Attempt, Claim.member, Claim.pod_name, Claim.card, Claim.usd_per_hour, Claim.started_at)
+    .join(Claim)
+    .where(Attempt.run.in_(bindparam("runs")))
+    .order_by(Attempt.number)
 )
 _POINTS = (
     select(*Checkpoint.__table__.c["run", "step", "metrics", "model", "by_row", "hits", "pairings"])
@@ -36,14 +39,14 @@ _ENDINGS = (
 
 def attempts_by_run(db: Db, runs: list[int]) -> Mapping[int, list[entries.Attempt]]:
     attempts = defaultdict(list)
-    for attempt, claim in db.execute(_ATTEMPTS, {"runs": runs}):
+    for attempt in db.ask(_ATTEMPTS, runs=runs):
         facts = {
             "number": attempt.number,
-            "worker": claim.member,
-            "pod": claim.pod_name,
-            "card": claim.card,
-            "usd_per_hour": decimal_text(claim.usd_per_hour),
-            "started_at": claim.started_at,
+            "worker": attempt.member,
+            "pod": attempt.pod_name,
+            "card": attempt.card,
+            "usd_per_hour": decimal_text(attempt.usd_per_hour),
+            "started_at": attempt.started_at,
             "ended_at": attempt.ended_at,
             "outcome": attempt.outcome,
             "resumed_from": attempt.resumed_from,

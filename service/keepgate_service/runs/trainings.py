@@ -7,7 +7,7 @@ A last score is never set aside. If its worker is lost before it has brought the
 the model again, and that model is taken only if it has the same score.
 """
 
-from sqlalchemy import delete, select
+from sqlalchemy import bindparam, delete, select
 
 from keepgate.entries.causes import EndCause, cause
 from keepgate.rules.results import Scores, exact
@@ -18,9 +18,14 @@ from keepgate_service.states import Status
 from keepgate_service.store.sheets import definition_named
 from keepgate_service.store.slices import has_opened_slice
 
+_POINTS = (
+    select(Checkpoint.step, Checkpoint.metrics).filter_by(run=bindparam("run")).order_by(Checkpoint.step)
+)
+_POINT = select(Checkpoint.step).filter_by(run=bindparam("run"), step=bindparam("step"))
+
 
 def is_scored(db: Db, run: Run) -> bool:
-    return db.scalar(select(Checkpoint.step).filter_by(run=run.id, step=run.last_step)) is not None
+    return db.ask(_POINT, run=run.id, step=run.last_step).first() is not None
 
 
 def has_score_to_keep(db: Db, run: Run) -> bool:
@@ -48,8 +53,8 @@ def changed_score(sheet: Sheet, first: Scores, again: Scores) -> EndCause | None
 
 
 def has_diverged(db: Db, run: Run) -> bool:
-    recorded = db.scalars(select(Checkpoint.metrics).filter_by(run=run.id))
-    return any(exact(value) is None for metrics in recorded for value in metrics.values())
+    recorded = db.ask(_POINTS, run=run.id).all()
+    return any(exact(value) is None for _, metrics in recorded for value in metrics.values())
 
 
 def has_seen_slice(db: Db, sheet: StagedSheet) -> bool:
@@ -70,9 +75,7 @@ def start_over(db: Db, run: Run, attempt: Attempt) -> None:
 
 
 def _set_aside(db: Db, run: Run, after: int) -> None:
-    points = db.execute(
-        select(Checkpoint.step, Checkpoint.metrics).filter_by(run=run.id).order_by(Checkpoint.step)
-    ).all()
+    points = db.ask(_POINTS, run=run.id).all()
     kept = [point for point in points if point.step <= after]
     run.step, run.metrics = min(max(0, after), run.last_step), kept[-1].metrics if kept else {}
     if aside := [point._asdict() for point in points[len(kept) :]]:

@@ -26,6 +26,7 @@ _NOT_CURRENT = (
     .join(Release)
     .where(TransientFile.digest.is_distinct_from(Run.snapshot) | Run.status.not_in(MAY_RESUME))
 )
+_SNAPSHOTS = select(Run.id, Run.snapshot).where(Run.id.in_(bindparam("runs")), Run.status.in_(MAY_RESUME))
 _FORGET = delete(TransientFile).where(
     TransientFile.run == bindparam("number"), TransientFile.digest == bindparam("file")
 )
@@ -73,12 +74,11 @@ def _is_lost(service: Service, digest: str, reason: str) -> bool:
 
 def forget_lost_snapshots(service: Service, failed: Mapping[int, str]) -> None:
     """Given why each run's attempt failed. With a snapshot that is gone or damaged, all would fail alike."""
-    may_resume = Run.id.in_(failed) & Run.status.in_(MAY_RESUME)
     with service.read() as db:
-        snapshots = db.execute(select(Run.id, Run.snapshot).where(may_resume)).all()
+        snapshots = db.ask(_SNAPSHOTS, runs=list(failed)).all()
     if lost := [digest for run, digest in snapshots if digest and _is_lost(service, digest, failed[run])]:
         with service.write() as db:
-            forget = update(Run).where(may_resume, Run.snapshot.in_(lost))
+            forget = update(Run).where(Run.id.in_(failed), Run.status.in_(MAY_RESUME), Run.snapshot.in_(lost))
             db.execute(forget.values(snapshot=None, snapshot_step=0))
 
 

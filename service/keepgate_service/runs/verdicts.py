@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 
-from sqlalchemy import select, update
+from sqlalchemy import bindparam, select, update
 from sqlalchemy.exc import OperationalError
 
 from keepgate.entries.lab import Head
@@ -37,6 +37,21 @@ from keepgate_service.store.slices import free_slice, has_usable_slice
 
 JUDGING = "give it its verdict, without which the ledger does not verify"
 _UNJUDGED = select(StagedSheet.name).where(StagedSheet.state.in_(LIVE), StagedSheet.judge_after.is_not(None))
+_OF_SHEET = Run.sheet == bindparam("name")
+_RUNS = select(Run.id, Run.arm, Run.seed).where(_OF_SHEET).order_by(Run.id)
+_AN_OPEN_RUN = select(Run.id).where(_OF_SHEET, Run.status.in_(OPEN)).limit(1)
+_RECORDS = (
+    select(LedgerEntry.line).join(Run, Run.record_entry == LedgerEntry.seq).where(_OF_SHEET).order_by(Run.id)
+)
+_COMPARISONS = (
+    select(LedgerEntry.kind, LedgerEntry.line)
+    .where(LedgerEntry.sheet == bindparam("name"), LedgerEntry.kind.in_((Kind.COMPARED, Kind.RETRIED)))
+    .order_by(LedgerEntry.seq)
+)
+_SLICE_SCORED = select(LedgerEntry.line).filter_by(
+    seq=bindparam("entry"), sheet=bindparam("name"), kind=Kind.SLICE_SCORED
+)
+_UPDATE_ARMS = update(Run).where(_OF_SHEET, Run.arm.in_(bindparam("arms")))
 
 log = logging.getLogger(__name__)
 
@@ -60,13 +75,10 @@ def results_of(db: Db, sheet: StagedSheet, slice_scores: Sequence[SliceScore] = 
     fresh = None
     if slice_scores:
         fresh = on_record(manifest.held(terms.slice), fresh_baselines(db, sheet), {})
-    lines = (
-        select(LedgerEntry.line).join(Run, Run.record_entry == LedgerEntry.seq).where(Run.sheet == sheet.name)
-    )
+    lines = db.ask(_RECORDS, name=sheet.name).scalars()
     return results_from(
         definition_of(db, sheet).seeds_for(release.nonce, terms.seeds),
-        [run_result(read_data(line, RunEnded)) for line in db.scalars(lines.order_by(Run.id))]
-        + control_results(db, terms),
+        [run_result(read_data(line, RunEnded)) for line in lines] + control_results(db, terms),
         on_record(manifest.panel, panel_baselines(db, manifest), recorded),
         slice_scores,
         fresh,
@@ -75,9 +87,8 @@ def results_of(db: Db, sheet: StagedSheet, slice_scores: Sequence[SliceScore] = 
 
 def _compared(db: Db, sheet: StagedSheet) -> dict[str, Pairing]:
     """The panel's pairings that are on record. A retry starts them afresh."""
-    entries = select(LedgerEntry.kind, LedgerEntry.line).filter_by(sheet=sheet.name).order_by(LedgerEntry.seq)
     pairings: dict[str, Pairing] = {}
-    for kind, line in db.execute(entries.where(LedgerEntry.kind.in_((Kind.COMPARED, Kind.RETRIED)))):
+    for kind, line in db.ask(_COMPARISONS, name=sheet.name):
         pairings = pairings | read_data(line, Compared).panel if kind == Kind.COMPARED else {}
     return pairings
 
@@ -88,7 +99,7 @@ def runs_to_score(db: Db, sheet: StagedSheet) -> Sequence[Run]:
 
 def advance(db: Db, sheet: StagedSheet) -> None:
     """Have the sheet judged once this transaction is over, if all of its runs have ended."""
-    if not db.scalar(select(Run.id).where(Run.sheet == sheet.name, Run.status.in_(OPEN)).limit(1)):
+    if not db.ask(_AN_OPEN_RUN, name=sheet.name).first():
         sheet.judge_after = sheet.judge_after or head(db).seq
         db.after_commit(partial(_try_to_settle, db.service, sheet.name))
 
@@ -156,13 +167,11 @@ def settle_all(service: Service) -> Head:
 def _assess(db: Db, sheet: StagedSheet) -> tuple[list[int], Judgement | None, Compared]:
     """The runs to score on the slice, or else the judgement; and what either took from the rows."""
     definition = definition_of(db, sheet)
-    line = db.scalar(
-        select(LedgerEntry.line).filter_by(seq=sheet.judge_after, sheet=sheet.name, kind=Kind.SLICE_SCORED)
-    )
+    line = db.ask(_SLICE_SCORED, entry=sheet.judge_after, name=sheet.name).scalar()
     results = results_of(db, sheet, read_data(line, SliceScored).scores if line else ())
     wanted = set() if line else set(runs_to_confirm(definition, results))
     judgement = None if wanted else judge(definition, results)
-    runs = db.execute(select(Run.id, Run.arm, Run.seed).where(Run.sheet == sheet.name).order_by(Run.id))
+    runs = db.ask(_RUNS, name=sheet.name).all() if wanted else ()
     compared = Compared(panel=results.pairings.new, slice=results.fresh_pairings.new)
     return [run.id for run in runs if (run.arm, run.seed) in wanted], judgement, compared
 
@@ -192,11 +201,7 @@ def _decide(db: Db, sheet: StagedSheet, judgement: Judgement) -> None:
     for name, arm in judgement.arms.items():
         arms[arm.verdict, arm.standing].append(name)
     for (verdict, standing), names in arms.items():
-        db.execute(
-            update(Run)
-            .where(Run.sheet == sheet.name, Run.arm.in_(names))
-            .values(verdict=verdict, standing=standing)
-        )
+        db.ask(_UPDATE_ARMS, name=sheet.name, arms=names, verdict=verdict, standing=standing)
     rank(db, sheet, judgement.faulty_controls)
     caveats = "".join(f" It is provisional, as {caveat.message}." for caveat in judgement.caveats[:1])
     db.notify(f"{sheet.name}: {judgement.words}", judgement.reason + caveats)

@@ -15,9 +15,12 @@ from keepgate_service.models import Member
 
 READERS: tuple[Role, ...] = ("owner", "lab", "viewer")
 
-_BY_TOKEN = select(Member.token_hash, Member.name, Member.role, Member.added_by, Member.sheet).where(
-    Member.token_hash.in_(bindparam("hashes")), Member.revoked_at.is_(None)
+_HOLDERS = select(Member.token_hash, Member.name, Member.role, Member.added_by, Member.sheet).where(
+    Member.revoked_at.is_(None)
 )
+_BY_TOKENS = _HOLDERS.where(Member.token_hash.in_(bindparam("hashes")))
+# A statement with a list is written out anew each time.
+_BY_TOKEN = _HOLDERS.where(Member.token_hash == bindparam("hash"))
 
 
 @dataclass(frozen=True)
@@ -43,8 +46,12 @@ class Caller:
 
 def holders_of(connection: Connection, token_hashes: Iterable[str]) -> dict[str, Caller]:
     """By hash, for each of these tokens that is good."""
-    rows = connection.execute(_BY_TOKEN, {"hashes": list(token_hashes)}).all()
-    return {row.token_hash: Caller(row.name, row.role, row.added_by, row.sheet) for row in rows}
+    hashes = list(token_hashes)
+    if len(hashes) == 1:
+        rows = connection.execute(_BY_TOKEN, {"hash": hashes[0]})
+    else:
+        rows = connection.execute(_BY_TOKENS, {"hashes": hashes})
+    return {row.token_hash: Caller(row.name, row.role, row.added_by, row.sheet) for row in rows.all()}
 
 
 def holder_of(connection: Connection, token_hash: str) -> Caller:

@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import msgspec
-from sqlalchemy import ColumnElement, bindparam, delete, insert
+from sqlalchemy import ColumnElement, bindparam, delete
 
 from keepgate.canonical import decimal_text
 from keepgate.numbers import NumberTooLong, read_number
@@ -21,7 +21,6 @@ from keepgate_service.models import ArmSetting
 LONGEST_SETTING = 256
 _SIGN = 2**63
 _FORGET = delete(ArmSetting).where(ArmSetting.sheet == bindparam("name"))
-_ADD = insert(ArmSetting)
 
 
 def stored_form(setting: str) -> str:
@@ -80,13 +79,13 @@ def flattened(config: dict[str, Any], within: str = "") -> dict[str, Any]:
 
 
 def index_settings(db: Db, definition: Sheet) -> None:
-    db.connection().execute(_FORGET, {"name": definition.name})
+    db.ask(_FORGET, name=definition.name)
     rows = []
     for arm in map(definition.arm, definition.arms):
         written = _settings({"trainer": arm.trainer, "device": definition.device, **arm.config})
         kept = {stored_form(each) for each in written if len(each) <= LONGEST_SETTING and "\0" not in each}
         rows += [{"sheet": definition.name, "arm": arm.name, "setting": setting} for setting in kept]
-    db.connection().execute(_ADD, rows)
+    db.insert(ArmSetting, rows)
 
 
 def _settings(config: dict[str, Any]) -> Iterator[str]:

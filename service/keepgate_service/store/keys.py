@@ -9,7 +9,7 @@ from datetime import timedelta
 from typing import Any
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-from sqlalchemy import delete, func, select
+from sqlalchemy import bindparam, delete, func, select
 
 from keepgate import signing
 from keepgate.entries.members import KeySet
@@ -28,6 +28,10 @@ GUESS_WINDOW = timedelta(minutes=5)
 
 _LINKS = select(OwnerKey.link).order_by(OwnerKey.id)
 _NEWEST = select(OwnerKey).order_by(OwnerKey.id.desc()).limit(1)
+_NEWEST_LINK = _NEWEST.with_only_columns(OwnerKey.link)
+_GUESSES = select(func.count()).where(
+    WrongSecret.member == bindparam("name"), WrongSecret.at > bindparam("since")
+)
 # One derivation at a time bounds the memory in use, and keeps guesses from outrunning their count.
 _deriving = threading.Lock()
 
@@ -51,11 +55,11 @@ def chain(db: Db) -> list[KeyLink]:
 
 
 def _newest(db: Db) -> OwnerKey:
-    return db.scalars(_NEWEST).one()
+    return db.peek(_NEWEST)[0]
 
 
 def current(db: Db) -> Keys:
-    return KeyLink.model_validate_json(_newest(db).link).keys
+    return KeyLink.model_validate_json(db.ask(_NEWEST_LINK).scalar_one()).keys
 
 
 def _derive(secret: str, derivation: dict[str, Any]) -> Ed25519PrivateKey:
@@ -80,12 +84,12 @@ def unlock(service: Service, caller: Caller, secret: str, *, recovery: bool = Fa
     caller.require("owner")
     with _deriving:
         with service.read() as db:
-            recent = WrongSecret.member == caller.name, WrongSecret.at > db.now - GUESS_WINDOW
-            if db.scalars(select(func.count()).where(*recent)).one() >= MOST_GUESSES:
+            if db.ask(_GUESSES, name=caller.name, since=db.now - GUESS_WINDOW).scalar_one() >= MOST_GUESSES:
                 raise TooMany(
                     f"{MOST_GUESSES} wrong tries in {GUESS_WINDOW.seconds // 60} minutes; wait as long"
                 )
-            row, keys = _newest(db), current(db)
+            row = _newest(db)
+        keys = KeyLink.model_validate_json(row.link).keys
         if recovery:
             key = _derive(re.sub(r"[\s-]", "", secret).upper(), row.recovery_derivation)
         else:

@@ -70,6 +70,7 @@ def canonicals_of(db: Db, names: Collection[str]) -> dict[str, str]:
     return dict(db.ask(_CANONICALS, names=list(names)).all())
 
 
+@once_per_read
 def tags_of(db: Db, name: str) -> Sequence[str]:
     return db.ask(_TAGS, name=name).scalars().all()
 

@@ -29,6 +29,7 @@ _OF_RESERVED = _OVERLAPS.where(
 )
 _IN_USE = select(SliceUse.slice).where(SliceUse.slice.in_(bindparam("files")))
 _OPENED = _IN_USE.where(SliceUse.opened_at.is_not(None))
+_FREE = delete(SliceUse).where(SliceUse.sheet == bindparam("name"), SliceUse.opened_at.is_(None))
 _MANIFESTS = select(Dataset.name, Dataset.manifest).order_by(Dataset.id)
 _A_RESTORE = select(LedgerEntry.seq).where(LedgerEntry.kind == Kind.RESTORED).limit(1)
 
@@ -156,7 +157,7 @@ def reserve_slice(db: Db, dataset: Dataset, sheet: str) -> str:
 
 def free_slice(db: Db, sheet: str) -> None:
     """Give back the sheet's reservation. A slice that it opened stays spent."""
-    db.execute(delete(SliceUse).where(SliceUse.sheet == sheet, SliceUse.opened_at.is_(None)))
+    db.ask(_FREE, name=sheet)
 
 
 def has_opened_slice(db: Db, sheet: str) -> bool:

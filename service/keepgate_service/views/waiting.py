@@ -89,7 +89,7 @@ def wait_of(db: Db, sheet: StagedSheet) -> Wait | None:
 
 
 def _missing_worker(db: Db, sheet: StagedSheet, wanted: dict[str, str]) -> str:
-    pods = [pod for pod in db.scalars(_PODS) if sheet.device in pod.devices]
+    pods = [pod for pod in db.peek(_PODS) if sheet.device in pod.devices]
     if not pods:
         what = "a GPU" if sheet.device == "cuda" else "the host device"
         return f"no worker with {what} has joined; start one with `keepgate worker`"
