@@ -44,12 +44,12 @@ def test_its_ledger_verifies(frozen):
 
 
 @pytest.mark.parametrize("how", ["in place", "restored into PostgreSQL"])
-def test_its_database_opens_and_the_lab_goes_on(frozen, how, api, request):
+def test_its_database_opens_and_the_lab_goes_on(frozen, how, api, request, tmp_path):
     folder, known = frozen
     if how == "in place":
-        settings = in_place(folder)
+        settings = in_place(folder, tmp_path / "home")
     else:
-        settings = Settings(home=folder / "home", database_url=request.getfixturevalue("postgres_url"))
+        settings = Settings(home=tmp_path / "home", database_url=request.getfixturevalue("postgres_url"))
         restore(settings, folder / "backup")
     open_service(settings).close()
     desk = Desk(api, settings, {"tokens": {"owner": known["token"]}})
