@@ -1,11 +1,11 @@
 """An invited reviewer learns nothing of the lab beyond its sheet, on any route of API or dashboard."""
 
-import asyncio
 import re
 
+from keepgate_service.datasets.adding import register
 from tests.dashboard.visitor import page_routes
+from tests.service.datasets.corpus import prepared
 from tests.support.desk import ANSWERS, ROWS, TEXT, ok
-from tests.support.forking import ForkedForAsyncio
 
 # Whatever is not the guest's to know has this in its name or text.
 SECRET = "hush"
@@ -33,13 +33,13 @@ def assert_no_leak(told):
         assert not leak, route
 
 
-def test_no_route_tells_an_invited_reviewer_of_other_labs_work(desk, visit, monkeypatch):
-    monkeypatch.setattr(asyncio, "create_subprocess_exec", ForkedForAsyncio.start)
+def test_no_route_tells_an_invited_reviewer_of_other_labs_work(desk, visit):
     other = f"lab-{SECRET}"
     desk.tokens[other] = ok(desk.owner("members", name=other, role="lab"))["token"]
     # The same text again has the same panel, so that lab too has supplied this sheet's data.
-    copy = {"name": f"{SECRET}-data", "vocabulary": 400, "rows": ROWS}
-    ok(desk.send(other, "POST", "datasets", params=copy, files={"files": ("a.txt", TEXT)}))
+    register(
+        desk.service, other, f"{SECRET}-data", prepared(desk, {"a.txt": TEXT}, vocabulary=400, rows=ROWS)
+    )
     desk.decide(f"{SECRET}-ran", top1=0, member=other, noise=5)
     ok(desk.stage(f"{SECRET}-rejected", member=other))
     ok(desk.review(f"{SECRET}-rejected", "NOT_FIT", reachable="Chance clears this bar."))

@@ -4,6 +4,8 @@ from contextlib import closing
 import pytest
 
 from keepgate.verify.ledger import verify_ledger
+from keepgate_service.runs.verdicts import settle_all
+from keepgate_service.store.ledger import export
 from tests.service.datasets.corpus import add
 from tests.support.desk import ROWS, TEXT, Desk
 from tests.support.template import Template
@@ -43,7 +45,7 @@ def desk(template_lab, api, tmp_path):
     desk = Desk(api, lab.settings, lab.secrets)
     with closing(desk.service):
         yield desk
-        lines = desk.export()
+        lines = "".join(export(desk.service, settle_all(desk.service).seq)).encode().splitlines()
     if lab.server:
         lab.server.drop_database(lab.database)
     verify_ledger(lines, lab.secrets["owner_key"])
