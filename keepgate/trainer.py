@@ -7,11 +7,14 @@ from __future__ import annotations
 
 import json
 import os
-import shutil
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+
+# Every program that is trained or scored waits for these imports.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 HANDED_OVER = "keepgate-copy-"
 """Begins the name of a file that the worker removes once it has read it."""
@@ -64,6 +67,8 @@ class Run:
     def _hand_over(self, path: str | Path) -> str:
         """The worker gets a copy, so the file may lie anywhere, and be rewritten at once."""
         name = HANDED_OVER + os.urandom(8).hex()
+        import shutil
+
         shutil.copyfile(path, self.folder / name)
         return name
 

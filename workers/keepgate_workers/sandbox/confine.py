@@ -7,9 +7,7 @@ import ctypes
 import errno
 import json
 import os
-import platform
 import signal
-import socket
 import stat
 import struct
 import sys
@@ -36,6 +34,7 @@ LOAD, IF_EQUAL, IF_AT_LEAST, RETURN = 0x20, 0x15, 0x35, 0x06
 CALL_AT, PROCESSOR_AT, FIRST_ARGUMENT_AT = 0, 4, 16
 ALLOW, REFUSE = 0x7FFF0000, 0x00050000 | errno.EPERM
 FIRST_X32_CALL = 0x40000000
+AF_UNIX = 1
 
 libc = ctypes.CDLL(None, use_errno=True)
 
@@ -65,7 +64,7 @@ def _allow_only(readable: list[str], writable: list[str]) -> None:
 
 def _filter_system_calls() -> None:
     """Refuses those of SYSTEM_CALLS, and any socket but a Unix one, which `multiprocessing` and CUDA need."""
-    processor, socket_call, refused = SYSTEM_CALLS[platform.machine()]
+    processor, socket_call, refused = SYSTEM_CALLS[os.uname().machine]
     refuse = (RETURN, 0, 0, REFUSE)
     # Each step is an operation, how many steps to skip if its test holds and if it fails, and a value.
     steps = [(LOAD, 0, 0, PROCESSOR_AT), (IF_EQUAL, 1, 0, processor), refuse]
@@ -73,7 +72,7 @@ def _filter_system_calls() -> None:
     for call in refused:
         steps += [(IF_EQUAL, 0, 1, call), refuse]
     steps += [(IF_EQUAL, 0, 3, socket_call), (LOAD, 0, 0, FIRST_ARGUMENT_AT)]
-    steps += [(IF_EQUAL, 1, 0, socket.AF_UNIX), refuse, (RETURN, 0, 0, ALLOW)]
+    steps += [(IF_EQUAL, 1, 0, AF_UNIX), refuse, (RETURN, 0, 0, ALLOW)]
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
     program = struct.pack("HP", len(steps), ctypes.addressof(code))
     _checked(libc.prctl(PR_SET_SECCOMP, ctypes.c_ulong(SECCOMP_MODE_FILTER), program, None, None))

@@ -97,10 +97,10 @@ class OtherUser(Sandbox):
 
 def _left_in_the_open(user: int) -> list[Path]:
     found = []
-    for path in (path for folder in OPEN_TO_ALL for path in Path(folder).glob("*")):
+    for entry in (entry for folder in filter(os.path.isdir, OPEN_TO_ALL) for entry in os.scandir(folder)):
         with contextlib.suppress(FileNotFoundError):
-            if path.lstat().st_uid == user:
-                found.append(path)
+            if entry.stat(follow_symlinks=False).st_uid == user:
+                found.append(Path(entry))
     return found
 
 
