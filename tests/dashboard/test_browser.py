@@ -14,6 +14,11 @@ from tests.support.small import sheet_text
 
 PHONE = {"viewport": {"width": 360, "height": 740}, "has_touch": True}
 QUESTIONS = ("What does it measure?", "Can it be computed now?", "reach the bar?", "Should it run now?")
+LOOK = """() => [
+    document.querySelector("main").innerText,
+    document.querySelectorAll(".injected").length,
+    document.documentElement.scrollWidth <= innerWidth,
+]"""
 TRAINER = """#!{python}
 import json
 print({log!r})
@@ -32,10 +37,11 @@ def check_page(page, path, *fields):
     """With no path, the page that is open."""
     if path:
         page.goto(path)
-    text = page.locator("main").inner_text()
+    else:
+        page.wait_for_load_state()
+    text, injected, fits = page.evaluate(LOOK)
     assert [field for field in fields if markup(field) not in text] == [], page.url
-    assert page.locator(".injected").count() == 0, page.url
-    assert page.evaluate("() => document.documentElement.scrollWidth <= innerWidth"), page.url
+    assert (injected, fits) == (0, True), page.url
 
 
 def test_from_review_through_a_typed_release_on_a_phone_to_a_verdict(lab, browse):

@@ -22,7 +22,7 @@ def refresh(page):
 def tab_to(page, target):
     for _ in range(60):
         page.keyboard.press("Tab")
-        if target.evaluate("element => element === document.activeElement"):
+        if target.and_(page.locator(":focus")).count():
             return
     raise AssertionError(f"Tab never reaches {target}")
 
