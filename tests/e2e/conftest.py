@@ -17,8 +17,7 @@ def shared_lab(tmp_path_factory):
 @pytest.fixture(scope="module")
 def working_lab(shared_lab):
     """The shared lab, with a worker that also has the example command."""
-    short_samples = {"keepgate_workers.text.SAMPLE_TOKENS": 6}
-    with shared_lab.start_worker(commands=f"counts={EXAMPLES / 'count_trainer.py'}", constants=short_samples):
+    with shared_lab.start_worker(commands=f"counts={EXAMPLES / 'count_trainer.py'}"):
         yield shared_lab
 
 

@@ -25,8 +25,13 @@ from keepgate import local, signing
 ADDRESS = "KEEPGATE_TEST_FORK_SERVER"
 SERVER_NAME = "fork-server"
 ROOT = Path(__file__).parents[2]
-# Few tests have a second service, for whose entries the first would look twenty times a second.
-CONSTANTS = {"keepgate_service.sweeper.WATCH_SECONDS": 0.3}
+CONSTANTS = {
+    # Few tests have a second service, for whose entries the first would look twenty times a second.
+    "keepgate_service.sweeper.WATCH_SECONDS": 0.3,
+    # Timing a model and sampling its text would cost more than a small run's training does.
+    "keepgate_kernels.generation.TIMED_TOKENS": 16,
+    "keepgate_workers.text.SAMPLE_TOKENS": 6,
+}
 LAZY_SERVER = """
 import faulthandler, gc, select, socket, sys
 listener = socket.socket(fileno=int(sys.argv[1]))
@@ -225,7 +230,9 @@ def _run(unwanted, streams, words, env, folder, constants):
     asyncio.create_subprocess_exec = ForkedForAsyncio.start
     option, *sys.argv = words
     # With a server of its own, what it starts descends from it, and shares its terminal.
-    with own_server(Path(Forked.address).parent):
+    # The rest are spared that second fork, and would start a new interpreter.
+    starts_others = {"serve", "demo"} & set(sys.argv) or "CUDA_VISIBLE_DEVICES" in env
+    with own_server(Path(Forked.address).parent) if starts_others else contextlib.nullcontext():
         if option == "-m":
             runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)
         else:

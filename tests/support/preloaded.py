@@ -3,14 +3,18 @@
 import contextlib
 import gc
 import importlib
+import ssl
 
 from pydantic import BaseModel
 from sqlalchemy.orm import configure_mappers
 
 from keepgate import broker
 from keepgate_kernels.device import open_device
+from keepgate_kernels.geometry import kernel_tables
 from keepgate_kernels.trainers import TRAINERS
+from keepgate_service.dashboard import verifier
 from keepgate_workers.adapters.builtin import warm
+from tests.support.forking import Forked
 
 MODULES = [
     "alembic.command",
@@ -19,6 +23,8 @@ MODULES = [
     "celery.app.control",
     "celery.apps.worker",
     "celery.backends.base",
+    "celery.app.events",
+    "celery.events.dispatcher",
     "celery.worker.components",
     "celery.worker.consumer",
     "httpcore2",
@@ -64,10 +70,14 @@ for module in MODULES:
 for trainer in TRAINERS.values():
     trainer.job_class()
     _ = trainer.code_digest
+verifier.Popen = Forked
 configure_mappers()
 build_models(BaseModel)
 # The compiler's version and the kernels' sources are looked up once for each process.
 warm(open_device("host"))
+kernel_tables()
+# OpenSSL sets up its ciphers for the first context.
+ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 # Celery loads much of itself only when an application first needs it.
 app = broker.celery_app("memory://")
 _ = app.amqp, app.backend, app.WorkController

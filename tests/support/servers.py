@@ -1,6 +1,7 @@
 """Real PostgreSQL, Redis, nginx and S3 processes, each on a free loopback port with a folder of its own."""
 
 import contextlib
+import functools
 import json
 import os
 import shutil
@@ -277,18 +278,23 @@ class S3(Server):
         ]
 
     def answers(self):
-        import boto3
-        from botocore.config import Config
         from botocore.exceptions import BotoCoreError, ClientError
 
         if not super().answers():
             return False
-        with mock.patch.dict(os.environ, self.environment), contextlib.suppress(BotoCoreError, ClientError):
-            client = boto3.session.Session().client("s3", config=Config(retries={"max_attempts": 0}))
+        with contextlib.suppress(BotoCoreError, ClientError):
             with contextlib.suppress(ClientError):
-                client.create_bucket(Bucket="lab")
-            return client.put_object(Bucket="lab", Key="ready", Body=b"ready")
+                self._client.create_bucket(Bucket="lab")
+            return self._client.put_object(Bucket="lab", Key="ready", Body=b"ready")
         return False
+
+    @functools.cached_property
+    def _client(self):
+        import boto3
+        from botocore.config import Config
+
+        with mock.patch.dict(os.environ, self.environment):
+            return boto3.session.Session().client("s3", config=Config(retries={"max_attempts": 0}))
 
 
 class PgBouncer(Server):
