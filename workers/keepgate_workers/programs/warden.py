@@ -10,15 +10,9 @@ Every program waits for this file's imports, which `subprocess` and `threading` 
 import _thread
 import ctypes
 import os
+import signal
 import sys
 import time
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    import signal
-else:
-    # The same numbers, without the enums.
-    import _signal as signal
 
 PR_SET_CHILD_SUBREAPER = 36
 CANNOT_RUN = 126
@@ -32,7 +26,7 @@ IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 is_asked_to_end = False
 
 
-def _signal_all(number: int) -> None:
+def _signal_all(number: signal.Signals) -> None:
     # Most programs end by themselves, and need not wait for these imports.
     import contextlib
 
