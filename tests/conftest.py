@@ -11,18 +11,20 @@ from tests.support import forking, machine
 from tests.support.servers import RUN_FOLDER, Postgres, Redis
 
 SLOW_FOLDERS = (
-    "service",
-    "dashboard",
     "operations",
+    "service",
+    "service/datasets",
+    "service/operations",
+    "frozen",
+    "dashboard",
     "e2e",
     "cli",
-    "faults",
-    "service/operations",
-    "service/datasets",
     "workers",
-    "frozen",
+    "faults",
 )
-"""In the order in which they start. Each stays in one process, so that its labs and servers are made once."""
+"""In the order in which they start, so that those that wait run beside those that compute.
+
+Each stays in one process, so that its labs and servers are made once."""
 
 
 def pytest_configure(config):

@@ -173,7 +173,7 @@ class Postgres(Server):
     def new_database(self, template="template1"):
         """The name of a new database, empty unless it copies another."""
         name = f"test_{uuid.uuid4().hex}"
-        self.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
+        self.execute(f"CREATE DATABASE {name} TEMPLATE {template} STRATEGY FILE_COPY")
         return name
 
     def drop_database(self, name):
