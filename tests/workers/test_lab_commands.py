@@ -1,6 +1,7 @@
 """What a lab's `train` and `predict` may be, find and leave."""
 
 import json
+import shutil
 from dataclasses import replace
 
 import pytest
@@ -121,7 +122,8 @@ def test_code_of_many_files_runs_whether_or_not_bwrap_has_overlays(
 ):
     monkeypatch.setattr(bubblewrap, "MOST_FILES_COPIED", 0)
     if not has_overlays:
-        old = write(tmp_path, {"bwrap": '#!/bin/sh\ncase "$*" in *--overlay*) exit 1; esac; exec bwrap "$@"'})
+        script = f'#!/bin/sh\ncase "$*" in *--overlay*) exit 1; esac; exec {shutil.which("bwrap")} "$@"'
+        old = write(tmp_path, {"bwrap": script})
         (old / "bwrap").chmod(0o755)
         sandbox = bubblewrap.Bubblewrap(table.adapter.sandbox.home, str(old / "bwrap"))
         table.adapter = replace(table.adapter, sandbox=sandbox)
