@@ -21,8 +21,9 @@ lint: .venv/dev-installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Compiling every module would take a fifth of a first demo, which imports few of them.
 .venv/demo-installed: pyproject.toml constraints.txt
-	$(INSTALL) '.[service$(CUDA:%=,%)]'
+	$(INSTALL) '.[service$(CUDA:%=,%)]' --no-compile
 	touch $@
 
 .venv/dev-installed: pyproject.toml constraints.txt
