@@ -66,7 +66,7 @@ class Caveat(Frozen):
 
 @dataclass(frozen=True, slots=True)
 class Tries:
-    """What has been judged on a panel, or on one that overlaps it."""
+    """What has been judged on a dataset, or on one that shares its held-out rows."""
 
     sheets: int = 0
     arms: int = 0
@@ -89,7 +89,7 @@ class Background:
 
     tries: Tries = field(default_factory=Tries)
     seeds_seen: str | None = None
-    """A sheet that ran one of this sheet's listed seeds with one of its trainers."""
+    """A sheet that ran one of this sheet's listed seeds with one of its trainers, or of its start models'."""
     failed: Mapping[str, str] = field(default_factory=dict)
     """By arm: a sheet in which the same code and settings failed on a slice."""
     data_supplied_by: tuple[str, ...] = ()

@@ -64,7 +64,7 @@ class Case:
     def is_signed_fit_in_force(self) -> bool:
         """Of a released sheet. A FIT that came later is not the one that the owner signed for."""
         assert self.release
-        return any(fit.row.entry_hash == terms_of(self.release).review for fit in self.fits_in_force)
+        return terms_of(self.release).review in (fit.row.entry_hash for fit in self.fits_in_force)
 
     @cached_property
     def to_answer(self) -> list[Rejection]:

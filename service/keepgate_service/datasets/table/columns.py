@@ -15,8 +15,9 @@ from ..recipe import DatasetError
 
 MAX_COLUMNS = 20_000
 NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
-# What pandas calls the names of rows when it saves them.
+# What `named` calls a column that has no name.
 MADE_UP_NAME = re.compile(r"index|column_\d+")
+# What pandas calls the names of rows when it saves them.
 UNNAMED_INDEX = re.compile(r"Unnamed: 0|__index_level_\d+__")
 # A repeated header leaves its own first cell among the numbers.
 ROW_NUMBER = r'^[\x{feff}"\s]*(-?\d+(\.0)?|Unnamed: 0)?["\s]*$'
